@@ -1,0 +1,1 @@
+"""Timings beside the peers. Run each with `python -m benchmarks.NAME`."""

@@ -1,0 +1,63 @@
+"""The graphs that the benchmarks and the tests share."""
+
+import lzma
+import os
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.spatial import KDTree
+
+
+class MissingData(Exception):
+    pass
+
+
+def path_of(name):
+    if not os.environ.get("GRAPHSPEC_DATA"):
+        raise MissingData(f"set GRAPHSPEC_DATA to a folder that holds {name}")
+    return Path(os.environ["GRAPHSPEC_DATA"]) / name
+
+
+def undirected(first, second, n):
+    """The unweighted simple graph with these edges."""
+    keep = first != second
+    ends = first[keep].astype(np.int32), second[keep].astype(np.int32)
+    A = sp.csr_array((np.ones(keep.sum()), ends), shape=(n, n))
+    A = A + A.T
+    A.data[:] = 1
+    return A
+
+
+def roads(name):
+    with lzma.open(path_of(f"{name}.gr.xz"), "rt") as lines:
+        edges = np.loadtxt(lines, comments=["p", "c"], dtype=np.int32) - 1
+    return undirected(*edges.T, edges.max() + 1)
+
+
+def stored(name, part="adj"):
+    with np.load(path_of(f"{name}.npz")) as file:
+        arrays = (file[f"{part}_{key}"] for key in ("data", "indices", "indptr"))
+        return sp.csr_array(tuple(arrays), shape=tuple(file[f"{part}_shape"]))
+
+
+def grid(side):
+    nodes = np.arange(side * side).reshape(side, side)
+    first = np.concatenate([nodes[:, :-1].ravel(), nodes[:-1].ravel()])
+    second = np.concatenate([nodes[:, 1:].ravel(), nodes[1:].ravel()])
+    return undirected(first, second, side * side)
+
+
+def nearest_neighbours(n, k=10):
+    """Random points in a cube, in random order."""
+    points = np.random.default_rng(0).random((n, 3))
+    neighbours = KDTree(points).query(points, k + 1, workers=-1)[1][:, 1:]
+    return undirected(np.repeat(np.arange(n), k), neighbours.ravel(), n)
+
+
+def power_law(n):
+    """Chung–Lu, in random order. At 250,000 nodes: 16 entries a row, and hubs of about 30,000."""
+    rng = np.random.default_rng(0)
+    weights = rng.permutation(np.arange(1, n + 1) ** -0.735)
+    first, second = rng.choice(n, (2, int(8.1 * n)), p=weights / weights.sum())
+    return undirected(first, second, n)

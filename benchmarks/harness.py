@@ -1,0 +1,56 @@
+"""Timing, and reporting what was timed."""
+
+import json
+import os
+import platform
+import time
+from pathlib import Path
+
+import numpy as np
+
+import graphspec as gs
+
+
+def best_times(candidates, repeats, pause=0.25):
+    """Each candidate's best time in seconds, over interleaved runs."""
+    best = dict.fromkeys(candidates, np.inf)
+    for _ in range(repeats):
+        for name, run in candidates.items():
+            time.sleep(pause)  # lets the last candidate's threads stop spinning
+            start = time.perf_counter()
+            run()
+            best[name] = min(best[name], time.perf_counter() - start)
+    return best
+
+
+def require_agreement(name, result, expected, tol):
+    error = np.linalg.norm(result - expected) / np.linalg.norm(expected)
+    if not error <= tol:
+        raise AssertionError(f"{name} differs by {error:.1e}, so its time means nothing")
+
+
+def geometric_mean(values):
+    return float(np.exp(np.mean(np.log(list(values)))))
+
+
+def print_table(rows):
+    """Print dictionaries as a Markdown table."""
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    print("\n| " + " | ".join(columns) + " |\n|" + "---|" * len(columns))
+    for row in rows:
+        print("| " + " | ".join(_cell(row.get(key, "")) for key in columns) + " |")
+    print(flush=True)
+
+
+def _cell(value):
+    if isinstance(value, float):
+        return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def save(name, results):
+    """Write results as JSON to the folder `OUT`, by default `results`."""
+    folder = Path(os.environ.get("OUT", "results"))
+    folder.mkdir(parents=True, exist_ok=True)
+    machine = {"platform": platform.platform(), "threads": gs.get_num_threads()}
+    (folder / f"{name}.json").write_text(json.dumps({"machine": machine, **results}, indent=1))

@@ -1,0 +1,108 @@
+"""The engine that runs the compiled kernels on threads."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .. import machine, threads
+from ..host import HostEngine
+from ..seam import Array, Csr, Floats, Step
+from . import kernels, ordering, schedule
+
+
+class CompiledEngine(HostEngine):
+    def __init__(self, diagonal: Array, off: Csr, reorder: bool) -> None:
+        self.order, self._levels = (
+            ordering.locality_order(off) if reorder else (None, ordering.find_levels(off))
+        )
+        if self.order is not None:
+            self.position = ordering.invert(self.order)
+            diagonal, off = diagonal[self.order], ordering.renumber(off, self.order, self.position)
+        self._pattern = off.indptr, off.indices.view(np.uint32)
+        self._values = {8: (off.data, diagonal)}
+        self._work = off.indptr + np.arange(len(off.indptr))
+        self._schedules: dict[tuple[int, int, int], schedule.Schedule] = {}
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Aligned to a cache line, so that a row of 64 bytes is one line and not two."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        raw = np.empty(size + kernels.LINE, np.uint8)
+        skip = -raw.ctypes.data % kernels.LINE
+        return raw[skip : skip + size].view(dtype).reshape(shape)
+
+    def step(self, step: Step) -> None:
+        self.sweep([step])
+
+    def sweep(self, steps: Sequence[Step]) -> None:
+        first = steps[0].out
+        blocks, weights = self._tabulate(steps)
+        if first.itemsize not in self._values:
+            data, diagonal = self._values[8]
+            self._values[first.itemsize] = data.astype(first.dtype), diagonal.astype(first.dtype)
+        matrix = self._pattern + self._values[first.itemsize]
+        for panel in kernels.panels(first.shape[1], first.itemsize):
+            program = blocks + panel.first, weights, first.shape[1] * first.itemsize, panel.last
+            self._run(panel, first.itemsize, matrix + program, steps)
+
+    def _tabulate(self, steps: Sequence[Step]) -> tuple[Array, Array]:
+        """Each step's addresses and weights. The kernel trusts these, so check them here."""
+        shape, dtype = (len(self._work) - 1, steps[0].out.shape[1]), steps[0].out.dtype
+        address = {}
+        for key, block in {id(b): b for step in steps for b in step[:3] if b is not None}.items():
+            if (block.shape, block.dtype) != (shape, dtype) or not block.flags.c_contiguous:
+                raise ValueError(f"blocks must be row-major {dtype} arrays of shape {shape}")
+            address[key] = block.ctypes.data
+        # A term whose weight is 0 reads x instead: it is at hand, and it is never uninitialised.
+        blocks = np.array(
+            [
+                [address[id(block)] for block in (out, x, out if c else x, z if d else x)]
+                for out, x, z, _, _, c, d in steps
+            ]
+        )
+        if dtype not in (np.float32, np.float64) or (blocks[:, 0] == blocks[:, 1]).any():
+            raise ValueError("a step needs float32 or float64 blocks, with out distinct from x")
+        return blocks, np.array([step[3:] for step in steps], dtype)
+
+    def _run(
+        self, panel: kernels.Panel, itemsize: int, arguments: tuple[Any, ...], steps: Sequence[Step]
+    ) -> None:
+        kernel = kernels.sweep_kernel(itemsize, panel.lanes, panel.vectors)
+        n_threads = threads.get_num_threads()
+        job = panel.last + panel.lanes * itemsize, len(steps), n_threads
+        if job not in self._schedules:
+            cache = machine.cache_per_thread(n_threads)
+            self._schedules[job] = schedule.plan(self._work, self._levels, *job, cache)
+        plan = self._schedules[job]
+        queue = np.zeros(32, np.int64)
+
+        def work(keep_alive: object = steps) -> None:
+            while not kernel(*arguments, *plan, queue.ctypes.data):
+                time.sleep(0)
+
+        def abandon() -> None:
+            queue[kernels.CLAIMED] = 2**62
+
+        threads.together(work, abandon, min(n_threads, len(plan.tasks)))
+
+    def take(self, source: Array, rows: Array, out: Array) -> None:
+        def chunk(start: int, stop: int) -> None:
+            if source.dtype == out.dtype:
+                kernel(source, rows[start:stop], out[start:stop])
+            else:
+                out[start:stop] = source[rows[start:stop]]
+
+        kernel = kernels.take_kernel(out.itemsize)
+        threads.for_chunks(chunk, len(rows), max(32, out[0].nbytes))
+
+    def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
+        kernel = kernels.mix_kernel(sources.itemsize)
+        table = np.array(weights, sources.dtype, order="C")
+        sources, targets = sources.reshape(len(sources), -1), targets.reshape(len(targets), -1)
+        threads.for_chunks(
+            lambda start, stop: kernel(table, sources, targets, start, stop, add),
+            sources.shape[1],
+            sources.itemsize * 4,
+        )

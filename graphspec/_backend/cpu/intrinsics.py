@@ -1,0 +1,156 @@
+"""What Numba lacks: rows held in vector registers, and atomic counters.
+
+A `Row` is `count` vectors of `lanes` numbers. In memory its vectors follow one another, except
+that the last starts `last` bytes in and may overlap the one before it. So three vectors of 16
+cover any width from 33 to 48, without masks or padding. LLVM maps them to the CPU's own registers.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic, models, register_model
+
+I32, I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Row(types.Type):  # type: ignore[misc]
+    def __init__(self, itemsize: int, lanes: int, count: int) -> None:
+        self.itemsize, self.lanes, self.count = itemsize, lanes, count
+        self.scalar = types.float32 if itemsize == 4 else types.float64
+        super().__init__(f"Row({itemsize}, {lanes}, {count})")
+
+    @property
+    def vector(self) -> Any:
+        return ir.VectorType(ir.FloatType() if self.itemsize == 4 else ir.DoubleType(), self.lanes)
+
+
+@register_model(Row)
+class RowModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, row: Row) -> None:
+        super().__init__(manager, row, ir.ArrayType(row.vector, row.count))
+
+
+def _build(b: Any, row: Row, vector_at: Callable[[int], Any]) -> Any:
+    value = ir.Constant(ir.ArrayType(row.vector, row.count), None)
+    for k in range(row.count):
+        value = b.insert_value(value, vector_at(k), k)
+    return value
+
+
+def _pointers(b: Any, row: Row, address: Any, last: Any) -> Iterator[Any]:
+    for k in range(row.count):
+        offset = last if 0 < k == row.count - 1 else I64(k * row.lanes * row.itemsize)
+        yield b.inttoptr(b.add(address, offset), row.vector.as_pointer())
+
+
+def _spread(b: Any, row: Row, scalar: Any) -> Any:
+    first = b.insert_element(ir.Constant(row.vector, None), scalar, I32(0))
+    return b.shuffle_vector(first, first, ir.Constant(ir.VectorType(I32, row.lanes), None))
+
+
+@intrinsic(prefer_literal=True)
+def zeros(_: Any, itemsize: Any, lanes: Any, count: Any) -> Any:
+    """A row of zeros. The arguments are compile-time constants."""
+    row = Row(itemsize.literal_value, lanes.literal_value, count.literal_value)
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        return ir.Constant(ir.ArrayType(row.vector, row.count), None)
+
+    return row(itemsize, lanes, count), emit
+
+
+@intrinsic
+def add_product(_: Any, row: Any, weight: Any, address: Any, last: Any) -> Any:
+    """row + weight · (the row stored at an address)."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        weights, pointers = _spread(b, row, args[1]), list(_pointers(b, row, *args[2:]))
+
+        def vector_at(k: int) -> Any:
+            term = b.fmul(weights, b.load(pointers[k], align=row.itemsize), flags=["contract"])
+            return b.fadd(b.extract_value(args[0], k), term, flags=["contract"])
+
+        return _build(b, row, vector_at)
+
+    return row(row, row.scalar, types.int64, types.int64), emit
+
+
+@intrinsic
+def scale(_: Any, row: Any, weight: Any) -> Any:
+    """weight · row."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        weights = _spread(b, row, args[1])
+        return _build(b, row, lambda k: b.fmul(weights, b.extract_value(args[0], k)))
+
+    return row(row, row.scalar), emit
+
+
+@intrinsic
+def add(_: Any, row: Any, other: Any) -> Any:
+    """row + other, in the precision of the first."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        def vector_at(k: int) -> Any:
+            term = b.extract_value(args[1], k)
+            if other.itemsize != row.itemsize:
+                term = (b.fpext if other.itemsize < row.itemsize else b.fptrunc)(term, row.vector)
+            return b.fadd(b.extract_value(args[0], k), term)
+
+        return _build(b, row, vector_at)
+
+    return row(row, other), emit
+
+
+@intrinsic
+def store(_: Any, row: Any, address: Any, last: Any) -> Any:
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        for k, pointer in enumerate(_pointers(b, row, *args[1:])):
+            b.store(b.extract_value(args[0], k), pointer, align=row.itemsize)
+        return context.get_dummy_value()
+
+    return types.void(row, types.int64, types.int64), emit
+
+
+@intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Start loading a cache line. Any address is safe."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        pointer = b.inttoptr(args[0], ir.IntType(8).as_pointer())
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
+        function = b.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        b.call(function, [pointer, I32(0), I32(3), I32(1)])  # to read, kept near, data
+        return context.get_dummy_value()
+
+    return types.void(types.int64), emit
+
+
+@intrinsic
+def atomic_read(_: Any, address: Any) -> Any:
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        return b.load_atomic(b.inttoptr(args[0], I64.as_pointer()), "acquire", 8)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def atomic_increment(_: Any, address: Any) -> Any:
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        return b.atomic_rmw("add", b.inttoptr(args[0], I64.as_pointer()), I64(1), "acq_rel")
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
+def atomic_claim(_: Any, address: Any, expected: Any) -> Any:
+    """Add 1 to a counter if it still holds the expected value, and say whether it did."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        pointer = b.inttoptr(args[0], I64.as_pointer())
+        outcome = b.cmpxchg(pointer, args[1], b.add(args[1], I64(1)), "acq_rel", "acquire")
+        return b.extract_value(outcome, 1)
+
+    return types.boolean(types.int64, types.int64), emit

@@ -1,0 +1,140 @@
+"""The CPU backend: SciPy for small jobs, compiled kernels for large ones."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from . import threads
+from .seam import Array, Backend, Csr, Engine, Matrix, Step
+
+# Work is entries × columns × steps, and SciPy takes about a nanosecond for each. Loading the
+# kernels takes half a second, so they serve long jobs, and all but the shortest on large graphs.
+LONG_JOB = 30_000_000
+LARGE_GRAPH, SHORT_JOB = 100_000, 2_000_000
+# Reordering costs about as much as it saves in this many steps on one column.
+STEPS_TO_REORDER = 50
+
+
+class HostEngine(Engine):
+    def dot(self, u: Array, v: Array) -> Array:
+        # Not BLAS: its bits depend on its thread count, and its threads spin beside ours.
+        return np.einsum("i,i", u.ravel(), v.ravel())
+
+
+class ScipyEngine(HostEngine):
+    """The plain statement of a step, which the kernels are tested against."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix = matrix.to_scipy()
+
+    def step(self, step: Step) -> None:
+        out, x, z, a, b, c, d = step
+        total = self._matrix @ x  # in float64, which long rows need
+        total *= a
+        for weight, block in (b, x), (c, out), (d, z):
+            if weight:
+                total += weight * block
+        out[...] = total
+
+
+class HostMatrix(Matrix):
+    def __init__(self, backend: Backend, diagonal: Array, off: Csr) -> None:
+        super().__init__(backend, diagonal, off)
+        # No locks, which a fork could inherit held: threads that race build equal engines.
+        self._engines: dict[str, Engine] = {}
+        self._steps_so_far = 0.0
+
+    def engine(self, columns: int, steps: int, repeatable: bool = False) -> Engine:
+        work = self.entries * columns * steps
+        if work < (SHORT_JOB if self.entries >= LARGE_GRAPH else LONG_JOB):
+            kind = "scipy"
+        else:
+            cost = steps * max(1, columns / 4)
+            self._steps_so_far += cost
+            pays = (cost if repeatable else self._steps_so_far) >= STEPS_TO_REORDER
+            kind = "reordered" if pays else "compiled"
+        if kind not in self._engines:
+            self._engines[kind] = self._build(kind)
+        return self._engines[kind]
+
+    def _build(self, kind: str) -> Engine:
+        if kind == "scipy":
+            return ScipyEngine(self)
+        with threads.COMPILING:
+            from .cpu.engine import CompiledEngine
+
+        return CompiledEngine(self.diagonal, self.off, reorder=kind == "reordered")
+
+
+class HostBackend(Backend):
+    name = "cpu"
+    xp = np
+
+    def read(self, matrix: Any) -> Csr:
+        if not sp.issparse(matrix):
+            csr = sp.csr_array(np.asarray(matrix, np.float64))
+        elif matrix.format in ("csr", "csc"):
+            # Not `astype`, which sums the caller's duplicates in place and in their narrow dtype.
+            parts = matrix.data.astype(np.float64), matrix.indices.copy(), matrix.indptr.copy()
+            copy = type(matrix)(parts, shape=matrix.shape)
+            copy.check_format()  # the kernels trust every index
+            csr = copy.tocsr()
+        else:
+            coo = matrix.tocoo()
+            csr = sp.csr_array((coo.data.astype(np.float64), coo.coords), shape=coo.shape)
+        csr.sum_duplicates()
+        csr.eliminate_zeros()
+        return _from_scipy(csr)
+
+    def with_mirror(self, csr: Csr) -> tuple[Csr, Array]:
+        matrix = as_scipy(csr)
+        mirror = matrix.T.tocsr()
+        if np.array_equal(csr.indptr, mirror.indptr) and (csr.indices == mirror.indices).all():
+            return csr, mirror.data
+        both = _from_scipy(matrix + 1j * mirror)  # one merge that keeps the two values apart
+        return both._replace(data=both.data.real.copy()), both.data.imag.copy()
+
+    def rows(self, csr: Csr) -> Array:
+        return np.repeat(np.arange(len(csr.indptr) - 1, dtype=np.int32), np.diff(csr.indptr))
+
+    def row_sums(self, csr: Csr) -> Array:
+        sums = np.zeros(len(csr.indptr) - 1)
+        filled = np.flatnonzero(np.diff(csr.indptr))
+        with np.errstate(over="ignore"):  # callers check
+            sums[filled] = np.add.reduceat(csr.data, csr.indptr[filled])
+        return sums
+
+    def matrix(self, diagonal: Array, off: Csr) -> Matrix:
+        return HostMatrix(self, diagonal, off)
+
+    def to_host(self, array: Array) -> NDArray[Any]:
+        return np.asarray(array)
+
+    def peak(self, array: Array) -> float:
+        flat, ends = array.reshape(-1), []
+
+        def scan(start: int, stop: int) -> None:
+            ends.extend((flat[start:stop].max(), -flat[start:stop].min()))
+
+        threads.for_chunks(scan, flat.size, flat.itemsize)
+        return float(np.max(ends))
+
+    def map_columns(self, function: Callable[[Array], Array], signal: Array, blocks: int) -> Array:
+        return function(signal)
+
+
+def as_scipy(csr: Csr) -> sp.csr_array:
+    """A square SciPy array that shares the entries of a host `Csr`."""
+    n = len(csr.indptr) - 1
+    indptr = csr.indptr.astype(np.int32) if len(csr.data) < 2**31 else csr.indptr
+    return sp.csr_array((csr.data, csr.indices, indptr), shape=(n, n))
+
+
+def _from_scipy(csr: sp.csr_array) -> Csr:
+    return Csr(csr.indptr.astype(np.int64), csr.indices.astype(np.int32, copy=False), csr.data)
+
+
+HOST = HostBackend()

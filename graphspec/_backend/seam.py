@@ -1,0 +1,174 @@
+"""The seam: all that an algorithm may ask of a device.
+
+A `Backend` is a device. It builds a `Matrix`, which hands out an `Engine` suited to a job.
+An engine computes on *blocks*: row-major (nodes, columns) arrays in a node order of its own.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+Array: TypeAlias = Any  # a NumPy or a CuPy array
+Floats: TypeAlias = NDArray[np.float64]
+
+# Engines sum a longer row in pieces, and add the pieces in float64. A running float32 sum over a
+# hub's million neighbours would be off by a percent.
+PIECE = 64
+
+
+class Csr(NamedTuple):
+    """A sparse matrix as three plain arrays."""
+
+    indptr: Array  # int64
+    indices: Array  # int32
+    data: Array
+
+
+class Step(NamedTuple):
+    """out ← a·(M @ x) + b·x + c·out + d·z, where `out` is not `x`.
+
+    `out` is not read when c is 0, so it may be uninitialised.
+    """
+
+    out: Array
+    x: Array
+    z: Array = None
+    a: float = 1.0
+    b: float = 0.0
+    c: float = 0.0
+    d: float = 0.0
+
+
+class Engine(ABC):
+    """A matrix laid out for computing."""
+
+    xp: Any = np
+    order: Array = None  # the caller's node at each row of a block; None if the orders agree
+    position: Array = None  # the inverse of `order`
+
+    @abstractmethod
+    def step(self, step: Step) -> None: ...
+
+    def sweep(self, steps: Sequence[Step]) -> None:
+        """Run steps in turn. An engine may interleave them if the result is the same."""
+        for step in steps:
+            self.step(step)
+
+    def allsum(self, partial: Array) -> Array:
+        """Finish a sum over nodes, of which this process may hold only some."""
+        return partial
+
+    def dot(self, u: Array, v: Array) -> Array:
+        """The sum of u·v over two blocks, left on the device."""
+        return self.allsum((u * v).sum())
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return self.xp.empty(shape, dtype)
+
+    def take(self, source: Array, rows: Array, out: Array) -> None:
+        """out[i] ← source[rows[i]], cast to the dtype of `out`."""
+        out[...] = source[rows]
+
+    def enter(self, signal: Array, dtype: Any, out: Array = None) -> Array:
+        """A signal as a block. Without `out` this may be the signal itself: do not write to it."""
+        if out is None:
+            if self.order is None and signal.dtype == dtype:
+                return signal
+            out = self.empty(signal.shape, dtype)
+        if self.order is None:
+            out[...] = signal
+        else:
+            self.take(signal, self.order, out)
+        return out
+
+    def leave(self, block: Array, spare: Array = None) -> Array:
+        """A block in the caller's order: the block itself, or `spare` overwritten."""
+        if self.order is None:
+            return block
+        out = self.empty(block.shape, block.dtype) if spare is None else spare
+        self.take(block, self.position, out)
+        return out
+
+    def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
+        """targets[i] ← Σⱼ weights[i, j]·sources[j] over stacks of blocks, or += with `add`."""
+        on_device = self.xp.asarray(weights, dtype=sources.dtype)
+        sources, targets = sources.reshape(len(sources), -1), targets.reshape(len(targets), -1)
+        if add:
+            targets += on_device @ sources
+        else:
+            self.xp.matmul(on_device, sources, out=targets)
+
+
+class Matrix(ABC):
+    """An immutable symmetric matrix in the caller's node order, with its diagonal kept apart."""
+
+    def __init__(self, backend: "Backend", diagonal: Array, off: Csr) -> None:
+        self.backend, self.diagonal, self.off = backend, diagonal, off
+        self.n = len(diagonal)
+        self.entries = len(off.data) + self.n
+        self.longest_row = int((off.indptr[1:] - off.indptr[:-1]).max())
+
+    @abstractmethod
+    def engine(self, columns: int, steps: int, repeatable: bool = False) -> Engine:
+        """The best engine for so many steps on blocks so wide.
+
+        A step's bits never depend on the node order, but those of a sum over nodes do. With
+        `repeatable`, the order depends on this request alone and not on earlier ones.
+        """
+
+    def to_scipy(self) -> sp.csr_array:
+        indptr, indices, data = map(self.backend.to_host, self.off)
+        index = np.int32 if self.entries < 2**31 else np.int64
+        off = sp.csr_array((data, indices, indptr.astype(index)), shape=(self.n, self.n))
+        return off + sp.diags_array(self.backend.to_host(self.diagonal), format="csr")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.backend.matrix, (self.diagonal, self.off)  # engines are rebuilt on demand
+
+
+class Backend(ABC):
+    """A device: its arrays, and the few sparse operations that building an operator needs."""
+
+    name: str
+    xp: Any
+
+    @abstractmethod
+    def read(self, matrix: Any) -> Csr:
+        """A copy in float64 with sorted rows, duplicates summed and zeros dropped."""
+
+    @abstractmethod
+    def with_mirror(self, csr: Csr) -> tuple[Csr, Array]:
+        """The matrix on the pattern of A + Aᵀ, and the value at (j, i) for each entry (i, j)."""
+
+    @abstractmethod
+    def rows(self, csr: Csr) -> Array:
+        """The row of each entry."""
+
+    @abstractmethod
+    def row_sums(self, csr: Csr) -> Array: ...
+
+    @abstractmethod
+    def matrix(self, diagonal: Array, off: Csr) -> Matrix: ...
+
+    @abstractmethod
+    def to_host(self, array: Array) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def peak(self, array: Array) -> float:
+        """The largest magnitude in a real array that is not empty; not finite if an entry isn't."""
+
+    @abstractmethod
+    def map_columns(self, function: Callable[[Array], Array], signal: Array, blocks: int) -> Array:
+        """Apply a function that treats each column alone and needs `blocks` blocks of memory.
+
+        The result lives where the signal lives.
+        """
+
+    def active(self) -> AbstractContextManager[Any]:
+        """A context in which new arrays go to this device."""
+        return nullcontext()

@@ -1,0 +1,41 @@
+"""The library's one exception, and checks on scalar arguments."""
+
+import math
+import numbers
+
+
+class ConvergenceError(RuntimeError):
+    """An iteration stopped before it reached its tolerance."""
+
+
+def real(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
+    """`value` as a finite float in [low, high]."""
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        raise TypeError(f"{name} must be a real number, not {value!r}")
+    number = float(value)
+    if not math.isfinite(number):
+        raise ValueError(f"{name} must be finite, not {number}")
+    if not low <= number <= high:
+        allowed = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+        raise ValueError(f"{name} must be {allowed}, not {number:g}")
+    return number
+
+
+def positive(name: str, value: object, high: float = math.inf) -> float:
+    """`value` as a finite float in (0, high]."""
+    if real(name, value) <= 0:
+        raise ValueError(f"{name} must be greater than 0, not {value}")
+    return real(name, value, 0, high)
+
+
+def integer(name: str, value: object, low: int = 0, high: float = math.inf) -> int:
+    """`value` as an int in [low, high]."""
+    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    real(name, value, low, high)
+    return int(value)
+
+
+def one_of(name: str, value: object, choices: tuple[object, ...]) -> None:
+    if not isinstance(value, str | None) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")

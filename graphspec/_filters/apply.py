@@ -1,0 +1,55 @@
+"""Filtering in one call."""
+
+from typing import Any
+
+from .._backend import Array
+from .._errors import one_of
+from .._operators.core import Operator, require_operator
+from .._operators.signals import read_signal
+from .chebyshev import ChebyshevFilter
+from .exact import ExactFilter
+from .sampling import Responses, as_bank
+
+
+def apply_filter(
+    response: Responses,
+    L: Operator,
+    x: Any,
+    *,
+    method: str = "chebyshev",
+    tol: float = 1e-6,
+    degree: int | None = None,
+    max_degree: int = 10_000,
+) -> Array:
+    """g(L) x. To filter many times, prepare a `ChebyshevFilter` once instead.
+
+    Parameters
+    ----------
+    response : callable or list of callables
+        g(λ), real or complex, for an array of eigenvalues. A list is a bank.
+    L : Operator, shape (n, n)
+    x : array, shape (n, ...)
+    method : {"chebyshev", "exact"}
+        "exact" takes a dense eigendecomposition. It accepts jumps, and at most 10,000 nodes.
+    tol, degree, max_degree : optional
+        As in `ChebyshevFilter`.
+
+    Returns
+    -------
+    array, shape (n, ...) or (bands, n, ...)
+        In the precision of `x`, and where `x` lives.
+
+    Examples
+    --------
+    >>> from graphspec import laplacian, responses
+    >>> apply_filter(responses.heat(500), laplacian([[0, 1], [1, 0]]), [1, 0]).round(5)
+    array([0.5, 0.5])
+    """
+    one_of("method", method, ("chebyshev", "exact"))
+    as_bank(response)
+    x = read_signal(x, require_operator(L).shape[:1])  # a wrong shape fails before the slow part
+    if method == "chebyshev":
+        return ChebyshevFilter(response, L, tol=tol, degree=degree, max_degree=max_degree) @ x
+    if degree is not None:
+        raise ValueError("method='exact' uses no polynomial; leave out degree=")
+    return ExactFilter(response, L) @ x

@@ -1,0 +1,121 @@
+"""What all filters share: shapes, banks, complex responses and transposes."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import LinearOperator
+
+from .._backend import Array, Backend, Floats
+from .._operators.signals import apply_real, read_signal
+
+
+class Filter(ABC):
+    """A map that is linear in a table of weights, with one row for each band."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, backend: Backend, nodes: int, table: Array, is_bank: bool) -> None:
+        self._backend, self._nodes, self._table, self._is_bank = backend, nodes, table, is_bank
+
+    @abstractmethod
+    def _analyse(self, table: Floats, columns: Array, peak: float) -> Array:
+        """(nodes, columns) to (bands, nodes, columns), all real."""
+
+    @abstractmethod
+    def _synthesise(self, table: Floats, columns: Array, peak: float) -> Array:
+        """(bands, nodes, columns) to (nodes, columns), all real."""
+
+    def __matmul__(self, x: Any) -> Array:
+        x, nodes = read_signal(x, (self._nodes,)), (self._nodes,)
+
+        def apply(table: Floats) -> Array:
+            return apply_real(
+                self._backend,
+                lambda columns, peak: self._analyse(table, columns, peak),
+                x,
+                nodes,
+                (len(table), *nodes),
+                blocks=2 * len(table) + 10,
+            )
+
+        if not np.iscomplexobj(self._table):
+            y = apply(self._table)
+        elif self._is_bank:  # one recurrence for all the parts
+            parts = apply(np.concatenate([self._table.real, self._table.imag]))
+            y = _complex(parts[: len(self._table)], parts[len(self._table) :])
+        else:  # two recurrences, in less memory
+            y = _complex(apply(self._table.real), apply(self._table.imag))
+        return y if self._is_bank else y[0]
+
+    def _transposed(self, y: Any, conjugate: bool) -> Array:
+        shape = len(self._table), self._nodes
+        y = read_signal(y, shape) if self._is_bank else read_signal(y, shape[1:])[None]
+
+        def apply(table: Floats) -> Array:
+            return apply_real(
+                self._backend,
+                lambda columns, peak: self._synthesise(table, columns, peak),
+                y,
+                shape,
+                shape[1:],
+                blocks=3 * len(table) + 10,
+            )
+
+        if not np.iscomplexobj(self._table):
+            return apply(self._table)
+        return _complex(apply(self._table.real), apply((-1 if conjugate else 1) * self._table.imag))
+
+    @property
+    def T(self) -> "Transposed":
+        """The transpose. A bank's takes (bands, n, ...) to (n, ...), and is its synthesis."""
+        return Transposed(self, conjugate=False)
+
+    @property
+    def H(self) -> "Transposed":
+        """The conjugate transpose, which differs from `T` only for a complex response."""
+        return Transposed(self, conjugate=True)
+
+    def aslinearoperator(self) -> LinearOperator:
+        """The filter for SciPy's solvers: shape (n, n), or (bands · n, n) for a bank."""
+        rows = len(self._table) * self._nodes
+        leading = (len(self._table), self._nodes) if self._is_bank else (self._nodes,)
+
+        def forward(x: Array) -> Array:
+            return (self @ x).reshape(rows, *x.shape[1:])
+
+        def backward(y: Array) -> Array:
+            return self.H @ np.asarray(y).reshape(*leading, *y.shape[1:])
+
+        return LinearOperator(
+            (rows, self._nodes),
+            matvec=forward,
+            matmat=forward,
+            rmatvec=backward,
+            rmatmat=backward,
+            dtype=self._table.dtype,
+        )
+
+
+class Transposed:
+    """A filter's transpose, to be applied with ``@``."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, original: Filter, conjugate: bool) -> None:
+        self._original, self._conjugate = original, conjugate
+
+    def __matmul__(self, y: Any) -> Array:
+        return self._original._transposed(y, self._conjugate)
+
+    @property
+    def T(self) -> Filter:
+        if self._conjugate and np.iscomplexobj(self._original._table):
+            raise ValueError("for the conjugate of a complex filter, use (H @ x.conj()).conj()")
+        return self._original
+
+
+def _complex(real: Array, imaginary: Array) -> Array:
+    out = imaginary * 1j
+    out += real
+    return out

@@ -1,0 +1,184 @@
+"""Polynomial filters."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from .._backend import Array, Floats
+from .._errors import integer, positive
+from .._operators.core import Operator, require_operator
+from .._operators.signals import suits_single
+from . import recurrences
+from .base import Filter
+from .fitting import EPS, Fit, fit_bank, growth_on
+from .sampling import Responses, as_bank
+from .series import Interval, peaks
+
+SINGLE_TOL, SINGLE_EPS = 1e-4, float(np.finfo(np.float32).eps)
+DEGREE_LIMIT = 1_000_000
+MOST_AMPLIFICATION = 10
+
+
+class ChebyshevFilter(Filter):
+    """A response, or a bank of them, prepared for an operator as a Chebyshev series.
+
+    ``H @ x`` filters a signal of shape (n, ...); a bank returns (bands, n, ...). Unless `degree`
+    is given, ‖H @ x − g(L) x‖ ≤ tol · max|g| · ‖x‖ for each band, or the constructor raises.
+    For float32 signals `tol` is at least 10⁻⁴.
+
+    Parameters
+    ----------
+    response : callable or list of callables
+        g(λ), real or complex, for an array of eigenvalues.
+    L : Operator, shape (n, n)
+    tol : float
+        The error allowed, relative to max|g| over the spectrum's range.
+    degree : int, optional
+        Use this degree whatever its error, which `error_bound` then reports.
+    max_degree : int
+        Refuse a response that needs a higher degree than this.
+
+    Attributes
+    ----------
+    degree : int
+        The number of sparse products in one application.
+    error_bound : float
+        The error in float64, in the units of `tol`. For a bank, that of its worst band.
+    coefficients : ndarray, shape (degree + 1,) or (bands, degree + 1)
+        As `numpy.polynomial.Chebyshev` takes them, with `interval` as the domain.
+    interval : (float, float)
+
+    Examples
+    --------
+    >>> from graphspec import laplacian
+    >>> H = ChebyshevFilter(lambda lam: np.exp(-lam), laplacian([[0, 1], [1, 0]]))
+    >>> (H @ [1, 0]).round(4)
+    array([0.5677, 0.4323])
+    """
+
+    def __init__(
+        self,
+        response: Responses,
+        L: Operator,
+        *,
+        tol: float = 1e-6,
+        degree: int | None = None,
+        max_degree: int = 10_000,
+    ) -> None:
+        bank, is_bank = as_bank(response)
+        tol = positive("tol", tol, 1)
+        max_degree = integer("max_degree", max_degree, 0, DEGREE_LIMIT)
+        if degree is not None and integer("degree", degree) > max_degree:
+            raise ValueError(
+                f"degree={degree:,} is above max_degree={max_degree:,}; raise that too"
+            )
+        fit = fit_bank(bank, require_operator(L), tol, degree, max_degree)
+        self._prepare(L, fit, is_bank, tol, promised=degree is None)
+
+    @classmethod
+    def from_coefficients(
+        cls, coefficients: Any, L: Operator, *, lambda_max: float | None = None
+    ) -> Self:
+        """The filter Σ θₖ Tₖ(L̃), where L̃ is L with its interval mapped to [−1, 1].
+
+        Parameters
+        ----------
+        coefficients : array, shape (degree + 1,) or (bands, degree + 1)
+        L : Operator, shape (n, n)
+        lambda_max : float, optional
+            Makes L̃ = 2L / lambda_max − I. By default the interval is ``L.bounds``. A value that
+            leaves an eigenvalue so far outside that some Tₖ exceeds 10 there is an error.
+        """
+        L, table = require_operator(L), np.array(coefficients)
+        if table.dtype.kind not in "biufc":
+            raise TypeError(f"coefficients must be numbers, not {table.dtype}")
+        if table.ndim not in (1, 2) or table.size == 0 or not np.isfinite(table).all():
+            raise ValueError(
+                "coefficients must be finite, with shape (degree + 1,) or (bands, degree + 1); "
+                f"these have shape {table.shape}"
+            )
+        is_bank = table.ndim == 2
+        table = np.atleast_2d(table).astype(complex if table.dtype.kind == "c" else float)
+        if lambda_max is None:
+            interval = L.bounds
+        else:
+            interval = 0.0, positive("lambda_max", lambda_max)
+            _require_cover(L, interval, table.shape[1] - 1)
+        if interval[0] == interval[1]:  # L̃ is −I in the limit, as for a graph with no edges
+            table = table @ (-1.0) ** np.arange(table.shape[1])[:, None]
+        fit = Fit(
+            table, interval, peaks(table), np.zeros(len(table)), growth_on(L, table, interval)
+        )
+        prepared = cls.__new__(cls)
+        prepared._prepare(L, fit, is_bank, SINGLE_TOL, promised=False)
+        return prepared
+
+    def _prepare(self, L: Operator, fit: Fit, is_bank: bool, tol: float, promised: bool) -> None:
+        super().__init__(L._matrix.backend, L.shape[0], fit.coefficients, is_bank)
+        self._operator, self._fit = L, fit
+        room = max(tol, SINGLE_TOL) * fit.scales - (fit.errors if promised else 0)
+        self._single_is_enough = bool((SINGLE_EPS * fit.growth <= room).all()) and suits_single(
+            fit.interval[1] - fit.interval[0], *fit.scales
+        )
+
+    @property
+    def degree(self) -> int:
+        return int(self._table.shape[1]) - 1
+
+    @property
+    def error_bound(self) -> float:
+        fit = self._fit
+        return float(((fit.errors + EPS * fit.growth) / np.where(fit.scales, fit.scales, 1)).max())
+
+    @property
+    def coefficients(self) -> Array:
+        return (self._table if self._is_bank else self._table[0]).copy()
+
+    @property
+    def interval(self) -> Interval:
+        return self._fit.interval
+
+    def __repr__(self) -> str:
+        bands = f"{len(self._table)} bands, " if self._is_bank else ""
+        return f"<ChebyshevFilter: {bands}degree {self.degree}, error {self.error_bound:.1e}>"
+
+    def _analyse(self, table: Floats, columns: Array, peak: float) -> Array:
+        if len(table) == 1:
+            return self._run(recurrences.clenshaw, table[0], columns, peak)[None]
+        return self._run(recurrences.analyse, table, columns, peak)
+
+    def _synthesise(self, table: Floats, columns: Array, peak: float) -> Array:
+        if len(table) == 1:
+            return self._run(recurrences.clenshaw, table[0], columns[0], peak)
+        return self._run(recurrences.synthesise, table, columns, peak)
+
+    def _run(self, recurrence: Any, c: Floats, columns: Array, peak: float) -> Array:
+        largest = peak * float(self._fit.growth.max()) * max(1, self._operator._largest_entry)
+        if largest > 1e300:
+            raise ValueError(
+                f"filtering a signal as large as {peak:g} would overflow; scale it down"
+            )
+        dtype = columns.dtype if self._single_is_enough and suits_single(peak) else np.float64
+        engine = self._operator._matrix.engine(columns.shape[-1], self.degree)
+        interval = self.interval
+        if self.degree == 0:  # the interval may have no width; with a weight of 0 any will do
+            c, interval = np.stack([c[..., 0], 0 * c[..., 0]], axis=-1), (0.0, 1.0)
+        return recurrence(engine, interval, c, columns, dtype).astype(columns.dtype, copy=False)
+
+
+def _require_cover(L: Operator, interval: Interval, degree: int) -> None:
+    """Raise if T_degree is large at an eigenvalue outside the interval."""
+    if degree == 0:
+        return
+    reach = interval[1] * (math.cosh(math.acosh(MOST_AMPLIFICATION) / degree) - 1) / 2
+    for slack in 0.05, 1e-3:
+        low, inner_low, inner_high, high = L._enclosure(slack)
+        if inner_high > interval[1] + reach or inner_low < -reach:
+            raise ValueError(
+                f"lambda_max={interval[1]:g} stands for a spectrum in [0, {interval[1]:g}], but this "
+                f"one reaches from {inner_low:.6g} to {inner_high:.6g}, where degree {degree} blows "
+                "up. Raise lambda_max, or leave it out to use L.bounds"
+            )
+        if -reach <= low and high <= interval[1] + reach:
+            return

@@ -1,0 +1,99 @@
+"""Chebyshev recurrences, written once against the seam.
+
+Each takes real coefficients and real columns in the caller's node order, and works in `dtype`.
+M̃ is the matrix with its interval mapped to [−1, 1]; it is never formed.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .._backend import Array, Engine, Floats, Step
+from .series import Interval
+
+
+def _shift(interval: Interval) -> tuple[float, float]:
+    """The a and b of M̃ = a·M + b·I."""
+    low, high = interval
+    return 2 / (high - low), -(high + low) / (high - low)
+
+
+def stored_terms(bands: int, degree: int) -> int:
+    """How many terms a bank keeps at once. With as many as bands, mixing costs little traffic."""
+    return min(degree + 1, max(8, bands))
+
+
+def clenshaw(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype: Any) -> Array:
+    """Σ cₖ Tₖ(M̃) x, by bₖ = 2M̃ bₖ₊₁ − bₖ₊₂ + cₖ x: one product a degree, and three blocks."""
+    degree, (a, b) = len(c) - 1, _shift(interval)
+    x = engine.enter(signal, dtype)
+    newer, older = engine.empty(x.shape, dtype), engine.empty(x.shape, dtype)
+    steps = []
+    for k in reversed(range(degree)):
+        twice = 2.0 if k else 1.0
+        if k == degree - 1:  # the first term is a multiple of x, so it is never stored
+            steps.append(Step(older, x, x, twice * a * c[-1], twice * b * c[-1], 0.0, c[k]))
+        elif k == degree - 2:
+            steps.append(Step(older, newer, x, twice * a, twice * b, 0.0, c[k] - c[-1]))
+        else:
+            steps.append(Step(older, newer, x, twice * a, twice * b, -1.0, c[k]))
+        newer, older = older, newer
+    engine.sweep(steps)
+    return engine.leave(newer, spare=older)
+
+
+def terms(
+    engine: Engine, interval: Interval, degree: int, signal: Array, dtype: Any, at_once: int
+) -> Iterator[tuple[slice, Array]]:
+    """Stacks of Tₖ(M̃) x in the engine's order, with their range of k. Each overwrites the last."""
+    a, b = _shift(interval)
+    stack = engine.empty((at_once, *signal.shape), dtype)
+    ring: Sequence[Array] = list(stack)
+    engine.enter(signal, dtype, out=ring[0])
+    for first in range(0, degree + 1, at_once):
+        stop = min(degree + 1, first + at_once)
+        steps = []
+        for k in range(max(1, first), stop):
+            out, last, before = (ring[(k - back) % at_once] for back in range(3))
+            steps.append(
+                Step(out, last, before, 2 * a, 2 * b, 0.0, -1.0)
+                if k > 1
+                else Step(out, last, None, a, b)
+            )
+        if steps:
+            engine.sweep(steps)
+        yield slice(first, stop), stack[: stop - first]
+
+
+def analyse(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype: Any) -> Array:
+    """Every band of a bank, from one recurrence."""
+    bands, degree = len(c), c.shape[1] - 1
+    # One block more lets each band move to the caller's order in the place of the one before it.
+    moving = int(engine.order is not None)
+    out = engine.empty((bands + moving, *signal.shape), dtype)
+    for ks, stack in terms(engine, interval, degree, signal, dtype, stored_terms(bands, degree)):
+        engine.mix(c[:, ks], stack, out[moving:], add=ks.start > 0)
+    for band in range(bands * moving):
+        engine.leave(out[band + 1], spare=out[band])
+    return out[:bands]
+
+
+def synthesise(engine: Engine, interval: Interval, c: Floats, signals: Array, dtype: Any) -> Array:
+    """The transpose of `analyse`: Clenshaw's recurrence, with Σⱼ cⱼₖ xⱼ in the place of cₖ x."""
+    degree, (a, b) = c.shape[1] - 1, _shift(interval)
+    bands = engine.empty(signals.shape, dtype)
+    for signal, band in zip(signals, bands):
+        engine.enter(signal, dtype, out=band)
+    at_once = stored_terms(len(c), degree)
+    mixed = engine.empty((at_once, *bands.shape[1:]), dtype)
+    newer, older = engine.empty(bands.shape[1:], dtype), engine.empty(bands.shape[1:], dtype)
+    engine.mix(c[:, -1:].T, bands, newer[None])
+    for stop in range(degree, 0, -at_once):
+        first = max(0, stop - at_once)
+        engine.mix(c[:, first:stop].T, bands, mixed[: stop - first])
+        steps = []
+        for k in reversed(range(first, stop)):
+            twice, back = 2.0 if k else 1.0, -1.0 if k < degree - 1 else 0.0
+            steps.append(Step(older, newer, mixed[k - first], twice * a, twice * b, back, 1.0))
+            newer, older = older, newer
+        engine.sweep(steps)
+    return engine.leave(newer, spare=older)

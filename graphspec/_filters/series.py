@@ -1,0 +1,117 @@
+"""Chebyshev series of one response on an interval, with their error measured and not guessed."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.fft import dct, next_fast_len
+
+from .._backend import Array, Floats
+from .sampling import Response, sample
+
+Interval = tuple[float, float]
+
+# Never fewer points than this, whatever the degree: a coarse grid can miss a narrow peak entirely.
+FEWEST_POINTS = 1 << 14
+# At 8 points to a degree, a polynomial between the points exceeds its samples by at most 2%.
+OVERSAMPLING, BETWEEN_POINTS = 8, 1.02
+_TOWARDS_END = 0.5 ** np.arange(2, 100, 2)
+
+
+class Series(NamedTuple):
+    coefficients: Array
+    error: float  # the largest difference from the response on the interval
+
+
+class Samples:
+    """A response on Chebyshev points, near both ends of the interval, and at its own knots."""
+
+    def __init__(self, response: Response, interval: Interval, degree: int = 0) -> None:
+        low, high = interval
+        self.response, self.interval = response, interval
+        self.size = max(FEWEST_POINTS, next_fast_len(OVERSAMPLING * degree, real=True))
+        knots = np.asarray(getattr(response, "knots", ()), np.float64).ravel()
+        near = (high - low) * _TOWARDS_END
+        extra = np.concatenate([low + near, high - near, knots[(knots >= low) & (knots <= high)]])
+        # As sin², the points near λ = 0 keep their relative precision.
+        grid = low + (high - low) * np.sin(np.linspace(np.pi / 2, 0, self.size + 1)) ** 2
+        self.points: Floats = np.clip(np.concatenate([grid, extra]), low, high)
+        self.values = sample(response, self.points)
+        self._angles = 2 * np.arccos(np.sqrt((extra - low) / ((high - low) or 1.0)).clip(0, 1))
+        self._all: Array = None
+
+    def peak(self, low: float, high: float) -> float:
+        """The largest magnitude between two points; not finite if some value there isn't."""
+        return float(
+            np.abs(self.values[(self.points >= low) & (self.points <= high)]).max(initial=0)
+        )
+
+    def truncated(self, degree: int) -> Series:
+        coefficients = self._coefficients()[: degree + 1].copy()
+        on_grid, extra = self.values[: self.size + 1], self.values[self.size + 1 :]
+        error = max(
+            np.abs(values_on_grid(coefficients, self.size) - on_grid).max(),
+            np.abs(
+                np.cos(np.outer(self._angles, np.arange(degree + 1))) @ coefficients - extra
+            ).max(),
+        )
+        return Series(coefficients, BETWEEN_POINTS * float(error))
+
+    def shortest(self, allowed: float, max_degree: int) -> Series:
+        """The shortest series within the allowed error, or else the longest one permitted."""
+        most = min(max_degree, self.size // OVERSAMPLING)
+        sizes = np.abs(self._coefficients()[::-1]) / allowed
+        # What is dropped makes an error between its root mean square and its sum.
+        mean_square = np.append(np.cumsum(np.minimum(sizes, 1e100) ** 2)[-2::-1] / 2, 0)
+        total = np.append(np.cumsum(sizes)[-2::-1] * BETWEEN_POINTS, 0)
+        too_short = min(most, int(np.argmax(mean_square <= 1))) - 1
+        best = self.truncated(min(most, int(np.argmax(total <= 1))))
+        if best.error > allowed and len(best.coefficients) <= most:
+            best = self.truncated(most)
+        if best.error > allowed:
+            if most == max_degree:
+                return best
+            finer = Samples(self.response, self.interval, min(max_degree, 8 * most))
+            return finer.shortest(allowed, max_degree) if np.isfinite(finer.values).all() else best
+        while len(best.coefficients) - too_short > 2:
+            degree = (too_short + len(best.coefficients) - 1) // 2
+            if (trial := self.truncated(degree)).error <= allowed:
+                best = trial
+            else:
+                too_short = degree
+        return best
+
+    def _coefficients(self) -> Array:
+        if self._all is None:
+            self._all = dct(self.values[: self.size + 1] / self.size, type=1)
+            self._all[[0, -1]] /= 2
+        return self._all
+
+
+def values_on_grid(coefficients: Array, size: int) -> Array:
+    """Series on the last axis, evaluated at cos(πj / size) for j = 0 … size."""
+    return (dct(coefficients, type=1, n=size + 1) + coefficients[..., :1]) / 2
+
+
+def peaks(coefficients: Array) -> Floats:
+    """The largest magnitude of each series on its interval, to within 2%."""
+    size = next_fast_len(OVERSAMPLING * coefficients.shape[-1], real=True)
+    return np.array([np.abs(values_on_grid(row, size)).max() for row in coefficients])
+
+
+def rounding_growth(coefficients: Array, interval: Interval, row_length: int) -> Floats:
+    """For each series, how many times the machine epsilon its recurrence may be off by.
+
+    Rounding the matrix moves each eigenvalue, which the slope of the series turns into an error.
+    The slope is also what the recurrence's own partial sums grow with.
+    """
+    low, high = interval
+    k = np.arange(coefficients.shape[1])
+    # The derivative's coefficient at k sums 2j·cⱼ over j = k + 1, k + 3, …
+    slopes = np.zeros_like(coefficients)
+    for parity in 0, 1:
+        terms = (2 * k * coefficients)[:, parity + 1 :: 2]
+        slopes[:, parity:-1:2] = np.cumsum(terms[:, ::-1], axis=1)[:, ::-1]
+    slopes[:, 0] /= 2
+    stretch = 2 * max(-low, high) / (high - low) if high > low else 0.0
+    growth: Floats = (1 + row_length / 16) * stretch * peaks(slopes)
+    return growth + np.abs(coefficients) @ np.sqrt(k + 1)

@@ -1,0 +1,105 @@
+"""Checking a user's matrix, and making our own symmetric copy of it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._backend import Array, Backend, Csr
+from .._errors import one_of
+
+MAX_NODES = 2**31 - 1
+
+_SYMMETRIZE: dict[str | None, Callable[[Any, Array, Array], Array]] = {
+    None: lambda xp, a, b: xp.where(a == b, a, a / 2 + b / 2),
+    "max": lambda xp, a, b: xp.maximum(a, b),
+    "mean": lambda xp, a, b: a / 2 + b / 2,
+    "sum": lambda xp, a, b: a + b,
+}
+
+
+def read_symmetric(
+    backend: Backend, matrix: Any, symmetrize: str | None, signed: bool = False
+) -> tuple[Array, Csr]:
+    """The diagonal and the rest of a checked matrix, exactly symmetric, in float64."""
+    one_of("symmetrize", symmetrize, tuple(_SYMMETRIZE))
+    xp, matrix = backend.xp, _square_and_real(matrix)
+    csr = backend.read(matrix)
+    if not bool(xp.isfinite(csr.data).all()):
+        i, j, p = _first(backend, csr, ~xp.isfinite(csr.data))
+        raise ValueError(f"entry ({i}, {j}) is {float(csr.data[p])}; all entries must be finite")
+    if not signed and bool((csr.data < 0).any()):
+        i, j, p = _first(backend, csr, csr.data < 0)
+        raise ValueError(
+            f"edge ({i}, {j}) has the negative weight {float(csr.data[p]):g}. Weights must be 0 or "
+            "more; for a Laplacian that is already built, or any signed matrix, use gs.operator"
+        )
+
+    csr, mirror = backend.with_mirror(csr)
+    if symmetrize or not bool((csr.data == mirror).all()):
+        if not symmetrize:
+            _require_symmetry(backend, csr, mirror, matrix.dtype, signed)
+        with np.errstate(over="ignore"):
+            csr = csr._replace(data=_SYMMETRIZE[symmetrize](xp, csr.data, mirror))
+    diagonal, off = _split_diagonal(backend, csr)
+
+    # With this much room no degree, bound or recurrence overflows.
+    largest = max(backend.peak(diagonal), backend.peak(off.data) if len(off.data) else 0)
+    if largest > 1e290 or 0 < largest < 1e-290:
+        raise ValueError(
+            f"the largest entry is {largest:g}, too near the limits of float64; "
+            "multiply the matrix by a constant that brings it nearer to 1"
+        )
+    return diagonal, off
+
+
+def _square_and_real(matrix: Any) -> Any:
+    if np.ma.is_masked(matrix):
+        raise TypeError("the matrix has masked entries; give them values first, with .filled(0)")
+    if not hasattr(matrix, "dtype"):
+        given, matrix = matrix, np.asarray(matrix)
+        if matrix.ndim == 0:
+            raise TypeError(f"expected a sparse or dense matrix, not {type(given).__name__}")
+    if getattr(matrix.dtype, "kind", "") not in tuple("biuf"):
+        raise TypeError(f"the matrix must be a sparse or dense real array, not {matrix.dtype}")
+    if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"the matrix must be square, (nodes, nodes), not {matrix.shape}")
+    if not 1 <= matrix.shape[0] <= MAX_NODES:
+        raise ValueError(f"a graph needs 1 to {MAX_NODES:,} nodes, not {matrix.shape[0]:,}")
+    return matrix
+
+
+def _require_symmetry(backend: Backend, csr: Csr, mirror: Array, dtype: Any, signed: bool) -> None:
+    xp = backend.xp
+    narrow = dtype.kind == "f" and dtype.itemsize < 8
+    rounding = min(2e-3, 64 * float(np.finfo(dtype).eps)) if narrow else 1e-12
+    allowed = rounding * xp.maximum(xp.abs(csr.data), xp.abs(mirror))
+    if signed:  # an entry that is the remains of a cancellation is as uncertain as its row
+        sizes = backend.row_sums(csr._replace(data=xp.abs(csr.data)))
+        allowed += rounding / 16 * xp.minimum(sizes[backend.rows(csr)], sizes[csr.indices])
+    wrong = xp.abs(csr.data / 2 - mirror / 2) > allowed / 2
+    if bool(wrong.any()):
+        i, j, p = _first(backend, csr, wrong)
+        raise ValueError(
+            f"the matrix is not symmetric: entry ({i}, {j}) is {float(csr.data[p])} but ({j}, {i}) "
+            f"is {float(mirror[p])}. Pass symmetrize='max', 'mean' or 'sum' to say how the two "
+            "directions combine; 'max' suits a list that has each edge once"
+        )
+
+
+def _first(backend: Backend, csr: Csr, mask: Array) -> tuple[int, int, int]:
+    """The row, column and place of the first entry in a mask."""
+    p = int(backend.xp.argmax(mask))
+    return int(backend.rows(csr)[p]), int(csr.indices[p]), p
+
+
+def _split_diagonal(backend: Backend, csr: Csr) -> tuple[Array, Csr]:
+    xp = backend.xp
+    diagonal = xp.zeros(len(csr.indptr) - 1)
+    loops = backend.rows(csr) == csr.indices
+    keep = ~loops & (csr.data != 0)
+    if bool(keep.all()):
+        return diagonal, csr
+    diagonal[csr.indices[loops]] = csr.data[loops]
+    kept_before = xp.concatenate([xp.zeros(1, xp.int64), xp.cumsum(keep, dtype=xp.int64)])
+    return diagonal, Csr(kept_before[csr.indptr], csr.indices[keep], csr.data[keep])

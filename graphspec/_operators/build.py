@@ -1,0 +1,112 @@
+"""Operators from adjacencies and from other symmetric matrices."""
+
+from typing import Any
+
+from .._backend import Array, Backend, Csr, choose_backend
+from .._errors import one_of, real
+from .adjacency import read_symmetric
+from .core import Operator
+
+
+def laplacian(
+    A: Any, kind: str = "combinatorial", *, symmetrize: str | None = None, device: str | None = None
+) -> Operator:
+    """The Laplacian of a graph.
+
+    Parameters
+    ----------
+    A : sparse or dense array, shape (n, n)
+        Non-negative weights. It is copied, never changed.
+    kind : {"combinatorial", "normalized"}
+        D − A, or I − D^-1/2 A D^-1/2. An isolated node's row is zero in both. A self-loop counts
+        in the degree.
+    symmetrize : {"max", "mean", "sum"}, optional
+        How to combine A[i, j] with A[j, i]. Without it, a directed graph is an error.
+    device : {"cpu", "cuda"}, optional
+        Where to compute. The default is where `A` lives.
+
+    Returns
+    -------
+    Operator, shape (n, n)
+
+    Examples
+    --------
+    >>> laplacian([[0, 2], [2, 0]]).tocsr().toarray()
+    array([[ 2., -2.],
+           [-2.,  2.]])
+    """
+    one_of("kind", kind, ("combinatorial", "normalized"))
+    backend = choose_backend(device, A)
+    with backend.active():
+        loops, edges = read_symmetric(backend, A, symmetrize)
+        # Loops stay out of this sum: in D − A they cancel exactly, however large they are.
+        strength = backend.row_sums(edges)
+        if kind == "combinatorial":
+            matrix = backend.matrix(strength, edges._replace(data=-edges.data))
+            return Operator(matrix, kind, known=(0.0, None))
+        degree = strength + loops
+        degree = backend.xp.where(degree > 0, degree, 1.0)
+        off = edges._replace(data=-_normalized(backend, edges, degree))
+        return Operator(backend.matrix(strength / degree, off), kind, known=(0.0, 2.0))
+
+
+def propagator(A: Any, *, symmetrize: str | None = None, device: str | None = None) -> Operator:
+    """Kipf and Welling's D̃^-1/2 (A + I) D̃^-1/2, where D̃ holds the degrees of A + I.
+
+    Parameters
+    ----------
+    A : sparse or dense array, shape (n, n)
+    symmetrize, device : optional
+        As in `laplacian`.
+
+    Returns
+    -------
+    Operator, shape (n, n)
+        Its eigenvalues lie in (−1, 1].
+    """
+    backend = choose_backend(device, A)
+    with backend.active():
+        loops, edges = read_symmetric(backend, A, symmetrize)
+        degree = backend.row_sums(edges) + loops + 1
+        off = edges._replace(data=_normalized(backend, edges, degree))
+        return Operator(backend.matrix((loops + 1) / degree, off), "propagator", known=(-1.0, 1.0))
+
+
+def operator(
+    matrix: Any,
+    bounds: tuple[float | None, float | None] | None = None,
+    *,
+    symmetrize: str | None = None,
+    device: str | None = None,
+) -> Operator:
+    """Any real symmetric matrix, as an operator.
+
+    Parameters
+    ----------
+    matrix : sparse or dense array, shape (n, n)
+    bounds : (float or None, float or None), optional
+        Ends of the spectrum that you know, such as ``(0, None)`` for a positive semidefinite
+        matrix. The first use of the bounds raises if Lanczos finds an eigenvalue beyond them.
+    symmetrize, device : optional
+        As in `laplacian`.
+
+    Returns
+    -------
+    Operator, shape (n, n)
+    """
+    try:
+        low, high = (None, None) if bounds is None else bounds
+    except (TypeError, ValueError):
+        raise TypeError(f"bounds must be a pair such as (0, None), not {bounds!r}") from None
+    low, high = (None if end is None else real("each bound", end) for end in (low, high))
+    if low is not None and high is not None and low > high:
+        raise ValueError(f"bounds must be (lower, upper), not {bounds}")
+    backend = choose_backend(device, matrix)
+    with backend.active():
+        parts = read_symmetric(backend, matrix, symmetrize, signed=True)
+        return Operator(backend.matrix(*parts), "general", known=(low, high))
+
+
+def _normalized(backend: Backend, edges: Csr, degree: Array) -> Array:
+    root = backend.xp.sqrt(degree)
+    return edges.data / (root[backend.rows(edges)] * root[edges.indices])

@@ -1,0 +1,77 @@
+"""Checking a user's signal, and passing it through a real linear map."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._backend import HOST, Array, Backend, namespace
+
+# While a signal, a matrix and a response each stay within this range, their products neither
+# overflow float32 nor sink into its subnormal numbers.
+_SINGLE_RANGE = 1e-9, 1e9
+
+
+def read_signal(x: Any, leading: tuple[int, ...]) -> Array:
+    """`x` as a row-major float or complex array whose shape begins with `leading`."""
+    if sp.issparse(x):
+        raise TypeError("the signal must be a dense array; call .toarray() on it")
+    if np.ma.is_masked(x):
+        raise TypeError("the signal has masked entries; fill them in first, with gs.interpolate")
+    xp = namespace(x)
+    x = xp.asarray(x)
+    if x.dtype.kind not in "biufc":
+        raise TypeError(f"the signal must be an array of numbers, not of {x.dtype}")
+    if x.shape[: len(leading)] != leading:
+        axes = "bands, then nodes" if len(leading) == 2 else "nodes"
+        raise ValueError(
+            f"the signal has shape {x.shape}, but its shape must begin with "
+            f"{', '.join(map(str, leading))} ({axes} first)"
+        )
+    if x.dtype.kind == "c":
+        dtype: type = np.complex64 if x.dtype.itemsize == 8 else np.complex128
+    else:
+        dtype = np.float32 if x.dtype.kind == "f" and x.dtype.itemsize <= 4 else np.float64
+    return xp.ascontiguousarray(x, dtype=dtype)
+
+
+def apply_real(
+    backend: Backend,
+    function: Callable[[Array, float], Array],
+    x: Array,
+    before: tuple[int, ...],
+    after: tuple[int, ...],
+    blocks: int,
+) -> Array:
+    """Apply a real linear map to a signal from `read_signal`.
+
+    `function(columns, peak)` takes a real array of shape (*before, columns) and its largest
+    magnitude. It returns one of shape (*after, columns), with `blocks` blocks of memory.
+    """
+    trailing = x.shape[len(before) :]
+    if x.size == 0:
+        return namespace(x).zeros(after + trailing, x.dtype)
+    with backend.active():
+        # Real and imaginary parts lie side by side, so they are simply two columns.
+        columns = x.reshape(*before, math.prod(trailing)).view(x.real.dtype)
+        peak = (HOST if namespace(x) is np else backend).peak(columns)
+        if not math.isfinite(peak):
+            raise _not_finite(x)
+        y = backend.map_columns(lambda part: function(part, peak), columns, blocks)
+        return y.view(x.dtype).reshape(after + trailing)
+
+
+def suits_single(*magnitudes: float) -> bool:
+    return all(size == 0 or _SINGLE_RANGE[0] <= size <= _SINGLE_RANGE[1] for size in magnitudes)
+
+
+def _not_finite(x: Array) -> ValueError:
+    xp = namespace(x)
+    first = int(xp.argmax(~xp.isfinite(x)))
+    place = ", ".join(str(i) for i in np.unravel_index(first, x.shape))
+    return ValueError(
+        f"the signal's entry [{place}] is {x.reshape(-1)[first].item()}, and would spread to its "
+        "neighbours. Signals must be finite: fill in missing values first, with gs.interpolate"
+    )

@@ -1,0 +1,144 @@
+"""Responses: functions of the eigenvalue λ. Any callable will do; these are the common ones.
+
+None depends on the operator or its bounds, and all can be pickled.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import ndtr
+
+from ._errors import positive, real
+
+__all__ = ["Response", "bandpass", "heat", "highpass", "lowpass", "pagerank", "tikhonov", "wave"]
+
+
+@dataclass(frozen=True)
+class Response:
+    """A formula with its parameters. Call it on eigenvalues of any shape.
+
+    Attributes
+    ----------
+    knots : tuple of float
+        Places where it changes quickly, at which a fitted polynomial is always checked.
+    """
+
+    formula: Callable[..., Any]
+    parameters: tuple[float, ...]
+    knots: tuple[float, ...] = ()
+
+    def __call__(self, lam: ArrayLike) -> NDArray[Any]:
+        values: NDArray[Any] = self.formula(np.asarray(lam, np.float64), *self.parameters)
+        return values
+
+    def __repr__(self) -> str:
+        arguments = ", ".join(f"{parameter:g}" for parameter in self.parameters)
+        return f"{self.formula.__name__.lstrip('_')}({arguments})"
+
+
+def heat(t: float) -> Response:
+    """exp(−tλ): diffusion for a time t ≥ 0.
+
+    Examples
+    --------
+    >>> heat(2)([0, 1]).round(4)
+    array([1.    , 0.1353])
+    """
+    return Response(_heat, (real("t", t, 0),))
+
+
+def _heat(lam: Any, t: float) -> Any:
+    return np.exp(-t * lam)
+
+
+def tikhonov(tau: float) -> Response:
+    """1 / (1 + τλ), which gives the y that minimises ‖y − x‖² + τ yᵀLy, for τ ≥ 0."""
+    return Response(_tikhonov, (real("tau", tau, 0),))
+
+
+def _tikhonov(lam: Any, tau: float) -> Any:
+    return 1 / (1 + tau * lam)
+
+
+def wave(t: float) -> Response:
+    """cos(t√λ): a wave released from rest, after a time t."""
+    return Response(_wave, (real("t", t),))
+
+
+def _wave(lam: Any, t: float) -> Any:
+    return np.cos(t * np.sqrt(lam + 0j)).real  # smooth below 0 too, where bounds may reach
+
+
+def pagerank(alpha: float) -> Response:
+    """α / (α + (1 − α)λ): personalized PageRank, for the normalized Laplacian.
+
+    This is the symmetric form α (I − (1 − α) D^-1/2 A D^-1/2)⁻¹ that APPNP uses.
+
+    Parameters
+    ----------
+    alpha : float in (0, 1]
+        The probability of a restart, typically 0.1 or 0.15. NetworkX's alpha is 1 minus this.
+    """
+    return Response(_pagerank, (positive("alpha", alpha, 1),))
+
+
+def _pagerank(lam: Any, alpha: float) -> Any:
+    return alpha / (alpha + (1 - alpha) * lam)
+
+
+def lowpass(cutoff: float, width: float | None = None) -> Response:
+    """1 below the cutoff, ½ at it and 0 above, with a smooth transition.
+
+    Parameters
+    ----------
+    cutoff : float
+    width : float, optional
+        The whole transition: at cutoff ± width / 2 the response is within 0.14% of 0 and 1.
+        The default is half the cutoff. The degree grows as 1 / width.
+    """
+    return _transition(_lowpass, cutoff, width)
+
+
+def _lowpass(lam: Any, cutoff: float, width: float) -> Any:
+    return ndtr(6 * (cutoff - lam) / width)
+
+
+def highpass(cutoff: float, width: float | None = None) -> Response:
+    """1 minus `lowpass` with the same arguments."""
+    return _transition(_highpass, cutoff, width)
+
+
+def _highpass(lam: Any, cutoff: float, width: float) -> Any:
+    return ndtr(6 * (lam - cutoff) / width)
+
+
+def _transition(formula: Callable[..., Any], cutoff: float, width: float | None) -> Response:
+    if width is None:
+        width = positive("cutoff (without a width)", cutoff) / 2
+    cutoff = real("cutoff", cutoff)
+    return Response(formula, (cutoff, positive("width", width)), (cutoff,))
+
+
+def bandpass(low: float, high: float, width: float | None = None) -> Response:
+    """1 between two cutoffs and 0 outside: `lowpass` at `high` minus `lowpass` at `low`.
+
+    Parameters
+    ----------
+    low, high : float
+    width : float, optional
+        Of each transition, as in `lowpass`. The default is half the band.
+    """
+    low, high = real("low", low), real("high", high)
+    if low >= high:
+        raise ValueError(f"low must be less than high, but they are {low:g} and {high:g}")
+    width = (high - low) / 2 if width is None else positive("width", width)
+    return Response(_bandpass, (low, high, width), (low, (low + high) / 2, high))
+
+
+def _bandpass(lam: Any, low: float, high: float, width: float) -> Any:
+    # By symmetry about the centre, both tails are differences of small numbers and not of ones.
+    mirrored = np.maximum(lam, low + high - lam)
+    return _lowpass(mirrored, high, width) - _lowpass(mirrored, low, width)
