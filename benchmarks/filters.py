@@ -1,4 +1,4 @@
-"""The filter suite: a prepared degree-30 filter on four graphs and four blocks, beside the peers."""
+"""The filter suite: a prepared degree-30 filter on four graphs and four blocks, beside peers."""
 
 import argparse
 import time

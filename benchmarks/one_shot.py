@@ -1,4 +1,4 @@
-"""From an adjacency to a result in one call, beside PyGSP; and cost for each edge as graphs grow."""
+"""From an adjacency to a result in one call, beside PyGSP; and cost an edge as graphs grow."""
 
 import tracemalloc
 
@@ -13,6 +13,7 @@ from .harness import best_times, print_table, require_agreement, save
 
 SMALLER = {
     "Minnesota": lambda: data.stored("minnesota").astype(float),
+    "kNN, 2,000": lambda: data.nearest_neighbours(2_000),
     "kNN, 5,000": lambda: data.nearest_neighbours(5_000),
     "Grid, 10,000": lambda: data.grid(100),
     "Power law, 20,000": lambda: data.power_law(20_000),
@@ -23,7 +24,7 @@ SMALLER = {
 def against_pygsp(A, kind):
     """Both build the Laplacian, bound it and apply degree 30, which is PyGSP's default."""
     x = signal(A.shape[0], 1, np.float64)
-    g = gs.responses.heat(20 / gs.lambda_max(gs.laplacian(A, kind), tol=0.1))
+    g = gs.responses.heat(20 / gs.laplacian(A, kind).bounds[1])
 
     def theirs():
         graph = pygsp.graphs.Graph(A, lap_type=kind)

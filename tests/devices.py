@@ -14,6 +14,7 @@ def use(engine, monkeypatch):
         monkeypatch.setattr(host, "SHORT_JOB", 0)
         monkeypatch.setattr(host, "STEPS_TO_REORDER", 0 if engine == "blocked" else float("inf"))
         monkeypatch.setattr(schedule, "SMALLEST_TASK", 10)
+        monkeypatch.setattr(schedule, "SMALLEST_JOB", 1000)
     if engine == "blocked":
         monkeypatch.setattr(ordering, "SMALLEST_LEVEL", 1)
         monkeypatch.setattr(machine, "cache_per_thread", lambda threads: 4096)

@@ -13,7 +13,7 @@ from .seam import Array, Backend, Csr, Engine, Matrix, Step
 # Work is entries × columns × steps, and SciPy takes about a nanosecond for each. Loading the
 # kernels takes half a second, so they serve long jobs, and all but the shortest on large graphs.
 LONG_JOB = 30_000_000
-LARGE_GRAPH, SHORT_JOB = 100_000, 2_000_000
+LARGE_GRAPH, SHORT_JOB = 30_000, 800_000
 # Reordering costs about as much as it saves in this many steps on one column.
 STEPS_TO_REORDER = 50
 
@@ -28,11 +28,12 @@ class ScipyEngine(HostEngine):
     """The plain statement of a step, which the kernels are tested against."""
 
     def __init__(self, matrix: Matrix) -> None:
-        self._matrix = matrix.to_scipy()
+        self._diagonal, self._off = matrix.diagonal[:, None], as_scipy(matrix.off)
 
     def step(self, step: Step) -> None:
         out, x, z, a, b, c, d = step
-        total = self._matrix @ x  # in float64, which long rows need
+        total = self._off @ x  # in float64, which long rows need
+        total += self._diagonal * x
         total *= a
         for weight, block in (b, x), (c, out), (d, z):
             if weight:
@@ -114,7 +115,8 @@ class HostBackend(Backend):
         return np.asarray(array)
 
     def peak(self, array: Array) -> float:
-        flat, ends = array.reshape(-1), []
+        flat = array.reshape(-1)
+        ends: list[float] = []
 
         def scan(start: int, stop: int) -> None:
             ends.extend((flat[start:stop].max(), -flat[start:stop].min()))

@@ -35,7 +35,8 @@ def set_num_threads(n: int | None) -> None:
 
 def get_num_threads() -> int:
     """The number of threads that the CPU kernels use. See `set_num_threads`."""
-    return min(_limit or _limit_from_environment() or allowed_cpus(), allowed_cpus())
+    cpus = allowed_cpus()
+    return min(_limit or _limit_from_environment() or cpus, cpus)
 
 
 def _limit_from_environment() -> int:

@@ -176,9 +176,9 @@ def _require_cover(L: Operator, interval: Interval, degree: int) -> None:
         low, inner_low, inner_high, high = L._enclosure(slack)
         if inner_high > interval[1] + reach or inner_low < -reach:
             raise ValueError(
-                f"lambda_max={interval[1]:g} stands for a spectrum in [0, {interval[1]:g}], but this "
-                f"one reaches from {inner_low:.6g} to {inner_high:.6g}, where degree {degree} blows "
-                "up. Raise lambda_max, or leave it out to use L.bounds"
+                f"lambda_max={interval[1]:g} stands for a spectrum in [0, {interval[1]:g}], but "
+                f"this one reaches from {inner_low:.6g} to {inner_high:.6g}, where degree {degree} "
+                "blows up. Raise lambda_max, or leave it out to use L.bounds"
             )
         if -reach <= low and high <= interval[1] + reach:
             return

@@ -1,5 +1,6 @@
 """Chebyshev series of one response on an interval, with their error measured and not guessed."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from .sampling import Response, sample
 Interval = tuple[float, float]
 
 # Never fewer points than this, whatever the degree: a coarse grid can miss a narrow peak entirely.
-FEWEST_POINTS = 1 << 14
+FEWEST_POINTS = 1 << 13
 # At 8 points to a degree, a polynomial between the points exceeds its samples by at most 2%.
 OVERSAMPLING, BETWEEN_POINTS = 8, 1.02
 _TOWARDS_END = 0.5 ** np.arange(2, 100, 2)
@@ -32,8 +33,7 @@ class Samples:
         knots = np.asarray(getattr(response, "knots", ()), np.float64).ravel()
         near = (high - low) * _TOWARDS_END
         extra = np.concatenate([low + near, high - near, knots[(knots >= low) & (knots <= high)]])
-        # As sin², the points near λ = 0 keep their relative precision.
-        grid = low + (high - low) * np.sin(np.linspace(np.pi / 2, 0, self.size + 1)) ** 2
+        grid = low + (high - low) * _unit_grid(self.size)
         self.points: Floats = np.clip(np.concatenate([grid, extra]), low, high)
         self.values = sample(response, self.points)
         self._angles = 2 * np.arccos(np.sqrt((extra - low) / ((high - low) or 1.0)).clip(0, 1))
@@ -87,6 +87,12 @@ class Samples:
         return self._all
 
 
+@functools.lru_cache(maxsize=2)
+def _unit_grid(size: int) -> Floats:
+    """Chebyshev points from 1 down to 0. As sin², those near 0 keep their relative precision."""
+    return np.sin(np.linspace(np.pi / 2, 0, size + 1)) ** 2
+
+
 def values_on_grid(coefficients: Array, size: int) -> Array:
     """Series on the last axis, evaluated at cos(πj / size) for j = 0 … size."""
     return (dct(coefficients, type=1, n=size + 1) + coefficients[..., :1]) / 2
@@ -114,4 +120,5 @@ def rounding_growth(coefficients: Array, interval: Interval, row_length: int) ->
     slopes[:, 0] /= 2
     stretch = 2 * max(-low, high) / (high - low) if high > low else 0.0
     growth: Floats = (1 + row_length / 16) * stretch * peaks(slopes)
-    return growth + np.abs(coefficients) @ np.sqrt(k + 1)
+    growth += np.abs(coefficients) @ np.sqrt(k + 1)
+    return growth

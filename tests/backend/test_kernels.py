@@ -82,6 +82,7 @@ def test_every_schedule_and_order_gives_the_same_bits(A, side, cpus, steps, seed
         patch.setattr(machine, "cache_per_thread", lambda _: 4000 * (1 + seed % 8))
         patch.setattr(ordering, "SMALLEST_LEVEL", 1)
         patch.setattr(schedule, "SMALLEST_TASK", 1)
+        patch.setattr(schedule, "SMALLEST_JOB", 1)
         for reorder in False, True:
             assert_array_equal(run(compiled(matrix, reorder), blocks, program), expected)
 

@@ -13,6 +13,7 @@ from numba import types
 from numba.extending import intrinsic, models, register_model
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
+AHEAD = 16  # how many scattered reads to keep on their way from memory with `prefetch`
 
 
 class Row(types.Type):  # type: ignore[misc]

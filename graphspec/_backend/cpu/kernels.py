@@ -1,6 +1,7 @@
 """The compiled kernels. Python validates and allocates; these get flat arrays and addresses."""
 
 import functools
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numba
@@ -9,6 +10,7 @@ from numba import int64, types, uint32, uint64
 
 from ..seam import PIECE
 from .intrinsics import (
+    AHEAD,
     add,
     add_product,
     atomic_claim,
@@ -26,7 +28,6 @@ LINE, MOST_VECTORS = 64, 4  # the bytes of a cache line and of our widest vector
 CLAIMED, FINISHED = 0, 128
 # A thread returns to Python this often, to answer Ctrl-C and to yield a contended CPU.
 ENTRIES_PER_CALL, SPINS_PER_CALL = 10_000_000, 200_000
-AHEAD = 16  # how many scattered rows are on their way from memory
 
 
 class Panel(NamedTuple):
@@ -51,7 +52,7 @@ def panels(columns: int, itemsize: int) -> list[Panel]:
             a * lanes * itemsize,
             (min(b * lanes, columns) - (a + 1) * lanes) * itemsize,
         )
-        for a, b in zip(cuts, cuts[1:])
+        for a, b in pairwise(cuts)
     ]
 
 

@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numba import float64, int64, uint32
+from numba import float64, int64, uint32, uint64
 
+from .. import threads
 from ..seam import PIECE, Array, Csr
+from .intrinsics import AHEAD, prefetch
 from .jit import kernel, vector
 
 SMALLEST_LEVEL = 256
@@ -16,28 +18,29 @@ _PATTERN = vector(int64), vector(uint32)
 
 def locality_order(off: Csr) -> tuple[Array, Array]:
     """The node at each row, or None if the caller's order is as good; and the levels."""
-    indptr, indices = off.indptr, off.indices.view(np.uint32)
-    n = len(indptr) - 1
-    natural = np.arange(n, dtype=np.uint32)
-    own_levels = find_levels(off)
-    order = _breadth_first(indptr, indices)
-    levels = _levels(indptr, indices, order, invert(order), SMALLEST_LEVEL)
-
-    # Where lengths vary, the CPU mispredicts the end of each row.
-    lengths = np.diff(indptr)
-    regular = np.count_nonzero(np.diff(lengths)) < n / 16
-    if regular and _typical_width(own_levels) <= 2 * _typical_width(levels):
-        return None, own_levels
-    if _typical_width(levels) > n / 4:
-        # No order is local. Hubs side by side at least share cache lines and pages.
-        return natural[np.argsort(-lengths, kind="stable")], np.array([0, n])
-    return _sort_windows(order, np.minimum(lengths, PIECE), levels, WINDOW), levels
+    lengths = np.diff(off.indptr)
+    n = len(lengths)
+    # Hubs leave no order local, and a search would only show that slowly.
+    if lengths.max() < max(n / 32, 2 * WINDOW):
+        order, reach = _breadth_first(off.indptr, off.indices.view(np.uint32))
+        levels = _levels(reach, SMALLEST_LEVEL)
+        # Where lengths vary, the CPU mispredicts the end of each row.
+        if np.count_nonzero(np.diff(lengths)) < n / 16:
+            own_levels = find_levels(off)
+            if _typical_width(own_levels) <= 2 * _typical_width(levels):
+                return None, own_levels
+        if _typical_width(levels) < n / 4:
+            return _sort_windows(order, np.minimum(lengths, PIECE), levels, WINDOW), levels
+    # Hubs side by side at least share cache lines and pages.
+    return np.argsort(-lengths, kind="stable").astype(np.uint32), np.array([0, n])
 
 
 def find_levels(off: Csr) -> Array:
     """Cut the rows into runs that touch only themselves and the runs on either side."""
-    natural = np.arange(len(off.indptr) - 1, dtype=np.uint32)
-    return _levels(off.indptr, off.indices.view(np.uint32), natural, natural, SMALLEST_LEVEL)
+    reach = np.zeros(len(off.indptr) - 1, np.uint32)
+    filled = np.flatnonzero(np.diff(off.indptr))
+    reach[filled] = off.indices[off.indptr[filled + 1] - 1] + 1  # rows are sorted
+    return _levels(np.maximum.accumulate(reach), SMALLEST_LEVEL)
 
 
 def invert(order: Array) -> Array:
@@ -51,7 +54,12 @@ def renumber(off: Csr, order: Array, position: Array) -> Csr:
     indptr = np.concatenate([[0], np.cumsum(np.diff(off.indptr)[order])])
     moved = Csr(indptr, np.empty_like(off.indices), np.empty_like(off.data))
     source = off.indptr, off.indices.view(np.uint32), off.data
-    _copy_rows(*source, order, position, moved.indices.view(np.uint32), moved.data)
+
+    def copy(start: int, stop: int) -> None:
+        columns, values = moved.indices[indptr[start] :], moved.data[indptr[start] :]
+        _copy_rows(*source, order[start:stop], position, columns.view(np.uint32), values)
+
+    threads.for_chunks(copy, len(order), 64)
     return moved
 
 
@@ -62,10 +70,13 @@ def _typical_width(levels: Array) -> float:
 
 @kernel(*_PATTERN)
 def _breadth_first(indptr: Any, indices: Any) -> Any:
-    """Search each component twice: the second time from the far end, for narrower levels."""
+    """The order, and how far each row and those before it reach.
+
+    Each component is searched twice: the second time from its far end, for narrower levels.
+    """
     n = len(indptr) - 1
-    order, visits = np.empty(n + 1, np.uint32), np.zeros(n, np.uint8)
-    first = 0
+    order, reach = np.zeros(n + 2 * AHEAD, np.uint32), np.empty(n, np.uint32)
+    visits, first = np.zeros(n, np.uint8), 0
     for seed in range(n):
         if visits[seed]:
             continue
@@ -74,26 +85,26 @@ def _breadth_first(indptr: Any, indices: Any) -> Any:
             order[first], visits[root] = root, search
             head, tail = first, first + 1
             while head < tail:
-                for p in range(indptr[order[head]], indptr[order[head] + 1]):
-                    order[tail] = indices[p]  # kept only if new, without a branch to mispredict
+                prefetch(int64(indptr.ctypes.data) + 8 * order[head + 2 * AHEAD])
+                prefetch(int64(indices.ctypes.data) + 4 * indptr[order[head + AHEAD]])
+                for p in range(uint64(indptr[order[head]]), uint64(indptr[order[head] + 1])):
+                    order[uint64(tail)] = indices[p]  # kept only if new, with no branch
                     tail += visits[indices[p]] != search
                     visits[indices[p]] = search
+                reach[head] = tail
                 head += 1
             root = order[tail - 1]
         first = tail
-    return order[:n]
+    return order[:n], reach
 
 
-@kernel(*_PATTERN, vector(uint32), vector(uint32), int64)
-def _levels(indptr: Any, indices: Any, order: Any, position: Any, smallest: int) -> Any:
-    n = len(order)
+@kernel(vector(uint32), int64)
+def _levels(reach: Any, smallest: int) -> Any:
+    n, count = len(reach), 1
     levels = np.zeros(n // smallest + 2, np.int64)
-    count, reach = 0, 0
+    levels[1] = min(n, smallest)
     while levels[count] < n:
-        levels[count + 1] = min(n, max(reach + 1, levels[count] + smallest))
-        for i in range(levels[count], levels[count + 1]):
-            for p in range(indptr[order[i]], indptr[order[i] + 1]):
-                reach = max(reach, position[indices[p]])
+        levels[count + 1] = min(n, max(reach[levels[count] - 1], levels[count] + smallest))
         count += 1
     return levels[: count + 1]
 
@@ -124,7 +135,11 @@ def _copy_rows(
     indptr: Any, indices: Any, data: Any, order: Any, position: Any, columns: Any, values: Any
 ) -> None:
     q = 0
-    for node in order:
-        for p in range(indptr[node], indptr[node + 1]):
-            columns[q], values[q] = position[indices[p]], data[p]
+    for i, node in enumerate(order):
+        if i + 2 * AHEAD < len(order):
+            prefetch(int64(indptr.ctypes.data) + 8 * order[i + 2 * AHEAD])
+            prefetch(int64(indices.ctypes.data) + 4 * indptr[order[i + AHEAD]])
+            prefetch(int64(data.ctypes.data) + 8 * indptr[order[i + AHEAD]])
+        for p in range(uint64(indptr[node]), uint64(indptr[node + 1])):
+            columns[uint64(q)], values[uint64(q)] = position[indices[p]], data[p]
             q += 1

@@ -14,6 +14,7 @@ a round and not once a step (level blocking: Alappat, Hager, Schenk and Wellein,
              levels →
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ import numpy as np
 from ..seam import Array
 
 SMALLEST_TASK = 16_000  # entries × cache lines in a row: less is not worth a hand-over
+SMALLEST_JOB = 400_000  # the same, times steps: less is done before another thread wakes
 LARGEST_TASK = 50_000_000  # short enough to answer Ctrl-C
 TASKS_PER_THREAD = 4  # so that a thread that falls behind holds nobody up for long
 DEEPEST = 16
@@ -39,7 +41,7 @@ def plan(
     """Choose a schedule. `work[i]` counts the entries before row i, diagonal ones included."""
     lines = -(-row_bytes // 64)
     total = int(work[-1]) * lines
-    parts = threads * TASKS_PER_THREAD if threads > 1 else 1
+    parts = threads * TASKS_PER_THREAD if threads > 1 and total * steps >= SMALLEST_JOB else 1
     parts = max(1, min(parts, total // SMALLEST_TASK))
 
     # Three blocks, and an index and a value for each entry.
@@ -49,12 +51,14 @@ def plan(
         depth = int(min(DEEPEST, steps, cache * CACHE_SHARE / typical - 2))
         while depth > 1:
             depth = -(-steps // -(-steps // depth))  # rounds of equal length
-            cuts = _cut(work[levels], max(parts, total * depth // LARGEST_TASK))
+            # Each cut costs about `depth` levels of blocking, so many threads get one part each.
+            wanted = parts if len(levels) > 8 * depth * parts else min(parts, threads)
+            cuts = _cut(work[levels], max(wanted, total * depth // LARGEST_TASK))
             if np.diff(cuts).min() >= 2 * depth:
-                shrinking = [(low, high, 1, 0) for low, high in zip(cuts, cuts[1:])]
+                shrinking = [(low, high, 1, 0) for low, high in pairwise(cuts)]
                 growing = [(cut, cut, -1, len(shrinking)) for cut in cuts[1:-1]]
                 return Schedule(levels, np.array(shrinking + growing, np.int64), depth)
-            depth = min(depth - 1, np.diff(cuts).min() // 2)
+            depth = min(depth - 1, int(np.diff(cuts).min()) // 2)
 
     cuts = np.unique(_cut(work, max(parts, total // LARGEST_TASK)))
     tasks = [(k, k + 1, 0, 0) for k in range(len(cuts) - 1)]
