@@ -1,13 +1,13 @@
 PYTHON ?= python3
 RUN = .venv/bin/python -m
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint bench gpu
 
 demo: .venv/has-plot
 	$(RUN) graphspec demo
 
 test: .venv/has-test
-	$(RUN) pytest
+	OPENBLAS_NUM_THREADS=1 $(RUN) pytest -n auto --maxprocesses 4
 
 lint: .venv/has-lint
 	$(RUN) ruff check .
@@ -17,6 +17,11 @@ lint: .venv/has-lint
 bench: .venv/has-bench
 	$(RUN) benchmarks.filters
 	$(RUN) benchmarks.one_shot
+	$(RUN) benchmarks.eigenbasis
+
+# Installs nothing: it uses the CuPy and PyTorch that a GPU machine already has.
+gpu:
+	$(PYTHON) -m benchmarks.on_gpu
 
 # Installs the project with one of its extras.
 .venv/has-%: pyproject.toml

@@ -94,3 +94,65 @@ def pygsp_filter(A, L, H, x):
 
 
 PEERS = {"PyGSP": pygsp_filter, "SciPy": scipy_loop, "PyTorch": torch_loop, "MKL": mkl_loop}
+
+
+# The GPU peers also return a function that brings the last column of a result to the host.
+
+
+def cupy_loop(L, H, x):
+    import cupy
+    from cupyx.scipy.sparse import csr_array
+
+    M = csr_array(doubled_shifted(L, H.interval, x.dtype))
+    signal = cupy.asfortranarray(cupy.asarray(x))  # which is how cuSPARSE's results come back
+
+    def update(newer, older, alpha, weight):
+        out = M @ (newer[:, 0] if x.shape[1] == 1 else newer)
+        out = out.reshape(x.shape) if x.shape[1] == 1 else out
+        if alpha != 1:
+            out *= alpha
+        out -= older
+        out += weight * signal
+        return out
+
+    return lambda: clenshaw(H.coefficients, signal, cupy.zeros_like, update), _last_of_cupy
+
+
+def cusparse_loop(L, H, x):
+    import cupy
+    from cupy.cublas import axpy
+    from cupyx.cusparse import spmm, spmv
+    from cupyx.scipy.sparse import csr_array
+
+    M = csr_array(doubled_shifted(L, H.interval, x.dtype))
+    signal = cupy.asfortranarray(cupy.asarray(x))
+
+    def update(newer, older, alpha, weight):
+        if x.shape[1] == 1:
+            spmv(M, newer[:, 0], older[:, 0], alpha=alpha, beta=-1)
+        else:
+            spmm(M, newer, older, alpha=alpha, beta=-1)
+        axpy(weight, signal.T.reshape(-1), older.T.reshape(-1))
+        return older
+
+    return lambda: clenshaw(H.coefficients, signal, cupy.zeros_like, update), _last_of_cupy
+
+
+def _last_of_cupy(y):
+    return y[:, -1].get()
+
+
+def torch_gpu_loop(L, H, x):
+    import torch
+
+    if not torch.cuda.is_available():
+        raise ImportError("this PyTorch has no CUDA")
+    loop = torch_loop(None, L, H, x[:, 0].copy() if x.shape[1] == 1 else x, "cuda")
+
+    def last_column(y):
+        return y.reshape(x.shape)[:, -1].cpu().numpy()
+
+    return lambda: (loop(), torch.cuda.synchronize())[0], last_column
+
+
+GPU_PEERS = {"plain CuPy": cupy_loop, "cuSPARSE": cusparse_loop, "PyTorch": torch_gpu_loop}

@@ -1,10 +1,32 @@
 """Steering small test graphs onto the engines that large graphs get."""
 
+import functools
+import shutil
+
+import pytest
+
 from graphspec._backend import host, machine
 from graphspec._backend.cpu import ordering, schedule
 from graphspec._operators import bounds
 
-ENGINES = ["scipy", "compiled", "blocked"]
+ENGINES = ["scipy", "compiled", "blocked", "cuda"]
+cuda_report = None
+
+
+@functools.cache
+def cupy():
+    global cuda_report
+    real = pytest.importorskip("cupy", reason='needs CuPy: pip install ".[cuda-checks]"')
+    if real.is_available():
+        name = real.cuda.runtime.getDeviceProperties(0)["name"].decode()
+        cuda_report = f"real CuPy {real.__version__} on {name}"
+        return real
+    if not shutil.which("g++"):
+        pytest.skip("emulating the GPU needs g++")
+    from .cuda import stand_in
+
+    cuda_report = "no GPU; tested on the stand-in for CuPy, with kernels.cu built for the host"
+    return stand_in.install()
 
 
 def use(engine, monkeypatch):
@@ -18,4 +40,9 @@ def use(engine, monkeypatch):
     if engine == "blocked":
         monkeypatch.setattr(ordering, "SMALLEST_LEVEL", 1)
         monkeypatch.setattr(machine, "cache_per_thread", lambda threads: 4096)
-    return "cpu"
+    if engine != "cuda":
+        return "cpu"
+    cupy()
+    monkeypatch.setattr("graphspec._backend.cuda.engine.LARGE_GRAPH", 0)
+    monkeypatch.setattr("graphspec._backend.cuda.engine.STEPS_TO_REORDER", 40)
+    return "cuda"

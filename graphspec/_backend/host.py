@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from . import threads
-from .seam import Array, Backend, Csr, Engine, Matrix, Step
+from .seam import Array, Backend, Csr, Engine, Matrix, Step, on_gpu
 
 # Work is entries × columns × steps, and SciPy takes about a nanosecond for each. Loading the
 # kernels takes half a second, so they serve long jobs, and all but the shortest on large graphs.
@@ -46,16 +46,14 @@ class HostMatrix(Matrix):
         super().__init__(backend, diagonal, off)
         # No locks, which a fork could inherit held: threads that race build equal engines.
         self._engines: dict[str, Engine] = {}
-        self._steps_so_far = 0.0
 
     def engine(self, columns: int, steps: int, repeatable: bool = False) -> Engine:
         work = self.entries * columns * steps
         if work < (SHORT_JOB if self.entries >= LARGE_GRAPH else LONG_JOB):
             kind = "scipy"
         else:
-            cost = steps * max(1, columns / 4)
-            self._steps_so_far += cost
-            pays = (cost if repeatable else self._steps_so_far) >= STEPS_TO_REORDER
+            so_far = self._record(columns, steps)
+            pays = (steps if repeatable else so_far) >= STEPS_TO_REORDER
             kind = "reordered" if pays else "compiled"
         if kind not in self._engines:
             self._engines[kind] = self._build(kind)
@@ -75,6 +73,8 @@ class HostBackend(Backend):
     xp = np
 
     def read(self, matrix: Any) -> Csr:
+        if on_gpu(matrix):
+            matrix = matrix.get()
         if not sp.issparse(matrix):
             csr = sp.csr_array(np.asarray(matrix, np.float64))
         elif matrix.format in ("csr", "csc"):
@@ -123,6 +123,13 @@ class HostBackend(Backend):
 
         threads.for_chunks(scan, flat.size, flat.itemsize)
         return float(np.max(ends))
+
+    def require_reachable(self, signal: Array) -> None:
+        if on_gpu(signal):
+            raise TypeError(
+                "the signal is on a GPU but the operator is on the CPU. Build the operator with "
+                "device='cuda', or copy the signal over with .get()"
+            )
 
     def map_columns(self, function: Callable[[Array], Array], signal: Array, blocks: int) -> Array:
         return function(signal)

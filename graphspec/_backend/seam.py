@@ -4,6 +4,7 @@ A `Backend` is a device. It builds a `Matrix`, which hands out an `Engine` suite
 An engine computes on *blocks*: row-major (nodes, columns) arrays in a node order of its own.
 """
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -19,6 +20,12 @@ Floats: TypeAlias = NDArray[np.float64]
 # Engines sum a longer row in pieces, and add the pieces in float64. A running float32 sum over a
 # hub's million neighbours would be off by a percent.
 PIECE = 64
+
+
+def on_gpu(data: object) -> bool:
+    """Whether this is a dense or sparse CuPy array, without importing CuPy."""
+    cupy, sparse = sys.modules.get("cupy"), sys.modules.get("cupyx.scipy.sparse")
+    return bool((cupy and isinstance(data, cupy.ndarray)) or (sparse and sparse.issparse(data)))
 
 
 class Csr(NamedTuple):
@@ -98,10 +105,12 @@ class Engine(ABC):
         """targets[i] ← Σⱼ weights[i, j]·sources[j] over stacks of blocks, or += with `add`."""
         on_device = self.xp.asarray(weights, dtype=sources.dtype)
         sources, targets = sources.reshape(len(sources), -1), targets.reshape(len(targets), -1)
-        if add:
-            targets += on_device @ sources
-        else:
-            self.xp.matmul(on_device, sources, out=targets)
+        size = max(1, (1 << 25) // (len(sources) + len(targets)))  # bounds the temporaries
+        for start in range(0, sources.shape[1], size):
+            mixed = on_device @ sources[:, start : start + size]
+            if add:
+                mixed += targets[:, start : start + size]
+            targets[:, start : start + size] = mixed
 
 
 class Matrix(ABC):
@@ -112,6 +121,7 @@ class Matrix(ABC):
         self.n = len(diagonal)
         self.entries = len(off.data) + self.n
         self.longest_row = int((off.indptr[1:] - off.indptr[:-1]).max())
+        self._work_so_far = 0.0
 
     @abstractmethod
     def engine(self, columns: int, steps: int, repeatable: bool = False) -> Engine:
@@ -120,6 +130,11 @@ class Matrix(ABC):
         A step's bits never depend on the node order, but those of a sum over nodes do. With
         `repeatable`, the order depends on this request alone and not on earlier ones.
         """
+
+    def _record(self, columns: int, steps: int) -> float:
+        """Note a job, and give all the work so far in steps on one column."""
+        self._work_so_far += steps * max(1, columns / 4)
+        return self._work_so_far
 
     def to_scipy(self) -> sp.csr_array:
         indptr, indices, data = map(self.backend.to_host, self.off)
@@ -136,6 +151,7 @@ class Backend(ABC):
 
     name: str
     xp: Any
+    piece = PIECE  # the most terms in a running float32 sum
 
     @abstractmethod
     def read(self, matrix: Any) -> Csr:
@@ -161,6 +177,10 @@ class Backend(ABC):
     @abstractmethod
     def peak(self, array: Array) -> float:
         """The largest magnitude in a real array that is not empty; not finite if an entry isn't."""
+
+    @abstractmethod
+    def require_reachable(self, signal: Array) -> None:
+        """Raise unless this device can work on the signal where it lives."""
 
     @abstractmethod
     def map_columns(self, function: Callable[[Array], Array], signal: Array, blocks: int) -> Array:

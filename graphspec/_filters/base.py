@@ -43,9 +43,9 @@ class Filter(ABC):
             y = apply(self._table)
         elif self._is_bank:  # one recurrence for all the parts
             parts = apply(np.concatenate([self._table.real, self._table.imag]))
-            y = _complex(parts[: len(self._table)], parts[len(self._table) :])
+            y = self._complex(parts[: len(self._table)], parts[len(self._table) :])
         else:  # two recurrences, in less memory
-            y = _complex(apply(self._table.real), apply(self._table.imag))
+            y = self._complex(apply(self._table.real), apply(self._table.imag))
         return y if self._is_bank else y[0]
 
     def _transposed(self, y: Any, conjugate: bool) -> Array:
@@ -64,7 +64,14 @@ class Filter(ABC):
 
         if not np.iscomplexobj(self._table):
             return apply(self._table)
-        return _complex(apply(self._table.real), apply((-1 if conjugate else 1) * self._table.imag))
+        imaginary = -self._table.imag if conjugate else self._table.imag
+        return self._complex(apply(self._table.real), apply(imaginary))
+
+    def _complex(self, real: Array, imaginary: Array) -> Array:
+        with self._backend.active():
+            out = imaginary * 1j
+            out += real
+        return out
 
     @property
     def T(self) -> "Transposed":
@@ -113,9 +120,3 @@ class Transposed:
         if self._conjugate and np.iscomplexobj(self._original._table):
             raise ValueError("for the conjugate of a complex filter, use (H @ x.conj()).conj()")
         return self._original
-
-
-def _complex(real: Array, imaginary: Array) -> Array:
-    out = imaginary * 1j
-    out += real
-    return out

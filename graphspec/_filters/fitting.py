@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import PIECE, Array, Floats
+from .._backend import Array, Floats
 from .._operators.bounds import Enclosure
 from .._operators.core import USUAL_SLACK, Operator
 from .sampling import Response, require_finite, sample
@@ -49,7 +49,9 @@ def fit_bank(
 
 
 def growth_on(L: Operator, coefficients: Array, interval: Interval) -> Floats:
-    return rounding_growth(coefficients, interval, min(L._matrix.longest_row, PIECE))
+    return rounding_growth(
+        coefficients, interval, min(L._matrix.longest_row, L._matrix.backend.piece)
+    )
 
 
 def _fit(

@@ -78,7 +78,7 @@ class Operator:
 
     def __rmatmul__(self, x: Any) -> Array:
         xp = namespace(x)
-        return xp.moveaxis(self @ xp.moveaxis(xp.asarray(x), -1, 0), 0, -1)
+        return xp.moveaxis(self @ xp.moveaxis(x, -1, 0), 0, -1)
 
     def __repr__(self) -> str:
         return f"<Operator: {self.kind}, {self._matrix.n:,} nodes, on {self.device}>"

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._backend import HOST, Array, Backend, namespace
 
@@ -16,12 +16,12 @@ _SINGLE_RANGE = 1e-9, 1e9
 
 def read_signal(x: Any, leading: tuple[int, ...]) -> Array:
     """`x` as a row-major float or complex array whose shape begins with `leading`."""
-    if sp.issparse(x):
+    if hasattr(x, "tocsr"):
         raise TypeError("the signal must be a dense array; call .toarray() on it")
     if np.ma.is_masked(x):
         raise TypeError("the signal has masked entries; fill them in first, with gs.interpolate")
     xp = namespace(x)
-    x = xp.asarray(x)
+    x = np.asarray(x) if xp is np else x
     if x.dtype.kind not in "biufc":
         raise TypeError(f"the signal must be an array of numbers, not of {x.dtype}")
     if x.shape[: len(leading)] != leading:
@@ -34,7 +34,8 @@ def read_signal(x: Any, leading: tuple[int, ...]) -> Array:
         dtype: type = np.complex64 if x.dtype.itemsize == 8 else np.complex128
     else:
         dtype = np.float32 if x.dtype.kind == "f" and x.dtype.itemsize <= 4 else np.float64
-    return xp.ascontiguousarray(x, dtype=dtype)
+    with nullcontext() if xp is np else x.device:
+        return x.astype(dtype, order="C", copy=False)
 
 
 def apply_real(
@@ -50,6 +51,7 @@ def apply_real(
     `function(columns, peak)` takes a real array of shape (*before, columns) and its largest
     magnitude. It returns one of shape (*after, columns), with `blocks` blocks of memory.
     """
+    backend.require_reachable(x)
     trailing = x.shape[len(before) :]
     if x.size == 0:
         return namespace(x).zeros(after + trailing, x.dtype)

@@ -1,0 +1,1 @@
+"""The GPU path, through CuPy. It is imported only when a GPU is asked for."""

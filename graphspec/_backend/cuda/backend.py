@@ -1,0 +1,147 @@
+"""The GPU backend. Every sparse operation is a sort or our own kernel, never cuSPARSE."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+import cupy
+import numpy as np
+from numpy.typing import NDArray
+
+from ..host import HOST
+from ..seam import Array, Backend, Csr, Matrix, Step, on_gpu
+from .engine import CudaMatrix
+from .launcher import LONG_ROW, MOST_COLUMNS, Launcher
+
+MEMORY_SHARE = 0.8  # of what is free; the rest is for fragmentation and library workspaces
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+    xp = cupy
+    piece = LONG_ROW
+
+    def __init__(self, data: Any = None) -> None:
+        """On the GPU that holds the data, or else the current one."""
+        if on_gpu(data):
+            self._device = (data if isinstance(data, cupy.ndarray) else data.data).device
+        else:
+            self._device = cupy.cuda.Device()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CudaBackend, ()  # CuPy unpickles arrays on the current device
+
+    def active(self) -> AbstractContextManager[Any]:
+        device: AbstractContextManager[Any] = cupy.cuda.Device(self._device.id)
+        return device
+
+    def read(self, matrix: Any) -> Csr:
+        if not on_gpu(matrix):
+            return Csr(*map(cupy.asarray, HOST.read(matrix)))
+        rows, columns, data = self._triplets(matrix)
+        height, width = matrix.shape
+        if bool(((rows < 0) | (rows >= height) | (columns < 0) | (columns >= width)).any()):
+            raise ValueError(f"the matrix has an index outside its shape, {matrix.shape}")
+        keys, values = _sum_by_key(_keys(rows, columns, width), data.astype(np.float64)[:, None])
+        stored = values[:, 0] != 0
+        return _from_keys(keys[stored], values[:, 0][stored], height, width)
+
+    def _triplets(self, matrix: Any) -> tuple[Array, Array, Array]:
+        if isinstance(matrix, cupy.ndarray):
+            rows, columns = cupy.nonzero(matrix)
+            return rows, columns, matrix[rows, columns]
+        if matrix.format in ("csr", "csc"):
+            major = self.rows(Csr(matrix.indptr, matrix.indices, matrix.data))
+            ends = (major, matrix.indices) if matrix.format == "csr" else (matrix.indices, major)
+            return *ends, matrix.data
+        coo = matrix if matrix.format == "coo" else matrix.tocsr().tocoo()
+        return coo.row, coo.col, coo.data
+
+    def with_mirror(self, csr: Csr) -> tuple[Csr, Array]:
+        n, rows = len(csr.indptr) - 1, self.rows(csr)
+        if len(rows) == 0:
+            return csr, csr.data
+        keys, mirrored = _keys(rows, csr.indices, n), _keys(csr.indices, rows, n)
+        order = cupy.argsort(mirrored)
+        if bool((mirrored[order] == keys).all()):
+            return csr, csr.data[order]
+        values = cupy.zeros((2 * len(keys), 2))
+        values[: len(keys), 0] = values[len(keys) :, 1] = csr.data
+        keys, values = _sum_by_key(cupy.concatenate([keys, mirrored]), values)
+        return _from_keys(keys, values[:, 0].copy(), n, n), values[:, 1].copy()
+
+    def rows(self, csr: Csr) -> Array:
+        entries = cupy.arange(len(csr.data), dtype=csr.indptr.dtype)
+        return (cupy.searchsorted(csr.indptr, entries, side="right") - 1).astype(np.int32)
+
+    def row_sums(self, csr: Csr) -> Array:
+        return _run_sums(csr.indptr, csr.data)
+
+    def matrix(self, diagonal: Array, off: Csr) -> Matrix:
+        return CudaMatrix(self, diagonal, off)
+
+    def to_host(self, array: Array) -> NDArray[Any]:
+        on_host: NDArray[Any] = cupy.asnumpy(array)
+        return on_host
+
+    def peak(self, array: Array) -> float:
+        # Finiteness is asked for outright, because not every GPU reduction passes a NaN on.
+        largest = cupy.maximum(array.max(), -array.min())
+        return float(cupy.where(cupy.isfinite(array).all(), largest, np.inf))
+
+    def require_reachable(self, signal: Array) -> None:
+        if on_gpu(signal) and signal.device.id != self._device.id:
+            raise ValueError(
+                f"the signal is on GPU {signal.device.id} and the operator on GPU "
+                f"{self._device.id}; copy the signal over, or build the operator there"
+            )
+
+    def map_columns(self, function: Callable[[Array], Array], signal: Array, blocks: int) -> Array:
+        if on_gpu(signal):
+            return function(signal)
+        free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
+        fitting = int(MEMORY_SHARE * free / (blocks * signal.shape[-2] * 8))
+        width, size = signal.shape[-1], min(MOST_COLUMNS, max(1, fitting))
+        if width <= size:
+            return function(cupy.asarray(signal)).get()
+        result: Array = None
+        for start in range(0, width, size):
+            chunk = np.ascontiguousarray(signal[..., start : start + size])
+            part = function(cupy.asarray(chunk)).get()
+            if result is None:
+                result = np.empty((*part.shape[:-1], width), part.dtype)
+            result[..., start : start + size] = part
+        return result
+
+
+def _keys(rows: Array, columns: Array, width: int) -> Array:
+    return rows.astype(np.int64) * width + columns
+
+
+def _from_keys(keys: Array, data: Array, height: int, width: int) -> Csr:
+    if len(keys) == 0:
+        return Csr(cupy.zeros(height + 1, np.int64), keys.astype(np.int32), data)
+    indptr = cupy.searchsorted(keys, cupy.arange(height + 1) * width).astype(np.int64)
+    return Csr(indptr, (keys % width).astype(np.int32), data)
+
+
+def _sum_by_key(keys: Array, values: Array) -> tuple[Array, Array]:
+    """The distinct keys in order, and for each the sum of its rows of values."""
+    if len(keys) == 0:
+        return keys, values
+    order = cupy.argsort(keys)
+    keys, values = keys[order], values[order]
+    edge = cupy.ones(1, bool)
+    runs = cupy.flatnonzero(cupy.concatenate([edge, keys[1:] != keys[:-1], edge]))
+    if len(runs) > len(keys):
+        return keys, values
+    sums = [_run_sums(runs, values[:, k].copy()) for k in range(values.shape[1])]
+    return keys[runs[:-1]], cupy.stack(sums, axis=1)
+
+
+def _run_sums(starts: Array, data: Array) -> Array:
+    """By the step kernel. CuPy's own ways use atomics or a running sum, and lose digits."""
+    column = Csr(starts, cupy.zeros(len(data), np.int32), data)
+    sums = cupy.empty((len(starts) - 1, 1))
+    Launcher(column, 1)(data, None, Step(sums, cupy.ones((1, 1))))
+    return sums[:, 0]

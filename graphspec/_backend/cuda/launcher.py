@@ -1,0 +1,128 @@
+"""The one place that launches kernels. CuPy hands them raw pointers, so it checks everything."""
+
+import functools
+from importlib.resources import files
+from typing import Any
+
+import cupy
+
+from ..seam import Array, Csr, Step
+
+SOURCE = files(__package__).joinpath("kernels.cu").read_text(encoding="utf-8")
+THREADS, WARP_BITS = 256, 5
+LONG_ROW, PIECE_ENTRIES = 256, 1024
+MOST_COLUMNS = 65_535 << WARP_BITS  # the grid's second dimension, at one column a lane
+_C_TYPES = {"float32": "float", "float64": "double"}
+# Up to 16 bytes of columns for each thread.
+VARIANTS = [
+    f"{name}<{real}, {pack}>"
+    for name in ("step", "sum_pieces")
+    for real, packs in (("float", (1, 2, 4)), ("double", (1, 2)))
+    for pack in packs
+]
+
+
+@functools.cache
+def _kernel(name: str, device: int) -> Any:
+    return _module(device).get_function(name)
+
+
+@functools.cache
+def _module(device: int) -> Any:
+    return cupy.RawModule(code=SOURCE, name_expressions=VARIANTS)
+
+
+class Launcher:
+    """Steps with one sparsity pattern, on the current stream of the device that holds it."""
+
+    def __init__(self, pattern: Csr, n_columns: int) -> None:
+        self._indptr, self._indices = pattern.indptr, pattern.indices
+        self._shape = len(pattern.indptr) - 1, n_columns
+        self._device = pattern.indptr.device
+        self._check(self._indptr, (self._shape[0] + 1,), "int64")
+        self._check(self._indices, (len(self._indices),), "int32")
+        lengths = self._indptr[1:] - self._indptr[:-1]
+        pieces = cupy.where(lengths > LONG_ROW, (lengths + PIECE_ENTRIES - 1) // PIECE_ENTRIES, 0)
+        self._first_piece = offsets(pieces)
+        piece = cupy.arange(int(self._first_piece[-1]))
+        row = cupy.searchsorted(self._first_piece, piece, side="right") - 1
+        self._starts = self._indptr[row] + (piece - self._first_piece[row]) * PIECE_ENTRIES
+        self._stops = cupy.minimum(self._starts + PIECE_ENTRIES, self._indptr[row + 1])
+
+    def __call__(self, data: Array, diagonal: Array, step: Step) -> None:
+        """Take a step. With None for the diagonal, the matrix may be rectangular."""
+        out, x, z = step.out, step.x, step.z if step.d else None
+        rows, width, dtype = self._shape[0], out.shape[1], out.dtype.name
+        if dtype not in _C_TYPES:
+            raise ValueError(f"blocks must be float32 or float64, not {dtype}")
+        if width > MOST_COLUMNS:
+            raise ValueError(f"a GPU signal has at most {MOST_COLUMNS:,} columns; split it up")
+        self._check(data, self._indices.shape, dtype)
+        self._check(out, (rows, width), dtype)
+        self._check(x, (self._shape[1], width), dtype)
+        if diagonal is not None or step.b:
+            self._check(diagonal, (rows,), dtype)
+        if step.d:
+            self._check(z, (rows, width), dtype)
+        if _overlap(out, x) or (z is not None and z is not out and _overlap(out, z)):
+            raise ValueError("the output block overlaps an input block")
+        if out.size == 0:
+            return
+
+        addresses = [block.data.ptr for block in (out, x, z) if block is not None]
+        pack = 16 // out.itemsize
+        while width % pack or any(address % (pack * out.itemsize) for address in addresses):
+            pack //= 2
+        column_bits = min(WARP_BITS, (width // pack - 1).bit_length())
+        # Narrow blocks would leave lanes idle, so those share out a row, about four entries each.
+        entry_bits = max(0, min(3 - column_bits, (len(data) // (4 * rows)).bit_length() - 1))
+        panels = -(-width // (pack << column_bits))
+        variant = f"<{_C_TYPES[dtype]}, {pack}>"
+
+        with self._device:
+            partial = None
+            if pieces := len(self._starts):
+                partial = cupy.empty((pieces, width), "float64")
+                _kernel("sum_pieces" + variant, self._device.id)(
+                    (pieces, panels),
+                    (THREADS,),
+                    (
+                        width,
+                        column_bits,
+                        self._starts,
+                        self._stops,
+                        self._indices,
+                        data,
+                        x,
+                        partial,
+                    ),
+                )
+            sizes = rows, width, column_bits, entry_bits, LONG_ROW
+            matrix = self._indptr, self._indices, data, diagonal, self._first_piece, partial
+            _kernel("step" + variant, self._device.id)(
+                (-(-(rows << column_bits + entry_bits) // THREADS), panels),
+                (THREADS,),
+                (*sizes, *matrix, out, x, z, *map(float, step[3:])),
+            )
+
+    def _check(self, array: Array, shape: tuple[int, ...], dtype: str) -> None:
+        if not (
+            isinstance(array, cupy.ndarray)
+            and (array.shape, array.dtype) == (shape, dtype)
+            and array.flags.c_contiguous
+            and array.data.ptr % array.itemsize == 0
+            and (array.size == 0 or array.device.id == self._device.id)
+        ):
+            raise ValueError(
+                f"the kernel needs an aligned row-major {dtype} CuPy array of shape {shape} "
+                f"on GPU {self._device.id}"
+            )
+
+
+def offsets(counts: Array) -> Array:
+    """Where each of a row of runs starts, and where the last one ends."""
+    return cupy.concatenate([cupy.zeros(1, "int64"), cupy.cumsum(counts, dtype="int64")])
+
+
+def _overlap(a: Array, b: Array) -> bool:
+    return bool(max(a.data.ptr, b.data.ptr) < min(a.data.ptr + a.nbytes, b.data.ptr + b.nbytes))
