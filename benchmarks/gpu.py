@@ -60,6 +60,18 @@ class Comparison:
         require_agreement("λ_max", values[-1], values[0], 1e-3)
         return self.milliseconds({k: lambda L=L: gs.lambda_max(L) for k, L in operators.items()})
 
+    def eigenbasis(self, A):
+        operators, found = self.operators(A), {}
+        runs = {
+            device: lambda L=L: found.update(
+                {L.device: gs.eigenbasis(L, min(32, A.shape[0])).values}
+            )
+            for device, L in operators.items()
+        }
+        row = self.milliseconds(runs)
+        require_agreement("eigenvalues", found[self.devices[-1]], found["cpu"], 1e-8)
+        return row
+
     def filters(self, operators, columns, with_peers=True):
         cupy, L = self.cupy, operators["cpu"]
         # Drawing a billion numbers would take longer than filtering them.
@@ -96,7 +108,7 @@ class Comparison:
 
 
 def report(results):
-    for name in "filters", "lambda_max", "sizes":
+    for name in "filters", "lambda_max", "eigenbasis", "sizes":
         print(f"{name}, in milliseconds:")
         print_table(results[name])
     wide = [row for row in results["filters"] if row["columns"] >= 16 and "GPU" in row]
@@ -121,7 +133,7 @@ def main(argv=None):
     if comparison.cupy:
         comparison.measure_bandwidth(arguments.nodes)
     results = {"copy_bandwidth": comparison.copy_bandwidth}
-    results |= {"filters": [], "lambda_max": [], "sizes": []}
+    results |= {"filters": [], "lambda_max": [], "eigenbasis": [], "sizes": []}
 
     def record(table, cell, measure, *inputs):
         if time.monotonic() > deadline:
@@ -137,6 +149,8 @@ def main(argv=None):
             cell = {"nodes": side**2, "columns": columns}
             record("sizes", cell, comparison.filters, operators, columns, False)
         side *= 2
+    A = data.nearest_neighbours(min(arguments.nodes, 100_000))
+    record("eigenbasis", {"kNN nodes": A.shape[0]}, comparison.eigenbasis, A)
     for name in arguments.graphs:
         if time.monotonic() > deadline:
             print(f"Out of time for {name}")

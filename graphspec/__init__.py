@@ -3,14 +3,19 @@
 from . import responses
 from ._backend import get_num_threads, set_num_threads
 from ._errors import ConvergenceError
-from ._filters import ChebyshevFilter, apply_filter
+from ._filters import ChebyshevFilter, EigenFilter, apply_filter, fit_spline
 from ._operators import Operator, lambda_max, laplacian, operator, propagator
+from ._spectrum import Eigenbasis, eigenbasis
 
 __all__ = [
     "ChebyshevFilter",
     "ConvergenceError",
+    "EigenFilter",
+    "Eigenbasis",
     "Operator",
     "apply_filter",
+    "eigenbasis",
+    "fit_spline",
     "get_num_threads",
     "lambda_max",
     "laplacian",

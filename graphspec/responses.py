@@ -12,8 +12,20 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
 from ._errors import positive, real
+from ._splines import Spline
 
-__all__ = ["Response", "bandpass", "heat", "highpass", "lowpass", "pagerank", "tikhonov", "wave"]
+__all__ = [
+    "Response",
+    "Spline",
+    "bandpass",
+    "heat",
+    "highpass",
+    "lowpass",
+    "pagerank",
+    "spline",
+    "tikhonov",
+    "wave",
+]
 
 
 @dataclass(frozen=True)
@@ -87,6 +99,25 @@ def pagerank(alpha: float) -> Response:
 
 def _pagerank(lam: Any, alpha: float) -> Any:
     return alpha / (alpha + (1 - alpha) * lam)
+
+
+def spline(weights: ArrayLike, domain: tuple[float, float]) -> Spline:
+    """A clamped uniform cubic B-spline, which levels off within one knot span beyond its domain.
+
+    It is twice differentiable everywhere, and linear in the weights.
+
+    Parameters
+    ----------
+    weights : array, shape (n_weights,)
+        At least four. The response starts at the first, ends at the last, and follows the others.
+    domain : (float, float)
+
+    Examples
+    --------
+    >>> spline([1, 0.8, 0.3, 0.1, 0], domain=(0, 2))([0, 1, 2])
+    array([1.   , 0.375, 0.   ])
+    """
+    return Spline(weights, domain)
 
 
 def lowpass(cutoff: float, width: float | None = None) -> Response:

@@ -31,6 +31,10 @@ def product(A, B):
     return sp.csr_array(sp.kronsum(A, B))
 
 
+def host(array):
+    return array.get() if hasattr(array, "get") else array
+
+
 def dense(A):
     return A.toarray() if sp.issparse(A) else np.asarray(A)
 

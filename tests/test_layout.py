@@ -6,7 +6,8 @@ from importlib.util import resolve_name
 from .oracles import ROOT
 
 LAYERS = [
-    {"_errors"},
+    {"_errors", "_progress"},
+    {"_splines"},
     {"_backend", "responses"},
     {"_operators"},
     {"_spectrum", "graphs", "io", "datasets", "distributed"},

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._errors import one_of
 from .host import HOST
-from .seam import Array, Backend, Csr, Engine, Floats, Matrix, Step, on_gpu
+from .seam import Array, Backend, Csr, Engine, Floats, Inverse, Matrix, Step, on_gpu
 from .threads import get_num_threads, set_num_threads
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Csr",
     "Engine",
     "Floats",
+    "Inverse",
     "Matrix",
     "Step",
     "choose_backend",

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from . import threads
+from . import machine, tall, threads
 from .seam import Array, Backend, Csr, Engine, Matrix, Step, on_gpu
 
 # Work is entries × columns × steps, and SciPy takes about a nanosecond for each. Loading the
@@ -21,7 +21,7 @@ STEPS_TO_REORDER = 50
 class HostEngine(Engine):
     def dot(self, u: Array, v: Array) -> Array:
         # Not BLAS: its bits depend on its thread count, and its threads spin beside ours.
-        return np.einsum("i,i", u.ravel(), v.ravel())
+        return np.einsum("ij,ij->j", u, v)
 
 
 class ScipyEngine(HostEngine):
@@ -52,8 +52,7 @@ class HostMatrix(Matrix):
         if work < (SHORT_JOB if self.entries >= LARGE_GRAPH else LONG_JOB):
             kind = "scipy"
         else:
-            so_far = self._record(columns, steps)
-            pays = (steps if repeatable else so_far) >= STEPS_TO_REORDER
+            pays = self._record(columns, steps, repeatable) >= STEPS_TO_REORDER
             kind = "reordered" if pays else "compiled"
         if kind not in self._engines:
             self._engines[kind] = self._build(kind)
@@ -123,6 +122,18 @@ class HostBackend(Backend):
 
         threads.for_chunks(scan, flat.size, flat.itemsize)
         return float(np.max(ends))
+
+    def inner(self, u: Array, v: Array) -> Array:
+        return tall.inner(u, v)
+
+    def times(self, u: Array, matrix: Array, out: Array = None, add: bool = False) -> Array:
+        if out is None:
+            out = np.empty((len(u), matrix.shape[1]), np.result_type(u, matrix))
+        tall.times(u, np.ascontiguousarray(matrix), out, add)
+        return out
+
+    def memory(self) -> int:
+        return machine.memory()
 
     def require_reachable(self, signal: Array) -> None:
         if on_gpu(signal):

@@ -1,13 +1,14 @@
-"""What this machine gives the process: CPUs and cache."""
+"""What this machine gives the process: CPUs, memory and cache."""
 
 import functools
 import math
 import os
+from contextlib import suppress
 from pathlib import Path
 
 CGROUP = Path("/sys/fs/cgroup")
 CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
-TYPICAL_CACHE = 4 << 20
+TYPICAL_CACHE, TYPICAL_MEMORY = 4 << 20, 16 << 30  # where the system does not say
 
 
 def allowed_cpus() -> int:
@@ -26,6 +27,18 @@ def _quota() -> int | None:
             continue
         return math.ceil(quota / period) if quota > 0 else None
     return None
+
+
+@functools.cache
+def memory() -> int:
+    """Physical memory in bytes, or a container's limit if that is less."""
+    limits = [TYPICAL_MEMORY]
+    if hasattr(os, "sysconf"):
+        limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for name in "memory.max", "memory/memory.limit_in_bytes":
+        with suppress(OSError, ValueError):
+            limits.append(int((CGROUP / name).read_text()))
+    return min(limits)
 
 
 def cache_per_thread(threads: int) -> int:

@@ -51,6 +51,16 @@ class Step(NamedTuple):
     d: float = 0.0
 
 
+class Inverse(ABC):
+    """A factorisation of M − shift·I."""
+
+    cost: float  # of a solve, in sparse products
+
+    @abstractmethod
+    def solve(self, block: Array) -> None:
+        """Overwrite a float64 block with the solution."""
+
+
 class Engine(ABC):
     """A matrix laid out for computing."""
 
@@ -71,8 +81,20 @@ class Engine(ABC):
         return partial
 
     def dot(self, u: Array, v: Array) -> Array:
-        """The sum of u·v over two blocks, left on the device."""
-        return self.allsum((u * v).sum())
+        """The inner product of each column of u with that of v, left on the device."""
+        return self.allsum((u * v).sum(axis=0))
+
+    def factorises_cheaply(self) -> bool:
+        """Whether the graph looks flat, like a road map, so that its factor is sparse."""
+        return False
+
+    def may_factorise(self) -> bool:
+        """Whether it is worth finding out, once polynomials have proved slow."""
+        return False
+
+    def inverse(self, matrix: "Matrix", shift: float) -> Inverse | None:
+        """For a shift below the spectrum. None if the factor would be too large."""
+        return None
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return self.xp.empty(shape, dtype)
@@ -131,10 +153,11 @@ class Matrix(ABC):
         `repeatable`, the order depends on this request alone and not on earlier ones.
         """
 
-    def _record(self, columns: int, steps: int) -> float:
-        """Note a job, and give all the work so far in steps on one column."""
-        self._work_so_far += steps * max(1, columns / 4)
-        return self._work_so_far
+    def _record(self, columns: int, steps: int, repeatable: bool) -> float:
+        """Note a job, and give the work that counts towards reordering, in steps on one column."""
+        work = steps * max(1, columns / 4)
+        self._work_so_far += work
+        return work if repeatable else self._work_so_far
 
     def to_scipy(self) -> sp.csr_array:
         indptr, indices, data = map(self.backend.to_host, self.off)
@@ -188,6 +211,28 @@ class Backend(ABC):
 
         The result lives where the signal lives.
         """
+
+    def inner(self, u: Array, v: Array) -> Array:
+        """uᵀv, for tall blocks."""
+        return u.T @ v
+
+    def times(self, u: Array, matrix: Array, out: Array = None, add: bool = False) -> Array:
+        """A tall block times a small matrix, written or added to `out` if that is given."""
+        if add:
+            out += u @ matrix
+            return out
+        return self.xp.matmul(u, matrix, out=out)
+
+    @abstractmethod
+    def memory(self) -> int:
+        """The bytes that this device has for the process in all."""
+
+    def require_memory(self, size: int, purpose: str) -> None:
+        if size > self.memory():
+            raise MemoryError(
+                f"{purpose} would take about {size / 1e9:,.1f} GB, and there are "
+                f"{self.memory() / 1e9:,.1f}. Ask for fewer, or use a Chebyshev filter"
+            )
 
     def active(self) -> AbstractContextManager[Any]:
         """A context in which new arrays go to this device."""

@@ -6,6 +6,7 @@ threading layer. Kernels that release the GIL, on plain threads, survive both.
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,6 +17,8 @@ CHUNK_BYTES = 1 << 21
 
 # Held while Numba is imported or compiles, so that no fork inherits its locks held.
 COMPILING = threading.RLock()
+
+give_way: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 _limit: int | None = None
 

@@ -2,5 +2,7 @@
 
 from .apply import apply_filter
 from .chebyshev import ChebyshevFilter
+from .eigen import EigenFilter
+from .splines import fit_spline
 
-__all__ = ["ChebyshevFilter", "apply_filter"]
+__all__ = ["ChebyshevFilter", "EigenFilter", "apply_filter", "fit_spline"]

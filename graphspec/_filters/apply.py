@@ -6,9 +6,12 @@ from .._backend import Array
 from .._errors import one_of
 from .._operators.core import Operator, require_operator
 from .._operators.signals import read_signal
+from .._spectrum import eigenbasis
 from .chebyshev import ChebyshevFilter
-from .exact import ExactFilter
+from .eigen import EigenFilter
 from .sampling import Responses, as_bank
+
+MAX_EXACT_NODES = 10_000
 
 
 def apply_filter(
@@ -52,4 +55,9 @@ def apply_filter(
         return ChebyshevFilter(response, L, tol=tol, degree=degree, max_degree=max_degree) @ x
     if degree is not None:
         raise ValueError("method='exact' uses no polynomial; leave out degree=")
-    return ExactFilter(response, L) @ x
+    if L.shape[0] > MAX_EXACT_NODES:
+        raise ValueError(
+            f"method='exact' is limited to {MAX_EXACT_NODES:,} nodes, and this graph has "
+            f"{L.shape[0]:,}. Use the default method, or a truncated gs.eigenbasis"
+        )
+    return EigenFilter(response, eigenbasis(L, L.shape[0])) @ x

@@ -43,11 +43,11 @@ def laplacian(
         strength = backend.row_sums(edges)
         if kind == "combinatorial":
             matrix = backend.matrix(strength, edges._replace(data=-edges.data))
-            return Operator(matrix, kind, known=(0.0, None))
+            return Operator(matrix, kind, (0.0, None), backend.xp.ones(matrix.n))
         degree = strength + loops
         degree = backend.xp.where(degree > 0, degree, 1.0)
         off = edges._replace(data=-_normalized(backend, edges, degree))
-        return Operator(backend.matrix(strength / degree, off), kind, known=(0.0, 2.0))
+        return Operator(backend.matrix(strength / degree, off), kind, (0.0, 2.0), degree)
 
 
 def propagator(A: Any, *, symmetrize: str | None = None, device: str | None = None) -> Operator:

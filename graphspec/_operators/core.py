@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
 
 from .._backend import Array, Matrix, Step, namespace
 from .._errors import ConvergenceError, real
@@ -32,7 +33,9 @@ class Operator:
 
     __array_ufunc__ = None  # so that `x @ L` comes to us
 
-    def __init__(self, matrix: Matrix, kind: str, known: Known) -> None:
+    def __init__(self, matrix: Matrix, kind: str, known: Known, null_weights: Array = None) -> None:
+        """On each component, a Laplacian's null vector is the square root of `null_weights`."""
+        self._null_weights = null_weights
         self._matrix, self._kind, self._known = matrix, kind, known
         self._enclosures: dict[float, Enclosure] = {}
         with matrix.backend.active():
@@ -82,6 +85,13 @@ class Operator:
 
     def __repr__(self) -> str:
         return f"<Operator: {self.kind}, {self._matrix.n:,} nodes, on {self.device}>"
+
+    def _components(self) -> tuple[int, Array]:
+        """The number of connected components, and each node's, on the host."""
+        # For a symmetric matrix strong components are the same, and need no transpose.
+        count, labels = connected_components(self.tocsr(), connection="strong")
+        first = np.unique(labels, return_index=True)[1]
+        return count, np.argsort(np.argsort(first))[labels]
 
     @property
     def _stated(self) -> Known:

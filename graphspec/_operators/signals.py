@@ -14,7 +14,7 @@ from .._backend import HOST, Array, Backend, namespace
 _SINGLE_RANGE = 1e-9, 1e9
 
 
-def read_signal(x: Any, leading: tuple[int, ...]) -> Array:
+def read_signal(x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
     """`x` as a row-major float or complex array whose shape begins with `leading`."""
     if hasattr(x, "tocsr"):
         raise TypeError("the signal must be a dense array; call .toarray() on it")
@@ -25,7 +25,7 @@ def read_signal(x: Any, leading: tuple[int, ...]) -> Array:
     if x.dtype.kind not in "biufc":
         raise TypeError(f"the signal must be an array of numbers, not of {x.dtype}")
     if x.shape[: len(leading)] != leading:
-        axes = "bands, then nodes" if len(leading) == 2 else "nodes"
+        axes = f"bands, then {axis}" if len(leading) == 2 else axis
         raise ValueError(
             f"the signal has shape {x.shape}, but its shape must begin with "
             f"{', '.join(map(str, leading))} ({axes} first)"
@@ -53,14 +53,12 @@ def apply_real(
     """
     backend.require_reachable(x)
     trailing = x.shape[len(before) :]
-    if x.size == 0:
+    if x.size == 0 or 0 in after:
         return namespace(x).zeros(after + trailing, x.dtype)
     with backend.active():
         # Real and imaginary parts lie side by side, so they are simply two columns.
         columns = x.reshape(*before, math.prod(trailing)).view(x.real.dtype)
-        peak = (HOST if namespace(x) is np else backend).peak(columns)
-        if not math.isfinite(peak):
-            raise _not_finite(x)
+        peak = require_finite_signal(backend, x)
         y = backend.map_columns(lambda part: function(part, peak), columns, blocks)
         return y.view(x.dtype).reshape(after + trailing)
 
@@ -69,11 +67,17 @@ def suits_single(*magnitudes: float) -> bool:
     return all(size == 0 or _SINGLE_RANGE[0] <= size <= _SINGLE_RANGE[1] for size in magnitudes)
 
 
-def _not_finite(x: Array) -> ValueError:
+def require_finite_signal(backend: Backend, x: Array) -> float:
+    """The largest magnitude among the real and imaginary parts of a signal from `read_signal`."""
+    backend.require_reachable(x)
     xp = namespace(x)
+    parts = x.reshape(-1).view(x.real.dtype)
+    peak = (HOST if xp is np else backend).peak(parts) if x.size else 0.0
+    if math.isfinite(peak):
+        return peak
     first = int(xp.argmax(~xp.isfinite(x)))
     place = ", ".join(str(i) for i in np.unravel_index(first, x.shape))
-    return ValueError(
+    raise ValueError(
         f"the signal's entry [{place}] is {x.reshape(-1)[first].item()}, and would spread to its "
         "neighbours. Signals must be finite: fill in missing values first, with gs.interpolate"
     )

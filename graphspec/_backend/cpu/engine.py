@@ -1,15 +1,15 @@
 """The engine that runs the compiled kernels on threads."""
 
 import math
-import time
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from .. import machine, threads
 from ..host import HostEngine
-from ..seam import Array, Csr, Floats, Step
+from ..seam import Array, Csr, Floats, Inverse, Matrix, Step
 from . import kernels, ordering, schedule
 
 
@@ -80,12 +80,27 @@ class CompiledEngine(HostEngine):
 
         def work(keep_alive: object = steps) -> None:
             while not kernel(*arguments, *plan, queue.ctypes.data):
-                time.sleep(0)
+                threads.give_way()
 
         def abandon() -> None:
             queue[kernels.CLAIMED] = 2**62
 
         threads.together(work, abandon, min(n_threads, len(plan.tasks)))
+
+    def factorises_cheaply(self) -> bool:
+        # A level separates the graph, and a factor is dense on its separators.
+        n = len(self._work) - 1
+        return n > 5000 and ordering.typical_width(self._levels) ** 2 <= 16 * n
+
+    def may_factorise(self) -> bool:
+        # Otherwise even the search for an elimination order could take minutes.
+        n = len(self._work) - 1
+        return self.factorises_cheaply() or self._work[-1] < max(200_000, 3.5 * n)
+
+    def inverse(self, matrix: Matrix, shift: float) -> Inverse | None:
+        from .factor import factorise
+
+        return factorise(matrix.to_scipy() - shift * sp.eye_array(matrix.n), self.position)
 
     def take(self, source: Array, rows: Array, out: Array) -> None:
         def chunk(start: int, stop: int) -> None:

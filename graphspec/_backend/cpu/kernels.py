@@ -39,11 +39,11 @@ class Panel(NamedTuple):
     last: int  # where the last vector starts, in bytes from `first`
 
 
-def panels(columns: int, itemsize: int) -> list[Panel]:
+def panels(columns: int, itemsize: int, most: int = MOST_VECTORS) -> list[Panel]:
     """Cover a row. There are 11 shapes of panel in float32 and 9 in float64, for all widths."""
     lanes = min(LINE // itemsize, 1 << columns.bit_length() - 1)
     vectors = -(-columns // lanes)
-    count = -(-vectors // MOST_VECTORS)
+    count = -(-vectors // most)
     cuts = [vectors * k // count for k in range(count + 1)]
     return [
         Panel(

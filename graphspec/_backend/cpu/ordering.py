@@ -27,9 +27,9 @@ def locality_order(off: Csr) -> tuple[Array, Array]:
         # Where lengths vary, the CPU mispredicts the end of each row.
         if np.count_nonzero(np.diff(lengths)) < n / 16:
             own_levels = find_levels(off)
-            if _typical_width(own_levels) <= 2 * _typical_width(levels):
+            if typical_width(own_levels) <= 2 * typical_width(levels):
                 return None, own_levels
-        if _typical_width(levels) < n / 4:
+        if typical_width(levels) < n / 4:
             return _sort_windows(order, np.minimum(lengths, PIECE), levels, WINDOW), levels
     # Hubs side by side at least share cache lines and pages.
     return np.argsort(-lengths, kind="stable").astype(np.uint32), np.array([0, n])
@@ -63,7 +63,7 @@ def renumber(off: Csr, order: Array, position: Array) -> Csr:
     return moved
 
 
-def _typical_width(levels: Array) -> float:
+def typical_width(levels: Array) -> float:
     widths = np.diff(levels)
     return float(np.average(widths, weights=widths))
 

@@ -89,6 +89,9 @@ class CudaBackend(Backend):
         largest = cupy.maximum(array.max(), -array.min())
         return float(cupy.where(cupy.isfinite(array).all(), largest, np.inf))
 
+    def memory(self) -> int:
+        return int(cupy.cuda.runtime.memGetInfo()[1])
+
     def require_reachable(self, signal: Array) -> None:
         if on_gpu(signal) and signal.device.id != self._device.id:
             raise ValueError(

@@ -50,8 +50,9 @@ class CudaMatrix(Matrix):
         self._engines: dict[bool, Engine] = {}
 
     def engine(self, columns: int, steps: int, repeatable: bool = False) -> Engine:
-        pays = self._record(columns, steps) >= STEPS_TO_REORDER and self.entries >= LARGE_GRAPH
-        reorder = pays and not repeatable
+        # A filter is likely to be applied again; a solver's job must repay the order by itself.
+        enough = STEPS_TO_REORDER * (20 if repeatable else 1)
+        reorder = self._record(columns, steps, repeatable) >= enough and self.entries >= LARGE_GRAPH
         if reorder not in self._engines:
             self._engines[reorder] = CudaEngine(self.diagonal, self.off, reorder)
         return self._engines[reorder]

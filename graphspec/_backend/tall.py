@@ -1,0 +1,58 @@
+"""Dense products with tall, narrow blocks, on our own threads.
+
+After a threaded product, BLAS's workers spin for a tenth of a second, and the sparse kernels that
+follow run several times slower. BLAS does not thread small products, so these are cut into slices.
+"""
+
+import numpy as np
+
+from . import threads
+from .seam import Array
+
+UNTHREADED = 1 << 18  # multiplications in a product that OpenBLAS keeps on the calling thread
+FEWEST_ROWS = 16  # thinner slices are slower than a threaded BLAS
+
+
+def inner(u: Array, v: Array) -> Array:
+    """uᵀv."""
+    size = _slice_rows(u, v.shape[1])
+    if not size:
+        return u.T @ v
+    sums = {}
+
+    def chunk(start: int, stop: int) -> None:
+        pairs = zip(_sliced(u[start:stop], size), _sliced(v[start:stop], size))
+        sums[start] = sum((a.swapaxes(1, 2) @ b).sum(axis=0) for a, b in pairs)
+
+    threads.for_chunks(chunk, len(u), u[0].nbytes + v[0].nbytes)
+    return sum(sums[start] for start in sorted(sums))
+
+
+def times(u: Array, matrix: Array, out: Array, add: bool) -> None:
+    """out ← u @ matrix, or += with `add`."""
+    size = _slice_rows(u, matrix.shape[1])
+
+    def chunk(start: int, stop: int) -> None:
+        rows = size or stop - start
+        for a, target in zip(_sliced(u[start:stop], rows), _sliced(out[start:stop], rows)):
+            if add:
+                target += a * matrix if len(matrix) == 1 else a @ matrix
+            else:
+                np.matmul(a, matrix, out=target)
+
+    if size:
+        threads.for_chunks(chunk, len(u), u[0].nbytes + out[0].nbytes)
+    elif len(u):
+        chunk(0, len(u))
+
+
+def _slice_rows(u: Array, columns: int) -> int:
+    """The rows in a slice, or 0 to take the product whole."""
+    rows = UNTHREADED // max(1, u.shape[1] * columns)
+    return rows if FEWEST_ROWS <= rows < len(u) and u.size and columns else 0
+
+
+def _sliced(block: Array, rows: int) -> tuple[Array, Array]:
+    """Views of the whole slices as a stack, and of the rest as a stack of one."""
+    count = len(block) // rows
+    return block[: count * rows].reshape(count, rows, block.shape[1]), block[None, count * rows :]

@@ -1,0 +1,30 @@
+"""A progress bar for long runs, shown only to a person."""
+
+import sys
+import time
+from typing import Self
+
+QUIET_SECONDS, REDRAW_SECONDS, WIDTH = 1.0, 0.1, 24
+
+
+class Progress:
+    """Draws on standard error in a terminal or a notebook, and erases itself at the end."""
+
+    def __init__(self, title: str, enabled: bool = True) -> None:
+        watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+        self._title, self._enabled = title, enabled and watched
+        self._due, self._drawn = time.monotonic() + QUIET_SECONDS, 0
+
+    def show(self, fraction: float, detail: str = "") -> None:
+        if self._enabled and time.monotonic() >= self._due:
+            bar = "#" * round(WIDTH * min(max(fraction, 0), 1))
+            line = f"{self._title} [{bar:-<{WIDTH}}] {detail}".ljust(self._drawn)
+            print("\r" + line, end="", file=sys.stderr, flush=True)
+            self._due, self._drawn = time.monotonic() + REDRAW_SECONDS, len(line)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._drawn:
+            print("\r" + " " * self._drawn + "\r", end="", file=sys.stderr, flush=True)

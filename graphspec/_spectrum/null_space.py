@@ -1,0 +1,28 @@
+"""A Laplacian's null space, read off its connected components."""
+
+import numpy as np
+
+from .._backend import Floats
+from .._operators.core import Operator
+
+
+class NullSpace:
+    """One vector for each component, the largest component first. Empty for other operators."""
+
+    def __init__(self, L: Operator) -> None:
+        self._n, self.size = L.shape[0], 0
+        if L._null_weights is None:
+            return
+        self.size, labels = L._components()
+        rank = np.empty(self.size, np.int64)
+        rank[np.argsort(-np.bincount(labels), kind="stable")] = np.arange(self.size)
+        self._column = rank[labels]
+        weights = L._matrix.backend.to_host(L._null_weights)
+        self._entries = np.sqrt(weights / np.bincount(labels, weights)[labels])
+
+    def vectors(self, count: int) -> Floats:
+        vectors = np.zeros((self._n, count))
+        if count:
+            nodes = np.flatnonzero(self._column < count)
+            vectors[nodes, self._column[nodes]] = self._entries[nodes]
+        return vectors

@@ -1,0 +1,38 @@
+"""The small dense problems of a block solver, in float64 on the host."""
+
+import numpy as np
+from scipy.linalg import eigh
+
+from .._backend import Floats
+
+
+def small_eigh(matrix: Floats) -> tuple[Floats, Floats]:
+    # The usual driver wakes BLAS's threads even for a tiny matrix, and they then spin beside ours.
+    values, vectors = eigh(matrix, driver="ev" if len(matrix) <= 64 else "evd")
+    return values, vectors
+
+
+def whitening(gram: Floats, removed: Floats) -> tuple[Floats, float]:
+    """A matrix that makes a block with this Gram matrix orthonormal, and the condition number.
+
+    Directions lost to rounding come back as amplified noise, which the next round cleans up.
+    """
+    scale = 1 / np.sqrt(np.maximum(gram.diagonal(), 1e-300))
+    sizes, directions = small_eigh(gram * scale * scale[:, None])
+    sizes = np.maximum(sizes, 1e-16 * sizes[-1])
+    shrunk = 1 + float((removed * scale**2).max())  # a projection that took much left errors
+    return scale[:, None] * directions / np.sqrt(sizes), shrunk * sizes[-1] / sizes[0]
+
+
+def value_errors(values: Floats, residuals: Floats, floors: Floats) -> Floats:
+    """How far each Ritz value may be from its eigenvalue, given a floor under each eigenvalue.
+
+    The error is at most the residual. Given a gap above some group of the lowest pairs, it is of
+    second order: the group's worst residual squared, over the distance to the far side of the gap.
+    """
+    worst = np.maximum.accumulate(residuals)[:-1]
+    distances = np.triu(floors[1:] - values[:, None])
+    with np.errstate(all="ignore"):
+        bounds = np.where(distances > 0, worst * (worst / distances), np.inf)
+    errors: Floats = np.minimum(residuals, bounds.min(axis=1))
+    return errors

@@ -1,0 +1,68 @@
+"""Cubic splines as responses."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.interpolate import BSpline
+
+from ._errors import real
+
+FEWEST_WEIGHTS = 4
+
+
+class Spline:
+    """A response made by `responses.spline`. Call it on eigenvalues of any shape.
+
+    Attributes
+    ----------
+    weights : ndarray, shape (n_weights,)
+    domain : (float, float)
+    knots : ndarray, shape (n_weights,)
+        Where the pieces meet, including one span beyond each end, from where it is constant.
+    """
+
+    def __init__(self, weights: ArrayLike, domain: tuple[float, float]) -> None:
+        given = np.asarray(weights)
+        if given.dtype.kind not in "biuf":
+            raise TypeError(f"spline weights must be real numbers, not {given.dtype}")
+        if given.ndim != 1 or len(given) < FEWEST_WEIGHTS or not np.isfinite(given).all():
+            raise ValueError(
+                f"a cubic spline needs a list of at least {FEWEST_WEIGHTS} finite weights; "
+                f"these have shape {given.shape}"
+            )
+        self.weights, self.domain = given.astype(np.float64), read_domain(domain)
+        low, high = self.domain
+        self.knots = low + (high - low) * np.arange(-1, len(given) - 1) / (len(given) - 3)
+
+    def __call__(self, lam: ArrayLike) -> NDArray[np.float64]:
+        return _evaluate(self.weights, self.domain, lam)
+
+    def basis(self, lam: ArrayLike) -> NDArray[np.float64]:
+        """The matrix of shape (*lam.shape, n_weights) that takes weights to values."""
+        return _evaluate(np.eye(len(self.weights)), self.domain, lam)
+
+    def __repr__(self) -> str:
+        return f"spline({self.weights.round(4).tolist()}, domain={self.domain})"
+
+
+def read_domain(domain: Any) -> tuple[float, float]:
+    if np.shape(domain) != (2,):
+        raise TypeError(f"domain must be a pair such as (0, 2), not {domain!r}")
+    low, high = (real("each end of the domain", end) for end in domain)
+    if low >= high:
+        raise ValueError(f"domain must be (low, high) with low < high, not ({low:g}, {high:g})")
+    return low, high
+
+
+def _evaluate(weights: Any, domain: tuple[float, float], lam: ArrayLike) -> NDArray[np.float64]:
+    spans = len(weights) - 3
+    curve = BSpline(np.arange(-3.0, spans + 4).clip(0, spans), weights, 3)
+    u = (np.asarray(lam, np.float64) - domain[0]) * (spans / (domain[1] - domain[0]))
+    values: NDArray[np.float64] = curve(u.clip(0, spans))
+    # Over one more span the slope follows Hermite's cubic down to 0, and the curvature with it.
+    for end, outwards in (0, -1), (spans, 1):
+        s = (outwards * (u - end)).clip(0, 1)
+        values += np.multiply.outer(s - s**3 + s**4 / 2, outwards * curve(end, 1))
+        values += np.multiply.outer(s**2 / 2 - 2 * s**3 / 3 + s**4 / 4, curve(end, 2))
+    return values

@@ -1,0 +1,96 @@
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from numpy.testing import assert_allclose
+
+import graphspec as gs
+from graphspec import responses
+
+from ..oracles import distance, dtypes, graphs, kinds, noise, norm, path, ring, trailing_shapes
+
+BANK = [responses.heat(0.5), responses.spline([1, 0.8, -0.3, 0.1, 0], (0, 6))]
+
+
+@given(A=graphs(30), kind=kinds, shape=trailing_shapes, dtype=dtypes)
+def test_parseval_and_inversion(device, A, kind, shape, dtype):
+    basis = gs.eigenbasis(gs.laplacian(A, kind, device=device), A.shape[0])
+    x = noise(A.shape[0], *shape, dtype=dtype)
+    spectrum, eps = basis.transform(x), 100 * float(np.finfo(dtype).eps)
+    assert spectrum.dtype == dtype
+    assert norm(spectrum) == pytest.approx(norm(x), rel=eps)
+    assert distance(basis.inverse_transform(spectrum), x) <= eps * norm(x)
+
+
+@given(A=graphs(30), kind=kinds)
+def test_convolution_theorem_and_agreement_with_chebyshev(device, A, kind):
+    L, x = gs.laplacian(A, kind, device=device), noise(A.shape[0])
+    basis, bank = gs.eigenbasis(L, A.shape[0]), [BANK[0], responses.tikhonov(1)]
+    W, E = gs.ChebyshevFilter(bank, L), gs.EigenFilter(bank, basis)
+    bands = W @ x
+    for g, band in zip(bank, bands):
+        assert distance(basis.transform(band), g(basis.values) * basis.transform(x)) <= 1e-6 * norm(
+            x
+        )
+    assert distance(E @ x, bands) <= 2e-6 * norm(x)
+    assert distance(E.T @ bands, W.T @ bands) <= 2e-6 * norm(bands)
+
+
+@given(A=graphs(30), kind=kinds)
+def test_truncated_all_pass_is_an_orthogonal_projector(device, A, kind):
+    n = A.shape[0]
+    basis = gs.eigenbasis(gs.laplacian(A, kind, device=device), 1 + n // 3, whole=True)
+    P = gs.EigenFilter(lambda lam: 1, basis) @ np.eye(n)
+    assert_allclose(P @ P, P, atol=1e-12)
+    assert_allclose(P.T, P, atol=1e-12)
+    assert np.trace(P) == pytest.approx(len(basis.values))
+
+
+def test_ring_has_the_eigenspaces_of_the_dft(device):
+    basis, x = gs.eigenbasis(gs.laplacian(ring(12), device=device), 7), noise(12)
+    for frequency in range(4):
+        value, kept = 2 - 2 * np.cos(np.pi * frequency / 6), np.arange(7) == frequency
+        y = gs.EigenFilter(lambda lam, value=value: abs(lam - value) < 1e-6, basis) @ x
+        assert_allclose(y, np.fft.irfft(np.fft.rfft(x) * kept), atol=1e-12)
+
+
+def test_truncated_transform_keeps_a_constant(device):
+    basis = gs.eigenbasis(gs.laplacian(path(6), device=device), 2)
+    assert_allclose(basis.inverse_transform(basis.transform(np.ones(6))), 1)
+    with pytest.raises(ValueError, match="eigenvectors first"):
+        basis.inverse_transform(np.ones(6))
+
+
+def test_cut_basis_is_refused_unless_the_response_is_negligible(device):
+    basis = gs.eigenbasis(gs.laplacian(ring(8), device=device), 2)
+    for response in lambda lam: 1, [1, 1], [responses.heat(99), responses.heat(1)]:
+        with pytest.raises(ValueError, match="k=1 or k=3 or whole=True"):
+            gs.EigenFilter(response, basis)
+    assert_allclose(gs.EigenFilter(responses.heat(99), basis) @ noise(8), noise(8).mean())
+
+
+def test_a_jump_never_splits_an_eigenspace():
+    basis = gs.eigenbasis(gs.laplacian(ring(40)), 40)
+    for value in basis.values:
+        kept = gs.EigenFilter(lambda lam, value=value: lam <= value, basis).multipliers.sum()
+        assert kept % 2 == 1 or kept == 40
+
+
+def test_multipliers(device):
+    basis, x = gs.eigenbasis(gs.laplacian(path(9), device=device), 4), noise(9, 2)
+    table = np.array([g(basis.values) for g in BANK])
+    assert_allclose(gs.EigenFilter(table, basis) @ x, gs.EigenFilter(BANK, basis) @ x)
+    H = pickle.loads(pickle.dumps(gs.EigenFilter(1j * table[0], basis)))
+    assert_allclose(H @ x, 1j * (gs.EigenFilter(BANK[0], basis) @ x))
+    for wrong in np.ones(9), [1, 1, 1, np.nan], 2.0:
+        with pytest.raises(ValueError, match=r"shape \(4,\)"):
+            gs.EigenFilter(wrong, basis)
+    with pytest.raises(TypeError, match=r"gs\.eigenbasis"):
+        gs.EigenFilter(BANK, gs.laplacian(path(9)))
+
+
+def test_empty_basis_removes_everything():
+    basis = gs.eigenbasis(gs.laplacian(path(5)), cutoff=-1)
+    assert not (gs.EigenFilter(np.cos, basis) @ noise(5)).any()
+    assert basis.inverse_transform(basis.transform(noise(5))).shape == (5,)

@@ -1,0 +1,216 @@
+import io
+import itertools
+import pickle
+from functools import reduce
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.sparse.linalg import splu
+
+import graphspec as gs
+from benchmarks import data
+from graphspec import _progress
+from graphspec._backend import machine
+from graphspec._backend.cpu import factor
+from graphspec._backend.cpu.engine import CompiledEngine
+from graphspec._spectrum import solve, subspace
+
+from ..oracles import dense, dense_laplacian, graphs, host, kinds, noise, path, product, ring, star
+
+
+def cube(dimensions):
+    return reduce(product, [path(2)] * dimensions)
+
+
+def check(basis, M, expected=None, tol=1e-8):
+    """The basis holds the lowest eigenpairs of M."""
+    V, k = host(basis.vectors), len(basis.values)
+    if expected is None:
+        expected = np.linalg.eigvalsh(dense(M))
+    radius = abs(expected).max() or 1
+    assert_allclose(basis.values, np.sort(expected)[:k], rtol=0, atol=1e-11 * radius)
+    assert_allclose(V.T @ V, np.eye(k), atol=1e-12)
+    assert_allclose(
+        basis.residuals, np.linalg.norm(M @ V - V * basis.values, axis=0), atol=1e-13 * radius
+    )
+    assert basis.residuals.max(initial=0) <= tol * radius
+    assert (np.diff(basis.values) >= 0).all()
+
+
+@pytest.fixture(params=["polynomial", "factor"])
+def iterative(request, monkeypatch):
+    """Each accelerator of the block solver, on graphs small enough to check."""
+    monkeypatch.setattr(solve, "DENSE_NODES", 0)
+    monkeypatch.setattr(subspace, "DENSE_SHARE", 0.9)
+    monkeypatch.setattr("graphspec._backend.host.LONG_JOB", 0)
+    for name in "factorises_cheaply", "may_factorise":
+        monkeypatch.setattr(CompiledEngine, name, lambda _: request.param == "factor")
+
+
+@given(A=graphs(), kind=kinds, share=st.floats(0, 0.4), whole=st.booleans())
+def test_random_graphs(device, monkeypatch, A, kind, share, whole):
+    monkeypatch.setattr(solve, "DENSE_NODES", 0)
+    monkeypatch.setattr(subspace, "DENSE_SHARE", 0.5)
+    k = 1 + int(share**2 * A.shape[0])
+    basis = gs.eigenbasis(gs.laplacian(A, kind, device=device), k, whole=whole)
+    check(basis, dense_laplacian(A, kind))
+    assert (not basis.cut and len(basis.values) >= k) if whole else len(basis.values) == k
+
+
+def chained_grids():
+    A = sp.block_diag([product(path(5), path(5))] * 30, "lil")
+    for joint in range(25, 750, 25):
+        A[joint - 1, joint] = A[joint, joint - 1] = 1e-8
+    return A.tocsr()
+
+
+def noisy_cube():
+    upper = sp.triu(cube(9), format="csr")
+    upper.data *= 1 + 1e-3 * noise(upper.nnz)
+    return upper + upper.T
+
+
+HARD = {
+    "path and an isolated node": (lambda: sp.block_diag([path(100), [[0]]]), 4),
+    "ten paths": (lambda: sp.block_diag([path(n) for n in range(20, 30)]), 10),
+    "ten paths and more": (lambda: sp.block_diag([path(n) for n in range(20, 30)]), 13),
+    "10-cube": (lambda: cube(10), 11),
+    "10-cube, cut": (lambda: cube(10), 14),
+    "torus": (lambda: product(ring(40), ring(40)), 64),
+    "chained grids, within": (chained_grids, 5),
+    "chained grids, beyond": (chained_grids, 32),
+    "noisy cube": (noisy_cube, 12),
+    "star": (lambda: star(600), 3),
+    "complete": (lambda: 1 - np.eye(200), 3),
+    "hubs": (lambda: data.power_law(1200), 20),
+}
+
+
+@pytest.mark.parametrize("kind", ["combinatorial", "normalized"])
+@pytest.mark.parametrize("name", HARD)
+def test_no_eigenvalue_is_lost(iterative, name, kind):
+    make, k = HARD[name]
+    M = dense_laplacian(make(), kind)
+    values, basis = np.linalg.eigvalsh(M), gs.eigenbasis(gs.laplacian(make(), kind), k)
+    check(basis, M, values)
+    assert basis.cut == (values[k] - values[k - 1] < 1e-13 * values[-1])
+
+
+def test_a_cluster_far_below_the_tolerance_is_resolved(iterative):
+    values = gs.eigenbasis(gs.laplacian(chained_grids()), 5).values
+    assert_allclose(values, 1e-8 / 25 * (2 - 2 * np.cos(np.pi * np.arange(5) / 30)), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("A", "expected"),
+    [
+        (sp.block_diag([path(100), [[0]]]), [0, 0, 9.86879e-4, 3.946543e-3]),
+        (ring(10, 1e4).astype(np.float32), [0, 3819.660, 3819.660]),
+        (path(60, np.logspace(-4, 4, 59)), [0, 1.218445e-5, 5.869484e-5]),
+        (path(3), [0, 1, 3]),
+    ],
+)
+def test_known_values(device, A, expected):
+    basis = gs.eigenbasis(gs.laplacian(A, device=device), len(expected))
+    assert_allclose(basis.values, expected, rtol=1e-6)
+    assert not basis.cut
+
+
+@pytest.mark.parametrize(("name", "components"), [("cora", 78), ("citeseer", 438)])
+def test_citation_graphs(name, components):
+    A = data.stored(name)
+    L, M = gs.laplacian(A, "normalized"), sp.csr_array(dense_laplacian(A, "normalized"))
+    expected = np.linalg.eigvalsh(M.toarray())
+    for k in 10, components + 20:
+        basis = gs.eigenbasis(L, k)
+        check(basis, M, expected)
+        assert np.count_nonzero(basis.values == 0) == min(k, components)
+
+
+def test_large_graphs_against_closed_forms():
+    line = 2 - 2 * np.cos(np.pi * np.arange(150) / 150)
+    L = gs.laplacian(data.grid(150))
+    check(gs.eigenbasis(L, 20), L.tocsr(), (line[:, None] + line).ravel())
+    values = gs.eigenbasis(gs.laplacian(path(100_000)), 5).values
+    assert_allclose(values, 4 * np.sin(np.pi * np.arange(5) / 200_000) ** 2, rtol=1e-6)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-150, 1e150])
+def test_any_operator(iterative, scale):
+    M = sp.csr_array(data.nearest_neighbours(300) - sp.diags_array(noise(300)))
+    basis = gs.eigenbasis(gs.operator(M * scale), 7)
+    assert_allclose(basis.values / scale, np.linalg.eigvalsh(M.toarray())[:7], rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    ("cutoff", "count"), [(-1, 0), (0, 1), (1.9, 1), (2, 10), (4, 46), (99, 512)]
+)
+def test_cutoff_includes_whole_eigenspaces(iterative, cutoff, count):
+    basis = gs.eigenbasis(gs.laplacian(cube(9)), cutoff=cutoff)
+    assert (len(basis.values), basis.cut) == (count, False)
+
+
+def test_whole_extends_to_the_end_of_the_eigenspace(iterative):
+    assert len(gs.eigenbasis(gs.laplacian(cube(9)), 11, whole=True).values) == 46
+
+
+def test_calls_repeat_exactly(iterative):
+    L = gs.laplacian(ring(120))
+    first = gs.eigenbasis(L, 2)
+    for again in gs.eigenbasis(L, 2), gs.eigenbasis(gs.laplacian(ring(120)), 2):
+        assert_array_equal(again.vectors, first.vectors)
+    assert_array_equal(pickle.loads(pickle.dumps(first)).vectors, first.vectors)
+
+
+def test_signs_do_not_depend_on_the_solver(iterative):
+    V = gs.eigenbasis(gs.laplacian(path(120)), 3).vectors
+    cosines = np.cos(np.pi * np.outer(np.arange(120) + 0.5, np.arange(3)) / 120)
+    assert_allclose(V, cosines / np.linalg.norm(cosines, axis=0), atol=1e-5)
+
+
+def test_many_components_cost_no_wide_block():
+    L = gs.laplacian(sp.kron(sp.eye_array(100_000), path(3)), "normalized")
+    basis = gs.eigenbasis(L, 4)
+    assert (basis.cut, basis.values.tolist(), basis.vectors.shape) == (True, [0] * 4, (300_000, 4))
+    with pytest.raises(MemoryError, match="100,000 null vectors"):
+        gs.eigenbasis(L, 4, whole=True)
+
+
+def test_fill_is_counted_exactly_and_a_large_factor_is_never_started(monkeypatch):
+    M = sp.csc_array(gs.laplacian(data.grid(30)).tocsr() + sp.eye_array(900))
+    fill = factor.count_fill(M.indptr.astype(np.int64), M.indices.astype(np.uint32), 10**9)
+    assert fill == sp.tril(splu(M, "NATURAL", diag_pivot_thresh=0).L, -1).count_nonzero()
+    assert factor.factorise(M, None) is not None
+    monkeypatch.setattr(machine, "memory", lambda: 1 << 20)
+    monkeypatch.setattr(factor, "splu", None)
+    assert factor.factorise(M, None) is None
+
+
+def test_running_out_of_passes_raises(monkeypatch):
+    monkeypatch.setattr(subspace, "MOST_PASSES", 2)
+    with pytest.raises(gs.ConvergenceError, match="larger tol"):
+        gs.eigenbasis(gs.laplacian(data.nearest_neighbours(600)), 5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"k": 4}, "more than the 3"), ({"k": 0}, "at least 1"), ({}, "either"),
+     ({"k": 1, "cutoff": 1}, "either"), ({"k": 1, "tol": 0}, "tol")],
+)  # fmt: skip
+def test_bad_arguments(options, message):
+    with pytest.raises(ValueError, match=message):
+        gs.eigenbasis(gs.laplacian(path(3)), **options)
+
+
+@pytest.mark.parametrize(("terminal", "wanted"), list(itertools.product([True, False], repeat=2)))
+def test_progress_shows_only_on_a_terminal(monkeypatch, terminal, wanted):
+    screen = io.StringIO()
+    screen.isatty = lambda: terminal
+    monkeypatch.setattr("sys.stderr", screen)
+    monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
+    gs.eigenbasis(gs.laplacian(data.nearest_neighbours(600)), 3, progress=wanted)
+    assert ("eigenbasis [" in screen.getvalue()) == (terminal and wanted)
