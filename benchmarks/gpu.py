@@ -72,6 +72,19 @@ class Comparison:
         require_agreement("eigenvalues", found[self.devices[-1]], found["cpu"], 1e-8)
         return row
 
+    def epoch(self, A):
+        """Of "gcn" with 64 features and a tenth of the nodes labelled, less the preparation."""
+        X = np.random.default_rng(0).standard_normal((A.shape[0], 64), np.float32)
+        y = np.where(np.arange(len(X)) % 10, -1, X[:, :2].argmax(axis=1))
+
+        def fits(epochs):
+            options = {"epochs": epochs, "patience": 99, "progress": False}
+            models = {k: gs.nn.NodeClassifier("gcn", device=k, **options) for k in self.devices}
+            return self.milliseconds({k: lambda m=m: m.fit(A, X, y) for k, m in models.items()})
+
+        short, long = fits(1), fits(21)
+        return {device: (long[device] - short[device]) / 20 for device in self.devices}
+
     def filters(self, operators, columns, with_peers=True):
         cupy, L = self.cupy, operators["cpu"]
         # Drawing a billion numbers would take longer than filtering them.
@@ -108,7 +121,7 @@ class Comparison:
 
 
 def report(results):
-    for name in "filters", "lambda_max", "eigenbasis", "sizes":
+    for name in "filters", "lambda_max", "eigenbasis", "epoch", "sizes":
         print(f"{name}, in milliseconds:")
         print_table(results[name])
     wide = [row for row in results["filters"] if row["columns"] >= 16 and "GPU" in row]
@@ -133,7 +146,7 @@ def main(argv=None):
     if comparison.cupy:
         comparison.measure_bandwidth(arguments.nodes)
     results = {"copy_bandwidth": comparison.copy_bandwidth}
-    results |= {"filters": [], "lambda_max": [], "eigenbasis": [], "sizes": []}
+    results |= {"filters": [], "lambda_max": [], "eigenbasis": [], "epoch": [], "sizes": []}
 
     def record(table, cell, measure, *inputs):
         if time.monotonic() > deadline:
@@ -151,6 +164,7 @@ def main(argv=None):
         side *= 2
     A = data.nearest_neighbours(min(arguments.nodes, 100_000))
     record("eigenbasis", {"kNN nodes": A.shape[0]}, comparison.eigenbasis, A)
+    record("epoch", {"kNN nodes": A.shape[0]}, comparison.epoch, A)
     for name in arguments.graphs:
         if time.monotonic() > deadline:
             print(f"Out of time for {name}")

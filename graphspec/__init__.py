@@ -1,6 +1,6 @@
 """Spectral filtering on graphs: right by default, and fast."""
 
-from . import responses
+from . import datasets, nn, responses
 from ._backend import get_num_threads, set_num_threads
 from ._errors import ConvergenceError
 from ._filters import ChebyshevFilter, EigenFilter, apply_filter, fit_spline
@@ -14,11 +14,13 @@ __all__ = [
     "Eigenbasis",
     "Operator",
     "apply_filter",
+    "datasets",
     "eigenbasis",
     "fit_spline",
     "get_num_threads",
     "lambda_max",
     "laplacian",
+    "nn",
     "operator",
     "propagator",
     "responses",

@@ -1,7 +1,9 @@
 """The library's one exception, and checks on scalar arguments."""
 
+import importlib
 import math
 import numbers
+from typing import Any
 
 
 class ConvergenceError(RuntimeError):
@@ -34,6 +36,17 @@ def integer(name: str, value: object, low: int = 0, high: float = math.inf) -> i
         raise TypeError(f"{name} must be an integer, not {value!r}")
     real(name, value, low, high)
     return int(value)
+
+
+def optional_import(module: str, extra: str) -> Any:
+    """A module that one of our extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ImportError(
+            f"this needs {module.partition('.')[0]} ({error}). Install it with pip, or run "
+            f'pip install ".[{extra}]" in the graphspec folder'
+        ) from None
 
 
 def one_of(name: str, value: object, choices: tuple[object, ...]) -> None:

@@ -6,13 +6,14 @@ from importlib.util import resolve_name
 from .oracles import ROOT
 
 LAYERS = [
-    {"_errors", "_progress"},
+    {"_errors", "_files", "_progress"},
     {"_splines"},
     {"_backend", "responses"},
     {"_operators"},
     {"_spectrum", "graphs", "io", "datasets", "distributed"},
     {"_filters"},
-    {"nn", "torch", "plot", "__init__"},
+    {"nn", "torch", "plot"},
+    {"__init__"},
     {"cli"},
     {"__main__"},
 ]

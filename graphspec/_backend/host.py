@@ -14,6 +14,7 @@ from .seam import Array, Backend, Csr, Engine, Matrix, Step, on_gpu
 # kernels takes half a second, so they serve long jobs, and all but the shortest on large graphs.
 LONG_JOB = 30_000_000
 LARGE_GRAPH, SHORT_JOB = 30_000, 800_000
+LARGE_PRODUCT = 10_000  # entries: rectangular products serve training, which repeats them
 # Reordering costs about as much as it saves in this many steps on one column.
 STEPS_TO_REORDER = 50
 
@@ -39,6 +40,18 @@ class ScipyEngine(HostEngine):
             if weight:
                 total += weight * block
         out[...] = total
+
+
+class ScipyProduct:
+    def __init__(self, pattern: Csr, columns: int) -> None:
+        self._pattern, self._columns = pattern, columns
+        self._last: tuple[Array, Any] = None, None
+
+    def __call__(self, data: Array, x: Array) -> Array:
+        last = self._last  # building the array costs more than a small product
+        if last[0] is not data:
+            last = self._last = data, as_scipy(self._pattern._replace(data=data), self._columns)
+        return last[1] @ x
 
 
 class HostMatrix(Matrix):
@@ -123,6 +136,19 @@ class HostBackend(Backend):
         threads.for_chunks(scan, flat.size, flat.itemsize)
         return float(np.max(ends))
 
+    def product(self, pattern: Csr, columns: int) -> Callable[[Array, Array], Array]:
+        if len(pattern.indices) < LARGE_PRODUCT:
+            return ScipyProduct(pattern, columns)
+        with threads.COMPILING:
+            from .cpu.product import CompiledProduct
+        return CompiledProduct(pattern)
+
+    def random_bits(self, rng: np.random.Generator, count: int) -> Array:
+        return rng.integers(0, 2**64, -(-count // 4), np.uint64).view(np.uint16)[:count]
+
+    def column_sums(self, block: Array) -> Array:
+        return np.einsum("ij->j", block)  # several times faster than `sum` on narrow blocks
+
     def inner(self, u: Array, v: Array) -> Array:
         return tall.inner(u, v)
 
@@ -146,11 +172,11 @@ class HostBackend(Backend):
         return function(signal)
 
 
-def as_scipy(csr: Csr) -> sp.csr_array:
-    """A square SciPy array that shares the entries of a host `Csr`."""
+def as_scipy(csr: Csr, columns: int | None = None) -> sp.csr_array:
+    """A SciPy array that shares the entries of a host `Csr`. It is square by default."""
     n = len(csr.indptr) - 1
     indptr = csr.indptr.astype(np.int32) if len(csr.data) < 2**31 else csr.indptr
-    return sp.csr_array((csr.data, csr.indices, indptr), shape=(n, n))
+    return sp.csr_array((csr.data, csr.indices, indptr), shape=(n, columns or n))
 
 
 def _from_scipy(csr: sp.csr_array) -> Csr:

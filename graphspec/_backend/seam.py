@@ -84,6 +84,10 @@ class Engine(ABC):
         """The inner product of each column of u with that of v, left on the device."""
         return self.allsum((u * v).sum(axis=0))
 
+    def total_dot(self, u: Array, v: Array) -> Array:
+        """The sum of `dot` over the columns."""
+        return self.dot(u.reshape(-1, 1), v.reshape(-1, 1))[0]
+
     def factorises_cheaply(self) -> bool:
         """Whether the graph looks flat, like a road map, so that its factor is sparse."""
         return False
@@ -211,6 +215,17 @@ class Backend(ABC):
 
         The result lives where the signal lives.
         """
+
+    @abstractmethod
+    def product(self, pattern: Csr, columns: int) -> Callable[[Array, Array], Array]:
+        """For a rectangular pattern, the function from its values and a block to their product."""
+
+    @abstractmethod
+    def random_bits(self, rng: np.random.Generator, count: int) -> Array:
+        """Uniform uint16 numbers, drawn on the device."""
+
+    def column_sums(self, block: Array) -> Array:
+        return block.sum(axis=0)
 
     def inner(self, u: Array, v: Array) -> Array:
         """uᵀv, for tall blocks."""

@@ -104,7 +104,7 @@ class ChebyshevFilter(Filter):
             interval = L.bounds
         else:
             interval = 0.0, positive("lambda_max", lambda_max)
-            _require_cover(L, interval, table.shape[1] - 1)
+            require_cover(L, interval, table.shape[1] - 1)
         if interval[0] == interval[1]:  # L̃ is −I in the limit, as for a graph with no edges
             table = table @ (-1.0) ** np.arange(table.shape[1])[:, None]
         fit = Fit(
@@ -118,7 +118,10 @@ class ChebyshevFilter(Filter):
         super().__init__(L._matrix.backend, L.shape[0], fit.coefficients, is_bank)
         self._operator, self._fit = L, fit
         room = max(tol, SINGLE_TOL) * fit.scales - (fit.errors if promised else 0)
-        self._single_is_enough = bool((SINGLE_EPS * fit.growth <= room).all()) and suits_single(
+        growth = fit.growth
+        if L._matrix.longest_row > L._matrix.backend.piece:
+            growth = growth_on(L, fit.coefficients, fit.interval, single=True)
+        self._single_is_enough = bool((SINGLE_EPS * growth <= room).all()) and suits_single(
             fit.interval[1] - fit.interval[0], *fit.scales
         )
 
@@ -167,7 +170,7 @@ class ChebyshevFilter(Filter):
         return recurrence(engine, interval, c, columns, dtype).astype(columns.dtype, copy=False)
 
 
-def _require_cover(L: Operator, interval: Interval, degree: int) -> None:
+def require_cover(L: Operator, interval: Interval, degree: int) -> None:
     """Raise if T_degree is large at an eigenvalue outside the interval."""
     if degree == 0:
         return

@@ -1,5 +1,6 @@
 """Filters through an eigenbasis."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -70,15 +71,18 @@ def require_whole(basis: Eigenbasis) -> None:
 
 
 def _multipliers(response: Any, basis: Eigenbasis) -> tuple[Array, bool]:
-    given = np.asarray(response.get() if on_gpu(response) else response)
-    if given.dtype.kind not in "biufc":
+    if callable(response) or (isinstance(response, Sequence) and any(map(callable, response))):
         bank, is_bank = as_bank(response)
         values = basis._merged_values()
         table = np.stack([sample(g, values) for g in bank])
         for row in table:
             require_finite(row, values)
         return table, is_bank
-    k = len(basis.values)
+    k, given = len(basis.values), np.asarray(response.get() if on_gpu(response) else response)
+    if given.dtype.kind not in "biufc":
+        raise TypeError(
+            f"expected a response, a bank or multipliers, not {type(response).__name__}"
+        )
     if given.ndim not in (1, 2) or given.shape[-1] != k or not np.isfinite(given).all():
         raise ValueError(
             f"multipliers must be finite, with shape ({k},) or (bands, {k}), not {given.shape}"

@@ -48,10 +48,11 @@ def fit_bank(
     return Fit(table, interval, scales, errors, growth_on(L, table, interval))
 
 
-def growth_on(L: Operator, coefficients: Array, interval: Interval) -> Floats:
-    return rounding_growth(
-        coefficients, interval, min(L._matrix.longest_row, L._matrix.backend.piece)
-    )
+def growth_on(L: Operator, coefficients: Array, interval: Interval, single: bool = False) -> Floats:
+    """A long row is summed in pieces, and the pieces are summed in float64."""
+    longest, piece = L._matrix.longest_row, L._matrix.backend.piece
+    terms = min(longest, piece) + (0 if single else longest // piece)
+    return rounding_growth(coefficients, interval, terms)
 
 
 def _fit(
@@ -72,6 +73,8 @@ def _fit(
         return Series(at_ends[:1].copy(), 0.0), float(abs(at_ends[0]))
 
     samples = Samples(response, (low, high), degree or 0)
+    if not samples.values.any():  # look harder before believing that
+        samples = Samples(response, (low, high), max(degree or 0, 10_000))
     inside = (samples.points >= inner_low) & (samples.points <= inner_high)
     require_finite(samples.values[inside], samples.points[inside])
     scale = max(samples.peak(inner_low, inner_high), float(np.abs(at_ends).max()))

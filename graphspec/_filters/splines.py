@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Floats, namespace
+from .._backend import Floats
 from .._errors import integer, real
 from .._operators.core import Operator, require_operator
 from .._operators.signals import read_signal, require_finite_signal
+from .._spectrum.null_space import NullSpace
 from .._splines import FEWEST_WEIGHTS, Spline
 from .chebyshev import ChebyshevFilter
 from .series import Interval, Samples
 
+TOL = 1e-6
+DOMINANT = 1e6  # a term that outweighs the rest by this much is already a constraint
 BANK_BYTES = 1 << 28  # columns are filtered in groups whose bands take about this much
 
 
@@ -39,7 +42,6 @@ def fit_spline(
     *,
     domain: Interval | None = None,
     smoothness: float = 0.0,
-    tol: float = 1e-6,
 ) -> Spline:
     """The spline response g for which g(L) x is nearest to y, by least squares.
 
@@ -58,8 +60,6 @@ def fit_spline(
     smoothness : float
         Minimise ‖g(L) x − y‖² / ‖x‖² plus this times the sum of the weights' squared second
         differences.
-    tol : float
-        For the Chebyshev filters that apply the spline's basis functions.
 
     Returns
     -------
@@ -68,50 +68,62 @@ def fit_spline(
     """
     nodes = require_operator(L).shape[:1]
     x, y = read_signal(x, nodes), read_signal(y, nodes)
-    if x.shape != y.shape or namespace(x) is not namespace(y):
-        raise ValueError(f"x and y need the same shape and device, not {x.shape} and {y.shape}")
+    if x.shape != y.shape:
+        raise ValueError(f"x and y need the same shape, not {x.shape} and {y.shape}")
     smoothness = real("smoothness", smoothness, 0)
     if domain is None:
         low, high = L.bounds
         domain = low, high if high > low else low + max(1.0, abs(low))
     bank = basis_functions(n_weights, domain)
-    with L._matrix.backend.active():
-        sizes = [require_finite_signal(L._matrix.backend, signal) for signal in (x, y)]
-        if sizes[0] == 0:
-            raise ValueError("x is all zeros, so it says nothing about the response")
-        gram = _gram(ChebyshevFilter(bank, L, tol=tol), L, x, y, sizes[0], sizes[1] or 1.0)
-    weights = _least_squares(gram, x.size, smoothness, tol)
-    return Spline(weights * (sizes[1] / sizes[0]), domain)
+    backend = L._matrix.backend
+    with backend.active():
+        x_size, y_size = (require_finite_signal(backend, signal) for signal in (x, y))
+    if x_size == 0:
+        raise ValueError("x is all zeros, so it says nothing about the response")
+    x, y = (backend.to_host(signal).reshape(*nodes, -1) for signal in (x, y))
+    x, y = x / np.float64(x_size), y / np.float64(y_size or 1)
+
+    # A large mean would drown the rest in the filters' error, but it only tells of g(0).
+    null = NullSpace(L)
+    (x_null, x), (y_null, y) = null.split(x), null.split(y)
+    gram = _gram(ChebyshevFilter(bank, L, tol=TOL, max_degree=100_000), x, y)
+    rest, in_null = _energy(x), _energy(x_null)
+    unit = max(rest, 1e-20 * in_null)
+    if in_null:
+        row = np.append(bank[0].basis(0.0), np.vdot(x_null, y_null).real / in_null)
+        gram += min(in_null, DOMINANT * unit) * np.outer(row, row)
+    penalty = min(smoothness * (rest + in_null) / unit, DOMINANT)
+    return Spline(_least_squares(gram / unit, x.size, penalty) * (y_size / x_size), domain)
 
 
-def _gram(W: ChebyshevFilter, L: Operator, x: Any, y: Any, x_size: float, y_size: float) -> Floats:
-    """Inner products among the bands of x, and y last, with both scaled to about 1."""
-    xp, count = namespace(x), len(W.coefficients)
-    x, y = x.reshape(len(x), -1), y.reshape(len(y), -1)
+def _energy(x: Any) -> float:
+    return float(np.vdot(x, x).real)
+
+
+def _gram(W: ChebyshevFilter, x: Any, y: Any) -> Floats:
+    """Inner products among the bands of x, with y last."""
+    count = len(W.coefficients)
     group, gram = max(1, BANK_BYTES // (8 * len(x) * count)), np.zeros((count + 1, count + 1))
     for start in range(0, x.shape[1], group):
-        part, target = (
-            signal[:, start : start + group].astype(np.result_type(signal.dtype, np.float64)) / size
-            for signal, size in ((x, x_size), (y, y_size))
-        )
-        rows = xp.concatenate([W @ part, target[None]]).reshape(count + 1, -1)
-        gram += L._matrix.backend.to_host((rows.conj() @ rows.T).real)
+        rows = np.concatenate([W @ x[:, start : start + group], y[None, :, start : start + group]])
+        rows = rows.reshape(count + 1, -1)
+        gram += (rows.conj() @ rows.T).real
     return gram
 
 
-def _least_squares(gram: Floats, samples: int, smoothness: float, tol: float) -> Floats:
-    gram = gram / gram[:-1, :-1].sum()  # ‖x‖², since the basis functions sum to 1
+def _least_squares(gram: Floats, samples: int, smoothness: float) -> Floats:
     normal, right, energy = gram[:-1, :-1], gram[:-1, -1], gram[-1, -1]
     slopes, bends = (np.diff(np.eye(len(right)), order, axis=0) for order in (1, 2))
     strengths, directions = np.linalg.eigh(normal + smoothness * bends.T @ bends)
 
     # A direction is determined if it stands above the filters' error, and if the noise leaves it
     # less uncertain than the response's typical size or than a fifth of its own.
-    seen = strengths > max(100 * tol**2, 1e-14 * strengths[-1])
+    seen = strengths > max(100 * TOL**2, 1e-15 * strengths[-1])
     strengths = np.where(seen, strengths, 1.0)
     amounts = seen * (right @ directions) / strengths
     noise = max(0.0, energy - amounts**2 @ strengths) / max(1, samples - seen.sum())
-    determined = seen & (noise / strengths <= np.maximum(energy, amounts**2 / 25))
+    gain = energy / normal.sum()  # the basis functions sum to 1
+    determined = seen & (noise / strengths <= np.maximum(gain, amounts**2 / 25))
     weights, free = directions @ (amounts * determined), directions[:, ~determined]
     filled: Floats = (
         weights - free @ np.linalg.lstsq(slopes @ free, slopes @ weights, rcond=1e-9)[0]

@@ -38,38 +38,61 @@ def laplacian(
     one_of("kind", kind, ("combinatorial", "normalized"))
     backend = choose_backend(device, A)
     with backend.active():
+        return laplacian_of(backend, *read_symmetric(backend, A, symmetrize), kind)
+
+
+def laplacian_with_loops(A: Any, symmetrize: str | None, device: str | None) -> Operator:
+    """The normalized Laplacian of A + I."""
+    backend = choose_backend(device, A)
+    with backend.active():
         loops, edges = read_symmetric(backend, A, symmetrize)
-        # Loops stay out of this sum: in D − A they cancel exactly, however large they are.
-        strength = backend.row_sums(edges)
-        if kind == "combinatorial":
-            matrix = backend.matrix(strength, edges._replace(data=-edges.data))
-            return Operator(matrix, kind, (0.0, None), backend.xp.ones(matrix.n))
-        degree = strength + loops
-        degree = backend.xp.where(degree > 0, degree, 1.0)
-        off = edges._replace(data=-_normalized(backend, edges, degree))
-        return Operator(backend.matrix(strength / degree, off), kind, (0.0, 2.0), degree)
+        return laplacian_of(backend, loops + 1, edges, "normalized")
 
 
-def propagator(A: Any, *, symmetrize: str | None = None, device: str | None = None) -> Operator:
+def laplacian_of(backend: Backend, loops: Array, edges: Csr, kind: str) -> Operator:
+    # Loops stay out of this sum: in D − A they cancel exactly, however large they are.
+    strength = backend.row_sums(edges)
+    if kind == "combinatorial":
+        matrix = backend.matrix(strength, edges._replace(data=-edges.data))
+        return Operator(matrix, kind, (0.0, None), backend.xp.ones(matrix.n))
+    degree = strength + loops
+    degree = backend.xp.where(degree > 0, degree, 1.0)
+    off = edges._replace(data=-_normalized(backend, edges, degree))
+    return Operator(backend.matrix(strength / degree, off), kind, (0.0, 2.0), degree)
+
+
+def propagator(
+    A: Any,
+    kind: str = "renormalization",
+    *,
+    symmetrize: str | None = None,
+    device: str | None = None,
+) -> Operator:
     """Kipf and Welling's D̃^-1/2 (A + I) D̃^-1/2, where D̃ holds the degrees of A + I.
 
     Parameters
     ----------
     A : sparse or dense array, shape (n, n)
+    kind : {"renormalization", "first_order_term", "single_parameter"}
+        The other two are their S = D^-1/2 A D^-1/2, and I + S.
     symmetrize, device : optional
         As in `laplacian`.
 
     Returns
     -------
     Operator, shape (n, n)
-        Its eigenvalues lie in (−1, 1].
     """
+    one_of("kind", kind, ("renormalization", "first_order_term", "single_parameter"))
     backend = choose_backend(device, A)
     with backend.active():
         loops, edges = read_symmetric(backend, A, symmetrize)
-        degree = backend.row_sums(edges) + loops + 1
+        loops += kind == "renormalization"
+        degree = backend.row_sums(edges) + loops
+        degree = backend.xp.where(degree > 0, degree, 1.0)
         off = edges._replace(data=_normalized(backend, edges, degree))
-        return Operator(backend.matrix((loops + 1) / degree, off), "propagator", known=(-1.0, 1.0))
+        shift = float(kind == "single_parameter")
+        matrix = backend.matrix(loops / degree + shift, off)
+        return Operator(matrix, "propagator", known=(shift - 1, shift + 1))
 
 
 def operator(

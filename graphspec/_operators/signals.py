@@ -17,7 +17,7 @@ _SINGLE_RANGE = 1e-9, 1e9
 def read_signal(x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
     """`x` as a row-major float or complex array whose shape begins with `leading`."""
     if hasattr(x, "tocsr"):
-        raise TypeError("the signal must be a dense array; call .toarray() on it")
+        raise TypeError("the signal must be a dense array, not " + type(x).__name__)
     if np.ma.is_masked(x):
         raise TypeError("the signal has masked entries; fill them in first, with gs.interpolate")
     xp = namespace(x)

@@ -1,8 +1,9 @@
 """A Laplacian's null space, read off its connected components."""
 
 import numpy as np
+import scipy.sparse as sp
 
-from .._backend import Floats
+from .._backend import Array, Floats
 from .._operators.core import Operator
 
 
@@ -19,6 +20,14 @@ class NullSpace:
         self._column = rank[labels]
         weights = L._matrix.backend.to_host(L._null_weights)
         self._entries = np.sqrt(weights / np.bincount(labels, weights)[labels])
+
+    def split(self, x: Array) -> tuple[Array, Array]:
+        """A host block's coefficients in the null space, and the rest of it."""
+        if not self.size:
+            return x[:0], x
+        vectors = sp.csr_array((self._entries, self._column, np.arange(self._n + 1)))
+        coefficients = vectors.T @ x
+        return coefficients, x - vectors @ coefficients
 
     def vectors(self, count: int) -> Floats:
         vectors = np.zeros((self._n, count))

@@ -74,7 +74,9 @@ def eigenbasis(
         else:
             backend.require_memory(16 * n * (k or null.size), f"{k or null.size:,} eigenvectors")
             pairs = None
-            if n > DENSE_NODES and (k or null.size) < DENSE_SHARE * n and L._matrix.longest_row:
+            if L._matrix.longest_row == 0:
+                pairs = _diagonal(L, request)
+            elif n > DENSE_NODES and (k or null.size) < DENSE_SHARE * n:
                 pairs = SubspaceIteration(L, null, request, tol).run(bar)
             values, vectors, ends = _select(L, pairs or _dense(L, null), null.size, request)
         residuals = _finish(L, values, vectors)
@@ -87,6 +89,17 @@ def eigenbasis(
     within = [end for end in ends if end <= len(values)]
     beyond = min(ends[len(within) :], default=None)
     return Eigenbasis(backend, values, vectors, residuals, within, beyond)
+
+
+def _diagonal(L: Operator, request: Request) -> Pairs:
+    backend, n = L._matrix.backend, L.shape[0]
+    diagonal = backend.to_host(L._matrix.diagonal)
+    order = np.argsort(diagonal, kind="stable")
+    count = max(1, request.size(diagonal[order], np.zeros(n)))
+    backend.require_memory(16 * n * count, f"{count:,} eigenvectors")
+    vectors = np.zeros((n, count))
+    vectors[order[:count], np.arange(count)] = 1
+    return Pairs(diagonal[order], np.zeros(n), backend.xp.asarray(vectors))
 
 
 def _dense(L: Operator, null: NullSpace) -> Pairs:
@@ -109,6 +122,8 @@ def _select(
     """The pairs asked for, in ascending order, and where the known eigenspaces end."""
     low, high = L._known
     values = pairs.values.clip(-np.inf if low is None else low, np.inf if high is None else high)
+    if not nulls:  # so that √λ works on a singular matrix, whatever the sign of its rounding
+        values[np.abs(values) <= pairs.errors] = 0
     order = np.argsort(values, kind="stable")
     values, errors = values[order], pairs.errors[order]
     ends = eigenspace_ends(values, errors)

@@ -70,9 +70,10 @@ class SubspaceIteration:
             errors = value_errors(values, deflated, values - residuals - 2 * abs(fallen))
             excesses = np.maximum(residuals / self._tol, np.sqrt(errors / self._value_tol))
             errors = 2 * errors + ROUNDING * self._radius
-            known = np.append(self._locked_values, values), np.append(self._locked_errors, errors)
-            settled = np.append(self._locked_errors, np.minimum(errors, self._tol))
-            total = self._request.size(known[0], settled) + 1
+            # Values that have not converged are not thereby repeated, nor under the cutoff.
+            settled = np.where(excesses <= 1, errors, ROUNDING * self._radius)
+            known = np.append(self._locked_values, values), np.append(self._locked_errors, settled)
+            total = self._request.size(*known) + 1
             wanted = max(1, total - len(self._locked_values))
             if wanted <= len(values) and excesses[:wanted].max() <= 1:
                 self._lock(values, errors, wanted)

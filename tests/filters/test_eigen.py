@@ -90,6 +90,14 @@ def test_multipliers(device):
         gs.EigenFilter(BANK, gs.laplacian(path(9)))
 
 
+def test_exact_method_takes_poly1d_and_roots_of_singular_matrices():
+    M, x = gs.laplacian(ring(3)).tocsr(), noise(3)
+    assert_allclose(
+        gs.apply_filter(np.poly1d([1, 0, 0]), gs.operator(M), x, method="exact"), M @ M @ x
+    )
+    assert_allclose(gs.apply_filter(np.sqrt, gs.operator(M), x, method="exact"), M @ x / np.sqrt(3))
+
+
 def test_empty_basis_removes_everything():
     basis = gs.eigenbasis(gs.laplacian(path(5)), cutoff=-1)
     assert not (gs.EigenFilter(np.cos, basis) @ noise(5)).any()

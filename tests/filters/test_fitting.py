@@ -78,6 +78,7 @@ def test_bank_scales_each_band_by_itself(unit):
     [
         lambda lam: lam < 0.3,
         lambda lam: lam > 0,
+        lambda lam: abs(lam - 0.50009) < 2e-5,
         np.sqrt,
         lambda lam: 1 / (lam - 0.3001),
         lambda lam: 1 + 1e13 * lam * np.exp(-1e13 * lam),

@@ -85,6 +85,16 @@ def test_fit_stays_sane_between_eigenvalues(A, sigma):
     assert abs(fitted(np.linspace(*L.bounds, 500)) - 0.5).max() < 0.8
 
 
+def test_a_large_mean_or_penalty_does_not_hide_the_rest():
+    L, x = gs.laplacian(path(300)), noise(300) + 1e5
+    planted = spline(noise(16), L.bounds)
+    fitted = gs.fit_spline(L, x, dense_filter(planted, L.tocsr(), x))
+    assert_allclose(fitted.weights, planted.weights, atol=1e-4)
+    assert_allclose(
+        gs.fit_spline(L, noise(300), 2 * noise(300), smoothness=1e12).weights, 2, atol=1e-5
+    )
+
+
 def test_bad_examples():
     L, x = gs.laplacian(ring(9)), noise(9)
     for given_x, y, message in [

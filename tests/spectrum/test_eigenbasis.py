@@ -158,6 +158,19 @@ def test_whole_extends_to_the_end_of_the_eigenspace(iterative):
     assert len(gs.eigenbasis(gs.laplacian(cube(9)), 11, whole=True).values) == 46
 
 
+def test_cutoff_below_the_tolerance_keeps_the_block_narrow(monkeypatch):
+    monkeypatch.setattr(subspace, "DENSE_SHARE", 0.04)
+    monkeypatch.setattr(solve, "_dense", None)
+    L = gs.laplacian(path(6000, np.logspace(-3, 3, 5999)))
+    lowest = gs.eigenbasis(L, 4).values
+    assert_allclose(gs.eigenbasis(L, cutoff=lowest[2:].mean()).values, lowest[:3], rtol=1e-4)
+
+
+def test_large_diagonal_operator():
+    basis = gs.eigenbasis(gs.operator(sp.diags_array(np.arange(1e5)[::-1] // 2)), 3)
+    assert (basis.values.tolist(), basis.cut, basis.vectors[-2, 0]) == ([0, 0, 1], True, 1)
+
+
 def test_calls_repeat_exactly(iterative):
     L = gs.laplacian(ring(120))
     first = gs.eigenbasis(L, 2)

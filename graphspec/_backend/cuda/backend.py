@@ -89,6 +89,25 @@ class CudaBackend(Backend):
         largest = cupy.maximum(array.max(), -array.min())
         return float(cupy.where(cupy.isfinite(array).all(), largest, np.inf))
 
+    def product(self, pattern: Csr, columns: int) -> Callable[[Array, Array], Array]:
+        launch = Launcher(pattern, columns)
+
+        def multiply(data: Array, x: Array) -> Array:
+            out = cupy.empty((len(pattern.indptr) - 1, x.shape[1]), x.dtype)
+            launch(data, None, Step(out, x))
+            return out
+
+        return multiply
+
+    def random_bits(self, rng: np.random.Generator, count: int) -> Array:
+        # SplitMix64 on a counter. A CuPy generator for each call would cost more to seed.
+        bits = cupy.arange(-(-count // 4), dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+        bits += rng.integers(0, 2**64, dtype=np.uint64)
+        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+            bits ^= bits >> np.uint64(shift)
+            bits *= np.uint64(factor)
+        return bits.view(np.uint16)[:count]
+
     def memory(self) -> int:
         return int(cupy.cuda.runtime.memGetInfo()[1])
 

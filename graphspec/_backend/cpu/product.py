@@ -1,0 +1,59 @@
+"""A rectangular sparse matrix times a block, for features and for the rows that a loss needs."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numba import int64, types, uint32, uint64
+
+from .. import threads
+from ..seam import Array, Csr
+from .intrinsics import add_product, store, zeros
+from .jit import compile_kernel, vector
+from .kernels import panels
+
+ENTRIES_PER_TASK = 150_000
+
+
+class CompiledProduct:
+    def __init__(self, pattern: Csr) -> None:
+        self._pattern = pattern.indptr, pattern.indices.view(np.uint32)
+        work = pattern.indptr + np.arange(len(pattern.indptr))
+        tasks = 1 + int(work[-1]) // ENTRIES_PER_TASK
+        self._cuts = np.searchsorted(work, np.arange(tasks + 1) * work[-1] // tasks).tolist()
+
+    def __call__(self, data: Array, x: Array) -> Array:
+        out = np.empty((self._cuts[-1], x.shape[1]), x.dtype)
+        plan = _plan(x.shape[1], x.itemsize)
+
+        def task(k: int, _: int) -> None:
+            for kernel, first, last in plan:
+                kernel(*self._pattern, data, x, out, first, last, self._cuts[k], self._cuts[k + 1])
+
+        threads.for_chunks(task, len(self._cuts) - 1, threads.CHUNK_BYTES)
+        return out
+
+
+@functools.lru_cache(maxsize=64)
+def _plan(columns: int, itemsize: int) -> list[tuple[Any, int, int]]:
+    return [(_kernel(itemsize, *panel[:2]), *panel[2:]) for panel in panels(columns, itemsize)]
+
+
+@functools.cache
+def _kernel(itemsize: int, lanes: int, count: int) -> Any:
+    def product(
+        indptr: Any, indices: Any, data: Any, x: Any, out: Any,
+        first: int, last: int, start: int, stop: int,
+    ) -> None:  # fmt: skip
+        source, target = int64(x.ctypes.data) + first, int64(out.ctypes.data) + first
+        stride = x.shape[1] * itemsize
+        for i in range(start, stop):
+            row = zeros(itemsize, lanes, count)
+            for p in range(uint64(indptr[i]), uint64(indptr[i + 1])):
+                row = add_product(row, data[p], source + indices[p] * stride, last)
+            store(row, target + i * stride, last)
+
+    real = types.float32 if itemsize == 4 else types.float64
+    blocks = types.Array(real, 2, "C", readonly=True), real[:, ::1]
+    arguments = vector(int64), vector(uint32), vector(real), *blocks, *[int64] * 4
+    return compile_kernel(product, arguments, itemsize, lanes, count)

@@ -1,0 +1,34 @@
+"""Networks on graphs, with hand-written gradients."""
+
+from .basic import Dense, Dropout, ReLU
+from .features import row_normalize
+from .graph_conv import GraphConv
+from .layer import Layer, Residual, Sequential
+from .loading import load
+from .losses import softmax, softmax_cross_entropy
+from .node_classifier import NodeClassifier
+from .optimizers import SGD, Adam
+from .polynomial import ChebConv, SplineConv
+from .training import above_recent_mean, no_progress, train
+
+__all__ = [
+    "SGD",
+    "Adam",
+    "ChebConv",
+    "Dense",
+    "Dropout",
+    "GraphConv",
+    "Layer",
+    "NodeClassifier",
+    "ReLU",
+    "Residual",
+    "Sequential",
+    "SplineConv",
+    "above_recent_mean",
+    "load",
+    "no_progress",
+    "row_normalize",
+    "softmax",
+    "softmax_cross_entropy",
+    "train",
+]

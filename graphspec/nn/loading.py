@@ -1,0 +1,27 @@
+"""Opening a saved model of either kind."""
+
+from typing import Any
+
+from .._backend import choose_backend
+from .._files import PathLike
+from . import storage
+from .node_classifier import NodeClassifier
+
+_CLASSES: dict[str, Any] = {"NodeClassifier": NodeClassifier}
+
+
+def load(path: PathLike, *, device: str | None = None) -> Any:
+    """A classifier that was written by its `save`. The file holds no pickle, and runs no code.
+
+    Parameters
+    ----------
+    path : path
+    device : {"cpu", "cuda"}, optional
+        Where it predicts, whichever device trained it. The default is where its input lives.
+    """
+    choose_backend(device)
+    model = storage.read(
+        path, lambda header, *parts: _CLASSES[header["class"]]._restore(header, *parts)
+    )
+    model.device = device
+    return model

@@ -1,0 +1,122 @@
+"""The networks behind `NodeClassifier`, and how each is trained."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .._operators import Operator, laplacian, propagator
+from .._operators.build import laplacian_with_loops
+from ..responses import pagerank
+from .basic import Dense, Dropout, ReLU
+from .graph_conv import GraphConv
+from .layer import Layer, Params, Residual, Rng, Sequential
+from .polynomial import ChebConv, SplineConv
+
+PROPAGATIONS = (
+    "renormalization", "first_order", "single_parameter", "first_order_term", "chebyshev", "none",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Design:
+    """A network and its training. Saved models hold these fields, so each keeps its meaning."""
+
+    form: str  # one of PROPAGATIONS, or "shallow" or "deep"
+    hidden: int
+    degree: int
+    dropout: float
+    input_dropout: float
+    weight_decay: float
+    lr: float
+    epochs: int
+    patience: int
+    n_weights: int = 0
+    blocks: int = 0
+    start: str = ""  # the response before training: "agree" or "differ"
+    consistency: float = 0.0
+
+    @property
+    def is_spectral(self) -> bool:
+        return self.form not in PROPAGATIONS
+
+    def with_options(self, options: dict[str, Any]) -> "Design":
+        shared = {"input_dropout": options["dropout"]} if "dropout" in options else {}
+        return replace(self, **options, **shared)
+
+
+KIPF = Design(
+    "renormalization", hidden=16, degree=2, dropout=0.5, input_dropout=0.5,
+    weight_decay=5e-4, lr=0.01, epochs=200, patience=10,
+)  # fmt: skip
+_SHALLOW = Design(
+    "shallow", hidden=64, degree=12, dropout=0.5, input_dropout=0.6, weight_decay=1e-3,
+    lr=0.01, epochs=300, patience=100, n_weights=16, start="agree", consistency=1.0,
+)  # fmt: skip
+_DEEP = Design(
+    "deep", hidden=32, degree=3, dropout=0.2, input_dropout=0.0, weight_decay=1e-5,
+    lr=0.01, epochs=200, patience=30, n_weights=4, blocks=3,
+)  # fmt: skip
+SPECTRAL = (
+    _SHALLOW,
+    replace(_SHALLOW, weight_decay=3e-3),
+    replace(_SHALLOW, start="differ", patience=20),
+    _DEEP,
+)
+RESPONSE_LR = 0.2  # of the learning rate: a few labels would soon overfit a long-range response
+
+
+def operator_for(design: Design, A: Any, symmetrize: str | None, device: str | None) -> Operator:
+    if design.is_spectral:
+        return laplacian_with_loops(A, symmetrize, device)
+    if design.form in ("chebyshev", "none"):
+        return laplacian(A, "normalized", symmetrize=symmetrize, device=device)
+    kind = "first_order_term" if design.form == "first_order" else design.form
+    return propagator(A, kind, symmetrize=symmetrize, device=device)
+
+
+def build(design: Design, graph: Operator, features: int, classes: int, rng: Rng) -> Sequential:
+    """The network in float32. Its first element gives the embedding, and its second the logits."""
+    rng, hidden = np.random.default_rng(rng), design.hidden
+    first, drop = Dropout(design.input_dropout), Dropout(design.dropout)
+
+    def spline() -> Layer:
+        return SplineConv(graph, design.n_weights, design.degree, start=_STARTS[design.start])
+
+    def convolution(inputs: int, outputs: int) -> Layer:
+        if design.form == "none":
+            return Dense(inputs, outputs, bias=False, rng=rng)
+        if design.form == "chebyshev":
+            return ChebConv(graph, inputs, outputs, design.degree, rng=rng)
+        return GraphConv(graph, inputs, outputs, own_weight=design.form == "first_order", rng=rng)
+
+    def block() -> Layer:
+        own_and_filtered = Residual(spline(), Dense(hidden, hidden, rng=rng))
+        return Residual(own_and_filtered, ReLU(), drop, Dense(hidden, hidden, rng=rng))
+
+    if design.is_spectral:
+        body = [Dense(features, hidden, rng=rng), *(block() for _ in range(design.blocks))]
+        head = [Dense(hidden, classes, rng=rng), *([] if design.blocks else [spline()])]
+    else:
+        body, head = [convolution(features, hidden)], [convolution(hidden, classes)]
+    net = Sequential(Sequential(first, *body, ReLU()), Sequential(drop, *head))
+    return net.to(graph.device, np.float32)
+
+
+def rates_and_decays(design: Design, params: Params) -> tuple[dict[str, float], dict[str, float]]:
+    """Kipf and Welling decay the first layer only; we decay every weight matrix."""
+    slow = design.form == "shallow"
+    rates = {
+        name: design.lr * (RESPONSE_LR if slow and value.ndim == 1 and "weight" in name else 1)
+        for name, value in params.items()
+    }
+    matrices = [name for name, value in params.items() if value.ndim > 1]
+    decayed = [name for name in matrices if design.is_spectral or name.startswith("0.")]
+    return rates, dict.fromkeys(decayed, design.weight_decay)
+
+
+_STARTS: dict[str, Any] = {
+    "agree": pagerank(0.15),
+    "differ": lambda lam: lam,  # a node minus its neighbours
+    "": lambda lam: 1 - lam,  # the neighbours alone
+}
