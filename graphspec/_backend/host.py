@@ -14,7 +14,7 @@ from .seam import Array, Backend, Csr, Engine, Matrix, Step, on_gpu
 # kernels takes half a second, so they serve long jobs, and all but the shortest on large graphs.
 LONG_JOB = 30_000_000
 LARGE_GRAPH, SHORT_JOB = 30_000, 800_000
-LARGE_PRODUCT = 10_000  # entries: rectangular products serve training, which repeats them
+LARGE_PRODUCT = 3_000  # entries: rectangular products serve training, which repeats them
 # Reordering costs about as much as it saves in this many steps on one column.
 STEPS_TO_REORDER = 50
 

@@ -20,8 +20,6 @@ def load(path: PathLike, *, device: str | None = None) -> Any:
         Where it predicts, whichever device trained it. The default is where its input lives.
     """
     choose_backend(device)
-    model = storage.read(
-        path, lambda header, *parts: _CLASSES[header["class"]]._restore(header, *parts)
+    return storage.read(
+        path, lambda header, *parts: _CLASSES[header["class"]]._restore(header, *parts, device)
     )
-    model.device = device
-    return model

@@ -40,7 +40,10 @@ class Design:
     def is_spectral(self) -> bool:
         return self.form not in PROPAGATIONS
 
-    def with_options(self, options: dict[str, Any]) -> "Design":
+    def adapted(self, nodes: int, options: dict[str, Any]) -> "Design":
+        """With the user's options. A deep network keeps many activations, so it narrows if huge."""
+        if self.blocks and nodes > 500_000:
+            options = {"hidden": self.hidden // 2} | options
         shared = {"input_dropout": options["dropout"]} if "dropout" in options else {}
         return replace(self, **options, **shared)
 
@@ -51,11 +54,11 @@ KIPF = Design(
 )  # fmt: skip
 _SHALLOW = Design(
     "shallow", hidden=64, degree=12, dropout=0.5, input_dropout=0.6, weight_decay=1e-3,
-    lr=0.01, epochs=300, patience=100, n_weights=16, start="agree", consistency=1.0,
+    lr=0.01, epochs=300, patience=60, n_weights=16, start="agree", consistency=1.0,
 )  # fmt: skip
 _DEEP = Design(
     "deep", hidden=32, degree=3, dropout=0.2, input_dropout=0.0, weight_decay=1e-5,
-    lr=0.01, epochs=200, patience=30, n_weights=4, blocks=3,
+    lr=0.01, epochs=200, patience=25, n_weights=4, blocks=3,
 )  # fmt: skip
 SPECTRAL = (
     _SHALLOW,

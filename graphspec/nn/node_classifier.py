@@ -88,7 +88,7 @@ class NodeClassifier:
             {} if weight_decay is None else {"weight_decay": real("weight_decay", weight_decay, 0)}
         )
         designs = models.SPECTRAL if model == "spectral" else (models.KIPF,)
-        self._designs = [design.with_options(options) for design in designs]
+        self._designs, self._options = list(designs), options
         self.model, self.symmetrize, self.device = model, symmetrize, device
         self._rule, self._rng, self._progress = scaling, rng, progress
         self._probabilities: Array = None
@@ -109,14 +109,16 @@ class NodeClassifier:
             each class is set aside.
         """
         rng = np.random.default_rng(self._rng)
-        graph = models.operator_for(self._designs[0], A, self.symmetrize, self.device)
+        graph = models.operator_for(
+            self._designs[0].adapted(0, self._options), A, self.symmetrize, self.device
+        )
         backend, n = graph._matrix.backend, graph.shape[0]
         split = split_labels(y, n, train, val, rng)
         X = None if X is None else read_features(X, n)
         scaling = None if X is None else Scaling.fit(X, self._rule, 1 if self.model == "gcn" else 2)
         with backend.active():
             x, runs = _prepare(X, scaling, graph), []
-            for design in self._designs:
+            for design in (design.adapted(n, self._options) for design in self._designs):
                 net = models.build(design, graph, x.shape[1], len(split.classes), rng)
                 runs.append(
                     (Trainer(design, net, x, split, backend).run(rng, self._progress), design, net)
@@ -188,11 +190,15 @@ class NodeClassifier:
 
     @classmethod
     def _restore(
-        cls, header: dict[str, Any], arrays: dict[str, Array], params: dict[str, Array]
+        cls,
+        header: dict[str, Any],
+        arrays: storage.Arrays,
+        params: storage.Arrays,
+        device: str | None,
     ) -> Self:
         design = models.Design(**header["design"])
         model = "spectral" if design.is_spectral else "gcn"
-        self = cls(model, scaling=header["rule"], symmetrize=header["symmetrize"])
+        self = cls(model, scaling=header["rule"], symmetrize=header["symmetrize"], device=device)
         self._designs, self._design, self._params = [design], design, params
         self.classes, self._probabilities = arrays["classes"], arrays["probabilities"]
         self._features, scaling = header["features"], header["scaling"]
