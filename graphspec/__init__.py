@@ -1,6 +1,6 @@
 """Spectral filtering on graphs: right by default, and fast."""
 
-from . import datasets, nn, responses
+from . import datasets, graphs, nn, responses
 from ._backend import get_num_threads, set_num_threads
 from ._errors import ConvergenceError
 from ._filters import ChebyshevFilter, EigenFilter, apply_filter, fit_spline
@@ -18,6 +18,7 @@ __all__ = [
     "eigenbasis",
     "fit_spline",
     "get_num_threads",
+    "graphs",
     "lambda_max",
     "laplacian",
     "nn",

@@ -1,5 +1,7 @@
 """The CPU backend: SciPy for small jobs, compiled kernels for large ones."""
 
+import functools
+import importlib
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +19,13 @@ LARGE_GRAPH, SHORT_JOB = 30_000, 800_000
 LARGE_PRODUCT = 3_000  # entries: rectangular products serve training, which repeats them
 # Reordering costs about as much as it saves in this many steps on one column.
 STEPS_TO_REORDER = 50
+
+
+@functools.cache
+def compiled(name: str) -> Any:
+    """A module of `cpu`, imported on first use because it loads Numba."""
+    with threads.COMPILING:
+        return importlib.import_module(f".cpu.{name}", __package__)
 
 
 class HostEngine(Engine):
@@ -74,10 +83,10 @@ class HostMatrix(Matrix):
     def _build(self, kind: str) -> Engine:
         if kind == "scipy":
             return ScipyEngine(self)
-        with threads.COMPILING:
-            from .cpu.engine import CompiledEngine
-
-        return CompiledEngine(self.diagonal, self.off, reorder=kind == "reordered")
+        engine: Engine = compiled("engine").CompiledEngine(
+            self.diagonal, self.off, kind == "reordered"
+        )
+        return engine
 
 
 class HostBackend(Backend):
@@ -139,15 +148,21 @@ class HostBackend(Backend):
     def product(self, pattern: Csr, columns: int) -> Callable[[Array, Array], Array]:
         if len(pattern.indices) < LARGE_PRODUCT:
             return ScipyProduct(pattern, columns)
-        with threads.COMPILING:
-            from .cpu.product import CompiledProduct
-        return CompiledProduct(pattern)
+        product: Callable[[Array, Array], Array] = compiled("product").CompiledProduct(pattern)
+        return product
+
+    def local_product(self, pattern: Csr, weight: Array, x: Array) -> Array:
+        return compiled("local").product(pattern, weight, x)
+
+    def local_gradient(self, pattern: Csr, x: Array, dy: Array) -> Array:
+        return compiled("local").gradient(pattern, x, dy)
 
     def random_bits(self, rng: np.random.Generator, count: int) -> Array:
         return rng.integers(0, 2**64, -(-count // 4), np.uint64).view(np.uint16)[:count]
 
-    def column_sums(self, block: Array) -> Array:
-        return np.einsum("ij->j", block)  # several times faster than `sum` on narrow blocks
+    def channel_sums(self, array: Array) -> Array:
+        # Several times faster than `sum` when the last axis is short.
+        return np.einsum(array, range(array.ndim), [array.ndim - 1])
 
     def inner(self, u: Array, v: Array) -> Array:
         return tall.inner(u, v)

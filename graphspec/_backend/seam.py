@@ -221,11 +221,23 @@ class Backend(ABC):
         """For a rectangular pattern, the function from its values and a block to their product."""
 
     @abstractmethod
+    def local_product(self, pattern: Csr, weight: Array, x: Array) -> Array:
+        """out[j] = Σ weight[e]ᵀ x[i] over the entries (j, i) of a pattern whose values are e.
+
+        x is row-major with shape (nodes, channels, batch), and so is the result.
+        """
+
+    @abstractmethod
+    def local_gradient(self, pattern: Csr, x: Array, dy: Array) -> Array:
+        """x[i] dy[j]ᵀ for each entry (j, i), with shapes as in `local_product`."""
+
+    @abstractmethod
     def random_bits(self, rng: np.random.Generator, count: int) -> Array:
         """Uniform uint16 numbers, drawn on the device."""
 
-    def column_sums(self, block: Array) -> Array:
-        return block.sum(axis=0)
+    def channel_sums(self, array: Array) -> Array:
+        """The sum over every axis but the last."""
+        return array.sum(axis=tuple(range(array.ndim - 1)))
 
     def inner(self, u: Array, v: Array) -> Array:
         """uᵀv, for tall blocks."""

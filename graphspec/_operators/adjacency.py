@@ -23,19 +23,8 @@ def read_symmetric(
 ) -> tuple[Array, Csr]:
     """The diagonal and the rest of a checked matrix, exactly symmetric, in float64."""
     one_of("symmetrize", symmetrize, tuple(_SYMMETRIZE))
-    xp, matrix = backend.xp, _square_and_real(matrix)
-    csr = backend.read(matrix)
-    if not bool(xp.isfinite(csr.data).all()):
-        i, j, p = _first(backend, csr, ~xp.isfinite(csr.data))
-        raise ValueError(f"entry ({i}, {j}) is {float(csr.data[p])}; all entries must be finite")
-    if not signed and bool((csr.data < 0).any()):
-        i, j, p = _first(backend, csr, csr.data < 0)
-        raise ValueError(
-            f"edge ({i}, {j}) has the negative weight {float(csr.data[p]):g}. Weights must be 0 or "
-            "more; for a Laplacian that is already built, or any signed matrix, use gs.operator"
-        )
-
-    csr, mirror = backend.with_mirror(csr)
+    xp, matrix = backend.xp, square_and_real(matrix)
+    csr, mirror = backend.with_mirror(read_weights(backend, matrix, signed))
     if symmetrize or not bool((csr.data == mirror).all()):
         if not symmetrize:
             _require_symmetry(backend, csr, mirror, matrix.dtype, signed)
@@ -53,7 +42,21 @@ def read_symmetric(
     return diagonal, off
 
 
-def _square_and_real(matrix: Any) -> Any:
+def read_weights(backend: Backend, matrix: Any, signed: bool = False) -> Csr:
+    xp, csr = backend.xp, backend.read(matrix)
+    if not bool(xp.isfinite(csr.data).all()):
+        i, j, p = _first(backend, csr, ~xp.isfinite(csr.data))
+        raise ValueError(f"entry ({i}, {j}) is {float(csr.data[p])}; all entries must be finite")
+    if not signed and bool((csr.data < 0).any()):
+        i, j, p = _first(backend, csr, csr.data < 0)
+        raise ValueError(
+            f"edge ({i}, {j}) has the negative weight {float(csr.data[p]):g}. Weights must be 0 or "
+            "more; for a Laplacian that is already built, or any signed matrix, use gs.operator"
+        )
+    return csr
+
+
+def square_and_real(matrix: Any) -> Any:
     if np.ma.is_masked(matrix):
         raise TypeError("the matrix has masked entries; give them values first, with .filled(0)")
     if not hasattr(matrix, "dtype"):

@@ -9,6 +9,9 @@ from .losses import softmax, softmax_cross_entropy
 from .node_classifier import NodeClassifier
 from .optimizers import SGD, Adam
 from .polynomial import ChebConv, SplineConv
+from .signal_classifier import SignalClassifier
+from .spatial import Flatten, LocallyConnected, Pool
+from .spectral_conv import SpectralConv
 from .training import above_recent_mean, no_progress, train
 
 __all__ = [
@@ -17,12 +20,17 @@ __all__ = [
     "ChebConv",
     "Dense",
     "Dropout",
+    "Flatten",
     "GraphConv",
     "Layer",
+    "LocallyConnected",
     "NodeClassifier",
+    "Pool",
     "ReLU",
     "Residual",
     "Sequential",
+    "SignalClassifier",
+    "SpectralConv",
     "SplineConv",
     "above_recent_mean",
     "load",

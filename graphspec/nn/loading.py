@@ -6,8 +6,9 @@ from .._backend import choose_backend
 from .._files import PathLike
 from . import storage
 from .node_classifier import NodeClassifier
+from .signal_classifier import SignalClassifier
 
-_CLASSES: dict[str, Any] = {"NodeClassifier": NodeClassifier}
+_CLASSES: dict[str, Any] = {"NodeClassifier": NodeClassifier, "SignalClassifier": SignalClassifier}
 
 
 def load(path: PathLike, *, device: str | None = None) -> Any:

@@ -26,6 +26,15 @@ def layers(device):
         "ChebConv": (nn.ChebConv(L, 2, 3, 9, bias=True), 2),
         "ChebConv narrowing": (nn.ChebConv(S, 3, 2, 1), 3),
         "SplineConv": (nn.SplineConv(L, 6, 9, start=np.cos), 3),
+        "SpectralConv": (nn.SpectralConv(gs.eigenbasis(L, 7), 1, 2, bias=True), 1),
+        "SpectralConv spline": (nn.SpectralConv(gs.eigenbasis(L, 7), 2, 3, 5), 2),
+        "LocallyConnected": (
+            nn.LocallyConnected(A, 2, 3, delta=0.49, normalize=True, bias=True),
+            2,
+        ),
+        "Pool": (nn.Pool(np.arange(12) % 5), 2),
+        "Pool mean": (nn.Pool(np.arange(12) % 5, "mean"), 2),
+        "Flatten": (nn.Sequential(nn.Flatten(), nn.Dropout(), nn.Dense(36, 2)), 3),
         "Residual": (nn.Residual(nn.Dense(3, 3), nn.ReLU()), 3),
         "Sequential": (nn.Sequential(nn.Dropout(), nn.Dense(3, 4), nn.GraphConv(S, 4, 2)), 3),
     }

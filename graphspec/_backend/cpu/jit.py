@@ -19,12 +19,18 @@ def vector(dtype: Any, writable: bool = False) -> Any:
     return numba.types.Array(dtype, 1, "C", readonly=not writable)
 
 
-def compile_kernel(function: Callable[..., Any], arguments: tuple[Any, ...], *variant: Any) -> Any:
+def compile_kernel(
+    function: Callable[..., Any],
+    arguments: tuple[Any, ...],
+    *variant: Any,
+    reorder_sums: bool = False,
+) -> Any:
     """`function` compiled for one signature, releasing the GIL."""
     # Each variant gets a cache file of its own. Processes that add variants to a shared one at
     # the same time can leave its index pointing at the wrong code.
     function.__qualname__ = "_".join(map(str, (function.__name__, *variant, _INTRINSICS)))
-    options = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+    liberties = {"contract", "reassoc"} if reorder_sums else {"contract"}
+    options = {"nogil": True, "fastmath": liberties, "error_model": "numpy"}
     with COMPILING:
         try:
             return numba.njit([arguments], cache=True, **options)(function)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..host import HOST
 from ..seam import Array, Backend, Csr, Matrix, Step, on_gpu
 from .engine import CudaMatrix
-from .launcher import LONG_ROW, MOST_COLUMNS, Launcher
+from .launcher import LONG_ROW, MOST_COLUMNS, Launcher, launch_local
 
 MEMORY_SHARE = 0.8  # of what is free; the rest is for fragmentation and library workspaces
 
@@ -98,6 +98,18 @@ class CudaBackend(Backend):
             return out
 
         return multiply
+
+    def local_product(self, pattern: Csr, weight: Array, x: Array) -> Array:
+        out = cupy.empty((len(x), weight.shape[2], x.shape[2]), x.dtype)
+        sizes = *weight.shape[1:], x.shape[2]
+        launch_local("product", 1, sizes, list(pattern), [cupy.ascontiguousarray(weight), x, out])
+        return out
+
+    def local_gradient(self, pattern: Csr, x: Array, dy: Array) -> Array:
+        out = cupy.empty((len(pattern.indices), x.shape[1], dy.shape[1]), x.dtype)
+        sizes = *out.shape[1:], x.shape[2]
+        launch_local("gradient", 8, sizes, [self.rows(pattern), pattern.indices], [x, dy, out])
+        return out
 
     def random_bits(self, rng: np.random.Generator, count: int) -> Array:
         # SplitMix64 on a counter. A CuPy generator for each call would cost more to seed.

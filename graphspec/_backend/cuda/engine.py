@@ -3,7 +3,7 @@
 import cupy
 import numpy as np
 
-from .. import threads
+from ..host import compiled
 from ..seam import Array, Backend, Csr, Engine, Matrix, Step
 from .launcher import Launcher
 
@@ -17,8 +17,7 @@ class CudaEngine(Engine):
 
     def __init__(self, diagonal: Array, off: Csr, reorder: bool) -> None:
         if reorder:
-            with threads.COMPILING:
-                from ..cpu import ordering
+            ordering = compiled("ordering")
             on_host = Csr(*(part.get() for part in off))
             order = ordering.locality_order(on_host)[0]
             if order is not None:

@@ -97,3 +97,39 @@ __global__ void __launch_bounds__(THREADS)
     result.at[k] = T(a) * sum[k] + shift * own.at[k] + T(c) * old.at[k] + T(d) * extra.at[k];
   *reinterpret_cast<Pack<T, V>*>(out + at) = result;
 }
+
+// A locally connected layer, on arrays of shape (nodes, channels, batch). One thread for each
+// output, so that a warp reads adjacent samples and shares each weight.
+template <class T>
+__global__ void __launch_bounds__(THREADS)
+    local_product(i64 size, i64 inputs, i64 outputs, i64 batch, const i64* __restrict__ indptr,
+                  const int* __restrict__ indices, const i64* __restrict__ entries,
+                  const T* __restrict__ weight, const T* __restrict__ x, T* __restrict__ out) {
+  const i64 at = (i64)blockIdx.x * THREADS + threadIdx.x;
+  if (at >= size) return;
+  const i64 sample = at % batch, o = at / batch % outputs, node = at / batch / outputs;
+  T sum = 0;
+  for (i64 p = indptr[node]; p < indptr[node + 1]; ++p)
+    for (i64 c = 0; c < inputs; ++c)
+      sum += weight[(entries[p] * inputs + c) * outputs + o] *
+             x[(indices[p] * inputs + c) * batch + sample];
+  out[at] = sum;
+}
+
+// Its weights' gradient. Eight lanes share out the batch for each weight.
+template <class T>
+__global__ void __launch_bounds__(THREADS)
+    local_gradient(i64 size, i64 inputs, i64 outputs, i64 batch, const int* __restrict__ rows,
+                   const int* __restrict__ indices, const T* __restrict__ x,
+                   const T* __restrict__ dy, T* __restrict__ out) {
+  const i64 at = ((i64)blockIdx.x * THREADS + threadIdx.x) / 8;
+  const i64 o = at % outputs, c = at / outputs % inputs, p = at / outputs / inputs;
+  T sum = 0;
+  if (at < size)
+    for (i64 sample = threadIdx.x % 8; sample < batch; sample += 8)
+      sum += x[(indices[p] * inputs + c) * batch + sample] *
+             dy[(rows[p] * outputs + o) * batch + sample];
+  for (int distance = 1; distance < 8; distance *= 2)
+    sum += __shfl_xor_sync(0xffffffffu, sum, distance);
+  if (at < size && threadIdx.x % 8 == 0) out[at] = sum;
+}

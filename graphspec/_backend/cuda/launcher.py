@@ -19,7 +19,7 @@ VARIANTS = [
     for name in ("step", "sum_pieces")
     for real, packs in (("float", (1, 2, 4)), ("double", (1, 2)))
     for pack in packs
-]
+] + [f"local_{name}<{real}>" for name in ("product", "gradient") for real in _C_TYPES.values()]
 
 
 @functools.cache
@@ -117,6 +117,22 @@ class Launcher:
                 f"the kernel needs an aligned row-major {dtype} CuPy array of shape {shape} "
                 f"on GPU {self._device.id}"
             )
+
+
+def launch_local(
+    name: str, lanes: int, sizes: tuple[int, ...], indices: list[Array], blocks: list[Array]
+) -> None:
+    """A locally connected layer's kernel, with so many lanes for each entry of the last block."""
+    out = blocks[-1]
+    for array in indices + blocks:
+        if not array.flags.c_contiguous or array.device.id != out.device.id:
+            raise ValueError("the kernel needs row-major arrays on one GPU")
+    if any(block.dtype != out.dtype for block in blocks):
+        raise ValueError("the kernel needs blocks of one precision")
+    with out.device:
+        _kernel(f"local_{name}<{_C_TYPES[out.dtype.name]}>", out.device.id)(
+            (-(-out.size * lanes // THREADS),), (THREADS,), (out.size, *sizes, *indices, *blocks)
+        )
 
 
 def offsets(counts: Array) -> Array:

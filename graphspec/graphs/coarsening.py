@@ -1,0 +1,130 @@
+"""Bruna's spatial construction: neighbourhoods, and a multiscale clustering."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import NDArray
+
+from .._backend import HOST
+from .._backend.host import as_scipy, compiled
+from .._errors import integer, real
+from .._operators.adjacency import read_symmetric, read_weights, square_and_real
+
+
+class Level(NamedTuple):
+    """One level of a clustering.
+
+    Attributes
+    ----------
+    adjacency : csr_array, shape (clusters, clusters)
+        Sums of the weights between members. Weight inside a cluster is on the diagonal.
+    parent : ndarray, shape (nodes of the level before,)
+        Each node's cluster. Clusters are numbered in the order of their first nodes.
+    """
+
+    adjacency: sp.csr_array
+    parent: NDArray[np.int64]
+
+    def neighbourhoods(self, delta: float = 0.0) -> sp.csr_array:
+        """The clusters' neighbourhoods, from the row-normalised weights."""
+        return neighbourhoods(self.adjacency, delta, normalize=True)
+
+
+def neighbourhoods(A: Any, delta: float = 0.0, *, normalize: bool = False) -> sp.csr_array:
+    """N(j) = {i : A[j, i] > delta}, together with j itself.
+
+    Parameters
+    ----------
+    A : sparse or dense array, shape (n, n)
+        It need not be symmetric: row j decides N(j).
+    delta : float
+    normalize : bool
+        Compare each weight's share of j's degree with `delta`, as suits coarsened graphs.
+
+    Returns
+    -------
+    csr_array of bool, shape (n, n)
+        Row j holds N(j).
+    """
+    edges = read_weights(HOST, square_and_real(A))
+    if normalize:
+        edges = edges._replace(data=edges.data / HOST.row_sums(edges)[HOST.rows(edges)])
+    strong = as_scipy(edges) > real("delta", delta, 0)
+    return strong + sp.eye_array(strong.shape[0], dtype=bool)
+
+
+def coarsen(
+    A: Any, levels: int | Sequence[int] = 1, *, symmetrize: str | None = None
+) -> list[Level]:
+    """Cluster a graph again and again, deterministically, in time linear in its edges.
+
+    Strongly tied neighbours merge first. Only if that is not enough do nodes with a neighbour in
+    common merge, as a star's leaves must, and then nodes with no tie at all.
+
+    Parameters
+    ----------
+    A : sparse or dense array, shape (n, n)
+    levels : int or list of int
+        The number of levels, each with half the nodes of the last, rounded up; or their sizes.
+    symmetrize : optional
+        As in `laplacian`.
+
+    Returns
+    -------
+    list of Level
+        Without the original graph.
+
+    Examples
+    --------
+    >>> (level,) = coarsen([[0, 5, 0], [5, 0, 1], [0, 1, 0]])
+    >>> level.parent, level.adjacency.toarray().tolist()
+    (array([0, 0, 1]), [[10.0, 1.0], [1.0, 0.0]])
+    """
+    loops, edges = read_symmetric(HOST, A, symmetrize)
+    graph, found = as_scipy(edges) + sp.diags_array(loops), []
+    for size in _sizes(levels, len(loops)):
+        parent = np.arange(graph.shape[0])
+        while graph.shape[0] > size:
+            step = _merge(graph, max(size, math.ceil(graph.shape[0] / 2)))
+            graph, parent = _contract(graph, step), step[parent]
+        found.append(Level(graph, parent))
+    return found
+
+
+def _sizes(levels: Any, n: int) -> list[int]:
+    if np.ndim(levels) == 0:
+        return [-(-n >> k) for k in range(1, integer("levels", levels, 1, 64) + 1)]
+    sizes = [integer("each size", size, 1) for size in levels]
+    if not sizes or (np.diff([n, *sizes]) > 0).any():
+        raise ValueError(f"the levels' sizes must fall from the graph's {n} nodes, not {sizes}")
+    return sizes
+
+
+def _merge(graph: sp.csr_array, size: int) -> Any:
+    """Each node's cluster after one round of the best merges, leaving at least `size`."""
+    n, off = graph.shape[0], graph - sp.diags_array(graph.diagonal())
+    # Nodes with few neighbours choose first, so that fewer are left alone.
+    order = np.argsort(np.diff(off.indptr).clip(0, 2**15).astype(np.uint16), kind="stable")
+    pattern = off.indptr.astype(np.int64), off.indices.astype(np.int32)
+    leader, kind, strength = compiled("matching").match(
+        *pattern, off.data, graph.sum(axis=1), order
+    )
+    joining = np.flatnonzero(leader >= 0)
+    if len(joining) > n - size:
+        rank = (4 * kind - strength)[joining]  # strengths are at most 2
+        last = np.partition(rank, n - size - 1)[n - size - 1]
+        joining = np.concatenate([joining[rank < last], joining[rank == last]])[: n - size]
+    nodes, group = np.arange(n), np.arange(n)
+    group[joining] = leader[joining]
+    first = nodes.copy()
+    np.minimum.at(first, group, nodes)
+    return (np.cumsum(first[group] == nodes) - 1)[first[group]]
+
+
+def _contract(graph: sp.csr_array, parent: NDArray[np.int64]) -> sp.csr_array:
+    members = sp.csr_array((np.ones(len(parent)), parent, np.arange(len(parent) + 1)))
+    summed = members.T.tocsr() @ graph @ members
+    return summed.maximum(summed.T)  # the two halves were summed in different orders

@@ -1,0 +1,240 @@
+"""Classification of whole signals on one fixed graph."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from .._backend import HOST, Array, Backend, choose_backend, on_gpu
+from .._errors import integer, one_of, positive, real
+from .._files import PathLike
+from .._operators import laplacian
+from .._operators.signals import require_finite_signal
+from .._spectrum import eigenbasis
+from ..graphs import coarsen
+from . import storage
+from .basic import Dense, Dropout, ReLU
+from .describing import describe, rebuild
+from .labels import split_labels
+from .layer import Layer, Rng, Sequential
+from .losses import Targets, softmax
+from .optimizers import Adam
+from .spatial import Flatten, LocallyConnected, Pool
+from .spectral_conv import SpectralConv
+from .training import badness, train
+
+VALIDATION_SHARE = 0.1
+_SIGNALS_AT_ONCE = 256
+
+
+class SignalClassifier:
+    """Predicts the class of each signal on a graph, by one of Bruna's networks or by yours.
+
+    Parameters
+    ----------
+    graph : sparse or dense array of shape (n, n), or a Layer
+        An adjacency; or a network from (n, batch, channels) to (batch, classes), which is copied.
+    model : {"local", "spectral"}
+        For an adjacency: two locally connected layers with max pooling, or one spectral layer
+        with spline multipliers on up to 300 eigenvectors.
+    epochs, batch_size : int
+    lr, weight_decay : float
+        For Adam. The learning rate falls to 0 along half a cosine.
+    symmetrize, device : optional
+        As in `laplacian`.
+    rng : Generator or int, optional
+    progress : bool
+
+    Attributes
+    ----------
+    net : Layer
+        The trained network. It takes signals with each channel standardised.
+    classes, history, val_accuracy
+        As in `NodeClassifier`.
+    """
+
+    def __init__(
+        self,
+        graph: Any,
+        model: str = "local",
+        *,
+        epochs: int = 20,
+        batch_size: int = 128,
+        lr: float = 3e-3,
+        weight_decay: float = 0.0,
+        symmetrize: str | None = None,
+        device: str | None = None,
+        rng: Rng = None,
+        progress: bool = True,
+    ) -> None:
+        one_of("model", model, ("local", "spectral"))
+        self._graph, self._model, self._symmetrize = graph, model, symmetrize
+        self._epochs, self._batch = (
+            integer("epochs", epochs, 1),
+            integer("batch_size", batch_size, 1),
+        )
+        self._lr, self._decay = positive("lr", lr), real("weight_decay", weight_decay, 0)
+        self._rng, self._progress = rng, progress
+        self._backend = (
+            graph.backend
+            if isinstance(graph, Layer) and not device
+            else choose_backend(device, graph)
+        )
+        self._shape: tuple[int, ...] = ()
+
+    def fit(self, X: Any, y: Any, *, val: Any = None) -> Self:
+        """Train from the start, and keep the epoch that did best on the validation signals.
+
+        Parameters
+        ----------
+        X : array, shape (n, signals) or (n, signals, channels)
+            Nodes first, as everywhere in graphspec.
+        y : array, shape (signals,)
+            Integers or strings. Signals labelled −1 or None are left out.
+        val : signal numbers or a boolean mask, optional
+            By default a tenth of each class is set aside. Pass ``[]`` to train on all.
+        """
+        rng, backend, X = np.random.default_rng(self._rng), self._backend, _read_signals(X)
+        if np.ndim(y) == 1 and len(y) == len(X) != X.shape[1]:
+            raise ValueError(f"X has shape {X.shape[:2]}, but nodes come first; pass X.T")
+        split = split_labels(y, X.shape[1], None, val, rng, VALIDATION_SHARE)
+        # One channel at a time, so that only that much is ever held in float64.
+        channels = [X[:, split.train, c] for c in range(X.shape[2])]
+        moments = np.array([(c.mean(dtype=float), c.std(dtype=float) or 1.0) for c in channels]).T
+        del channels
+        with backend.active():
+            net = self._untrained(X.shape[2], len(split.classes), rng).to(backend.name, np.float32)
+            if (shape := net(_batch(backend, X[:, :1], moments)).shape) != (1, len(split.classes)):
+                raise ValueError(
+                    f"for one signal the network must give shape (1, {len(split.classes)}), one "
+                    f"logit for each class, but it gives {shape}"
+                )
+            optimizer = Adam(net.params, self._lr, weight_decay=self._decay)
+            signals = np.ascontiguousarray(X.swapaxes(0, 1))  # batches gather whole signals
+            progress = iter(
+                np.linspace(0, math.pi, self._epochs * -(-len(split.train) // self._batch) + 1)
+            )
+
+            def batches() -> Iterator[tuple[Array, Targets]]:
+                order = rng.permutation(len(split.train))
+                for part in np.array_split(order, -(-len(order) // self._batch)):
+                    optimizer.scale = (1 + math.cos(next(progress))) / 2
+                    x = _batch(backend, signals[split.train[part]].swapaxes(0, 1), moments)
+                    yield x, Targets(backend.xp, split.train_codes[part])
+
+            def validate() -> dict[str, float]:
+                logits = _logits(backend, net, signals[split.val].swapaxes(0, 1), moments)
+                loss, accuracy = Targets(backend.xp, split.val_codes).score(logits)
+                return {"val_loss": loss, "val_accuracy": accuracy}
+
+            self.history = train(
+                net,
+                optimizer,
+                batches,
+                epochs=self._epochs,
+                validate=validate if len(split.val) else None,
+                keep_best=lambda history: float(badness(history)[-1]),
+                rng=rng,
+                progress=self._progress,
+            )
+        self.net, self.classes, self._moments, self._shape = (
+            net,
+            split.classes,
+            moments,
+            X.shape[::2],
+        )
+        return self
+
+    @property
+    def val_accuracy(self) -> float | None:
+        accuracies = self.history.get("val_accuracy")
+        return accuracies[int(badness(self.history).argmin())] if accuracies else None
+
+    def predict(self, X: Any) -> Array:
+        """Labels of shape (signals,), for X as in `fit`."""
+        codes = self.predict_proba(X).argmax(axis=1)
+        return self.classes[codes]
+
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities of shape (signals, classes), on the host, for X as in `fit`."""
+        self._require_fitted()
+        if (X := _read_signals(X)).shape[::2] != self._shape:
+            nodes, channels = self._shape
+            raise ValueError(f"X must have shape ({nodes}, signals, {channels}), not {X.shape}")
+        with self._backend.active():
+            return self._backend.to_host(
+                softmax(_logits(self._backend, self.net, X, self._moments))
+            )
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, with the graphs that its layers hold, to one .npz file."""
+        self._require_fitted()
+        arrays = {"classes": self.classes, "moments": self._moments}
+        header = {"class": "SignalClassifier", "shape": self._shape, "history": self.history}
+        params = {name: self._backend.to_host(value) for name, value in self.net.params.items()}
+        storage.write(path, header | {"net": describe(self.net, arrays)}, arrays, params)
+
+    @classmethod
+    def _restore(
+        cls,
+        header: dict[str, Any],
+        arrays: storage.Arrays,
+        params: storage.Arrays,
+        device: str | None,
+    ) -> Self:
+        backend = choose_backend(device)
+        net = rebuild(header["net"], arrays, backend).to(dtype=np.float32)
+        storage.copy_params(params, net.params, backend.xp)
+        self = cls(net, device=device)
+        self.net, self.classes, self._moments = net, arrays["classes"], arrays["moments"]
+        self.history, self._shape = header["history"], tuple(header["shape"])
+        return self
+
+    def _require_fitted(self) -> None:
+        if not self._shape:
+            raise ValueError("the classifier is not fitted yet; call fit(X, y) first")
+
+    def _untrained(self, channels: int, classes: int, rng: np.random.Generator) -> Layer:
+        if isinstance(self._graph, Layer):
+            return copy.deepcopy(self._graph)
+        A, width = self._graph, 8
+        if self._model == "spectral":
+            L = laplacian(A, "normalized", symmetrize=self._symmetrize, device=self._backend.name)
+            nodes = L.shape[0]
+            basis = eigenbasis(L, min(nodes, 300), progress=self._progress)
+            layers = [SpectralConv(basis, channels, width, 20, bias=True, rng=rng), ReLU()]
+        else:
+            nodes = laplacian(A, symmetrize=self._symmetrize, device="cpu").shape[0]
+            levels = coarsen(
+                A, [nodes, -(-nodes // 4), -(-nodes // 8)], symmetrize=self._symmetrize
+            )
+            nodes, layers = levels[-1].adjacency.shape[0], []
+            for fine, coarse, inputs in zip(levels, levels[1:], (channels, width)):
+                local = LocallyConnected(fine.adjacency, inputs, width, bias=True, rng=rng)
+                layers += [local, ReLU(), Pool(coarse.parent)]
+        return Sequential(*layers, Flatten(), Dropout(0.3), Dense(nodes * width, classes, rng=rng))
+
+
+def _read_signals(X: Any) -> Array:
+    X = X.get() if on_gpu(X) else X
+    if np.ma.is_masked(X) or (X := np.asarray(X)).dtype.kind not in "biuf":
+        raise TypeError("X must be a dense array of real numbers")
+    if X.ndim not in (2, 3) or X.size == 0:
+        raise ValueError(
+            f"X must have shape (nodes, signals) or (nodes, signals, channels), not {X.shape}"
+        )
+    if X.dtype.kind == "f" and not np.isfinite(X).all():
+        require_finite_signal(HOST, np.ascontiguousarray(X))
+    return X[:, :, None] if X.ndim == 2 else X
+
+
+def _batch(backend: Backend, X: Array, moments: Array) -> Array:
+    return backend.xp.asarray(((X - moments[0]) / moments[1]).astype(np.float32, order="C"))
+
+
+def _logits(backend: Backend, net: Layer, X: Array, moments: Array) -> Array:
+    starts = range(0, X.shape[1], _SIGNALS_AT_ONCE)
+    parts = [net(_batch(backend, X[:, at : at + _SIGNALS_AT_ONCE], moments)) for at in starts]
+    return backend.xp.concatenate(parts)

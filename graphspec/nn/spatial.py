@@ -1,0 +1,184 @@
+"""Bruna's spatial construction: locally connected layers and pooling."""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._backend import Array, Csr, choose_backend, namespace
+from .._errors import integer, one_of
+from ..graphs import neighbourhoods
+from .layer import Layer, Params, Rng
+from .layout import batch_last, channels_last
+from .sparse import SparseMatrix
+
+
+class LocallyConnected(Layer):
+    """x′ⱼ = Σᵢ Fᵢⱼ xᵢ, from shape (n, ..., in_channels) to (n, ..., out_channels).
+
+    Each Fᵢⱼ is sparse with the neighbourhoods as its support, and no weight is shared.
+
+    Parameters
+    ----------
+    A : sparse or dense array, shape (n, n)
+        An adjacency, or the result of `graphs.neighbourhoods`.
+    in_channels, out_channels : int
+    delta, normalize : optional
+        As in `graphs.neighbourhoods`.
+    bias : bool
+    rng : Generator or int, optional
+
+    Attributes
+    ----------
+    support : csr_array of bool, shape (n, n)
+        ``"weight"`` has shape (support.nnz, in_channels, out_channels), in its entries' order.
+    """
+
+    def __init__(
+        self,
+        A: Any,
+        in_channels: int,
+        out_channels: int,
+        *,
+        delta: float = 0.0,
+        normalize: bool = False,
+        bias: bool = False,
+        rng: Rng = None,
+    ) -> None:
+        self.support = neighbourhoods(A, delta, normalize=normalize)
+        self.support.sort_indices()
+        sizes = np.diff(self.support.indptr)
+        shape = integer("in_channels", in_channels, 1), integer("out_channels", out_channels, 1)
+        limits = np.repeat(np.sqrt(6 / (sizes * sum(shape))), sizes)[:, None, None]
+        weight = limits * np.random.default_rng(rng).uniform(-1, 1, (len(limits), *shape))
+        super().__init__(
+            choose_backend(None, A), weight=weight, bias=np.zeros(out_channels) if bias else None
+        )
+        self._arguments = {"support": self.support}
+        self._on_device: dict[str, list[Csr]] = {}
+
+    def forward(self, x: Any, rng: Rng = None) -> tuple[Array, Any]:
+        x = self._dense_input(x, self._params["weight"].shape[1], self.support.shape[0])
+        saved = batch_last(x)
+        y = self._backend.local_product(self._patterns()[0], self._param("weight", x), saved)
+        return self._add_bias(channels_last(y, x.shape)), saved
+
+    def backward(self, dy: Array, saved: Any, need_dx: bool = True) -> tuple[Array, Params]:
+        (pattern, transposed), dx, block = self._patterns(), None, batch_last(dy)
+        if need_dx:
+            weight = self._param("weight", dy).swapaxes(1, 2)
+            dx = channels_last(self._backend.local_product(transposed, weight, block), dy.shape)
+        grads = {"weight": self._backend.local_gradient(pattern, saved, block)}
+        return dx, self._with_bias_gradient(grads, dy)
+
+    def restricted(self, rows: Array, nodes: int) -> tuple[Layer, Array]:
+        return self._picked(rows, nodes)
+
+    def _patterns(self) -> list[Csr]:
+        """The support and its transpose, whose values say which weight each entry uses."""
+        xp, support = self._backend.xp, self.support
+        if self._backend.name not in self._on_device:
+            numbered = sp.csr_array((np.arange(support.nnz), support.indices, support.indptr))
+            self._on_device[self._backend.name] = [
+                Csr(
+                    xp.asarray(M.indptr, "i8"),
+                    xp.asarray(M.indices, "i4"),
+                    xp.asarray(M.data, "i8"),
+                )
+                for M in (numbered, numbered.T.tocsr())
+            ]
+        return self._on_device[self._backend.name]
+
+
+class Pool(Layer):
+    """The max or the mean over each cluster, from shape (n, ...) to (clusters, ...).
+
+    Parameters
+    ----------
+    parent : array of int, shape (n,)
+        Each node's cluster, as in `graphs.Level`.
+    mode : {"max", "mean"}
+        Members that tie for the max share its gradient equally.
+    """
+
+    def __init__(self, parent: Any, mode: str = "max") -> None:
+        super().__init__()
+        one_of("mode", mode, ("max", "mean"))
+        parent = np.array(parent)
+        numbered = (
+            parent.ndim == 1 and parent.size and parent.dtype.kind in "iu" and parent.min() == 0
+        )
+        if not numbered or len(np.unique(parent)) != parent.max() + 1:
+            raise ValueError(
+                "parent must give each node a cluster, numbered from 0 with none empty"
+            )
+        self._parent, self.mode = parent.astype(np.int64), mode
+        self._arguments = {"parent": self._parent, "mode": mode}
+        self._on_device: dict[Any, tuple[SparseMatrix, Array, Array, list[Array]]] = {}
+
+    def forward(self, x: Any, rng: Rng = None) -> tuple[Array, Any]:
+        x = self._dense_input(x, nodes=len(self._parent))
+        (members, sizes, _, rounds), block = self._tables(x), self._block(x)
+        if self.mode == "mean":
+            y = members @ block
+            y /= sizes
+            return self._restore(y, x.shape), None
+        y = block[rounds[0][1]]
+        for clusters, nodes in rounds[1:]:
+            y[clusters] = namespace(x).maximum(y[clusters], block[nodes])
+        return self._restore(y, x.shape), (block, y)
+
+    def backward(self, dy: Array, saved: Any, need_dx: bool = True) -> tuple[Array, Params]:
+        members, sizes, parent, _ = self._tables(dy)
+        if self.mode == "mean":
+            dx = (self._block(dy) / sizes)[parent]
+        else:
+            dx = (saved[0] == saved[1][parent]).astype(dy.dtype)
+            dx *= (self._block(dy) / (members @ dx))[parent]
+        return self._restore(dx, dy.shape), {}
+
+    def restricted(self, rows: Array, nodes: int) -> tuple[Layer, Array]:
+        raise TypeError("a network that pools cannot be restricted to some rows")
+
+    @staticmethod
+    def _block(x: Array) -> Array:
+        return batch_last(x[:, None] if x.ndim == 1 else x)
+
+    @staticmethod
+    def _restore(block: Array, like: tuple[int, ...]) -> Array:
+        return channels_last(block, like).reshape(len(block), *like[1:])
+
+    def _tables(self, like: Array) -> tuple[SparseMatrix, Array, Array, list[Array]]:
+        """Membership, sizes, parents, and for each r the clusters that have an r-th member."""
+        backend = choose_backend(None, like)
+        if (key := (backend.name, like.itemsize)) not in self._on_device:
+            xp, parent, n = backend.xp, self._parent, len(self._parent)
+            members = sp.csr_array((np.ones(n), (parent, np.arange(n))))
+            sizes = np.diff(members.indptr)
+            rank = np.arange(n) - np.repeat(members.indptr[:-1], sizes)
+            by_rank = members.indices[np.argsort(rank, kind="stable")]
+            rounds = np.split(
+                np.stack([parent[by_rank], by_rank]), np.cumsum(np.bincount(rank))[:-1], axis=1
+            )
+            self._on_device[key] = (
+                SparseMatrix.of(members, backend, like.dtype),
+                xp.asarray(sizes[:, None, None], like.dtype),
+                xp.asarray(parent),
+                [xp.asarray(pairs) for pairs in rounds],
+            )
+        return self._on_device[key]
+
+
+class Flatten(Layer):
+    """From shape (nodes, batch, channels) to (batch, nodes · channels), node by node."""
+
+    def forward(self, x: Any, rng: Rng = None) -> tuple[Array, Any]:
+        x = self._dense_input(x)
+        if x.ndim != 3:
+            raise ValueError(f"Flatten takes shape (nodes, batch, channels), not {x.shape}")
+        return batch_last(x).reshape(math.prod(x.shape[::2]), -1).T, x.shape
+
+    def backward(self, dy: Array, saved: Any, need_dx: bool = True) -> tuple[Array, Params]:
+        block = namespace(dy).ascontiguousarray(dy.T)
+        return channels_last(block.reshape(saved[0], saved[2], -1), saved), {}

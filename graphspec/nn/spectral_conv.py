@@ -1,0 +1,98 @@
+"""Bruna's spectral convolution."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend import Array
+from .._errors import integer
+from .._filters.eigen import require_basis
+from .._spectrum import Eigenbasis
+from .._splines import FEWEST_WEIGHTS, Spline
+from .layer import Layer, Params, Rng, glorot
+from .layout import batch_last, channels_last
+
+
+class SpectralConv(Layer):
+    """x′ⱼ = V Σᵢ Fᵢⱼ Vᵀ xᵢ, from shape (n, ..., in_channels) to (n, ..., out_channels).
+
+    Parameters
+    ----------
+    basis : Eigenbasis
+        V, with d eigenvectors.
+    in_channels, out_channels : int
+    n_weights : int, optional
+        Each diagonal Fᵢⱼ is a cubic spline with this many weights over the basis's eigenvalues.
+        By default it is free, with d. Those are the first axis of ``"weight"``.
+    bias : bool
+    rng : Generator or int, optional
+    """
+
+    _holds_a_graph = True
+
+    def __init__(
+        self,
+        basis: Eigenbasis,
+        in_channels: int,
+        out_channels: int,
+        n_weights: int | None = None,
+        *,
+        bias: bool = False,
+        rng: Rng = None,
+    ) -> None:
+        values = require_basis(basis)._merged_values()
+        count = (
+            len(values) if n_weights is None else integer("n_weights", n_weights, FEWEST_WEIGHTS)
+        )
+        weight = glorot(rng, in_channels, out_channels, count)
+        super().__init__(
+            basis._backend, weight=weight, bias=np.zeros(out_channels) if bias else None
+        )
+        self._arguments = {"basis": basis, "n_weights": n_weights}
+        self._vectors, self._spline = {8: basis.vectors}, None
+        if n_weights is not None:
+            domain = values[0], values[-1] if values[-1] > values[0] else values[0] + 1
+            self._spline = self._backend.xp.asarray(Spline(np.ones(count), domain).basis(values))
+
+    @property
+    def multipliers(self) -> Array:
+        """The diagonals, with shape (d, in_channels, out_channels)."""
+        return self._over_first_axis(self._spline, self._params["weight"]).copy()
+
+    def forward(self, x: Any, rng: Rng = None) -> tuple[Array, Any]:
+        x = self._dense_input(x, self._params["weight"].shape[1], len(self._vectors[8]))
+        V, F = self._matrices(x)
+        spectrum = self._over_first_axis(V.T, batch_last(x))
+        y = self._over_first_axis(V, _each_frequency(F.swapaxes(1, 2), spectrum))
+        return self._add_bias(channels_last(y, x.shape)), spectrum
+
+    def backward(self, dy: Array, saved: Any, need_dx: bool = True) -> tuple[Array, Params]:
+        V, F = self._matrices(dy)
+        spectrum = self._over_first_axis(V.T, batch_last(dy))
+        gradient = saved @ spectrum.swapaxes(1, 2)
+        if self._spline is not None:
+            gradient = self._over_first_axis(self._spline.T, gradient)
+        dx = (
+            channels_last(self._over_first_axis(V, _each_frequency(F, spectrum)), dy.shape)
+            if need_dx
+            else None
+        )
+        return dx, self._with_bias_gradient({"weight": gradient}, dy)
+
+    def _matrices(self, like: Array) -> tuple[Array, Array]:
+        if like.itemsize not in self._vectors:
+            self._vectors[like.itemsize] = self._vectors[8].astype(like.dtype)
+        return self._vectors[like.itemsize], self._over_first_axis(
+            self._spline, self._param("weight", like)
+        )
+
+    @staticmethod
+    def _over_first_axis(matrix: Array, stack: Array) -> Array:
+        if matrix is None:
+            return stack
+        product = matrix.astype(stack.dtype, copy=False) @ stack.reshape(len(stack), -1)
+        return product.reshape(-1, *stack.shape[1:])
+
+
+def _each_frequency(F: Array, spectrum: Array) -> Array:
+    return F * spectrum if F.shape[2] == 1 else F @ spectrum  # NumPy is slow at outer products
