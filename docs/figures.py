@@ -16,7 +16,7 @@ def splines():
     basis = gs.eigenbasis(gs.laplacian(data.grid(side)), side**2)
     impulse = np.arange(side**2) == side**2 // 2
     choices = {
-        "A free multiplier for each eigenvector": rng.uniform(0, 1, side**2),
+        "Free multipliers": rng.uniform(0, 1, side**2),
         "A spline of 24 weights": gs.responses.spline(rng.uniform(0, 1, 24), (0, 8))(basis.values),
         "A spline of 6 weights": gs.responses.spline(rng.uniform(0, 1, 6), (0, 8))(basis.values),
     }
@@ -29,6 +29,28 @@ def splines():
         image = bottom.imshow(spread.clip(1e-4), norm=LogNorm(1e-4, 1), cmap="magma_r")
         bottom.set(xticks=[], yticks=[])
     figure.colorbar(image, ax=axes[1], label="size of the filtered impulse")
+    return figure
+
+
+def networks():
+    from benchmarks import mnist
+
+    figure = Figure(figsize=(10, 5.6), layout="constrained")
+    top, bottom = figure.subfigures(2, height_ratios=[1, 1.15])
+    points, cluster = mnist.PIXELS[mnist.SAMPLE], np.arange(400)
+    for ax, level in zip(top.subplots(1, 4), gs.graphs.coarsen(gs.graphs.knn(points, 8), 4)):
+        cluster = level.parent[cluster]
+        colours = np.random.default_rng(0).random((cluster.max() + 1, 3))[cluster]
+        ax.scatter(*points.T[::-1], c=colours, s=22, marker="s")
+        ax.set(title=f"{cluster.max() + 1} clusters", aspect="equal", xticks=[], yticks=[])
+    impulse = (np.arange(784) == 14 * 28 + 14).astype(np.float32)[:, None, None]
+    for row, name in zip(bottom.subplots(2, 7), ["784, free", "784, spline"]):
+        layer = mnist.fitted(name, 0, epochs=1).net.layers[1]
+        for ax, image in zip(row, (layer(impulse) - layer(0 * impulse))[:, 0].T):
+            limit = np.quantile(abs(image), 0.99)
+            ax.imshow(image.reshape(28, 28), cmap="RdBu_r", vmin=-limit, vmax=limit)
+            ax.set(xticks=[], yticks=[])
+        row[0].set_ylabel(name.split()[1])
     return figure
 
 

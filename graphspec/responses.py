@@ -11,16 +11,20 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
-from ._errors import positive, real
+from ._errors import integer, positive, real
 from ._splines import Spline
 
 __all__ = [
     "Response",
     "Spline",
     "bandpass",
+    "half_cosine",
     "heat",
     "highpass",
+    "itersine",
     "lowpass",
+    "mexican_hat",
+    "meyer",
     "pagerank",
     "spline",
     "tikhonov",
@@ -173,3 +177,99 @@ def _bandpass(lam: Any, low: float, high: float, width: float) -> Any:
     # By symmetry about the centre, both tails are differences of small numbers and not of ones.
     mirrored = np.maximum(lam, low + high - lam)
     return _lowpass(mirrored, high, width) - _lowpass(mirrored, low, width)
+
+
+def meyer(n_bands: int, lambda_max: float) -> list[Response]:
+    """Meyer's wavelets: a low-pass band, then octaves up to `lambda_max`. The squares sum to 1.
+
+    Parameters
+    ----------
+    n_bands : int
+        At least 2.
+    lambda_max : float
+
+    Examples
+    --------
+    >>> sum(g(1.7) ** 2 for g in meyer(6, 4)).round(12)
+    np.float64(1.0)
+    """
+    top, count = positive("lambda_max", lambda_max), integer("n_bands", n_bands, 2, 1000)
+    centres = [top / 2**k for k in reversed(range(count - 1))]
+    low = Response(_meyer_low, (centres[0],), (centres[0] / 2, centres[0]))
+    return [low, *(Response(_meyer_band, (c,), (c / 2, c, 2 * c)) for c in centres)]
+
+
+def _meyer_rise(lam: Any, end: float) -> Any:
+    """From 0 at end / 2 to 1 at `end`, three times differentiable."""
+    u = np.clip(2 * lam / end - 1, 0, 1)
+    return u**4 * (35 - 84 * u + 70 * u**2 - 20 * u**3)
+
+
+def _meyer_low(lam: Any, end: float) -> Any:
+    return np.sin(np.pi / 2 * (1 - _meyer_rise(lam, end)))
+
+
+def _meyer_band(lam: Any, centre: float) -> Any:
+    return np.sin(np.pi / 2 * _meyer_rise(lam, centre)) * _meyer_low(lam, 2 * centre)
+
+
+def mexican_hat(n_bands: int, lambda_max: float) -> list[Response]:
+    """A low-pass band, then tλ·exp(−tλ) at log-spaced t (Hammond, Vandergheynst and Gribonval).
+
+    The scales run from 40 / lambda_max to 1 / lambda_max. The frame is not tight.
+
+    Parameters
+    ----------
+    n_bands : int
+        At least 2.
+    lambda_max : float
+    """
+    top, count = positive("lambda_max", lambda_max), integer("n_bands", n_bands, 2)
+    scales = np.geomspace(40 / top, 1 / top, count - 1).tolist()
+    return [Response(_hat_low, (top / 50,)), *(Response(_hat_band, (t,)) for t in scales)]
+
+
+def _hat_low(lam: Any, width: float) -> Any:
+    return 1.2 * np.exp(-1 - (lam / width) ** 4)
+
+
+def _hat_band(lam: Any, t: float) -> Any:
+    return t * lam * np.exp(-t * lam)
+
+
+def itersine(n_bands: int, lambda_max: float) -> list[Response]:
+    """Evenly spaced iterated sines from 0 to `lambda_max`, two deep. The squares sum to 1.
+
+    Parameters
+    ----------
+    n_bands : int
+        At least 2.
+    lambda_max : float
+    """
+    step = positive("lambda_max", lambda_max) / (integer("n_bands", n_bands, 2) - 1)
+    return [_window(_itersine, k * step, step) for k in range(n_bands)]
+
+
+def _itersine(lam: Any, centre: float, reach: float) -> Any:
+    return np.sin(np.pi / 2 * _half_cosine(lam, centre, reach))
+
+
+def half_cosine(n_bands: int, lambda_max: float) -> list[Response]:
+    """Evenly spaced Hann windows from 0 to `lambda_max`, three deep. The squares sum to 9/8.
+
+    Parameters
+    ----------
+    n_bands : int
+        At least 3.
+    lambda_max : float
+    """
+    step = positive("lambda_max", lambda_max) / (integer("n_bands", n_bands, 3) - 2)
+    return [_window(_half_cosine, (k - 0.5) * step, 1.5 * step) for k in range(n_bands)]
+
+
+def _half_cosine(lam: Any, centre: float, reach: float) -> Any:
+    return np.sin(np.pi / 2 * np.maximum(1 - abs(lam - centre) / reach, 0)) ** 2
+
+
+def _window(formula: Callable[..., Any], centre: float, reach: float) -> Response:
+    return Response(formula, (centre, reach), (centre - reach, centre, centre + reach))

@@ -30,8 +30,22 @@ def compiled(name: str) -> Any:
 
 class HostEngine(Engine):
     def dot(self, u: Array, v: Array) -> Array:
+        return self._sum_over_rows("ij,ij->j", u, v)
+
+    def moments(self, stack: Array, block: Array) -> Array:
+        return self._sum_over_rows("kij,ij->k", stack, block)
+
+    def _sum_over_rows(self, formula: str, u: Array, v: Array) -> Array:
         # Not BLAS: its bits depend on its thread count, and its threads spin beside ours.
-        return np.einsum("ij,ij->j", u, v)
+        if v.nbytes <= threads.CHUNK_BYTES:
+            return self.allsum(np.einsum(formula, u, v))
+        sums = {}
+
+        def chunk(start: int, stop: int) -> None:
+            sums[start] = np.einsum(formula, u[..., start:stop, :], v[start:stop])
+
+        threads.for_chunks(chunk, len(v), 2 * v[0].nbytes)
+        return self.allsum(np.sum([sums[start] for start in sorted(sums)], axis=0, dtype=float))
 
 
 class ScipyEngine(HostEngine):

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
 
 Array: TypeAlias = Any  # a NumPy or a CuPy array
 Floats: TypeAlias = NDArray[np.float64]
@@ -52,7 +53,7 @@ class Step(NamedTuple):
 
 
 class Inverse(ABC):
-    """A factorisation of M − shift·I."""
+    """A sparse factorisation."""
 
     cost: float  # of a solve, in sparse products
 
@@ -84,9 +85,9 @@ class Engine(ABC):
         """The inner product of each column of u with that of v, left on the device."""
         return self.allsum((u * v).sum(axis=0))
 
-    def total_dot(self, u: Array, v: Array) -> Array:
-        """The sum of `dot` over the columns."""
-        return self.dot(u.reshape(-1, 1), v.reshape(-1, 1))[0]
+    def moments(self, stack: Array, block: Array) -> Array:
+        """The inner product of a whole block with each block of a stack."""
+        return self.allsum(stack.reshape(len(stack), -1) @ block.reshape(-1))
 
     def factorises_cheaply(self) -> bool:
         """Whether the graph looks flat, like a road map, so that its factor is sparse."""
@@ -96,8 +97,8 @@ class Engine(ABC):
         """Whether it is worth finding out, once polynomials have proved slow."""
         return False
 
-    def inverse(self, matrix: "Matrix", shift: float) -> Inverse | None:
-        """For a shift below the spectrum. None if the factor would be too large."""
+    def inverse(self, matrix: sp.csr_array) -> Inverse | None:
+        """Of a positive definite matrix on the same graph; None if its factor is too large."""
         return None
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
@@ -144,7 +145,8 @@ class Matrix(ABC):
 
     def __init__(self, backend: "Backend", diagonal: Array, off: Csr) -> None:
         self.backend, self.diagonal, self.off = backend, diagonal, off
-        self.n = len(diagonal)
+        self.n = self.rows = len(diagonal)  # in all, and in this process
+        self.single_use = False  # if so, no node order can pay
         self.entries = len(off.data) + self.n
         self.longest_row = int((off.indptr[1:] - off.indptr[:-1]).max())
         self._work_so_far = 0.0
@@ -161,7 +163,18 @@ class Matrix(ABC):
         """Note a job, and give the work that counts towards reordering, in steps on one column."""
         work = steps * max(1, columns / 4)
         self._work_so_far += work
-        return work if repeatable else self._work_so_far
+        return 0.0 if self.single_use else work if repeatable else self._work_so_far
+
+    def random_block(self, draw: Callable[[tuple[int, int]], NDArray[Any]], columns: int) -> Array:
+        """Random rows that depend only on the caller's node numbers. `draw` takes a shape."""
+        return self.backend.xp.asarray(draw((self.n, columns)))
+
+    def components(self) -> tuple[int, NDArray[Any]]:
+        """How many components there are, and each row's, in order of first node, on the host."""
+        # For a symmetric matrix strong components are the same, and need no transpose.
+        count, labels = connected_components(self.to_scipy(), connection="strong")
+        first = np.unique(labels, return_index=True)[1]
+        return count, np.argsort(np.argsort(first))[labels]
 
     def to_scipy(self) -> sp.csr_array:
         indptr, indices, data = map(self.backend.to_host, self.off)
@@ -260,6 +273,17 @@ class Backend(ABC):
                 f"{purpose} would take about {size / 1e9:,.1f} GB, and there are "
                 f"{self.memory() / 1e9:,.1f}. Ask for fewer, or use a Chebyshev filter"
             )
+
+    def allsum(self, partial: NDArray[Any]) -> NDArray[Any]:
+        """Finish a sum over nodes, on the host."""
+        return partial
+
+    def allmax(self, partial: NDArray[Any]) -> NDArray[Any]:
+        return partial
+
+    def collectively(self) -> AbstractContextManager[Any]:
+        """A context for checks on local data: an error in one process is raised in all."""
+        return nullcontext()
 
     def active(self) -> AbstractContextManager[Any]:
         """A context in which new arrays go to this device."""

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import scipy.sparse as sp
+
 from .._backend import Array
 from .._errors import one_of
 from .._operators.core import Operator, require_operator
@@ -50,7 +52,9 @@ def apply_filter(
     """
     one_of("method", method, ("chebyshev", "exact"))
     as_bank(response)
-    x = read_signal(x, require_operator(L).shape[:1])  # a wrong shape fails before the slow part
+    backend = require_operator(L)._matrix.backend
+    with backend.collectively():  # a wrong shape fails before the slow part
+        x = x if sp.issparse(x) else read_signal(x, (L._matrix.rows,))
     if method == "chebyshev":
         return ChebyshevFilter(response, L, tol=tol, degree=degree, max_degree=max_degree) @ x
     if degree is not None:

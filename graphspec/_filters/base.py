@@ -1,13 +1,15 @@
 """What all filters share: shapes, banks, complex responses and transposes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
 from .._backend import Array, Backend, Floats
-from .._operators.signals import apply_real, read_signal
+from .._operators.signals import apply_real, read_signal, read_sparse_signal
 
 
 class Filter(ABC):
@@ -26,7 +28,31 @@ class Filter(ABC):
     def _synthesise(self, table: Floats, columns: Array, peak: float) -> Array:
         """(bands, nodes, columns) to (nodes, columns), all real."""
 
+    def _sparse_pieces(self, x: sp.csc_array, apply: Any) -> Iterator[list[sp.csc_array]]:
+        """Each band for the first columns, a run at a time, if that beats dense blocks."""
+        return iter(())
+
+    def _on_sparse(self, x: Any, apply: Any) -> Any:
+        """`apply(filter, dense)` for a sparse signal. A bank gives a 3-D COO array."""
+        x = read_sparse_signal(x, self._nodes)
+        pieces = list(self._sparse_pieces(x, apply))
+        for start in range(sum(bands[0].shape[1] for bands in pieces), x.shape[1] or 1, 16):
+            dense = x[:, start : start + 16].toarray()
+            pieces.append(
+                [*map(sp.csc_array, apply(self, dense).reshape(len(self._table), *dense.shape))]
+            )
+        bands = [sp.hstack(parts, "csc") for parts in zip(*pieces)]
+        for band in bands:
+            band.eliminate_zeros()
+        if not self._is_bank:
+            return bands[0]
+        stacked = sp.vstack(bands, "coo")
+        coordinates = *np.divmod(stacked.row, self._nodes), stacked.col
+        return sp.coo_array((stacked.data, coordinates), shape=(len(bands), *x.shape))
+
     def __matmul__(self, x: Any) -> Array:
+        if sp.issparse(x):
+            return self._on_sparse(x, Filter.__matmul__)
         x, nodes = read_signal(x, (self._nodes,)), (self._nodes,)
 
         def apply(table: Floats) -> Array:
@@ -50,6 +76,8 @@ class Filter(ABC):
 
     def _transposed(self, y: Any, conjugate: bool) -> Array:
         shape = len(self._table), self._nodes
+        if sp.issparse(y) and not self._is_bank:
+            return self._on_sparse(y, lambda H, dense: H._transposed(dense, conjugate))
         y = read_signal(y, shape) if self._is_bank else read_signal(y, shape[1:])[None]
 
         def apply(table: Floats) -> Array:
@@ -114,6 +142,9 @@ class Transposed:
 
     def __matmul__(self, y: Any) -> Array:
         return self._original._transposed(y, self._conjugate)
+
+    def _adjoint(self, x: Array) -> Array:
+        return self._original @ x if self._conjugate else (self._original @ x.conj()).conj()
 
     @property
     def T(self) -> Filter:

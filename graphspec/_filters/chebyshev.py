@@ -1,5 +1,6 @@
 """Polynomial filters."""
 
+import copy
 import math
 from typing import Any, Self
 
@@ -8,16 +9,20 @@ import numpy as np
 from .._backend import Array, Floats
 from .._errors import integer, positive
 from .._operators.core import Operator, require_operator
-from .._operators.signals import suits_single
+from .._operators.scaling import scale_in, scale_out
+from .._operators.signals import read_signal, suits_single
 from . import recurrences
 from .base import Filter
 from .fitting import EPS, Fit, fit_bank, growth_on
+from .frames import FrameFunction, require_frame
+from .impulses import local_pieces
 from .sampling import Responses, as_bank
 from .series import Interval, peaks
 
 SINGLE_TOL, SINGLE_EPS = 1e-4, float(np.finfo(np.float32).eps)
 DEGREE_LIMIT = 1_000_000
 MOST_AMPLIFICATION = 10
+FRAME_SLACK = 2e-3
 
 
 class ChebyshevFilter(Filter):
@@ -25,7 +30,7 @@ class ChebyshevFilter(Filter):
 
     ``H @ x`` filters a signal of shape (n, ...); a bank returns (bands, n, ...). Unless `degree`
     is given, ‖H @ x − g(L) x‖ ≤ tol · max|g| · ‖x‖ for each band, or the constructor raises.
-    For float32 signals `tol` is at least 10⁻⁴.
+    For float32 signals `tol` is at least 10⁻⁴. A SciPy sparse signal gives a sparse result.
 
     Parameters
     ----------
@@ -107,16 +112,16 @@ class ChebyshevFilter(Filter):
             require_cover(L, interval, table.shape[1] - 1)
         if interval[0] == interval[1]:  # L̃ is −I in the limit, as for a graph with no edges
             table = table @ (-1.0) ** np.arange(table.shape[1])[:, None]
-        fit = Fit(
-            table, interval, peaks(table), np.zeros(len(table)), growth_on(L, table, interval)
-        )
+        scales = peaks(table) * (L._scaling.smallest if L._scaling else 1)
+        fit = Fit(table, interval, scales, np.zeros(len(table)), growth_on(L, table, interval))
         prepared = cls.__new__(cls)
         prepared._prepare(L, fit, is_bank, SINGLE_TOL, promised=False)
         return prepared
 
     def _prepare(self, L: Operator, fit: Fit, is_bank: bool, tol: float, promised: bool) -> None:
-        super().__init__(L._matrix.backend, L.shape[0], fit.coefficients, is_bank)
+        super().__init__(L._matrix.backend, L._matrix.rows, fit.coefficients, is_bank)
         self._operator, self._fit = L, fit
+        self._inverses: dict[float, ChebyshevFilter] = {}
         room = max(tol, SINGLE_TOL) * fit.scales - (fit.errors if promised else 0)
         growth = fit.growth
         if L._matrix.longest_row > L._matrix.backend.piece:
@@ -146,17 +151,69 @@ class ChebyshevFilter(Filter):
         bands = f"{len(self._table)} bands, " if self._is_bank else ""
         return f"<ChebyshevFilter: {bands}degree {self.degree}, error {self.error_bound:.1e}>"
 
+    @property
+    def frame_bounds(self) -> tuple[float, float]:
+        """The least and greatest Σ |pⱼ(λ)|² of the polynomials, over the spectrum's range."""
+        enclosure = self._operator._enclosure(FRAME_SLACK)
+        function = FrameFunction(self._table, self.interval)
+        return function.extremes(enclosure.inner_low, enclosure.inner_high)
+
+    def solve(self, bands: Any, *, tol: float = 1e-6) -> Array:
+        """The signal whose bands are nearest to these, by least squares: the inverse of ``@``.
+
+        Parameters
+        ----------
+        bands : array, shape (bands, n, ...), or (n, ...) for a single filter
+        tol : float
+            Relative to the signal's norm. For the random-walk Laplacian, "nearest" weights each
+            node by its degree.
+
+        Returns
+        -------
+        array, shape (n, ...)
+
+        Raises
+        ------
+        ValueError
+            If the bank is not a frame: together its bands miss some part of the spectrum.
+        """
+        L, (lower, upper) = self._operator, self.frame_bounds
+        require_frame(lower, upper, self.error_bound)
+        if tol not in self._inverses:
+            function, share = (
+                FrameFunction(self._table, self.interval),
+                positive("tol", tol, 1) * lower / upper,
+            )
+            inverse = ChebyshevFilter(
+                lambda lam: 1 / function(lam), L, tol=share, max_degree=100_000
+            )
+            self._inverses[tol] = inverse
+        y = read_signal(bands, (len(self._table), self._nodes) if self._is_bank else (self._nodes,))
+        # The inverse amplifies the synthesis's rounding, so that is done in double precision.
+        synthesis = copy.copy(self)
+        synthesis._operator = L.T
+        with self._backend.active():
+            x = self._inverses[tol] @ (
+                synthesis.H @ y.astype(np.result_type(y.dtype, float), copy=False)
+            )
+            return x.astype(np.result_type(y.dtype, 1j if x.dtype.kind == "c" else 1), copy=False)
+
+    def _sparse_pieces(self, x: Any, apply: Any) -> Any:
+        return local_pieces(self, x, apply)
+
     def _analyse(self, table: Floats, columns: Array, peak: float) -> Array:
+        scaling = self._operator._scaling
         if len(table) == 1:
-            return self._run(recurrences.clenshaw, table[0], columns, peak)[None]
-        return self._run(recurrences.analyse, table, columns, peak)
+            return self._run(recurrences.clenshaw, table[0], columns, peak, scaling)[None]
+        return self._run(recurrences.analyse, table, columns, peak, scaling)
 
     def _synthesise(self, table: Floats, columns: Array, peak: float) -> Array:
+        scaling = self._operator.T._scaling
         if len(table) == 1:
-            return self._run(recurrences.clenshaw, table[0], columns[0], peak)
-        return self._run(recurrences.synthesise, table, columns, peak)
+            return self._run(recurrences.clenshaw, table[0], columns[0], peak, scaling)
+        return self._run(recurrences.synthesise, table, columns, peak, scaling)
 
-    def _run(self, recurrence: Any, c: Floats, columns: Array, peak: float) -> Array:
+    def _run(self, recurrence: Any, c: Floats, columns: Array, peak: float, scaling: Any) -> Array:
         largest = peak * float(self._fit.growth.max()) * max(1, self._operator._largest_entry)
         if largest > 1e300:
             raise ValueError(
@@ -167,7 +224,8 @@ class ChebyshevFilter(Filter):
         interval = self.interval
         if self.degree == 0:  # the interval may have no width; with a weight of 0 any will do
             c, interval = np.stack([c[..., 0], 0 * c[..., 0]], axis=-1), (0.0, 1.0)
-        return recurrence(engine, interval, c, columns, dtype).astype(columns.dtype, copy=False)
+        y = recurrence(engine, interval, c, scale_in(scaling, columns, dtype), dtype)
+        return scale_out(scaling, y).astype(columns.dtype, copy=False)
 
 
 def require_cover(L: Operator, interval: Interval, degree: int) -> None:

@@ -1,5 +1,6 @@
 """Filters through an eigenbasis."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from .._backend import Array, Floats, on_gpu
 from .._spectrum import Eigenbasis
 from .base import Filter
+from .frames import require_frame
 from .sampling import as_bank, require_finite, sample
 
 NEGLIGIBLE = 1e-6  # of a band's largest multiplier
@@ -39,19 +41,38 @@ class EigenFilter(Filter):
         ).any():
             require_whole(basis)
         super().__init__(basis._backend, len(basis.vectors), table, is_bank)
-        self._vectors = basis.vectors
+        self._vectors, self._weighted, self._inverting = basis.vectors, basis._weighted, False
 
     @property
     def multipliers(self) -> Array:
         return (self._table if self._is_bank else self._table[0]).copy()
 
+    @property
+    def frame_bounds(self) -> tuple[float, float]:
+        """The least and greatest Σ |gⱼ(λ)|² over the basis's eigenvalues."""
+        squares = (np.abs(self._table) ** 2).sum(axis=0)
+        return float(squares.min()), float(squares.max())
+
+    def solve(self, bands: Any) -> Array:
+        """The signal within the basis whose bands are nearest to these. See `ChebyshevFilter`."""
+        require_frame(*self.frame_bounds)
+        dual = copy.copy(self)
+        dual._table = self._table / (np.abs(self._table) ** 2).sum(axis=0)
+        dual._inverting = True
+        return dual.H @ bands
+
     def _analyse(self, table: Floats, columns: Array, peak: float) -> Array:
-        spectra = self._backend.xp.asarray(table)[:, :, None] * (self._vectors.T @ columns)
+        spectra = self._backend.xp.asarray(table)[:, :, None] * (
+            self._vectors.T @ self._weighted(columns)
+        )
         return (self._vectors @ spectra).astype(columns.dtype, copy=False)
 
     def _synthesise(self, table: Floats, columns: Array, peak: float) -> Array:
-        spectra = self._backend.xp.asarray(table)[:, :, None] * (self._vectors.T @ columns)
-        return (self._vectors @ spectra.sum(axis=0)).astype(columns.dtype, copy=False)
+        # With weights D the filter is V g VᵀD. Its transpose has D last; its inverse, D first.
+        y = self._weighted(columns) if self._inverting else columns
+        spectra = self._backend.xp.asarray(table)[:, :, None] * (self._vectors.T @ y)
+        x = self._vectors @ spectra.sum(axis=0)
+        return (x if self._inverting else self._weighted(x)).astype(columns.dtype, copy=False)
 
 
 def require_basis(basis: object) -> Eigenbasis:

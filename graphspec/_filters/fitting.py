@@ -87,13 +87,15 @@ def _fit(
     )
     if not math.isfinite(outside) or (outside > HUGE * scale and not final):
         raise in_slack
+    shrink = L._scaling.smallest if L._scaling else 1.0  # the scaling will amplify every error
     if degree is not None:
-        return samples.truncated(degree), scale or outside
+        return samples.truncated(degree), shrink * (scale or outside)
     if outside == 0:
         return Series(np.zeros(1, samples.values.dtype), 0.0), 0.0
     if outside * EPS > tol * scale and outside > HUGE * scale:
         raise in_slack
 
+    scale *= shrink
     series, reached = _shortest(samples, L, tol * scale, max_degree)
     if reached <= tol * scale:
         return series, scale
@@ -109,6 +111,8 @@ def _fit(
         if series.error > reached / 2 and series.error > 1e3 * EPS * scale
         else "rounding in float64 alone is larger"
     )
+    if shrink < 1:
+        cause += f" (the random-walk Laplacian amplifies errors {1 / shrink:.2g} times)"
     raise ValueError(
         f"no polynomial up to max_degree={max_degree:,} fits the response to tol={tol:g} on "
         f"[{low:.6g}, {high:.6g}]: {cause}; {best}. Use a smooth response such as "

@@ -10,6 +10,8 @@ from typing import Any
 from .._backend import Array, Engine, Floats, Step
 from .series import Interval
 
+CALLS_IN_TRAINING = 100  # a layer is applied again and again, so compiled kernels pay sooner
+
 
 def _shift(interval: Interval) -> tuple[float, float]:
     """The a and b of M̃ = a·M + b·I."""
@@ -97,3 +99,17 @@ def synthesise(engine: Engine, interval: Interval, c: Floats, signals: Array, dt
             newer, older = older, newer
         engine.sweep(steps)
     return engine.leave(newer, spare=older)
+
+
+def gradients(
+    engine: Engine, interval: Interval, c: Floats, x: Array, dy: Array
+) -> tuple[Array, Array]:
+    """The gradients of `clenshaw` for x and for c, in a few blocks whatever the degree.
+
+    M is symmetric, so one recurrence on dy gives both Σ cₖ Tₖ dy and each ⟨x, Tₖ dy⟩.
+    """
+    x, dx, moments = engine.enter(x, dy.dtype), engine.empty(x.shape, dy.dtype), []
+    for ks, stack in terms(engine, interval, len(c) - 1, dy, dy.dtype, min(4, len(c))):
+        engine.mix(c[None, ks], stack, dx[None], add=ks.start > 0)
+        moments.append(engine.moments(stack, x))
+    return engine.leave(dx), engine.xp.concatenate(moments)

@@ -7,10 +7,10 @@ import numpy as np
 
 from .._backend import Floats
 from .._errors import integer, real
-from .._operators.core import Operator, require_operator
+from .._operators.core import Operator, require_symmetric
 from .._operators.signals import read_signal, require_finite_signal
 from .._spectrum.null_space import NullSpace
-from .._splines import FEWEST_WEIGHTS, Spline
+from .._splines import FEWEST_WEIGHTS, Spline, read_domain
 from .chebyshev import ChebyshevFilter
 from .series import Interval, Samples
 
@@ -32,6 +32,26 @@ def spline_series(n_weights: int, domain: Interval, interval: Interval, degree: 
     matrix = np.stack([each.coefficients for each in series], axis=1)
     matrix.flags.writeable = False
     return matrix
+
+
+def with_width(bounds: Interval) -> Interval:
+    low, high = bounds
+    return low, high if high > low else low + max(2.0, abs(low))
+
+
+def spline_start(
+    L: Operator, n_weights: int, degree: int, domain: Interval | None, start: Any
+) -> tuple[Interval, Interval, Floats]:
+    """The interval, the domain and the first weights of a spline that is to be learned."""
+    integer("degree", degree, 1)
+    interval = (0.0, 2.0) if L.kind == "normalized" else with_width(L.bounds)
+    domain = interval if domain is None else read_domain(domain)
+    weights = np.ones(integer("n_weights", n_weights, FEWEST_WEIGHTS))
+    if start is None:
+        return interval, domain, weights
+    points = np.linspace(*domain, 20 * n_weights)
+    values = np.broadcast_to(start(points), points.shape)
+    return interval, domain, np.linalg.lstsq(Spline(weights, domain).basis(points), values)[0]
 
 
 def fit_spline(
@@ -66,14 +86,12 @@ def fit_spline(
     Spline
         A response, with `weights` of shape (n_weights,).
     """
-    nodes = require_operator(L).shape[:1]
+    nodes = require_symmetric(L).shape[:1]
     x, y = read_signal(x, nodes), read_signal(y, nodes)
     if x.shape != y.shape:
         raise ValueError(f"x and y need the same shape, not {x.shape} and {y.shape}")
     smoothness = real("smoothness", smoothness, 0)
-    if domain is None:
-        low, high = L.bounds
-        domain = low, high if high > low else low + max(1.0, abs(low))
+    domain = with_width(L.bounds) if domain is None else domain
     bank = basis_functions(n_weights, domain)
     backend = L._matrix.backend
     with backend.active():

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._backend import Array, Backend, Csr
 from .._errors import one_of
+from .foreign import as_adjacency
 
 MAX_NODES = 2**31 - 1
 
@@ -57,6 +58,7 @@ def read_weights(backend: Backend, matrix: Any, signed: bool = False) -> Csr:
 
 
 def square_and_real(matrix: Any) -> Any:
+    matrix = as_adjacency(matrix)
     if np.ma.is_masked(matrix):
         raise TypeError("the matrix has masked entries; give them values first, with .filled(0)")
     if not hasattr(matrix, "dtype"):

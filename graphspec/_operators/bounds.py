@@ -54,7 +54,7 @@ def _narrowing(matrix: Matrix, kind: str, known: Known, steps: int) -> Iterator[
     """Ever tighter enclosures: from the entries alone, and then from Lanczos."""
     proven = (None, None) if kind == "general" else known
     # The end that a graph's operator reaches exactly, with one eigenvalue for each component.
-    exact_low, exact_high = kind in ("combinatorial", "normalized"), kind == "propagator"
+    exact_low, exact_high = kind not in ("general", "propagator"), kind == "propagator"
     smallest, largest = float(matrix.diagonal.min()), float(matrix.diagonal.max())
     if matrix.longest_row == 0:
         yield Enclosure(smallest, smallest, largest, largest)

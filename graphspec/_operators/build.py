@@ -1,11 +1,15 @@
 """Operators from adjacencies and from other symmetric matrices."""
 
+import math
 from typing import Any
 
 from .._backend import Array, Backend, Csr, choose_backend
 from .._errors import one_of, real
 from .adjacency import read_symmetric
 from .core import Operator
+from .scaling import Scaling
+
+KINDS = "combinatorial", "normalized", "random_walk"
 
 
 def laplacian(
@@ -16,10 +20,11 @@ def laplacian(
     Parameters
     ----------
     A : sparse or dense array, shape (n, n)
-        Non-negative weights. It is copied, never changed.
-    kind : {"combinatorial", "normalized"}
-        D − A, or I − D^-1/2 A D^-1/2. An isolated node's row is zero in both. A self-loop counts
-        in the degree.
+        Non-negative weights. It is copied, never changed. A NetworkX or PyGSP graph, or a
+        PyTorch Geometric ``Data``, serves wherever an adjacency does.
+    kind : {"combinatorial", "normalized", "random_walk"}
+        D − A, I − D^-1/2 A D^-1/2, or I − D⁻¹A. An isolated node's row is zero in each.
+        A self-loop counts in the degree.
     symmetrize : {"max", "mean", "sum"}, optional
         How to combine A[i, j] with A[j, i]. Without it, a directed graph is an error.
     device : {"cpu", "cuda"}, optional
@@ -35,7 +40,7 @@ def laplacian(
     array([[ 2., -2.],
            [-2.,  2.]])
     """
-    one_of("kind", kind, ("combinatorial", "normalized"))
+    one_of("kind", kind, KINDS)
     backend = choose_backend(device, A)
     with backend.active():
         return laplacian_of(backend, *read_symmetric(backend, A, symmetrize), kind)
@@ -56,9 +61,14 @@ def laplacian_of(backend: Backend, loops: Array, edges: Csr, kind: str) -> Opera
         matrix = backend.matrix(strength, edges._replace(data=-edges.data))
         return Operator(matrix, kind, (0.0, None), backend.xp.ones(matrix.n))
     degree = strength + loops
-    degree = backend.xp.where(degree > 0, degree, 1.0)
-    off = edges._replace(data=-_normalized(backend, edges, degree))
-    return Operator(backend.matrix(strength / degree, off), kind, (0.0, 2.0), degree)
+    # An isolated node may have any degree, so it takes one that does not widen their range.
+    largest = float(degree.max()) or 1.0
+    degree = backend.xp.where(degree > 0, degree, largest)
+    off, scaling = edges._replace(data=-_normalized(backend, edges, degree)), None
+    if kind == "random_walk":
+        factors = backend.xp.sqrt(degree) / math.sqrt(largest)
+        scaling = Scaling(factors, float(factors.min()), math.sqrt(largest))
+    return Operator(backend.matrix(strength / degree, off), kind, (0.0, 2.0), degree, scaling)
 
 
 def propagator(

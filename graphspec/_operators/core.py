@@ -1,25 +1,26 @@
 """The operator class, and its largest eigenvalue."""
 
+import copy
 import math
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.sparse.csgraph import connected_components
 
 from .._backend import Array, Matrix, Step, namespace
 from .._errors import ConvergenceError, real
 from .bounds import MOST_STEPS, Enclosure, Known, enclose
-from .signals import apply_real, read_signal, suits_single
+from .scaling import Scaling, scale_in, scale_out
+from .signals import apply_real, read_signal, read_sparse_signal, suits_single
 
 USUAL_SLACK = 0.05  # costs 2.5% in degree
 
 
 class Operator:
-    """An immutable symmetric sparse matrix that knows an interval holding its spectrum.
+    """An immutable sparse matrix that knows an interval holding its spectrum.
 
     Build one with `laplacian`, `propagator` or `operator`. ``L @ x`` multiplies a signal of
-    shape (n, ...), and keeps its shape and precision.
+    shape (n, ...), and keeps its shape and precision. Only "random_walk" is not symmetric.
 
     Attributes
     ----------
@@ -33,9 +34,16 @@ class Operator:
 
     __array_ufunc__ = None  # so that `x @ L` comes to us
 
-    def __init__(self, matrix: Matrix, kind: str, known: Known, null_weights: Array = None) -> None:
+    def __init__(
+        self,
+        matrix: Matrix,
+        kind: str,
+        known: Known,
+        null_weights: Array = None,
+        scaling: Scaling | None = None,
+    ) -> None:
         """On each component, a Laplacian's null vector is the square root of `null_weights`."""
-        self._null_weights = null_weights
+        self._null_weights, self._scaling = null_weights, scaling
         self._matrix, self._kind, self._known = matrix, kind, known
         self._enclosures: dict[float, Enclosure] = {}
         with matrix.backend.active():
@@ -56,7 +64,12 @@ class Operator:
 
     @property
     def T(self) -> "Operator":
-        return self
+        if not self._scaling:
+            return self
+        transposed = copy.copy(self)
+        with self._matrix.backend.active():
+            transposed._scaling = self._scaling.inverse()
+        return transposed
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -66,32 +79,33 @@ class Operator:
 
     def tocsr(self) -> sp.csr_array:
         """A float64 SciPy copy, on the host."""
-        return self._matrix.to_scipy()
+        matrix = self._matrix.to_scipy()
+        if self._scaling:
+            factors = self._matrix.backend.to_host(self._scaling.factors)
+            matrix.data *= factors[matrix.indices] / np.repeat(factors, np.diff(matrix.indptr))
+        return matrix
 
     def __matmul__(self, x: Any) -> Array:
+        if sp.issparse(x):
+            return self.tocsr() @ read_sparse_signal(x, self.shape[0])
+
         def product(columns: Array, peak: float) -> Array:
             engine = self._matrix.engine(columns.shape[1], 1)
-            dtype = columns.dtype if suits_single(peak, self._largest_entry) else np.float64
+            single = suits_single(peak, self._largest_entry) and not self._scaling
+            dtype = columns.dtype if single else np.float64
             out = engine.empty(columns.shape, dtype)
-            engine.step(Step(out, engine.enter(columns, dtype)))
-            return engine.leave(out).astype(columns.dtype, copy=False)
+            engine.step(Step(out, engine.enter(scale_in(self._scaling, columns, dtype), dtype)))
+            return scale_out(self._scaling, engine.leave(out)).astype(columns.dtype, copy=False)
 
-        nodes = self.shape[:1]
+        nodes = (self._matrix.rows,)
         return apply_real(self._matrix.backend, product, read_signal(x, nodes), nodes, nodes, 4)
 
     def __rmatmul__(self, x: Any) -> Array:
         xp = namespace(x)
-        return xp.moveaxis(self @ xp.moveaxis(x, -1, 0), 0, -1)
+        return xp.moveaxis(self.T @ xp.moveaxis(x, -1, 0), 0, -1)
 
     def __repr__(self) -> str:
         return f"<Operator: {self.kind}, {self._matrix.n:,} nodes, on {self.device}>"
-
-    def _components(self) -> tuple[int, Array]:
-        """The number of connected components, and each node's, on the host."""
-        # For a symmetric matrix strong components are the same, and need no transpose.
-        count, labels = connected_components(self.tocsr(), connection="strong")
-        first = np.unique(labels, return_index=True)[1]
-        return count, np.argsort(np.argsort(first))[labels]
 
     @property
     def _stated(self) -> Known:
@@ -127,6 +141,16 @@ def require_operator(L: object) -> Operator:
             "or gs.operator(M) for a Laplacian or other symmetric matrix that is already built"
         )
     return L
+
+
+def require_symmetric(L: object) -> Operator:
+    operator = require_operator(L)
+    if operator._scaling:
+        raise ValueError(
+            "this needs a symmetric operator, which the random-walk Laplacian is not; "
+            "the normalized one has the same eigenvalues"
+        )
+    return operator
 
 
 def lambda_max(L: Operator, tol: float = 1e-3) -> float:

@@ -22,8 +22,8 @@ class Lanczos:
     def __init__(self, matrix: Matrix, radius: float, expected_steps: int) -> None:
         self._engine = engine = matrix.engine(1, expected_steps, repeatable=True)
         self._backend, self._radius = matrix.backend, radius
-        start = np.random.default_rng(_SEED).standard_normal((matrix.n, 1))
-        self._vector = engine.enter(engine.xp.asarray(start), np.float64)
+        start = matrix.random_block(np.random.default_rng(_SEED).standard_normal, 1)
+        self._vector = engine.enter(start, np.float64)
         self._vector /= engine.xp.sqrt(engine.dot(self._vector, self._vector))
         self._previous = engine.xp.zeros_like(self._vector)
         self._beta: Array = 0.0

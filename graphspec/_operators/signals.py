@@ -6,6 +6,7 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._backend import HOST, Array, Backend, namespace
 
@@ -17,7 +18,7 @@ _SINGLE_RANGE = 1e-9, 1e9
 def read_signal(x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
     """`x` as a row-major float or complex array whose shape begins with `leading`."""
     if hasattr(x, "tocsr"):
-        raise TypeError("the signal must be a dense array, not " + type(x).__name__)
+        raise TypeError("the signal must be a dense array here, not " + type(x).__name__)
     if np.ma.is_masked(x):
         raise TypeError("the signal has masked entries; fill them in first, with gs.interpolate")
     xp = namespace(x)
@@ -36,6 +37,23 @@ def read_signal(x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
         dtype = np.float32 if x.dtype.kind == "f" and x.dtype.itemsize <= 4 else np.float64
     with nullcontext() if xp is np else x.device:
         return x.astype(dtype, order="C", copy=False)
+
+
+def read_sparse_signal(x: Any, nodes: int) -> sp.csc_array:
+    """A checked copy in the precision that a dense one would have."""
+    if x.ndim != 2 or x.shape[0] != nodes:
+        raise ValueError(f"a sparse signal must have shape ({nodes}, columns), not {x.shape}")
+    entries = x.tocoo()
+    data = read_signal(entries.data, ())
+    if not (finite := np.isfinite(data)).all():
+        bad = finite.argmin()
+        raise ValueError(
+            f"the signal's entry [{entries.row[bad]}, {entries.col[bad]}] is {data[bad]}; "
+            "signals must be finite"
+        )
+    signal = sp.csc_array((data, entries.coords), shape=x.shape)
+    signal.eliminate_zeros()
+    return signal
 
 
 def apply_real(

@@ -17,6 +17,7 @@ class Eigenbasis:
         Ascending, on the host.
     vectors : array, shape (n, k)
         Orthonormal, on the operator's device. The first of each one's largest entries is > 0.
+        For the random-walk Laplacian VᵀDV = I, and the transform is VᵀDx.
     residuals : ndarray, shape (k,)
         ‖Lv − λv‖ for each pair.
     cut : bool
@@ -31,9 +32,11 @@ class Eigenbasis:
         residuals: Floats,
         ends: list[int],
         next_end: int | None,
+        weights: Array = None,
     ) -> None:
         """`ends` are the k at which eigenspaces end, and `next_end` the one beyond, if known."""
         self._backend, self._ends, self._next_end = backend, ends, next_end
+        self._weights = weights  # of the inner product in which the vectors are orthonormal
         self.values, self.vectors, self.residuals = values, vectors, residuals
         for array in values, vectors, residuals:
             if isinstance(array, np.ndarray):
@@ -57,13 +60,18 @@ class Eigenbasis:
 
     def _multiply(self, matrix: Array, x: Any, axis: str) -> Array:
         def product(columns: Array, peak: float) -> Array:
-            return (matrix @ columns).astype(columns.dtype, copy=False)
+            return (matrix @ (self._weighted(columns) if axis == "nodes" else columns)).astype(
+                columns.dtype, copy=False
+            )
 
         after, before = matrix.shape[:1], matrix.shape[1:]
         blocks = 3 + 3 * after[0] // max(1, before[0])
         return apply_real(
             self._backend, product, read_signal(x, before, axis), before, after, blocks
         )
+
+    def _weighted(self, columns: Array) -> Array:
+        return columns if self._weights is None else self._weights[:, None] * columns
 
     def _merged_values(self) -> Floats:
         """The values with each repeated one made exactly equal, so that no response splits it."""

@@ -14,7 +14,7 @@ class NullSpace:
         self._n, self.size = L.shape[0], 0
         if L._null_weights is None:
             return
-        self.size, labels = L._components()
+        self.size, labels = L._matrix.components()
         rank = np.empty(self.size, np.int64)
         rank[np.argsort(-np.bincount(labels), kind="stable")] = np.arange(self.size)
         self._column = rank[labels]

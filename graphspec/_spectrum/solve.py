@@ -1,5 +1,7 @@
 """`eigenbasis`: choosing a solver, and checking what it returns."""
 
+from typing import Any
+
 import numpy as np
 
 from .._backend import Array, Floats, Step
@@ -79,7 +81,11 @@ def eigenbasis(
             elif n > DENSE_NODES and (k or null.size) < DENSE_SHARE * n:
                 pairs = SubspaceIteration(L, null, request, tol).run(bar)
             values, vectors, ends = _select(L, pairs or _dense(L, null), null.size, request)
-        residuals = _finish(L, values, vectors)
+        residuals, weights = _residuals(L, values, vectors), None
+        if L._scaling:
+            weights = (L._scaling.size * L._scaling.factors) ** 2
+            vectors /= backend.xp.sqrt(weights)[:, None]
+        _fix_signs(backend.xp, vectors)
     if residuals.max(initial=0) > 1.01 * tol * L._largest_entry and (
         residuals.max() > 1.01 * tol * L._enclosure().radius
     ):
@@ -88,7 +94,7 @@ def eigenbasis(
         )
     within = [end for end in ends if end <= len(values)]
     beyond = min(ends[len(within) :], default=None)
-    return Eigenbasis(backend, values, vectors, residuals, within, beyond)
+    return Eigenbasis(backend, values, vectors, residuals, within, beyond, weights)
 
 
 def _diagonal(L: Operator, request: Request) -> Pairs:
@@ -106,7 +112,7 @@ def _dense(L: Operator, null: NullSpace) -> Pairs:
     backend, n = L._matrix.backend, L.shape[0]
     backend.require_memory(40 * n * n, f"a dense eigendecomposition of {n:,} nodes")
     xp = backend.xp
-    matrix, known = xp.asarray(L.tocsr().toarray()), xp.asarray(null.vectors(null.size))
+    matrix, known = xp.asarray(L._matrix.to_scipy().toarray()), xp.asarray(null.vectors(null.size))
     # Lifting the null space above the rest keeps nearly null vectors from mixing with it.
     # No eigenvalue of a Laplacian exceeds twice its largest entry.
     matrix += (3 * L._largest_entry * known) @ known.T
@@ -133,17 +139,21 @@ def _select(
     return values[:count], xp.take(pairs.vectors, xp.asarray(order[:count]), axis=1), ends
 
 
-def _finish(L: Operator, values: Floats, vectors: Array) -> Floats:
-    """Fix the signs in place, and measure the residuals afresh, a few columns at a time."""
-    backend, xp, residuals = L._matrix.backend, L._matrix.backend.xp, np.empty(len(values))
-    scale = L._largest_entry or 1.0
-    for start in range(0, len(values), 32):
+def _fix_signs(xp: Any, vectors: Array) -> None:
+    for start in range(0, vectors.shape[1], 32):
         part = vectors[:, start : start + 32]
         sizes = xp.abs(part)
         # Symmetric graphs have ties for the largest entry, which rounding must not decide.
         first = xp.argmax(sizes >= (1 - 1e-3) * sizes.max(axis=0), axis=0)
         part *= xp.sign(part[first, xp.arange(part.shape[1])])
-        del sizes
+
+
+def _residuals(L: Operator, values: Floats, vectors: Array) -> Floats:
+    """Measured afresh, a few columns at a time."""
+    backend, xp, residuals = L._matrix.backend, L._matrix.backend.xp, np.empty(len(values))
+    scale = L._largest_entry or 1.0
+    for start in range(0, len(values), 32):
+        part = vectors[:, start : start + 32]
         engine = L._matrix.engine(part.shape[1], 1, repeatable=True)
         block = engine.enter(xp.ascontiguousarray(part), np.float64)
         out = xp.ascontiguousarray(block * xp.asarray(values[start : start + 32] / scale))

@@ -7,6 +7,7 @@ unlike a single Lanczos vector, the block cannot pass over a copy of a repeated 
 import math
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._backend import Array, Floats, Step
 from .._errors import ConvergenceError
@@ -197,5 +198,6 @@ class SubspaceIteration:
         self._factorised = True
         low = self._low if self._nulls else self._L._enclosure(5e-5).low
         shift = low - 1e-10 * self._radius
-        if inverse := self._engine.inverse(self._L._matrix, shift):
+        shifted = self._L._matrix.to_scipy() - shift * sp.eye_array(self._L.shape[0])
+        if inverse := self._engine.inverse(shifted):
             self._accelerators.append(Rational(self._engine, inverse, shift))

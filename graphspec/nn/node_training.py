@@ -47,7 +47,9 @@ class Trainer:
             judge, needed = self._net.restricted(self._split.val, nodes)
             x = self._x[needed]
             options["validate"] = lambda: self._figures(judge(x), self._optimizer.penalty())
-            options["stop"] = above_recent_mean(self.design.patience)
+            # The penalty can outgrow the first gains, and would end a run that has not begun.
+            rising = above_recent_mean(self.design.patience)
+            options["stop"] = lambda h: rising(h) and min(h["val_loss"]) < 0.98 * h["val_loss"][0]
         return options
 
     def _on_all_nodes(self) -> dict[str, Any]:

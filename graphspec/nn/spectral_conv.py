@@ -41,6 +41,10 @@ class SpectralConv(Layer):
         rng: Rng = None,
     ) -> None:
         values = require_basis(basis)._merged_values()
+        if basis._weights is not None:
+            raise ValueError(
+                "SpectralConv needs an orthonormal basis; use the normalized Laplacian"
+            )
         count = (
             len(values) if n_weights is None else integer("n_weights", n_weights, FEWEST_WEIGHTS)
         )

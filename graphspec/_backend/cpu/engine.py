@@ -8,8 +8,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from .. import machine, threads
-from ..host import HostEngine
-from ..seam import Array, Csr, Floats, Inverse, Matrix, Step
+from ..host import HostEngine, compiled
+from ..seam import Array, Csr, Floats, Inverse, Step
 from . import kernels, ordering, schedule
 
 
@@ -97,10 +97,9 @@ class CompiledEngine(HostEngine):
         n = len(self._work) - 1
         return self.factorises_cheaply() or self._work[-1] < max(200_000, 3.5 * n)
 
-    def inverse(self, matrix: Matrix, shift: float) -> Inverse | None:
-        from .factor import factorise
-
-        return factorise(matrix.to_scipy() - shift * sp.eye_array(matrix.n), self.position)
+    def inverse(self, matrix: sp.csr_array) -> Inverse | None:
+        inverse: Inverse | None = compiled("factor").factorise(matrix, self.position)
+        return inverse
 
     def take(self, source: Array, rows: Array, out: Array) -> None:
         def chunk(start: int, stop: int) -> None:

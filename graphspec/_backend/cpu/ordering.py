@@ -39,7 +39,7 @@ def find_levels(off: Csr) -> Array:
     """Cut the rows into runs that touch only themselves and the runs on either side."""
     reach = np.zeros(len(off.indptr) - 1, np.uint32)
     filled = np.flatnonzero(np.diff(off.indptr))
-    reach[filled] = off.indices[off.indptr[filled + 1] - 1] + 1  # rows are sorted
+    reach[filled] = np.maximum.reduceat(off.indices, off.indptr[filled]) + 1
     return _levels(np.maximum.accumulate(reach), SMALLEST_LEVEL)
 
 

@@ -1,0 +1,173 @@
+"""The spectrum without eigenvectors, from Chebyshev moments of random probes."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import Array, Floats
+from .._errors import integer, real
+from .._operators.core import Operator, require_operator
+from . import recurrences
+from .series import Interval
+
+PROBES_AT_ONCE = 16
+_DEGREE_PER_RADIAN, _DEGREES = 100, (128, 4096)
+
+
+class Density(NamedTuple):
+    """A smoothed histogram of the eigenvalues.
+
+    Attributes
+    ----------
+    points : ndarray, shape (2 · degree,)
+        Ascending values of λ.
+    density : ndarray, shape (2 · degree,)
+        The share of eigenvalues for each unit of λ. It integrates to 1.
+    standard_error : ndarray, shape (2 · degree,)
+        From the random probes. It leaves out the smoothing.
+    """
+
+    points: Floats
+    density: Floats
+    standard_error: Floats
+
+
+class Count(NamedTuple):
+    """An estimated number of eigenvalues. ``float(count)`` is the estimate.
+
+    Attributes
+    ----------
+    estimate : float
+    standard_error : float
+        From the random probes, and from the blurring of the interval's ends.
+    """
+
+    estimate: float
+    standard_error: float
+
+    def __float__(self) -> float:
+        return self.estimate
+
+
+def spectral_density(
+    L: Operator, *, degree: int = 128, probes: int = 16, rng: np.random.Generator | int | None = 0
+) -> Density:
+    """The density of eigenvalues, smoothed by Jackson's kernel.
+
+    Parameters
+    ----------
+    L : Operator, shape (n, n)
+    degree : int
+        Features narrower than about 3 / degree of the spectrum's width are blurred. It takes half
+        as many products.
+    probes : int
+        The error falls as 1 / √(n · probes).
+    rng : Generator or int, optional
+
+    Returns
+    -------
+    Density
+    """
+    moments, (low, high) = _moments(L, integer("degree", degree, 2), probes, rng)
+    angles = np.pi * (np.arange(2 * degree, 0, -1) - 0.5) / (2 * degree)
+    k = np.arange(degree + 1)
+    kernel = ((2 - (k == 0)) * _jackson(degree))[:, None] * np.cos(np.outer(k, angles))
+    samples = moments @ kernel / (np.pi * np.sin(angles) * L.shape[0] * (high - low) / 2)
+    points = low + (high - low) * np.cos(angles / 2) ** 2
+    return Density(
+        points, samples.mean(axis=0).clip(0), samples.std(axis=0, ddof=1) / math.sqrt(probes)
+    )
+
+
+def count_eigenvalues(
+    L: Operator,
+    low: float,
+    high: float,
+    *,
+    degree: int | None = None,
+    probes: int = 32,
+    rng: np.random.Generator | int | None = 0,
+) -> Count:
+    """Estimate how many eigenvalues lie in [low, high].
+
+    Parameters
+    ----------
+    L : Operator, shape (n, n)
+    low, high : float
+        Either may be infinite. An eigenvalue that lies on an end, within the spectrum, counts half.
+    degree : int, optional
+        By default it grows as the interval narrows, from 128 to 4,096.
+    probes, rng : optional
+        As in `spectral_density`.
+
+    Returns
+    -------
+    Count
+    """
+    ends = [end if end in (-math.inf, math.inf) else real("each end", end) for end in (high, low)]
+    if low > high:
+        raise ValueError(f"low must not exceed high, but they are {low:g} and {high:g}")
+    bottom, top = require_operator(L).bounds
+    if high < bottom or low > top or (low <= bottom and top <= high):
+        return Count(float(L.shape[0] * (low <= bottom and top <= high)), 0.0)
+    start, stop = np.arccos(np.clip((2 * np.array(ends) - top - bottom) / (top - bottom), -1, 1))
+    if degree is None:
+        degree = int(np.clip(_DEGREE_PER_RADIAN / max(stop - start, 1e-9), *_DEGREES))
+    moments, _ = _moments(L, integer("degree", degree, 8), probes, rng)
+
+    def at(degree: int) -> tuple[Floats, float]:
+        """Each probe's count, and the mass under a kernel of height 1 at the ends."""
+        k, damping = np.arange(1, degree + 1), _jackson(degree)
+        box = np.append(stop - start, 2 * (np.sin(k * stop) - np.sin(k * start)) / k) / np.pi
+        on_ends = 0.0
+        for angle, end in zip((start, stop), ends):
+            if bottom < end < top or start == stop:
+                cosines = np.append(1, np.cos(k * angle))
+                bump = damping * np.append(1, 2 * cosines[1:])
+                on_ends += moments.mean(axis=0)[: degree + 1] @ bump / (bump @ cosines)
+        return moments[:, : degree + 1] @ (box * damping), on_ends
+
+    (counts, sharp), (blurred, wide) = at(degree), at(degree // 2)
+    # Halving the degree doubles a smooth density's mass at an end, but not an eigenvalue's.
+    doubt = counts.mean() - blurred.mean(), max(0.0, 2 * sharp - wide) / 2
+    noise = counts.std(ddof=1) / math.sqrt(probes)
+    return Count(max(0.0, float(counts.mean())), math.hypot(noise, *doubt))
+
+
+def _moments(
+    L: Operator, degree: int, probes: int, rng: np.random.Generator | int | None
+) -> tuple[Floats, Interval]:
+    """zᵀ Tₖ z for each probe z of signs. Tⱼ Tₖ = (Tⱼ₊ₖ + Tⱼ₋ₖ) / 2 gives two for each product."""
+    (low, high), matrix, rng = require_operator(L).bounds, L._matrix, np.random.default_rng(rng)
+    interval = (low, high) if high > low else (low - 0.5, high + 0.5)
+    half, rows = (degree + 1) // 2, []
+    for start in range(0, integer("probes", probes, 2), PROBES_AT_ONCE):
+        width = min(PROBES_AT_ONCE, probes - start)
+        with matrix.backend.active():
+            engine = matrix.engine(width, half, repeatable=True)
+            signs = matrix.random_block(lambda shape: rng.random(shape, np.float32) < 0.5, width)
+            dots = []
+            last: Array = None
+            for _, stack in recurrences.terms(
+                engine, interval, half, 2.0 * signs - 1, np.float64, 3
+            ):
+                for term in stack:
+                    dots += (
+                        [engine.dot(term, term)]
+                        if last is None
+                        else [engine.dot(term, last), engine.dot(term, term)]
+                    )
+                    last = term
+                last = last.copy()  # the next stack overwrites it
+            products = matrix.backend.to_host(engine.xp.stack(dots, axis=1))
+        rows.append(2 * products - products[:, np.arange(products.shape[1]) % 2])
+    return np.concatenate(rows)[:, : degree + 1], interval
+
+
+def _jackson(degree: int) -> Floats:
+    k, step = np.arange(degree + 1), np.pi / (degree + 2)
+    damping: Floats = ((degree + 2 - k) * np.cos(k * step) + np.sin(k * step) / np.tan(step)) / (
+        degree + 2
+    )
+    return damping

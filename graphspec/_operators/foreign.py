@@ -1,0 +1,35 @@
+"""Other libraries' graphs as adjacencies. Whoever made one has imported its library already."""
+
+import sys
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+
+def as_adjacency(graph: Any) -> Any:
+    """A sparse array for a NetworkX, PyGSP or PyTorch Geometric graph; anything else unchanged."""
+    if _is(graph, "networkx", "Graph"):
+        if len(graph) == 0:
+            raise ValueError("the NetworkX graph has no nodes")
+        return sys.modules["networkx"].to_scipy_sparse_array(graph, dtype=np.float64)
+    if _is(graph, "pygsp.graphs", "Graph"):
+        return graph.W
+    if _is(graph, "torch_geometric.data", "Data"):
+        return _from_geometric(graph)
+    return graph
+
+
+def _is(value: object, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _from_geometric(data: Any) -> sp.coo_array:
+    if data.edge_index is None:
+        raise ValueError("the Data object has no edge_index")
+    ends, weights = data.edge_index.cpu().numpy(), data.edge_weight
+    if weights is None and data.edge_attr is not None and data.edge_attr.numel() == ends.shape[1]:
+        weights = data.edge_attr  # with one number for each edge; several are features
+    weights = np.ones(ends.shape[1]) if weights is None else weights.detach().cpu().numpy().ravel()
+    weights = weights.astype(np.float32) if weights.dtype == np.float16 else weights
+    return sp.coo_array((weights, tuple(ends)), shape=(data.num_nodes, data.num_nodes))
