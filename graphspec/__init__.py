@@ -1,21 +1,25 @@
 """Spectral filtering on graphs: right by default, and fast."""
 
-from . import datasets, graphs, nn, responses
-from ._backend import get_num_threads, set_num_threads
-from ._errors import ConvergenceError
-from ._filters import (
-    ChebyshevFilter,
-    Count,
-    Density,
-    EigenFilter,
-    apply_filter,
-    count_eigenvalues,
-    fit_spline,
-    interpolate,
-    spectral_density,
-)
-from ._operators import Operator, lambda_max, laplacian, operator, propagator
-from ._spectrum import Eigenbasis, eigenbasis
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from . import datasets, graphs, io, nn, plot, responses
+    from ._backend import get_num_threads, set_num_threads
+    from ._errors import ConvergenceError
+    from ._filters import (
+        ChebyshevFilter,
+        Count,
+        Density,
+        EigenFilter,
+        apply_filter,
+        count_eigenvalues,
+        fit_spline,
+        interpolate,
+        spectral_density,
+    )
+    from ._operators import Operator, lambda_max, laplacian, operator, propagator
+    from ._spectrum import Eigenbasis, eigenbasis
 
 __all__ = [
     "ChebyshevFilter",
@@ -33,12 +37,32 @@ __all__ = [
     "get_num_threads",
     "graphs",
     "interpolate",
+    "io",
     "lambda_max",
     "laplacian",
     "nn",
     "operator",
+    "plot",
     "propagator",
     "responses",
     "set_num_threads",
     "spectral_density",
 ]
+
+
+# Names load on first use, so that the command line can answer without importing SciPy.
+_PACKAGES = "_errors", "_backend", "_operators", "_spectrum", "_filters"
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name in ("datasets", "graphs", "io", "nn", "plot", "responses"):
+            return importlib.import_module(f".{name}", __name__)
+        for package in _PACKAGES if name in __all__ else ():
+            if value := getattr(importlib.import_module(f".{package}", __name__), name, None):
+                globals()[name] = value
+                return value
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return __all__

@@ -3,12 +3,31 @@
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
+
+
+def require_writable(path: PathLike) -> None:
+    folder = Path(path).resolve().parent
+    if os.path.isdir(path):
+        raise IsADirectoryError(f"cannot write {path}: it is a folder; name a file")
+    if os.path.exists(path) and not os.path.isfile(path):
+        return
+    if not folder.is_dir():
+        raise FileNotFoundError(f"cannot write {path}: there is no folder {folder}")
+    if not os.access(folder, os.W_OK) or (os.path.exists(path) and not os.access(path, os.W_OK)):
+        raise PermissionError(f"cannot write {path}: it or its folder is read-only")
+
+
+def require_not_input(path: PathLike, inputs: Iterable[PathLike]) -> None:
+    if os.path.isfile(path) and any(
+        os.path.exists(p) and os.path.samefile(p, path) for p in inputs
+    ):
+        raise ValueError(f"{path} is also an input, and would be lost; choose another name")
 
 
 @contextmanager
@@ -18,9 +37,8 @@ def atomic_writer(path: PathLike) -> Iterator[BinaryIO]:
         with open(path, "wb") as stream:
             yield stream
         return
+    require_writable(path)
     target = Path(path).resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}")
     try:
         with open(draft, "xb") as file:

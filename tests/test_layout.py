@@ -13,8 +13,7 @@ LAYERS = [
     {"_spectrum", "graphs", "io", "datasets", "distributed"},
     {"_filters"},
     {"nn", "torch", "plot"},
-    {"__init__"},
-    {"cli"},
+    {"cli", "__init__"},
     {"__main__"},
 ]
 HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}

@@ -1,23 +1,37 @@
-"""The command line."""
+"""The command line. Parsing imports nothing heavy, so that `--help` is quick."""
 
-import argparse
+import importlib
+import os
 import sys
+import warnings
 from collections.abc import Sequence
-from pathlib import Path
+
+from .arguments import parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser("graphspec", description="Spectral filtering on graphs.")
-    commands = parser.add_subparsers(dest="command", required=True)
-    demo = commands.add_parser("demo", help="denoise a signal on a generated graph")
-    demo.add_argument("--plot", type=Path, default="graphspec-demo.png", metavar="FILE")
-    demo.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args(argv)
+    arguments = parser().parse_args(argv)
     try:
-        from .demo import run
-
-        run(arguments.plot, arguments.seed)
-    except (ValueError, OSError) as error:
-        print(f"graphspec: {error}", file=sys.stderr)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _say(f"warning: {message}")
+            module = "demo" if arguments.command == "demo" else "commands"
+            getattr(importlib.import_module(f".{module}", __name__), f"run_{arguments.command}")(
+                arguments
+            )
+            sys.stdout.flush()
+    except BrokenPipeError:  # as into `head`; Python would complain again on exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        _say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return 1
+    except (ValueError, TypeError, LookupError, RuntimeError, ImportError, MemoryError) as error:
+        _say(str(error) or type(error).__name__)
         return 1
     return 0
+
+
+def _say(message: str) -> None:
+    print("graphspec:", " ".join(message.splitlines()), file=sys.stderr)

@@ -1,48 +1,59 @@
-"""The demo: denoising on a generated graph."""
+"""The demo: denoising and classifying on generated graphs."""
 
 import time
+from argparse import Namespace
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
-import scipy.sparse as sp
-from scipy.spatial import KDTree
 
-from .. import ChebyshevFilter, laplacian, responses
+from .. import graphs, nn, plot, responses
+from .._filters import ChebyshevFilter
+from .._operators import laplacian
+from . import files
 
 NODES, NEIGHBOURS, NOISE = 100_000, 8, 0.5
+CLASSIFIED_NODES, LABELS = 3000, 90
 
 
-def run(picture: Path, seed: int) -> None:
-    rng = np.random.default_rng(seed)
+def run_demo(arguments: Namespace) -> None:
+    if find_spec("matplotlib"):
+        arguments.plot = arguments.plot or "graphspec-demo.png"
+    files.check_outputs(arguments)
+    rng = np.random.default_rng(arguments.seed)
+
     points = rng.random((NODES, 2))
-    nearest = KDTree(points).query(points, NEIGHBOURS + 1)[1][:, 1:].ravel()
-    A = sp.coo_array((np.ones(len(nearest)), (np.arange(len(nearest)) // NEIGHBOURS, nearest)))
-    A.resize(NODES, NODES)
+    A = graphs.knn(points, NEIGHBOURS)
     clean = np.sin(30 * np.hypot(*(points - 0.3).T)) * np.cos(4 * points[:, 0])
-    noisy = clean + NOISE * rng.standard_normal(NODES)
-
-    seconds = []
+    noisy, seconds = clean + NOISE * rng.standard_normal(NODES), []
     for _ in range(2):
         start = time.perf_counter()
-        H = ChebyshevFilter(responses.heat(2), laplacian(A, symmetrize="max"))
+        H = ChebyshevFilter(responses.heat(6), laplacian(A))
         denoised = H @ noisy
         seconds.append(time.perf_counter() - start)
     print(f"graph        {NODES:,} points, each joined to its {NEIGHBOURS} nearest")
-    print(f"filter       exp(-2 L), degree {H.degree}, error bound {H.error_bound:.1e}")
+    print(f"filter       exp(-6 L), degree {H.degree}, error bound {H.error_bound:.1e}")
     print(f"noise (rms)  {np.std(noisy - clean):.3f} before, {np.std(denoised - clean):.3f} after")
     print(f"time         {seconds[1]:.2f} s ({seconds[0]:.2f} s at first, to load the kernels)")
 
-    if find_spec("matplotlib") is None:
-        print('picture      needs Matplotlib: run pip install ".[plot]" in the project folder')
-        return
-    from matplotlib.figure import Figure
+    few = points[:CLASSIFIED_NODES]
+    sector = (np.arctan2(*(few - 0.5).T) * 1.5 / np.pi + 6 * np.hypot(*(few - 0.5).T) ** 2) // 1 % 3
+    truth = np.array(["a", "b", "c"])[sector.astype(int)]
+    features = (sector[:, None] == range(3)) + rng.standard_normal((len(few), 3))
+    small, given = graphs.knn(few, NEIGHBOURS), np.where(np.arange(len(few)) < LABELS, truth, "")
+    predicted = nn.NodeClassifier(rng=rng).fit(small, features, given).predict()
+    print(
+        f"classes      {(predicted == truth)[LABELS:].mean():.0%} of {len(few):,} nodes right from "
+        f"{LABELS} labels; the features alone give {(features.argmax(axis=1) == sector).mean():.0%}"
+    )
 
-    figure = Figure(figsize=(12, 4.3), layout="constrained")
-    signals = {"Clean": clean, "Noisy": noisy, "Filtered": denoised}
-    for ax, (title, signal) in zip(figure.subplots(1, 3), signals.items()):
-        ax.scatter(*points.T, c=signal, s=2, linewidths=0, cmap="RdBu_r", vmin=-1.3, vmax=1.3)
-        ax.set(title=title, aspect="equal")
-        ax.set_axis_off()
-    figure.savefig(picture)
-    print(f"picture      {picture}")
+    if not arguments.plot:
+        print('picture      needs Matplotlib: run pip install ".[plot]" in the graphspec folder')
+        return
+    with files.picture(arguments.plot, None, None, None) as axes:
+        for ax, title, x in zip(axes, ["Noisy", "Filtered"], [noisy, denoised]):
+            plot.signal(A, x, points, ax=ax, edges=False, s=2, cmap="RdBu_r", vmin=-1.3, vmax=1.3)
+            ax.set_title(title)
+        plot.signal(small, predicted, few, ax=axes[2], s=12).set_title(
+            f"Classified from {LABELS} labels"
+        )
+    print(f"picture      {arguments.plot}")

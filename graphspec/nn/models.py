@@ -62,9 +62,10 @@ _DEEP = Design(
 )  # fmt: skip
 SPECTRAL = (
     _SHALLOW,
-    replace(_SHALLOW, weight_decay=3e-3),
-    replace(_SHALLOW, start="differ", patience=20),
+    replace(_SHALLOW, hidden=32, weight_decay=4e-3),
+    replace(_SHALLOW, hidden=32, start="differ", patience=30),
     _DEEP,
+    replace(_DEEP, weight_decay=3e-3, dropout=0.5, input_dropout=0.2),
 )
 RESPONSE_LR = 0.2  # of the learning rate: a few labels would soon overfit a long-range response
 

@@ -1,7 +1,7 @@
 """Semi-supervised classification of nodes in one call."""
 
 from dataclasses import asdict
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,7 +18,16 @@ from .losses import softmax
 from .node_training import Trainer
 from .polynomial import SplineConv
 from .sparse import SparseMatrix
-from .training import badness
+from .training import History, badness
+
+# A candidate's share of the vote falls by e for each MARGIN that it trails the best on validation.
+MARGIN, LEAST_SHARE = 0.03, 0.1
+
+
+class _Member(NamedTuple):
+    design: models.Design
+    params: storage.Arrays
+    share: float
 
 
 class NodeClassifier:
@@ -49,9 +58,11 @@ class NodeClassifier:
     classes : ndarray, shape (classes,)
         The sorted labels, in the order of `predict_proba`'s columns.
     history : dict of lists
-        "loss", "val_loss" and "val_accuracy" for each epoch.
+        "loss", "val_loss" and "val_accuracy" for each epoch of the best network.
     val_accuracy : float or None
         Of the fitted model. The model was chosen on these nodes, so it is a little optimistic.
+    feature_names : list of str or None
+        Saved with the model if you set it. The command line matches columns by these.
     """
 
     def __init__(
@@ -91,8 +102,9 @@ class NodeClassifier:
         self._designs, self._options = list(designs), options
         self.model, self.symmetrize, self.device = model, symmetrize, device
         self._rule, self._rng, self._progress = scaling, rng, progress
+        self.feature_names: list[str] | None = None
         self._probabilities: Array = None
-        self._fitted_on: tuple[Backend, Sequential, Any] | None = None
+        self._fitted_on: tuple[Backend, list[Sequential], Any] | None = None
 
     def fit(self, A: Any, X: Any, y: Any, *, train: Any = None, val: Any = None) -> Self:
         """Train from scratch. Labels outside `train` and `val` are never used.
@@ -117,19 +129,27 @@ class NodeClassifier:
         X = None if X is None else read_features(X, n)
         scaling = None if X is None else Scaling.fit(X, self._rule, 1 if self.model == "gcn" else 2)
         with backend.active():
-            x, runs = _prepare(X, scaling, graph), []
+            x = _prepare(X, scaling, graph)
+            runs: list[tuple[float, History, models.Design, Sequential]] = []
             for design in (design.adapted(n, self._options) for design in self._designs):
                 net = models.build(design, graph, x.shape[1], len(split.classes), rng)
-                runs.append(
-                    (Trainer(design, net, x, split, backend).run(rng, self._progress), design, net)
-                )
-            self.history, self._design, net = min(runs, key=lambda run: badness(run[0]).min())
-            self._probabilities = backend.to_host(softmax(net(x)))
-        self.classes, self._scaling, self._features = split.classes, scaling, x.shape[1]
-        self._params = {name: backend.to_host(value) for name, value in net.params.items()}
+                rival = min((run[0] for run in runs), default=np.inf)
+                history = Trainer(design, net, x, split, backend).run(rng, self._progress, rival)
+                runs.append((float(badness(history).min()), history, design, net))
+            runs.sort(key=lambda run: run[0])
+            shares = np.exp((runs[0][0] - np.array([run[0] for run in runs])) / MARGIN)
+            shares = shares[shares > LEAST_SHARE]
+            self._members = [
+                _Member(design, {k: backend.to_host(v) for k, v in net.params.items()}, share)
+                for (_, _, design, net), share in zip(runs, (shares / shares.sum()).tolist())
+            ]
+            nets = [run[3] for run in runs[: len(shares)]]
+            self._probabilities = backend.to_host(self._vote(nets, x))
+        self.history, self.classes = runs[0][1], split.classes
+        self._scaling, self._features = scaling, x.shape[1]
         right = self._probabilities[split.val].argmax(axis=1) == split.val_codes
         self.val_accuracy = float(right.mean()) if len(right) else None
-        self._fitted_on = backend, net, x
+        self._fitted_on = backend, nets, x
         return self
 
     def predict(self, A: Any = None, X: Any = None) -> Array:
@@ -142,13 +162,13 @@ class NodeClassifier:
         self._require_fitted()
         if A is None and X is None:
             return self._probabilities.copy()
-        return self._evaluate(A, X, lambda net, x: softmax(net(x)))
+        return self._evaluate(A, X, self._vote)
 
     def embed(self, A: Any = None, X: Any = None) -> Array:
-        """The last hidden layer, of shape (n, hidden). Arguments are as in `predict`."""
+        """The best network's last hidden layer, (n, hidden). Arguments are as in `predict`."""
 
-        def hidden(net: Any, x: Any) -> Array:
-            h, last = net.layers[0](x), net.layers[1].layers[-1]
+        def hidden(nets: Any, x: Any) -> Array:
+            h, last = nets[0].layers[0](x), nets[0].layers[1].layers[-1]
             # The response commutes with the last dense layer, so the embedding can see the graph.
             return last(h) if isinstance(last, SplineConv) else h
 
@@ -156,14 +176,14 @@ class NodeClassifier:
 
     @property
     def responses(self) -> list[np.polynomial.Chebyshev]:
-        """The learned responses of "spectral", first layer first, as functions of λ in [0, 2].
+        """The responses that the best network learned, layer by layer, for λ in [0, 2].
 
         λ is an eigenvalue of the normalized Laplacian of A + I.
         """
         self._require_fitted()
         if self.model != "spectral":
             raise AttributeError("only the model 'spectral' learns a response")
-        return [layer.response for layer in _splines(self._network(self._one_node()))]
+        return [layer.response for layer in _splines(self._networks(self._one_node())[0])]
 
     @property
     def response(self) -> np.polynomial.Chebyshev:
@@ -175,9 +195,10 @@ class NodeClassifier:
         self._require_fitted()
         header = {
             "class": "NodeClassifier",
-            "design": asdict(self._design),
+            "members": [{"design": asdict(m.design), "share": m.share} for m in self._members],
             "features": self._features,
             "scaling": self._scaling and {"power": self._scaling.power, "clip": self._scaling.clip},
+            "feature_names": self.feature_names,
             "rule": self._rule,
             "symmetrize": self.symmetrize,
             "history": self.history,
@@ -186,7 +207,10 @@ class NodeClassifier:
         arrays = {"classes": self.classes, "probabilities": self._probabilities}
         if self._scaling:
             arrays |= {"shift": self._scaling.shift, "scale": self._scaling.scale}
-        storage.write(path, header, arrays, self._params)
+        params = {
+            f"{k}/{name}": v for k, m in enumerate(self._members) for name, v in m.params.items()
+        }
+        storage.write(path, header, arrays, params)
 
     @classmethod
     def _restore(
@@ -196,16 +220,27 @@ class NodeClassifier:
         params: storage.Arrays,
         device: str | None,
     ) -> Self:
-        design = models.Design(**header["design"])
-        model = "spectral" if design.is_spectral else "gcn"
+        members = [
+            _Member(
+                models.Design(**entry["design"]),
+                {
+                    name.partition("/")[2]: v
+                    for name, v in params.items()
+                    if name.startswith(f"{k}/")
+                },
+                entry["share"],
+            )
+            for k, entry in enumerate(header["members"])
+        ]
+        model = "spectral" if members[0].design.is_spectral else "gcn"
         self = cls(model, scaling=header["rule"], symmetrize=header["symmetrize"], device=device)
-        self._designs, self._design, self._params = [design], design, params
+        self._designs, self._members = [member.design for member in members], members
         self.classes, self._probabilities = arrays["classes"], arrays["probabilities"]
         self._features, scaling = header["features"], header["scaling"]
         self._scaling = scaling and Scaling(arrays["shift"], arrays["scale"], **scaling)
-        self.history = header["history"]
+        self.history, self.feature_names = header["history"], header["feature_names"]
         self.val_accuracy = header["val_accuracy"]
-        self._network(self._one_node())  # checks the parameters' shapes
+        self._networks(self._one_node())  # checks the parameters' shapes
         return self
 
     def _require_fitted(self) -> None:
@@ -213,23 +248,30 @@ class NodeClassifier:
             raise ValueError("the classifier is not fitted yet; call fit(A, X, y) first")
 
     def _one_node(self) -> Operator:
-        return models.operator_for(self._design, [[0]], None, "cpu")
+        return models.operator_for(self._members[0].design, [[0]], None, "cpu")
 
-    def _network(self, graph: Operator) -> Sequential:
-        net = models.build(self._design, graph, self._features, len(self.classes), 0)
-        storage.copy_params(self._params, net.params, graph._matrix.backend.xp)
-        return net
+    def _networks(self, graph: Operator) -> list[Sequential]:
+        nets = [
+            models.build(m.design, graph, self._features, len(self.classes), 0)
+            for m in self._members
+        ]
+        for net, member in zip(nets, self._members):
+            storage.copy_params(member.params, net.params, graph._matrix.backend.xp)
+        return nets
+
+    def _vote(self, nets: list[Sequential], x: Any) -> Array:
+        return sum(member.share * softmax(net(x)) for member, net in zip(self._members, nets))
 
     def _evaluate(self, A: Any, X: Any, function: Any) -> Array:
         self._require_fitted()
         if A is None and X is None and self._fitted_on:
-            backend, net, x = self._fitted_on
+            backend, nets, x = self._fitted_on
             with backend.active():
-                return backend.to_host(function(net, x))
+                return backend.to_host(function(nets, x))
         if A is None or (X is None) != (self._scaling is None):
             needed = "its features X" if self._scaling else "no X, since it was fitted without"
             raise ValueError(f"give this model a graph A and {needed}")
-        graph = models.operator_for(self._design, A, self.symmetrize, self.device)
+        graph = models.operator_for(self._members[0].design, A, self.symmetrize, self.device)
         if X is None and graph.shape[0] != self._features:
             raise ValueError(
                 f"a model fitted without features knows only its own {self._features} nodes, "
@@ -240,7 +282,7 @@ class NodeClassifier:
             x = _prepare(
                 None if X is None else read_features(X, graph.shape[0]), self._scaling, graph
             )
-            return backend.to_host(function(self._network(graph), x))
+            return backend.to_host(function(self._networks(graph), x))
 
 
 def _prepare(X: Any, scaling: Scaling | None, graph: Operator) -> Any:

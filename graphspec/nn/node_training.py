@@ -13,6 +13,7 @@ from .optimizers import Adam
 from .training import History, above_recent_mean, badness, train
 
 SHARPENING, WARM_UP_EPOCHS = 2.0, 100
+HOPELESS = 0.1  # this far behind the best, a design gets less patience
 
 
 class Trainer:
@@ -25,9 +26,10 @@ class Trainer:
         self._train = Targets(backend.xp, split.train_codes)
         self._val = Targets(backend.xp, split.val_codes)
 
-    def run(self, rng: np.random.Generator, progress: bool) -> History:
+    def run(self, rng: np.random.Generator, progress: bool, rival: float) -> History:
+        """`rival` is the least badness that another design has reached."""
         spectral = self.design.is_spectral
-        options = self._on_all_nodes() if spectral else self._on_needed_rows()
+        options = self._on_all_nodes(rival) if spectral else self._on_needed_rows()
         net = options.pop("net")
         return train(
             net, self._optimizer, epochs=self.design.epochs, rng=rng, progress=progress, **options
@@ -52,7 +54,7 @@ class Trainer:
             options["stop"] = lambda h: rising(h) and min(h["val_loss"]) < 0.98 * h["val_loss"][0]
         return options
 
-    def _on_all_nodes(self) -> dict[str, Any]:
+    def _on_all_nodes(self, rival: float) -> dict[str, Any]:
         """With a consistency term: under dropout, every node should predict what it did without,
         only more sharply (after Feng et al., 2020). Validation computes that target anyway."""
         design, split, xp = self.design, self._split, self._train.xp
@@ -76,10 +78,15 @@ class Trainer:
             target = softmax(SHARPENING * logits) if design.consistency else None
             return self._figures(logits[split.val]) if self._val.count else {}
 
+        def stop(history: History) -> bool:
+            scores = badness(history)
+            hopeless = scores.min() > rival + HOPELESS
+            return epochs - int(scores.argmin()) > design.patience // (3 if hopeless else 1)
+
         return {
             "net": self._net,
             "batches": lambda: [(self._x, loss)],
             "validate": validate,
-            "stop": lambda history: epochs - int(badness(history).argmin()) > design.patience,
+            "stop": stop,
             "keep_best": lambda history: float(badness(history)[-1]),
         }

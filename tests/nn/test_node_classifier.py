@@ -177,7 +177,7 @@ def test_damaged_and_newer_files(tmp_path, monkeypatch):
     newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 2})
     for change, message in [
         ({"header": newer}, "upgrade"),
-        ({"params/0.1.weight": [1]}, "damaged"),
+        ({"params/0/0.1.weight": [1]}, "damaged"),
     ]:
         np.savez(file, **arrays | change)
         with pytest.raises(ValueError, match=message):

@@ -1,0 +1,120 @@
+"""The commands and their options."""
+
+import argparse
+from typing import Any, NoReturn
+
+RESPONSES = {
+    "heat": "T",
+    "tikhonov": "TAU",
+    "wave": "T",
+    "pagerank": "ALPHA",
+    "lowpass": "CUTOFF[,WIDTH]",
+    "highpass": "CUTOFF[,WIDTH]",
+    "bandpass": "LOW,HIGH[,WIDTH]",
+    "meyer": "BANDS",
+    "mexican_hat": "BANDS",
+    "itersine": "BANDS",
+    "half_cosine": "BANDS",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"graphspec: {message}; see {self.prog} --help\n")
+
+
+def _response(text: str) -> tuple[str, list[float]]:
+    name, _, numbers = text.partition(":")
+    if (name := name.lower().replace("-", "_")) not in RESPONSES:
+        raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(RESPONSES)}")
+    form = RESPONSES[name]
+    try:
+        values = [*map(int if form == "BANDS" else float, numbers.split(","))]
+    except ValueError:
+        values = []
+    if not form.count(",") - form.count("[") < len(values) <= form.count(",") + 1:
+        raise argparse.ArgumentTypeError(f"write {name}:{form}, not {text!r}")
+    return name, values
+
+
+def _columns(text: str) -> list[str | int]:
+    return [int(part) if part.isdecimal() else part for part in map(str.strip, text.split(","))]
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser("graphspec", description="Spectral filtering on graphs.")
+    commands = top.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str, *shared: str) -> Any:
+        sub = commands.add_parser(name, help=summary, description=summary)
+        add = sub.add_argument
+        if "graph" in shared:
+            add("graph", help="an edge list, Matrix Market or .npz file")
+            add("--device", choices=["cpu", "cuda"], default="cpu")
+            reading = sub.add_argument_group("for files that leave something open").add_argument
+            reading(
+                "--symmetrize",
+                choices=["max", "mean", "sum"],
+                help="how differing weights of one edge combine",
+            )
+            reading(
+                "--header",
+                action=argparse.BooleanOptionalAction,
+                help="whether the edge list has a header",
+            )
+            reading(
+                "--columns",
+                type=_columns,
+                metavar="FROM,TO[,WEIGHT]",
+                help="header names, or numbers from 0",
+            )
+            reading("--decimal", choices=[".", ","], metavar="SIGN", help="the decimal sign")
+            reading("--encoding", default="utf-8")
+            if "tables" in shared:
+                reading(
+                    "--drop-extra",
+                    action="store_true",
+                    help="leave out rows whose id is not in the graph",
+                )
+        if "laplacian" in shared:
+            kinds = ["combinatorial", "normalized", "random_walk"]
+            add("--laplacian", choices=kinds, default=kinds[0])
+        if "output" in shared:
+            add("-o", "--output", metavar="OUT", help="a CSV file; by default, standard output")
+            add("--coords", metavar="FILE", help="a table of 2 or 3 coordinates for --plot")
+        add("--plot", metavar="FILE", help="save a picture, such as out.png")
+        if "seed" in shared:
+            add("--seed", type=int, default=0)
+        return add
+
+    command("info", "describe a graph and its spectrum", "graph", "laplacian")
+
+    add = command("filter", "filter signals on a graph", "graph", "tables", "laplacian", "output")
+    add("signals", help="a table with the node id first, or .npy")
+    forms = ", ".join(f"{name}:{form}" for name, form in RESPONSES.items())
+    add(
+        "--response",
+        type=_response,
+        action="append",
+        required=True,
+        help=f"{forms}; repeat it for a bank",
+    )
+    add("--tol", type=float, default=1e-6)
+    add("--degree", type=int, help="a fixed degree, in place of --tol")
+    add("--method", choices=["chebyshev", "exact"], default="chebyshev")
+
+    add = command("eigs", "find the lowest eigenpairs", "graph", "tables", "laplacian", "output")
+    add("-k", type=int, required=True, help="how many")
+    add("--whole", action="store_true", help="go on to the end of a repeated eigenvalue")
+
+    add = command(
+        "classify", "predict every node's label from a few", "graph", "tables", "output", "seed"
+    )
+    add("--features", metavar="FILE", help="a table with the node id first, or .npy")
+    add("--labels", metavar="FILE", help="a table of node ids and labels, or .npy")
+    add("--model", choices=["spectral", "gcn"], help="the default is spectral")
+    add("--save-model", metavar="FILE")
+    add("--load-model", metavar="FILE", help="predict with a saved model, in place of --labels")
+
+    command("demo", "denoise and classify on a generated graph", "seed")
+    return top

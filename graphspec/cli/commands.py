@@ -1,0 +1,154 @@
+"""The commands that work on files."""
+
+import warnings
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from .. import io, nn, plot, responses
+from .._filters import ChebyshevFilter, apply_filter, spectral_density
+from .._operators import lambda_max, laplacian
+from .._progress import Progress
+from .._spectrum import eigenbasis
+from . import files
+from .arguments import RESPONSES
+
+
+def run_info(arguments: Namespace) -> None:
+    A, ids = files.read_graph(arguments)
+    L = laplacian(A, arguments.laplacian, device=arguments.device)
+    sizes, loops = np.bincount(connected_components(A)[1]), A.diagonal() != 0
+    neighbours = np.diff(A.indptr) - loops
+    facts = {
+        "nodes": f"{len(ids):,}, from {ids[0]!r} to {ids[-1]!r}",
+        "edges": f"{neighbours.sum() // 2:,}, and {loops.sum():,} self-loops",
+        "weights": f"{A.data.min():.6g} to {A.data.max():.6g}" if A.nnz else "none",
+        "neighbours": f"{neighbours.min():,} to {neighbours.max():,}, mean {neighbours.mean():.3g}",
+        "components": f"{len(sizes):,}, the largest of {sizes.max():,} nodes",
+        "lambda_max": f"{lambda_max(L, 1e-4):.4g} ({L.kind})",
+    }
+    for name, fact in facts.items():
+        print(f"{name:<12}{fact}")
+    if arguments.plot:
+        with files.picture(arguments.plot, None, None) as (left, right):
+            plot.signal(A, neighbours, ax=left, label="neighbours")
+            right.plot(*spectral_density(L, degree=80)[:2])
+            right.set(xlabel="λ", ylabel="eigenvalue density")
+
+
+def run_filter(arguments: Namespace) -> None:
+    A, ids = files.read_graph(arguments)
+    (x, names), coords = (
+        files.read_table(arguments, arguments.signals, ids),
+        files.read_coords(arguments, ids),
+    )
+    L = laplacian(A, arguments.laplacian, device=arguments.device)
+    bank: list[responses.Response] = []
+    for name, values in arguments.response:
+        make = getattr(responses, name)
+        bank += (
+            make(*values, lambda_max(L) or 1.0) if RESPONSES[name] == "BANDS" else [make(*values)]
+        )
+
+    H, options = None, {"tol": arguments.tol, "degree": arguments.degree}
+    if arguments.method == "exact":
+        bands = apply_filter(bank, L, x, method="exact", **options)
+    else:
+        H, parts = ChebyshevFilter(bank, L, **options), []
+        if arguments.degree is not None:
+            files.report(f"degree {H.degree} has an error of up to {H.error_bound:.1e}")
+        with Progress("filtering") as bar:
+            for start in range(0, x.shape[1], 64):
+                parts.append(H @ x[:, start : start + 64])
+                bar.show((start + 64) / x.shape[1])
+        bands = np.concatenate(parts, axis=2)
+    endings = [f" band {k + 1}" for k in range(len(bank))] if len(bank) > 1 else [""]
+    columns = [
+        (name + end, y) for end, band in zip(endings, bands) for name, y in zip(names, band.T)
+    ]
+    files.write_result(arguments, ids, columns)
+
+    if arguments.plot:
+        coords = plot.layout(A) if coords is None else coords
+        with files.picture(arguments.plot, coords, coords, None) as (before, after, right):
+            plot.signal(A, x[:, 0], coords, ax=before, label=names[0])
+            plot.signal(A, columns[0][1], coords, ax=after, label=f"{columns[0][0]}, filtered")
+            plot.response(bank, L, H=H, ax=right)
+
+
+def run_eigs(arguments: Namespace) -> None:
+    A, ids = files.read_graph(arguments)
+    coords, L = (
+        files.read_coords(arguments, ids),
+        laplacian(A, arguments.laplacian, device=arguments.device),
+    )
+    basis = eigenbasis(L, arguments.k, whole=arguments.whole)
+    if basis.cut:
+        warnings.warn(
+            f"-k {arguments.k} cuts through the repeated eigenvalue {basis.values[-1]:.6g}; "
+            "--whole gives all of its vectors",
+            stacklevel=1,
+        )
+    vectors = L._matrix.backend.to_host(basis.vectors).T
+    names = [f"v{k} lambda={value!r}" for k, value in enumerate(basis.values.tolist(), 1)]
+    files.write_result(arguments, ids, zip(names, vectors))
+    if arguments.plot:
+        shown = min(int((basis.values == 0).sum()), len(vectors) - 1)
+        with files.picture(arguments.plot, coords, None) as (left, right):
+            plot.signal(A, vectors[shown], coords, ax=left, label=f"eigenvector {shown + 1}")
+            right.plot(range(1, len(vectors) + 1), basis.values, "o")
+            right.set(xlabel="eigenvector", ylabel="λ")
+
+
+def run_classify(arguments: Namespace) -> None:
+    if bool(arguments.labels) == bool(arguments.load_model) or (
+        arguments.load_model and arguments.model
+    ):
+        raise ValueError("give either --labels (and perhaps --model) to train, or --load-model")
+    A, ids = files.read_graph(arguments)
+    table = files.read_table(arguments, arguments.features, ids) if arguments.features else None
+    # Without features, each node is its own feature, so the ids are what the model must know.
+    X, names = table or (None, ids.tolist())
+    coords = files.read_coords(arguments, ids)
+    if arguments.load_model:
+        clf = nn.load(arguments.load_model, device=arguments.device)
+        if not isinstance(clf, nn.NodeClassifier):
+            raise ValueError(f"{arguments.load_model} classifies whole signals, not nodes")
+        probabilities = clf.predict_proba(A, _in_models_order(X, names, clf.feature_names))
+    else:
+        y = io.read_labels(
+            arguments.labels, ids, drop_extra=arguments.drop_extra, encoding=arguments.encoding
+        )
+        model = arguments.model or "spectral"
+        clf = nn.NodeClassifier(model, device=arguments.device, rng=arguments.seed).fit(A, X, y)
+        clf.feature_names, probabilities = names, clf.predict_proba()
+
+    when = " when it was trained" if arguments.load_model else ""
+    if clf.val_accuracy is None:
+        files.report("no validation accuracy: there were too few labels to set any aside")
+    else:
+        files.report(f"validation accuracy{when}: {clf.val_accuracy:.1%}")
+    labels = clf.classes[probabilities.argmax(axis=1)]
+    if arguments.save_model:
+        clf.save(arguments.save_model)
+    files.write_result(arguments, ids, {"label": labels, "probability": probabilities.max(axis=1)})
+    if arguments.plot:
+        with files.picture(arguments.plot, coords, None) as (left, right):
+            plot.signal(A, labels.astype(str), coords, ax=left)
+            plot.history(clf.history, ax=right)
+
+
+def _in_models_order(X: Any, names: list[str], known: list[str] | None) -> Any:
+    if known is None or names == known:
+        return X
+    if X is None:
+        raise ValueError("this model needs --features, or the very nodes that it was trained on")
+    places = {name: k for k, name in enumerate(names)}
+    if sorted(places) != sorted(known):
+        odd = sorted(set(places) ^ set(known)) or known
+        raise ValueError(
+            f"the features differ from those the model was trained on, as in {odd[0]!r}"
+        )
+    return X[:, [places[name] for name in known]]

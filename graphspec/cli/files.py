@@ -1,0 +1,84 @@
+"""A command's inputs and outputs. Outputs are checked before any work is done."""
+
+import io as streams
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .. import io
+from .._errors import optional_import
+from .._files import atomic_writer, require_not_input, require_writable
+
+_INPUTS = "graph", "signals", "features", "labels", "coords", "load_model"
+_OUTPUTS = "output", "plot", "save_model"
+
+
+def check_outputs(arguments: Namespace) -> None:
+    inputs, outputs = (
+        [path for name in names if (path := getattr(arguments, name, None))]
+        for names in (_INPUTS, _OUTPUTS)
+    )
+    if len({os.path.realpath(path) for path in outputs}) < len(outputs):
+        raise ValueError("two outputs have the same name; give each its own")
+    for path in outputs:
+        require_not_input(path, inputs)
+        require_writable(path)
+    if arguments.plot:
+        formats = (
+            optional_import("matplotlib.figure", "plot").Figure().canvas.get_supported_filetypes()
+        )
+        if _format(arguments.plot) not in formats:
+            raise ValueError(f"--plot {arguments.plot} must end in .png, .svg, .pdf or the like")
+
+
+def read_graph(arguments: Namespace) -> io.LabelledGraph:
+    check_outputs(arguments)
+    names = "symmetrize", "header", "columns", "decimal", "encoding"
+    return io.read_graph(arguments.graph, **{name: getattr(arguments, name) for name in names})
+
+
+def read_table(arguments: Namespace, path: str, ids: Any) -> io.Table:
+    names = "drop_extra", "decimal", "encoding"
+    return io.read_table(path, ids, **{name: getattr(arguments, name) for name in names})
+
+
+def read_coords(arguments: Namespace, ids: Any) -> Any:
+    return read_table(arguments, arguments.coords, ids).values if arguments.coords else None
+
+
+def write_result(arguments: Namespace, ids: Any, columns: Any) -> None:
+    if not arguments.output and isinstance(sys.stdout, streams.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
+    io.write_table(arguments.output or sys.stdout, ids, columns)
+
+
+def report(message: str) -> None:
+    """To standard error, so that standard output is only the table."""
+    print(message, file=sys.stderr)
+
+
+@contextmanager
+def picture(path: str, *panels: Any) -> Iterator[list[Any]]:
+    """Axes in a row, saved at the end. A panel that is given 3-D coordinates gets 3-D axes."""
+    figure = optional_import("matplotlib.figure", "plot").Figure(
+        (5.5 * len(panels), 4.6), layout="constrained"
+    )
+    yield [
+        figure.add_subplot(
+            1,
+            len(panels),
+            k,
+            projection="3d" if coords is not None and coords.shape[1] == 3 else None,
+        )
+        for k, coords in enumerate(panels, 1)
+    ]
+    with atomic_writer(path) as file:
+        figure.savefig(file, format=_format(path))
+
+
+def _format(path: str) -> str:
+    return Path(path).suffix[1:].lower()

@@ -1,0 +1,15 @@
+"""Graphs, signals, features and labels from files, joined on node ids; and results to CSV."""
+
+from .graph_files import MAX_NODES, LabelledGraph, read_graph
+from .node_files import Table, read_labels, read_table
+from .writing import write_table
+
+__all__ = [
+    "MAX_NODES",
+    "LabelledGraph",
+    "Table",
+    "read_graph",
+    "read_labels",
+    "read_table",
+    "write_table",
+]

@@ -1,0 +1,15 @@
+"""Keeping text from being run as a formula when a spreadsheet opens our CSV."""
+
+import re
+
+# A leading apostrophe marks text. Text that already looks marked gets another, so this inverts.
+_RISKY = re.compile(r"'*[=+\-@\t\r]")
+_NUMBER = re.compile(r"-\d+(\.\d+)?")
+
+
+def protect(text: str) -> str:
+    return "'" + text if _RISKY.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def unprotect(text: str) -> str:
+    return text[1:] if text[:1] == "'" and protect(text[1:]) == text else text

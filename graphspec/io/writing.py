@@ -1,0 +1,71 @@
+"""Writing results."""
+
+import csv
+import io
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TextIO
+
+import numpy as np
+
+from .._files import PathLike, atomic_writer, require_not_input
+from .formulas import protect
+
+_ROWS_AT_ONCE = 10_000
+
+
+def write_table(
+    target: PathLike | TextIO,
+    ids: Sequence[Any],
+    columns: Mapping[str, Any] | Iterable[tuple[str, Any]],
+    *,
+    inputs: Iterable[PathLike] = (),
+) -> None:
+    """Write CSV with a header, the node id first, commas, decimal points and full precision.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe, which our readers remove.
+
+    Parameters
+    ----------
+    target : path or text stream
+        A file appears whole or not at all.
+    ids : array, shape (n,)
+    columns : dict of arrays of shape (n,), or pairs of a name and an array
+    inputs : list of path
+        Files that must not be overwritten.
+    """
+    pairs = [("node", np.asarray(ids, object))]
+    pairs += [
+        (k, np.asarray(v))
+        for k, v in (columns.items() if isinstance(columns, Mapping) else columns)
+    ]
+    for name, values in pairs:
+        if values.shape != (len(ids),) or values.dtype.kind == "c":
+            raise ValueError(
+                f"column {name!r} must be real or text with shape ({len(ids)},), "
+                f"not {values.dtype} {values.shape}"
+            )
+    if hasattr(target, "write"):
+        return _write(target, pairs)
+    require_not_input(target, inputs)
+    with atomic_writer(target) as file:
+        stream = io.TextIOWrapper(file, "utf-8", newline="")
+        _write(stream, pairs)
+        stream.detach()
+
+
+def _write(stream: Any, pairs: list[tuple[str, Any]]) -> None:
+    plain = csv.writer(stream, lineterminator="\n")
+    quoting = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    plain.writerow(protect(str(name)) for name, _ in pairs)
+    for start in range(0, len(pairs[0][1]), _ROWS_AT_ONCE):
+        cells = [_cells(values[start : start + _ROWS_AT_ONCE]) for _, values in pairs]
+        for row in zip(*cells):
+            # Unquoted, these would read back as a comment, or suggest another separator.
+            odd = row[0][:1] in "#%" or any(sign in row[0] for sign in ";|\t")
+            (quoting if odd else plain).writerow(row)
+
+
+def _cells(values: Any) -> list[Any]:
+    if values.dtype.kind in "biuf":
+        return list(values.tolist())
+    return ["" if value is None else protect(str(value)) for value in values.tolist()]

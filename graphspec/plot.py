@@ -1,0 +1,281 @@
+"""Pictures, on Matplotlib. Each function draws on `ax` or on a new figure, and returns the axes."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+from ._backend import HOST, Array, Floats, on_gpu
+from ._backend.host import as_scipy
+from ._errors import one_of, optional_import
+from ._filters import ChebyshevFilter, spectral_density
+from ._filters.sampling import Responses, as_bank, sample
+from ._operators import Operator, laplacian
+from ._operators.adjacency import read_symmetric
+from ._operators.core import require_operator
+from ._spectrum import eigenbasis
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+__all__ = ["history", "layout", "response", "signal"]
+
+MOST_EDGES, MOST_CLASSES = 300_000, 20
+_LAID_OUT_COMPONENTS, _EVENNESS = 30, 0.7
+
+
+def signal(
+    A: Any,
+    x: Any,
+    coords: Any = None,
+    *,
+    ax: Any = None,
+    label: str | None = None,
+    edges: bool | None = None,
+    symmetrize: str | None = None,
+    **style: Any,
+) -> "Axes":
+    """A signal on a graph, as coloured nodes.
+
+    Parameters
+    ----------
+    A : sparse or dense array, shape (n, n)
+    x : array, shape (n,)
+        Numbers, which get a colour bar; or class names, which get a legend. NaN and None are grey.
+    coords : array, shape (n, 2) or (n, 3), optional
+        The default is `layout`.
+    ax : Axes, optional
+    label : str, optional
+        For the colour bar or the legend. It is shown as it is, never as mathematics.
+    edges : bool, optional
+        By default edges are drawn if there are at most 300,000.
+    symmetrize : optional
+        As in `laplacian`.
+    **style
+        For Matplotlib's ``scatter``.
+    """
+    graph, x = _edges(A, symmetrize), _on_host(x)
+    n = graph.shape[0]
+    if x.shape != (n,) or x.dtype.kind == "c":
+        raise ValueError(
+            f"x must be real with shape ({n},), not {x.dtype} {x.shape}; plot one column"
+        )
+    coords = (
+        layout(graph, 3 if getattr(ax, "name", "") == "3d" else 2)
+        if coords is None
+        else _on_host(coords)
+    )
+    if coords.shape not in ((n, 2), (n, 3)) or not np.isfinite(coords).all():
+        raise ValueError(
+            f"coords must be finite, with shape ({n}, 2) or ({n}, 3), not {coords.shape}"
+        )
+    solid = coords.shape[1] == 3
+    ax = ax or _new_axes(projection="3d" if solid else None)
+    if solid != (ax.name == "3d"):
+        raise ValueError(
+            "three-dimensional coords need axes made with projection='3d', and only they do"
+        )
+
+    if graph.nnz <= 2 * MOST_EDGES if edges is None else edges:
+        # One line with gaps is far quicker to draw than a line for each edge.
+        first, second = sp.triu(graph).coords
+        path = np.stack(
+            [coords[first], coords[second], np.full_like(coords[first], np.nan, float)], 1
+        )
+        for part in np.array_split(path, 1 + len(path) // 10_000):
+            ax.plot(
+                *part.reshape(-1, coords.shape[1]).T,
+                color="0.75",
+                lw=0.4,
+                zorder=1,
+                rasterized=True,
+            )
+    style = {
+        "s": float(np.clip(15_000 / n, 0.6, 50)),
+        "lw": 0,
+        "zorder": 2,
+        "rasterized": n > 5000,
+    } | style
+    style |= {"depthshade": False} if solid else {}
+    (_colours if x.dtype.kind in "biuf" else _classes)(ax, coords, x, _literal(label or ""), style)
+    ax.set_aspect("equal")
+    ax.set_axis_off()
+    axes: Axes = ax
+    return axes
+
+
+def _colours(ax: Any, coords: Floats, x: Array, label: str, style: dict[str, Any]) -> None:
+    finite = np.isfinite(x)
+    if not finite.all():
+        ax.scatter(*coords[~finite].T, color="0.6", s=style["s"], lw=0, zorder=2)
+    points = ax.scatter(*coords[finite].T, c=x[finite].astype(float), **style)
+    ax.figure.colorbar(points, ax=ax, label=label, shrink=0.7)
+
+
+def _classes(ax: Any, coords: Floats, x: Array, label: str, style: dict[str, Any]) -> None:
+    matplotlib = optional_import("matplotlib", "plot")
+    known = np.array([name is not None and name == name for name in x.tolist()])
+    names, codes = np.unique(x[known].astype(str), return_inverse=True)
+    palette = matplotlib.colormaps["tab10" if len(names) <= 10 else "tab20"].colors
+    colours = np.full((len(x), 3), 0.8)
+    colours[known] = np.array(palette)[codes % len(palette)]
+    ax.scatter(*coords.T, c=colours, **style)
+    if 0 < len(names) <= MOST_CLASSES:
+        dot = optional_import("matplotlib.lines", "plot").Line2D
+        dots = [dot([], [], marker="o", ls="", color=colour) for colour in palette[: len(names)]]
+        _legend(ax, dots, names, title=label, loc="center left", bbox_to_anchor=(1, 0.5))
+
+
+def layout(A: Any, dimensions: int = 2, *, symmetrize: str | None = None) -> Floats:
+    """Coordinates from the lowest eigenvectors, with the components side by side.
+
+    Eigenvectors crowd most nodes together, so each is moved towards its ranks.
+
+    Parameters
+    ----------
+    A : sparse or dense array, shape (n, n)
+    dimensions : {2, 3}
+    symmetrize : optional
+        As in `laplacian`.
+
+    Returns
+    -------
+    ndarray, shape (n, dimensions)
+    """
+    one_of("dimensions", str(dimensions), ("2", "3"))
+    graph = _edges(A, symmetrize)
+    labels = connected_components(graph)[1]
+    sizes, members = np.bincount(labels), np.argsort(labels, kind="stable")
+    starts, by_size = np.cumsum(sizes) - sizes, np.argsort(-sizes, kind="stable")
+
+    # Each component starts as a circle in the unit square, and the largest get their eigenvectors.
+    coords = np.full((len(labels), dimensions), 0.5)
+    angles = 2 * np.pi * (np.argsort(members) - starts[labels]) / sizes[labels]
+    coords[:, :2] += 0.4 * np.c_[np.cos(angles), np.sin(angles)] * (sizes[labels, None] > 1)
+    for component in by_size[:_LAID_OUT_COMPONENTS]:
+        nodes = members[starts[component] :][: sizes[component]]
+        if len(nodes) > dimensions + 1:
+            L = laplacian(graph[nodes][:, nodes], "random_walk")
+            vectors = eigenbasis(L, dimensions + 1, tol=1e-5).vectors[:, 1:]
+            vectors = (vectors - vectors.min(axis=0)) / np.ptp(vectors, axis=0)
+            ranks = np.stack([np.searchsorted(np.sort(v), v) for v in vectors.round(9).T], axis=1)
+            coords[nodes] = _EVENNESS * ranks / len(nodes) + (1 - _EVENNESS) * vectors
+
+    sides, corners = np.sqrt(sizes) * 1.1 + 1, np.zeros((len(sizes), dimensions))
+    width, (left, top, height) = max(sides.max(), np.sqrt((sides**2).sum())), (0.0, 0.0, 0.0)
+    for component in by_size.tolist():  # in rows, as on shelves
+        if left + sides[component] > width:
+            left, top, height = 0.0, top + height, 0.0
+        corners[component, :2] = left, top
+        left, height = left + sides[component], max(height, sides[component])
+    placed: Floats = corners[labels] + coords * np.sqrt(sizes)[labels, None]
+    return placed
+
+
+def response(
+    g: Responses | ChebyshevFilter,
+    L: Operator | None = None,
+    *,
+    H: ChebyshevFilter | None = None,
+    domain: tuple[float, float] | None = None,
+    ax: Any = None,
+) -> "Axes":
+    """A response or a bank, with its polynomial, over the operator's spectral density.
+
+    Parameters
+    ----------
+    g : callable, list of callables, or ChebyshevFilter
+        A complex response is drawn by its magnitude.
+    L : Operator, optional
+        For the density and the range.
+    H : ChebyshevFilter, optional
+        Whose polynomials to draw, dashed. By default they are fitted to `g` on `L`, if they can be.
+    domain : (float, float), optional
+        The default is the operator's bounds, or else the response's own domain.
+    ax : Axes, optional
+    """
+    bank, H = ([], g) if isinstance(g, ChebyshevFilter) else (as_bank(g)[0], H)
+    L = H._operator if H and L is None else L
+    if L is not None:
+        domain = domain or require_operator(L).bounds
+        try:
+            H = H or ChebyshevFilter(bank, L)
+        except ValueError:  # a response with a jump is still worth seeing
+            H = None
+    if (domain := domain or getattr(bank[0], "domain", None)) is None:
+        raise ValueError("give an operator L, or the range of λ to draw as domain=")
+    ax, lam = ax or _new_axes(), np.linspace(domain[0], domain[1], 2001)
+
+    for k, band in enumerate(bank):
+        ax.plot(lam, _real(sample(band, lam)), color=f"C{k % 10}", label="response" * (k == 0))
+    if H and H.interval[0] < H.interval[1]:
+        inside = lam[(lam >= H.interval[0]) & (lam <= H.interval[1])]
+        for k, c in enumerate(np.atleast_2d(H.coefficients)):
+            look = {"color": "black", "ls": "--", "lw": 0.7} if bank else {"color": f"C{k % 10}"}
+            values = _real(np.polynomial.Chebyshev(c, H.interval)(inside))
+            ax.plot(inside, values, label=f"polynomial of degree {H.degree}" * (k == 0), **look)
+    if L is not None:
+        points, density, _ = spectral_density(L, degree=80, probes=8)
+        heights = 0.9 * (density / np.quantile(density, 0.97)).clip(0, 1.1)
+        shade = {"color": "0.88", "lw": 0, "zorder": 0, "label": "eigenvalue density"}
+        ax.fill_between(points, heights, transform=ax.get_xaxis_transform(), **shade)
+    ax.set(xlabel="λ", ylabel="g(λ)")
+    if lam[0] < lam[-1]:
+        ax.set_xlim(lam[0], lam[-1])
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    axes: Axes = ax
+    return axes
+
+
+def history(curves: Mapping[str, Sequence[float]], *, ax: Any = None) -> "Axes":
+    """Training curves, such as a classifier's `history`. Accuracies get an axis on the right.
+
+    Parameters
+    ----------
+    curves : dict of lists, each of shape (epochs,)
+    ax : Axes, optional
+    """
+    ax = ax or _new_axes()
+    right = ax.twinx() if any("accuracy" in name for name in curves) else ax
+    right.set_ylabel("accuracy")
+    ax.set(xlabel="epoch", ylabel="loss")
+    lines = [
+        (right if "accuracy" in name else ax).plot(range(1, len(values) + 1), values, f"C{k}")[0]
+        for k, (name, values) in enumerate(curves.items())
+    ]
+    _legend(ax, lines, list(curves), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3)
+    axes: Axes = ax
+    return axes
+
+
+def _new_axes(**options: Any) -> Any:
+    return (
+        optional_import("matplotlib.pyplot", "plot")
+        .figure(layout="constrained")
+        .add_subplot(**options)
+    )
+
+
+def _edges(A: Any, symmetrize: str | None) -> sp.csr_array:
+    return as_scipy(read_symmetric(HOST, A, symmetrize)[1])
+
+
+def _on_host(array: Any) -> Array:
+    return np.asarray(array.get() if on_gpu(array) else array)
+
+
+def _real(values: Array) -> Array:
+    return np.abs(values) if np.iscomplexobj(values) else values
+
+
+def _literal(text: str) -> str:
+    return text.replace("$", r"\$")
+
+
+def _legend(ax: Any, handles: list[Any], names: Any, **options: Any) -> None:
+    # Matplotlib hides a label that starts with "_", so the text is set afterwards.
+    legend = ax.legend(handles, ["."] * len(handles), frameon=False, **options)
+    for text, name in zip(legend.get_texts(), names):
+        text.set(text=name, parse_math=False)

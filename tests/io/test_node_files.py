@@ -1,0 +1,124 @@
+import os
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from benchmarks import data
+from graphspec import io
+
+from ..oracles import noise
+
+IDS = ["007", "7", "NA"]
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text):
+        (tmp_path / "table.csv").write_bytes(text.encode())
+        return tmp_path / "table.csv"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("NA,5,6\n007,1,2.5\n7,3,4\n", ["1", "2"]),
+        ("station,a,b\nNA,5,6\n007,1,2.5\n7,3,4\n", ["a", "b"]),
+        (
+            "\ufeffReadings;;\r\n\r\nID;2020;2021\r\n7 ;3;4\r\n;;\r\nNA;5;6\r\n007;1;2,5\r\n",
+            ["2020", "2021"],
+        ),
+        ("a\tnode\tb\n5\tNA\t6\n1\t007\t2.5\n3\t7\t4\n", ["a", "b"]),
+        (",id,a,b\n0,NA,5,6\n1,007,1,2.5\n2,7,3,4\n", ["a", "b"]),
+        (",0,1\nNA,5,6\n007,1,2.5\n7,3,4\n", ["0", "1"]),
+    ],
+)
+def test_rows_are_joined_on_the_id(file, text, columns):
+    table = io.read_table(file(text), IDS)
+    assert (table.values.tolist(), table.columns) == ([[1, 2.5], [3, 4], [5, 6]], columns)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("007,1\n#N/A,5\n7,2\nNA,3\n", "line 2: .*comment or a node id"),
+        ("007,1\n7,2\n", "no row for node 'NA'"),
+        ("007,1\n7,2\nNA,3\n8,4\n", "line 4: '8' is not in the graph"),
+        ("other,4\n007,1\n7,2\nNA,3\n", "line 1: 'other' is not in the graph"),
+        ("007,1\n7,2\nNA,3\n7,4\n", "line 4: node '7' has a second row"),
+        ("id,t\n007,1\n7,\nNA,3\n", "line 3: column 't' is empty"),
+        ("id,t\n007,1,5\n7,2,5\nNA,3,5\n", "line 2: .*more cells than the header"),
+    ],
+)
+def test_what_does_not_join_is_named(file, text, message):
+    with pytest.raises(ValueError, match=message):
+        io.read_table(file(text), IDS)
+
+
+def test_extra_rows_can_be_dropped(file):
+    assert io.read_table(file("007,1\n8,x\n7,2\nNA,3\n"), IDS, drop_extra=True).values.sum() == 6
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "NA,None\n007,01\n",
+        "Node;Label;note\n007;01;x\n7;;y\nNA;None;z\n",
+        "id y\n7 -1\nNA None\n007 01",
+    ],
+)
+def test_labels(file, text):
+    assert io.read_labels(file(text), IDS).tolist() == ["01", None, "None"]
+
+
+def test_npy(tmp_path):
+    np.save(tmp_path / "x.npy", [3, -1, 4])
+    assert io.read_table(tmp_path / "x.npy", IDS).values.tolist() == [[3], [-1], [4]]
+    assert io.read_labels(tmp_path / "x.npy", IDS).tolist() == [3, -1, 4]
+    with pytest.raises(ValueError, match="each of the 2 nodes"):
+        io.read_table(tmp_path / "x.npy", IDS[:2])
+    np.save(tmp_path / "x.npy", [None] * 3)
+    with pytest.raises(ValueError, match="plain values"):
+        io.read_labels(tmp_path / "x.npy", IDS)
+
+
+def test_cora_as_text():
+    ids, content = (
+        io.read_graph(data.path_of("formats/cora.cites")).ids,
+        data.path_of("formats/cora.content.gz"),
+    )
+    with pytest.warns(UserWarning, match="last column"):
+        X = io.read_table(content, ids).values
+    assert (X.shape, X.sum()) == ((2708, 1433), data.stored("cora", "attr").sum())
+    assert io.read_labels(content, ids)[ids == "31336"] == "Neural_Networks"
+
+
+names = st.text("=+-@'\",;#%|a1 é\t", min_size=1, max_size=4).map(str.strip).filter(bool)
+
+
+@given(ids=st.lists(names, min_size=1, max_size=6, unique=True))
+def test_what_is_written_stays_text_and_reads_back_the_same(tmp_path, ids):
+    path, x = tmp_path / "out.csv", noise(len(ids)) * 1e-7
+    io.write_table(path, ids, {"=sum": x})
+    table = io.read_table(path, ids)
+    assert (table.values[:, 0].tolist(), table.columns) == (x.tolist(), ["=sum"])
+    io.write_table(path, ids, {"label": ["@" + name for name in ids]})
+    assert_array_equal(io.read_labels(path, ids), ["@" + name for name in ids])
+    assert not any(
+        line.lstrip('"')[:1] in "=+@" or line[:2] == "-a"
+        for line in path.read_text("utf-8").splitlines()
+    )
+
+
+def test_nothing_is_lost(file, tmp_path):
+    path = file("kept")
+    os.link(path, tmp_path / "alias.csv")
+    with pytest.raises(ValueError, match="also an input"):
+        io.write_table(tmp_path / "alias.csv", IDS, {}, inputs=[path])
+    with pytest.raises(UnicodeError):
+        io.write_table(path, ["a", "\ud800"], {})
+    assert (path.read_text(), len(list(tmp_path.iterdir()))) == ("kept", 2)
