@@ -1,3 +1,4 @@
+import csv
 import os
 
 import numpy as np
@@ -108,10 +109,9 @@ def test_what_is_written_stays_text_and_reads_back_the_same(tmp_path, ids):
     assert (table.values[:, 0].tolist(), table.columns) == (x.tolist(), ["=sum"])
     io.write_table(path, ids, {"label": ["@" + name for name in ids]})
     assert_array_equal(io.read_labels(path, ids), ["@" + name for name in ids])
-    assert not any(
-        line.lstrip('"')[:1] in "=+@" or line[:2] == "-a"
-        for line in path.read_text("utf-8").splitlines()
-    )
+    with path.open(encoding="utf-8", newline="") as file:
+        cells = [cell for row in csv.reader(file) for cell in row]
+    assert not any(cell[0] in "=+@" or cell.startswith(("-a", "-=")) for cell in cells)
 
 
 def test_nothing_is_lost(file, tmp_path):
