@@ -10,6 +10,9 @@ import numpy as np
 
 import graphspec as gs
 
+# Keeps MPICH on this machine's loopback and shared memory.
+LOOPBACK = {"HYDRA_IFACE": "lo", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo", "UCX_TLS": "self,sm"}
+
 
 def best_times(candidates, repeats, pause=0.25):
     """Each candidate's best time in seconds, over interleaved runs."""

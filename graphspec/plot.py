@@ -218,7 +218,9 @@ def response(
             ax.plot(inside, values, label=f"polynomial of degree {H.degree}" * (k == 0), **look)
     if L is not None:
         points, density, _ = spectral_density(L, degree=80, probes=8)
-        heights = 0.9 * (density / np.quantile(density[density > 1e-3 * density.max()], 0.9)).clip(0, 1.1)
+        heights = 0.9 * (density / np.quantile(density[density > 1e-3 * density.max()], 0.9)).clip(
+            0, 1.1
+        )
         shade = {"color": "0.88", "lw": 0, "zorder": 0, "label": "eigenvalue density"}
         ax.fill_between(points, heights, transform=ax.get_xaxis_transform(), **shade)
     ax.set(xlabel="λ", ylabel="g(λ)")

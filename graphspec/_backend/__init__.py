@@ -7,7 +7,7 @@ import numpy as np
 
 from .._errors import one_of
 from .host import HOST
-from .seam import Array, Backend, Csr, Engine, Floats, Inverse, Matrix, Step, on_gpu
+from .seam import Array, Backend, Csr, Engine, Floats, Inverse, Matrix, Step, largest, on_gpu
 from .threads import get_num_threads, set_num_threads
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Step",
     "choose_backend",
     "get_num_threads",
+    "largest",
     "namespace",
     "on_gpu",
     "set_num_threads",

@@ -148,7 +148,7 @@ class Matrix(ABC):
         self.n = self.rows = len(diagonal)  # in all, and in this process
         self.single_use = False  # if so, no node order can pay
         self.entries = len(off.data) + self.n
-        self.longest_row = int((off.indptr[1:] - off.indptr[:-1]).max())
+        self.longest_row = int((off.indptr[1:] - off.indptr[:-1]).max()) if self.rows else 0
         self._work_so_far = 0.0
 
     @abstractmethod
@@ -186,11 +186,18 @@ class Matrix(ABC):
         return self.backend.matrix, (self.diagonal, self.off)  # engines are rebuilt on demand
 
 
+def largest(backend: "Backend", *arrays: Array) -> float:
+    """The greatest entry in any process, or −inf if there is none."""
+    local = max((float(array.max()) for array in arrays if array.size), default=-np.inf)
+    return float(backend.allmax(np.array(local)))
+
+
 class Backend(ABC):
     """A device: its arrays, and the few sparse operations that building an operator needs."""
 
     name: str
     xp: Any
+    is_distributed, first_row = False, 0  # the number of this process's first row
     piece = PIECE  # the most terms in a running float32 sum
 
     @abstractmethod
@@ -280,6 +287,14 @@ class Backend(ABC):
 
     def allmax(self, partial: NDArray[Any]) -> NDArray[Any]:
         return partial
+
+    def require_same(self, what: str, value: Any) -> None:
+        """Raise unless every process has the same value."""
+        return None
+
+    def at_columns(self, values: Array, csr: Csr) -> Array:
+        """For each entry, the value of its column's node."""
+        return values[csr.indices]
 
     def collectively(self) -> AbstractContextManager[Any]:
         """A context for checks on local data: an error in one process is raised in all."""

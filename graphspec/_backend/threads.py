@@ -21,6 +21,7 @@ COMPILING = threading.RLock()
 give_way: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 _limit: int | None = None
+_sharers = 1
 
 
 def set_num_threads(n: int | None) -> None:
@@ -39,7 +40,13 @@ def set_num_threads(n: int | None) -> None:
 def get_num_threads() -> int:
     """The number of threads that the CPU kernels use. See `set_num_threads`."""
     cpus = allowed_cpus()
-    return min(_limit or _limit_from_environment() or cpus, cpus)
+    return min(_limit or _limit_from_environment() or max(1, cpus // _sharers), cpus)
+
+
+def share_cpus(processes: int) -> None:
+    """Note that so many processes of one job run on this one's CPUs."""
+    global _sharers
+    _sharers = max(_sharers, processes)
 
 
 def _limit_from_environment() -> int:

@@ -50,10 +50,10 @@ def apply_filter(
     >>> apply_filter(responses.heat(500), laplacian([[0, 1], [1, 0]]), [1, 0]).round(5)
     array([0.5, 0.5])
     """
-    one_of("method", method, ("chebyshev", "exact"))
-    as_bank(response)
     backend = require_operator(L)._matrix.backend
     with backend.collectively():  # a wrong shape fails before the slow part
+        one_of("method", method, ("chebyshev", "exact"))
+        as_bank(response)
         x = x if sp.issparse(x) else read_signal(x, (L._matrix.rows,))
     if method == "chebyshev":
         return ChebyshevFilter(response, L, tol=tol, degree=degree, max_degree=max_degree) @ x

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
 from .._backend import Array, Backend, Floats
-from .._operators.signals import apply_real, read_signal, read_sparse_signal
+from .._operators.signals import apply_real, read_own_rows, read_sparse_signal
 
 
 class Filter(ABC):
@@ -51,9 +51,9 @@ class Filter(ABC):
         return sp.coo_array((stacked.data, coordinates), shape=(len(bands), *x.shape))
 
     def __matmul__(self, x: Any) -> Array:
-        if sp.issparse(x):
+        if sp.issparse(x) and not self._backend.is_distributed:
             return self._on_sparse(x, Filter.__matmul__)
-        x, nodes = read_signal(x, (self._nodes,)), (self._nodes,)
+        x, nodes = read_own_rows(self._backend, x, (self._nodes,)), (self._nodes,)
 
         def apply(table: Floats) -> Array:
             return apply_real(
@@ -76,9 +76,10 @@ class Filter(ABC):
 
     def _transposed(self, y: Any, conjugate: bool) -> Array:
         shape = len(self._table), self._nodes
-        if sp.issparse(y) and not self._is_bank:
+        if sp.issparse(y) and not (self._is_bank or self._backend.is_distributed):
             return self._on_sparse(y, lambda H, dense: H._transposed(dense, conjugate))
-        y = read_signal(y, shape) if self._is_bank else read_signal(y, shape[1:])[None]
+        y = read_own_rows(self._backend, y, shape if self._is_bank else shape[1:])
+        y = y if self._is_bank else y[None]
 
         def apply(table: Floats) -> Array:
             return apply_real(
@@ -113,6 +114,8 @@ class Filter(ABC):
 
     def aslinearoperator(self) -> LinearOperator:
         """The filter for SciPy's solvers: shape (n, n), or (bands · n, n) for a bank."""
+        if self._backend.is_distributed:
+            raise TypeError("SciPy's solvers cannot work on a distributed operator")
         rows = len(self._table) * self._nodes
         leading = (len(self._table), self._nodes) if self._is_bank else (self._nodes,)
 

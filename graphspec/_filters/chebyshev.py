@@ -10,7 +10,7 @@ from .._backend import Array, Floats
 from .._errors import integer, positive
 from .._operators.core import Operator, require_operator
 from .._operators.scaling import scale_in, scale_out
-from .._operators.signals import read_signal, suits_single
+from .._operators.signals import read_own_rows, suits_single
 from . import recurrences
 from .base import Filter
 from .fitting import EPS, Fit, fit_bank, growth_on
@@ -71,14 +71,16 @@ class ChebyshevFilter(Filter):
         degree: int | None = None,
         max_degree: int = 10_000,
     ) -> None:
-        bank, is_bank = as_bank(response)
-        tol = positive("tol", tol, 1)
-        max_degree = integer("max_degree", max_degree, 0, DEGREE_LIMIT)
-        if degree is not None and integer("degree", degree) > max_degree:
-            raise ValueError(
-                f"degree={degree:,} is above max_degree={max_degree:,}; raise that too"
-            )
-        fit = fit_bank(bank, require_operator(L), tol, degree, max_degree)
+        backend = require_operator(L)._matrix.backend
+        with backend.collectively():
+            bank, is_bank = as_bank(response)
+            tol = positive("tol", tol, 1)
+            max_degree = integer("max_degree", max_degree, 0, DEGREE_LIMIT)
+            if degree is not None and integer("degree", degree) > max_degree:
+                raise ValueError(
+                    f"degree={degree:,} is above max_degree={max_degree:,}; raise that too"
+                )
+        fit = fit_bank(bank, L, tol, degree, max_degree)
         self._prepare(L, fit, is_bank, tol, promised=degree is None)
 
     @classmethod
@@ -120,6 +122,8 @@ class ChebyshevFilter(Filter):
 
     def _prepare(self, L: Operator, fit: Fit, is_bank: bool, tol: float, promised: bool) -> None:
         super().__init__(L._matrix.backend, L._matrix.rows, fit.coefficients, is_bank)
+        summary = fit.coefficients.shape, f"{np.abs(fit.coefficients).sum():.6e}"
+        self._backend.require_same("the filter", summary)
         self._operator, self._fit = L, fit
         self._inverses: dict[float, ChebyshevFilter] = {}
         room = max(tol, SINGLE_TOL) * fit.scales - (fit.errors if promised else 0)
@@ -188,7 +192,11 @@ class ChebyshevFilter(Filter):
                 lambda lam: 1 / function(lam), L, tol=share, max_degree=100_000
             )
             self._inverses[tol] = inverse
-        y = read_signal(bands, (len(self._table), self._nodes) if self._is_bank else (self._nodes,))
+        y = read_own_rows(
+            self._backend,
+            bands,
+            (len(self._table), self._nodes) if self._is_bank else (self._nodes,),
+        )
         # The inverse amplifies the synthesis's rounding, so that is done in double precision.
         synthesis = copy.copy(self)
         synthesis._operator = L.T

@@ -141,6 +141,9 @@ def _moments(
     """zᵀ Tₖ z for each probe z of signs. Tⱼ Tₖ = (Tⱼ₊ₖ + Tⱼ₋ₖ) / 2 gives two for each product."""
     (low, high), matrix, rng = require_operator(L).bounds, L._matrix, np.random.default_rng(rng)
     interval = (low, high) if high > low else (low - 0.5, high + 0.5)
+    matrix.backend.require_same(
+        "rng, degree or probes", (str(rng.bit_generator.state), degree, probes)
+    )
     half, rows = (degree + 1) // 2, []
     for start in range(0, integer("probes", probes, 2), PROBES_AT_ONCE):
         width = min(PROBES_AT_ONCE, probes - start)

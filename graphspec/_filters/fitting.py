@@ -35,12 +35,18 @@ def fit_bank(
     for slack in SLACKS:
         enclosure = L._enclosure(slack)
         final = slack == SLACKS[-1] or enclosure.within(SLACKS[-1])
-        try:
-            bands = [_fit(g, L, enclosure, tol, degree, max_degree, final) for g in bank]
+        # Tightening communicates, so every process must take the same turn.
+        backend, bands = L._matrix.backend, None
+        with backend.collectively():
+            try:
+                bands = [_fit(g, L, enclosure, tol, degree, max_degree, final) for g in bank]
+            except _SlackError as error:
+                if final:
+                    raise ValueError(str(error)) from None
+        backend.require_same("the response", bands is None)
+        if bands:
             break
-        except _SlackError as error:
-            if final:
-                raise ValueError(str(error)) from None
+    assert bands
     length = max(len(series.coefficients) for series, _ in bands)
     table = np.stack([np.pad(s.coefficients, (0, length - len(s.coefficients))) for s, _ in bands])
     interval = enclosure.low, enclosure.high

@@ -52,9 +52,9 @@ def interpolate(
     array([0., 1., 2.])
     """
     matrix, backend = require_operator(L)._matrix, L._matrix.backend
-    tau, tol = 0.0 if tau is None else real("tau", tau, 0), real("tol", tol, 1e-15, 1)
     with backend.active():
         with backend.collectively():
+            tau, tol = 0.0 if tau is None else real("tau", tau, 0), real("tol", tol, 1e-15, 1)
             if L.kind == "propagator" or bool((matrix.off.data > 0).any()):
                 raise ValueError(
                     "interpolate needs a Laplacian, with no positive entry off the diagonal"
@@ -65,6 +65,7 @@ def interpolate(
             mask = known.reshape(known.shape + (1,) * (x.ndim - known.ndim))
             x = xp.where(xp.asarray(mask), x, 0)
             require_finite_signal(backend, x)
+        backend.require_same("the call", (x.dtype, x.shape[1:], known.ndim, tau, tol))
         width = math.prod(x.shape[1:]) * (1 + (x.dtype.kind == "c"))
         columns = xp.ascontiguousarray(x).view(x.real.dtype).reshape(len(x), width)
         masks = known.reshape(len(x), math.prod(known.shape[1:]))

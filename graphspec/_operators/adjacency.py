@@ -23,24 +23,38 @@ def read_symmetric(
     backend: Backend, matrix: Any, symmetrize: str | None, signed: bool = False
 ) -> tuple[Array, Csr]:
     """The diagonal and the rest of a checked matrix, exactly symmetric, in float64."""
+    return symmetric_parts(backend, square_and_real(matrix), symmetrize, signed)
+
+
+def symmetric_parts(
+    backend: Backend, matrix: Any, symmetrize: str | None, signed: bool = False
+) -> tuple[Array, Csr]:
+    """The same, for this process's rows."""
     one_of("symmetrize", symmetrize, tuple(_SYMMETRIZE))
-    xp, matrix = backend.xp, square_and_real(matrix)
-    csr, mirror = backend.with_mirror(read_weights(backend, matrix, signed))
-    if symmetrize or not bool((csr.data == mirror).all()):
-        if not symmetrize:
-            _require_symmetry(backend, csr, mirror, matrix.dtype, signed)
-        with np.errstate(over="ignore"):
-            csr = csr._replace(data=_SYMMETRIZE[symmetrize](xp, csr.data, mirror))
+    with backend.collectively():
+        csr = read_weights(backend, matrix, signed)
+    csr, mirror = backend.with_mirror(csr)
+    with backend.collectively():
+        if symmetrize or not bool((csr.data == mirror).all()):
+            if not symmetrize:
+                _require_symmetry(backend, csr, mirror, matrix.dtype, signed)
+            with np.errstate(over="ignore"):
+                csr = csr._replace(data=_SYMMETRIZE[symmetrize](backend.xp, csr.data, mirror))
     diagonal, off = _split_diagonal(backend, csr)
 
     # With this much room no degree, bound or recurrence overflows.
-    largest = max(backend.peak(diagonal), backend.peak(off.data) if len(off.data) else 0)
-    if largest > 1e290 or 0 < largest < 1e-290:
+    size = largest_entry(backend, diagonal, off)
+    if size > 1e290 or 0 < size < 1e-290:
         raise ValueError(
-            f"the largest entry is {largest:g}, too near the limits of float64; "
+            f"the largest entry is {size:g}, too near the limits of float64; "
             "multiply the matrix by a constant that brings it nearer to 1"
         )
     return diagonal, off
+
+
+def largest_entry(backend: Backend, diagonal: Array, off: Csr) -> float:
+    local = max((backend.peak(part) for part in (diagonal, off.data) if len(part)), default=0.0)
+    return float(backend.allmax(np.array(local)))
 
 
 def read_weights(backend: Backend, matrix: Any, signed: bool = False) -> Csr:
@@ -57,7 +71,7 @@ def read_weights(backend: Backend, matrix: Any, signed: bool = False) -> Csr:
     return csr
 
 
-def square_and_real(matrix: Any) -> Any:
+def real_matrix(matrix: Any) -> Any:
     matrix = as_adjacency(matrix)
     if np.ma.is_masked(matrix):
         raise TypeError("the matrix has masked entries; give them values first, with .filled(0)")
@@ -67,6 +81,11 @@ def square_and_real(matrix: Any) -> Any:
             raise TypeError(f"expected a sparse or dense matrix, not {type(given).__name__}")
     if getattr(matrix.dtype, "kind", "") not in tuple("biuf"):
         raise TypeError(f"the matrix must be a sparse or dense real array, not {matrix.dtype}")
+    return matrix
+
+
+def square_and_real(matrix: Any) -> Any:
+    matrix = real_matrix(matrix)
     if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"the matrix must be square, (nodes, nodes), not {matrix.shape}")
     if not 1 <= matrix.shape[0] <= MAX_NODES:
@@ -105,6 +124,6 @@ def _split_diagonal(backend: Backend, csr: Csr) -> tuple[Array, Csr]:
     keep = ~loops & (csr.data != 0)
     if bool(keep.all()):
         return diagonal, csr
-    diagonal[csr.indices[loops]] = csr.data[loops]
+    diagonal[csr.indices[loops] - backend.first_row] = csr.data[loops]
     kept_before = xp.concatenate([xp.zeros(1, xp.int64), xp.cumsum(keep, dtype=xp.int64)])
     return diagonal, Csr(kept_before[csr.indptr], csr.indices[keep], csr.data[keep])

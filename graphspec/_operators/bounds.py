@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Matrix, Step
+from .._backend import Matrix, Step, largest
 from .lanczos import Lanczos
 
 Known = tuple[float | None, float | None]
@@ -55,9 +55,12 @@ def _narrowing(matrix: Matrix, kind: str, known: Known, steps: int) -> Iterator[
     proven = (None, None) if kind == "general" else known
     # The end that a graph's operator reaches exactly, with one eigenvalue for each component.
     exact_low, exact_high = kind not in ("general", "propagator"), kind == "propagator"
-    smallest, largest = float(matrix.diagonal.min()), float(matrix.diagonal.max())
+    least, most = (
+        -largest(matrix.backend, -matrix.diagonal),
+        largest(matrix.backend, matrix.diagonal),
+    )
     if matrix.longest_row == 0:
-        yield Enclosure(smallest, smallest, largest, largest)
+        yield Enclosure(least, least, most, most)
         return
 
     low = -_proven_top(matrix, -1) if proven[0] is None else proven[0]
@@ -65,7 +68,7 @@ def _narrowing(matrix: Matrix, kind: str, known: Known, steps: int) -> Iterator[
     radius = max(-low, high)
     low -= PADDING * radius * (proven[0] is None)
     high += PADDING * radius * (proven[1] is None)
-    inner_low, inner_high = low if exact_low else smallest, high if exact_high else largest
+    inner_low, inner_high = low if exact_low else least, high if exact_high else most
 
     def combine(bottom: tuple[float, float], top: tuple[float, float]) -> Enclosure:
         padding = PADDING * max(-bottom[1], top[1])
@@ -98,15 +101,17 @@ def _proven_top(matrix: Matrix, sign: int) -> float:
     at most max(Bv / v) for any positive v. Power steps make v a good choice.
     """
     backend, xp = matrix.backend, matrix.backend.xp
-    shift = float((sign * matrix.diagonal).min())
+    shift = -largest(backend, -sign * matrix.diagonal)
     magnitudes = matrix.off._replace(data=xp.abs(matrix.off.data))
-    engine = backend.matrix(sign * matrix.diagonal - shift, magnitudes).engine(1, _POWER_STEPS)
-    v, product = xp.ones((matrix.n, 1)), xp.empty((matrix.n, 1))
+    engine = backend.matrix(sign * matrix.diagonal - shift, magnitudes).engine(
+        1, _POWER_STEPS, repeatable=True
+    )
+    v, product = xp.ones((matrix.rows, 1)), xp.empty((matrix.rows, 1))
     ratios = []
     for _ in range(_POWER_STEPS):
         engine.step(Step(product, v))
-        ratios.append((product / v).max())
+        ratios.append(largest(backend, product / v))
         # Adding some of v keeps it positive, and stops it swinging on a bipartite graph.
         v *= 0.1
         v += product / ratios[-1]
-    return float(xp.stack(ratios).min()) + shift
+    return min(ratios) + shift

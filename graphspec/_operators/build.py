@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from .._backend import Array, Backend, Csr, choose_backend
+from .._backend import Array, Backend, Csr, choose_backend, largest
 from .._errors import one_of, real
 from .adjacency import read_symmetric
 from .core import Operator
@@ -59,15 +59,15 @@ def laplacian_of(backend: Backend, loops: Array, edges: Csr, kind: str) -> Opera
     strength = backend.row_sums(edges)
     if kind == "combinatorial":
         matrix = backend.matrix(strength, edges._replace(data=-edges.data))
-        return Operator(matrix, kind, (0.0, None), backend.xp.ones(matrix.n))
+        return Operator(matrix, kind, (0.0, None), backend.xp.ones(matrix.rows))
     degree = strength + loops
     # An isolated node may have any degree, so it takes one that does not widen their range.
-    largest = float(degree.max()) or 1.0
-    degree = backend.xp.where(degree > 0, degree, largest)
+    most = largest(backend, degree) or 1.0
+    degree = backend.xp.where(degree > 0, degree, most)
     off, scaling = edges._replace(data=-_normalized(backend, edges, degree)), None
     if kind == "random_walk":
-        factors = backend.xp.sqrt(degree) / math.sqrt(largest)
-        scaling = Scaling(factors, float(factors.min()), math.sqrt(largest))
+        factors = backend.xp.sqrt(degree) / math.sqrt(most)
+        scaling = Scaling(factors, -largest(backend, -factors), math.sqrt(most))
     return Operator(backend.matrix(strength / degree, off), kind, (0.0, 2.0), degree, scaling)
 
 
@@ -142,4 +142,6 @@ def operator(
 
 def _normalized(backend: Backend, edges: Csr, degree: Array) -> Array:
     root = backend.xp.sqrt(degree)
-    return edges.data / (root[backend.rows(edges)] * root[edges.indices])
+    return edges.data / (
+        root[backend.rows(edges) - backend.first_row] * backend.at_columns(root, edges)
+    )

@@ -9,9 +9,10 @@ import scipy.sparse as sp
 
 from .._backend import Array, Matrix, Step, namespace
 from .._errors import ConvergenceError, real
+from .adjacency import largest_entry
 from .bounds import MOST_STEPS, Enclosure, Known, enclose
 from .scaling import Scaling, scale_in, scale_out
-from .signals import apply_real, read_signal, read_sparse_signal, suits_single
+from .signals import apply_real, read_own_rows, read_sparse_signal, suits_single
 
 USUAL_SLACK = 0.05  # costs 2.5% in degree
 
@@ -47,8 +48,7 @@ class Operator:
         self._matrix, self._kind, self._known = matrix, kind, known
         self._enclosures: dict[float, Enclosure] = {}
         with matrix.backend.active():
-            parts = [part for part in (matrix.diagonal, matrix.off.data) if len(part)]
-            self._largest_entry = max(map(matrix.backend.peak, parts))
+            self._largest_entry = largest_entry(matrix.backend, matrix.diagonal, matrix.off)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -86,7 +86,7 @@ class Operator:
         return matrix
 
     def __matmul__(self, x: Any) -> Array:
-        if sp.issparse(x):
+        if sp.issparse(x) and not self._matrix.backend.is_distributed:
             return self.tocsr() @ read_sparse_signal(x, self.shape[0])
 
         def product(columns: Array, peak: float) -> Array:
@@ -98,7 +98,14 @@ class Operator:
             return scale_out(self._scaling, engine.leave(out)).astype(columns.dtype, copy=False)
 
         nodes = (self._matrix.rows,)
-        return apply_real(self._matrix.backend, product, read_signal(x, nodes), nodes, nodes, 4)
+        return apply_real(
+            self._matrix.backend,
+            product,
+            read_own_rows(self._matrix.backend, x, nodes),
+            nodes,
+            nodes,
+            4,
+        )
 
     def __rmatmul__(self, x: Any) -> Array:
         xp = namespace(x)
@@ -143,8 +150,18 @@ def require_operator(L: object) -> Operator:
     return L
 
 
-def require_symmetric(L: object) -> Operator:
+def require_local(L: object) -> Operator:
     operator = require_operator(L)
+    if operator._matrix.backend.is_distributed:
+        raise TypeError(
+            "this does not work on a distributed operator. Chebyshev filters, lambda_max, "
+            "interpolate and spectral_density do; the eigenbasis and training need one machine"
+        )
+    return operator
+
+
+def require_symmetric(L: object) -> Operator:
+    operator = require_local(L)
     if operator._scaling:
         raise ValueError(
             "this needs a symmetric operator, which the random-walk Laplacian is not; "
@@ -179,7 +196,8 @@ def lambda_max(L: Operator, tol: float = 1e-3) -> float:
     >>> round(lambda_max(laplacian([[0, 1], [1, 0]])), 9)
     2.0
     """
-    L, tol = require_operator(L), real("tol", tol, 1e-12, 1)
+    require_operator(L)._matrix.backend.require_same("tol", tol)
+    tol = real("tol", tol, 1e-12, 1)
 
     def enough(found: Enclosure) -> bool:
         return found.high - found.inner_high <= tol * found.radius

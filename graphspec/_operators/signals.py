@@ -39,6 +39,15 @@ def read_signal(x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
         return x.astype(dtype, order="C", copy=False)
 
 
+def read_own_rows(backend: Backend, x: Any, leading: tuple[int, ...]) -> Array:
+    """`read_signal`, agreed among all the processes that share the operator."""
+    with backend.collectively():
+        x = read_signal(x, leading)
+        backend.require_reachable(x)
+    backend.require_same("the signal's dtype or trailing shape", (x.dtype, x.shape[len(leading) :]))
+    return x
+
+
 def read_sparse_signal(x: Any, nodes: int) -> sp.csc_array:
     """A checked copy in the precision that a dense one would have."""
     if x.ndim != 2 or x.shape[0] != nodes:
@@ -71,12 +80,14 @@ def apply_real(
     """
     backend.require_reachable(x)
     trailing = x.shape[len(before) :]
-    if x.size == 0 or 0 in after:
+    if 0 in trailing or (0 in before + after and not backend.is_distributed):
         return namespace(x).zeros(after + trailing, x.dtype)
     with backend.active():
         # Real and imaginary parts lie side by side, so they are simply two columns.
         columns = x.reshape(*before, math.prod(trailing)).view(x.real.dtype)
-        peak = require_finite_signal(backend, x)
+        with backend.collectively():
+            peak = require_finite_signal(backend, x)
+        peak = float(backend.allmax(np.array(peak)))
         y = backend.map_columns(lambda part: function(part, peak), columns, blocks)
         return y.view(x.dtype).reshape(after + trailing)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._backend import Array, Floats, Step
 from .._errors import ConvergenceError, integer, real
-from .._operators.core import Operator, require_operator
+from .._operators.core import Operator, require_local
 from .._progress import Progress
 from .basis import Eigenbasis
 from .null_space import NullSpace
@@ -58,7 +58,7 @@ def eigenbasis(
     >>> eigenbasis(laplacian([[0, 1, 0], [1, 0, 1], [0, 1, 0]]), k=2).values.round(9)
     array([0., 1.])
     """
-    n, backend = require_operator(L).shape[0], L._matrix.backend
+    n, backend = require_local(L).shape[0], L._matrix.backend
     if (k is None) == (cutoff is None):
         raise ValueError("give either k (how many eigenpairs) or cutoff (the largest eigenvalue)")
     if k is not None and integer("k", k, 1) > n:

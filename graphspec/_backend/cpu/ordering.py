@@ -22,7 +22,7 @@ def locality_order(off: Csr) -> tuple[Array, Array]:
     n = len(lengths)
     # Hubs leave no order local, and a search would only show that slowly.
     if lengths.max() < max(n / 32, 2 * WINDOW):
-        order, reach = _breadth_first(off.indptr, off.indices.view(np.uint32))
+        order, reach = breadth_first(off.indptr, off.indices.view(np.uint32))
         levels = _levels(reach, SMALLEST_LEVEL)
         # Where lengths vary, the CPU mispredicts the end of each row.
         if np.count_nonzero(np.diff(lengths)) < n / 16:
@@ -69,7 +69,7 @@ def typical_width(levels: Array) -> float:
 
 
 @kernel(*_PATTERN)
-def _breadth_first(indptr: Any, indices: Any) -> Any:
+def breadth_first(indptr: Any, indices: Any) -> Any:
     """The order, and how far each row and those before it reach.
 
     Each component is searched twice: the second time from its far end, for narrower levels.

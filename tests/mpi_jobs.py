@@ -1,0 +1,139 @@
+"""What each rank runs in `test_distributed.py`. Rank 0 compares with the serial library."""
+
+import os
+import sys
+import warnings
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from mpi4py import MPI
+from numpy.testing import assert_allclose
+
+import graphspec as gs
+from benchmarks import data
+from graphspec.distributed import distribute, laplacian_from_rows
+
+from . import devices
+from .oracles import distance, noise, norm, path, ring
+
+COMM = MPI.COMM_WORLD
+RANK, SIZE = COMM.rank, COMM.size
+BANK = [gs.responses.heat(0.5), lambda lam: np.exp(0.2j * lam)]
+
+
+def compare(L, Ld, everything=True):
+    n = L.shape[0]
+    x, y, known = noise(n, 3), noise(2, n, 3, seed=1), noise(n, seed=2) > 0.5
+
+    def same(found, expected, axis=0, tol=1e-12):
+        whole = Ld.gather(found, axis)
+        assert (whole is None) if RANK else distance(whole, expected()) <= tol * norm(expected())
+
+    W, Wd = gs.ChebyshevFilter(BANK, L), gs.ChebyshevFilter(BANK, Ld)
+    assert_allclose(Ld.bounds, L.bounds, rtol=1e-9)
+    assert Wd.degree == W.degree
+    same(Ld @ Ld.scatter(x), lambda: L @ x)
+    same(Wd @ Ld.scatter(x), lambda: W @ x, axis=1, tol=1e-9)
+    same(Wd.T @ Ld.scatter(y, axis=1), lambda: W.T @ y, tol=1e-9)
+    single = x.astype(np.float32)
+    same(gs.apply_filter(BANK[0], Ld, Ld.scatter(single)), lambda: (W @ x)[0], tol=1e-5)
+    if not everything:
+        return
+    assert gs.lambda_max(Ld) == pytest.approx(gs.lambda_max(L), rel=1e-9)
+    assert_allclose(
+        gs.spectral_density(Ld, degree=20), gs.spectral_density(L, degree=20), atol=1e-8
+    )
+    same(Wd.solve(Wd @ Ld.scatter(x)), lambda: x, tol=1e-6)
+    with warnings.catch_warnings(action="ignore"):
+        filled = gs.interpolate(Ld, Ld.scatter(x), Ld.scatter(known))
+        same(
+            np.nan_to_num(filled, nan=9),
+            lambda: np.nan_to_num(gs.interpolate(L, x, known), nan=9),
+            tol=1e-5,
+        )
+
+
+def own_rows(A, cuts=None):
+    cuts = cuts or np.linspace(0, A.shape[0], SIZE + 1).astype(int)
+    return sp.csr_array(A)[cuts[RANK] : cuts[RANK + 1]]
+
+
+def agreement():
+    pieces = sp.block_diag([ring(90), [[0]], path(40), [[2]], data.grid(6)], "csr")
+    for A, kind in [
+        (data.grid(40), "combinatorial"),
+        (data.power_law(6000), "normalized"),
+        (pieces, "random_walk"),
+        (path(2), "combinatorial"),
+    ]:
+        L = gs.laplacian(A, kind)
+        Ld = distribute(L if RANK == 0 else None, COMM)
+        compare(L, Ld)
+        entries = COMM.allgather(Ld._matrix.entries)
+        assert A.shape[0] < 1000 or max(entries) < 1.2 * np.mean(entries)
+        compare(L, laplacian_from_rows(own_rows(sp.triu(A)), COMM, kind, symmetrize="max"), False)
+
+    L = gs.laplacian(pieces)
+    scattered = np.arange(L.shape[0]) % max(1, SIZE - 1)  # the last rank gets nothing
+    Ld = distribute(L, partition=scattered)
+    assert Ld.nodes.tolist() == np.flatnonzero(scattered == RANK).tolist()
+    compare(L, Ld)
+    compare(L, laplacian_from_rows(own_rows(pieces, [0] * SIZE + [L.shape[0]])))
+    M = gs.operator(pieces - sp.diags_array(noise(L.shape[0])))
+    compare(M, distribute(M), False)
+    assert gs.get_num_threads() <= max(1, os.cpu_count() // SIZE)
+
+
+def new_york():
+    L = gs.laplacian(data.roads("NY"))
+    compare(L, distribute(L), False)
+
+
+def on_gpus():
+    devices.cupy()
+    L = gs.laplacian(ring(70), "normalized")
+    Ld = distribute(L, device="cuda")
+    assert Ld.device == "cuda"
+    compare(L, Ld, False)
+
+
+def bad_input():
+    A, last = data.grid(9), RANK == SIZE - 1
+    Ld = distribute(gs.laplacian(A))
+    H, x = gs.ChebyshevFilter(BANK[0], Ld), np.ones(len(Ld.nodes))
+    for call, error, message in [
+        (lambda: H @ (x * np.nan if last else x), ValueError, f"rank {SIZE - 1}.*nan"),
+        (lambda: H @ x[last:], ValueError, "must begin with"),
+        (lambda: H @ np.ones((len(x), 1 + last)), ValueError, "differs between ranks"),
+        (lambda: H @ (sp.csr_array(x[:, None]) if last else x), TypeError, "dense"),
+        (lambda: Ld @ x.astype("f4" if last else "f8"), ValueError, "differs between ranks"),
+        (lambda: gs.ChebyshevFilter(gs.responses.heat(1 + last), Ld), ValueError, "differs"),
+        (lambda: gs.ChebyshevFilter(np.log if last else np.cos, Ld), ValueError, "inf"),
+        (lambda: gs.interpolate(Ld, x, x if last else x > 0), TypeError, "boolean"),
+        (lambda: gs.spectral_density(Ld, rng=None), ValueError, "rng"),
+        (lambda: Ld.scatter(np.ones(5)), ValueError, "81 nodes"),
+        (lambda: Ld.gather(x[last:]), ValueError, "axis"),
+        (lambda: distribute(A), TypeError, "gs.laplacian"),
+        (lambda: distribute(gs.laplacian(A), partition=[SIZE] * 81), ValueError, "a rank from 0"),
+        (lambda: laplacian_from_rows(own_rows(A) * (1 + last)), ValueError, "symmetrize="),
+        (lambda: laplacian_from_rows(own_rows(A) * (1 - 2 * last)), ValueError, "negative"),
+        (lambda: laplacian_from_rows(A), ValueError, "rows in all"),
+        (lambda: gs.eigenbasis(Ld, 3), TypeError, "one machine"),
+        (lambda: gs.nn.SplineConv(Ld), TypeError, "one machine"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+    assert_allclose(H @ x, 1, atol=1e-5)  # and the ranks are still in step
+
+
+def death():
+    Ld = distribute(gs.laplacian(data.grid(9)))
+    if RANK == 1:
+        os._exit(3) if sys.argv[2] == "killed" else 1 / 0
+    Ld @ np.ones(len(Ld.nodes))
+    print("survived")
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()

@@ -1,0 +1,32 @@
+import pytest
+
+from benchmarks import data
+
+JOBS = "-m", "tests.mpi_jobs"
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_results_equal_the_serial_ones(mpiexec, ranks):
+    mpiexec(ranks, *JOBS, "agreement")
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_new_york_roads(mpiexec, ranks):
+    data.path_of("NY.gr.xz")
+    mpiexec(ranks, *JOBS, "new_york")
+
+
+def test_each_rank_on_cuda(mpiexec, cupy):
+    mpiexec(2, *JOBS, "on_gpus")
+
+
+def test_bad_input_on_one_rank_raises_on_all(mpiexec):
+    mpiexec(2, *JOBS, "bad_input")
+
+
+@pytest.mark.parametrize("how", ["killed", "raised"])
+def test_a_rank_that_dies_ends_the_job(mpiexec, how):
+    done = mpiexec(2, *JOBS, "death", how, check=False)
+    assert done.returncode != 0
+    assert "survived" not in done.stdout
+    assert "TIMED OUT" not in done.stdout + done.stderr
