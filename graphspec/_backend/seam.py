@@ -129,7 +129,10 @@ class Engine(ABC):
         return out
 
     def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
-        """targets[i] ← Σⱼ weights[i, j]·sources[j] over stacks of blocks, or += with `add`."""
+        """targets[i] ← Σⱼ weights[i, j]·sources[j] over stacks of blocks, or += with `add`.
+
+        The stacks may share blocks.
+        """
         on_device = self.xp.asarray(weights, dtype=sources.dtype)
         sources, targets = sources.reshape(len(sources), -1), targets.reshape(len(targets), -1)
         size = max(1, (1 << 25) // (len(sources) + len(targets)))  # bounds the temporaries

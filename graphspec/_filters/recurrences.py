@@ -44,11 +44,17 @@ def clenshaw(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype
 
 
 def terms(
-    engine: Engine, interval: Interval, degree: int, signal: Array, dtype: Any, at_once: int
+    engine: Engine,
+    interval: Interval,
+    degree: int,
+    signal: Array,
+    dtype: Any,
+    at_once: int,
+    stack: Array = None,
 ) -> Iterator[tuple[slice, Array]]:
     """Stacks of Tₖ(M̃) x in the engine's order, with their range of k. Each overwrites the last."""
     a, b = _shift(interval)
-    stack = engine.empty((at_once, *signal.shape), dtype)
+    stack = engine.empty((at_once, *signal.shape), dtype) if stack is None else stack
     ring: Sequence[Array] = list(stack)
     engine.enter(signal, dtype, out=ring[0])
     for first in range(0, degree + 1, at_once):
@@ -72,7 +78,9 @@ def analyse(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype:
     # One block more lets each band move to the caller's order in the place of the one before it.
     moving = int(engine.order is not None)
     out = engine.empty((bands + moving, *signal.shape), dtype)
-    for ks, stack in terms(engine, interval, degree, signal, dtype, stored_terms(bands, degree)):
+    # If the output has room for all the terms, they are mixed in place.
+    at_once, room = (degree + 1, out) if degree < len(out) else (stored_terms(bands, degree), None)
+    for ks, stack in terms(engine, interval, degree, signal, dtype, at_once, room):
         engine.mix(c[:, ks], stack, out[moving:], add=ks.start > 0)
     for band in range(bands * moving):
         engine.leave(out[band + 1], spare=out[band])

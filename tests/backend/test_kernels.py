@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import graphspec as gs
 from benchmarks import data
 from graphspec._backend import Step, machine, threads
-from graphspec._backend.cpu import kernels, ordering, schedule
+from graphspec._backend.cpu import ordering, panels, schedule
 from graphspec._backend.cpu.engine import CompiledEngine
 from graphspec._backend.host import ScipyEngine
 
@@ -45,9 +45,28 @@ def test_every_width(dtype):
         )
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("A", [data.grid(61), data.power_law(3001), data.nearest_neighbours(999)])
+def test_slices_give_the_same_bits_as_rows(A, dtype):
+    matrix, program = gs.laplacian(A, "normalized")._matrix, random_program(5, 0)
+    blocks = noise(4, matrix.n, 1, dtype=dtype)
+    assert_array_equal(
+        run(compiled(matrix), blocks, program), run(compiled(matrix, False), blocks, program)
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("count", range(1, 7))
+def test_mix_in_place(count, dtype):
+    stack, weights = noise(6, 67, 3, dtype=dtype), noise(count, 5)
+    expected = np.tensordot(weights, stack[:5], 1) + stack[-count:]
+    compiled(gs.laplacian(ring(67))._matrix).mix(weights, stack[:5], stack[-count:], add=True)
+    assert_allclose(stack[-count:], expected, atol=50 * np.finfo(dtype).eps)
+
+
 def test_variants_are_bounded():
     shapes = {
-        (size, *p[:2]) for size in (4, 8) for w in range(1, 2000) for p in kernels.panels(w, size)
+        (size, *p[:2]) for size in (4, 8) for w in range(1, 2000) for p in panels.panels(w, size)
     }
     assert len(shapes) == 20
 
@@ -74,7 +93,10 @@ def test_bad_blocks_never_reach_the_kernel():
 )
 def test_every_schedule_and_order_gives_the_same_bits(A, side, cpus, steps, seed):
     matrix = gs.laplacian(product(A[:7, :7], path(3 * side)), "normalized")._matrix
-    blocks, program = noise(4, matrix.n, 3), random_program(steps, seed)
+    blocks, program = (
+        noise(4, matrix.n, 1 + seed % 2, dtype=["f4", "f8"][seed // 2 % 2]),
+        random_program(steps, seed),
+    )
     expected = run(compiled(matrix, reorder=False), blocks, program)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(threads, "get_num_threads", lambda: cpus)

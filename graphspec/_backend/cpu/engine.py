@@ -10,7 +10,24 @@ import scipy.sparse as sp
 from .. import machine, threads
 from ..host import HostEngine, compiled
 from ..seam import Array, Csr, Floats, Inverse, Step
-from . import kernels, ordering, schedule
+from . import ordering, schedule, slices, sweep
+from .blocks import mix_kernel, take_kernel
+from .intrinsics import AHEAD
+from .panels import LINE, Panel, panels
+
+
+def _read_only(*arrays: Array) -> tuple[Array, ...]:
+    """Views of one exact Numba type, which a tuple of arguments needs."""
+    views = tuple(array.view() for array in arrays)
+    for view in views:
+        view.flags.writeable = False
+    return views
+
+
+_NO_SLICES = {
+    size: _read_only(*(np.zeros(0, kind) for kind in ("i8", "u4", "u4", f"f{size}")))
+    for size in (4, 8)
+}
 
 
 class CompiledEngine(HostEngine):
@@ -21,16 +38,19 @@ class CompiledEngine(HostEngine):
         if self.order is not None:
             self.position = ordering.invert(self.order)
             diagonal, off = diagonal[self.order], ordering.renumber(off, self.order, self.position)
-        self._pattern = off.indptr, off.indices.view(np.uint32)
-        self._values = {8: (off.data, diagonal)}
+        # The kernel looks this far past the last entry, for rows to prefetch.
+        indices = np.concatenate([off.indices, np.zeros(AHEAD, np.int32)]).view(np.uint32)
+        self._matrices = {8: _read_only(off.indptr, indices, off.data, diagonal)}
+        self._slices: dict[int, tuple[Array, ...]] = {}
+        self._worth_slicing = reorder
         self._work = off.indptr + np.arange(len(off.indptr))
         self._schedules: dict[tuple[int, int, int], schedule.Schedule] = {}
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         """Aligned to a cache line, so that a row of 64 bytes is one line and not two."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        raw = np.empty(size + kernels.LINE, np.uint8)
-        skip = -raw.ctypes.data % kernels.LINE
+        raw = np.empty(size + LINE, np.uint8)
+        skip = -raw.ctypes.data % LINE
         return raw[skip : skip + size].view(dtype).reshape(shape)
 
     def step(self, step: Step) -> None:
@@ -39,13 +59,25 @@ class CompiledEngine(HostEngine):
     def sweep(self, steps: Sequence[Step]) -> None:
         first = steps[0].out
         blocks, weights = self._tabulate(steps)
-        if first.itemsize not in self._values:
-            data, diagonal = self._values[8]
-            self._values[first.itemsize] = data.astype(first.dtype), diagonal.astype(first.dtype)
-        matrix = self._pattern + self._values[first.itemsize]
-        for panel in kernels.panels(first.shape[1], first.itemsize):
+        matrix = self._matrix(first.dtype), self._sliced(first.dtype, first.shape[1])
+        for panel in panels(first.shape[1], first.itemsize):
             program = blocks + panel.first, weights, first.shape[1] * first.itemsize, panel.last
             self._run(panel, first.itemsize, matrix + program, steps)
+
+    def _matrix(self, dtype: Any) -> tuple[Array, ...]:
+        if dtype.itemsize not in self._matrices:
+            *pattern, data, diagonal = self._matrices[8]
+            self._matrices[4] = _read_only(*pattern, data.astype(dtype), diagonal.astype(dtype))
+        return self._matrices[dtype.itemsize]
+
+    def _sliced(self, dtype: Any, columns: int) -> tuple[Array, ...]:
+        """The layout for one column, or else empty arrays of its types."""
+        if columns > 1 or not self._worth_slicing:
+            return _NO_SLICES[dtype.itemsize]
+        if dtype.itemsize not in self._slices:
+            *pattern, values = slices.slice_rows(*self._matrices[8][:3])
+            self._slices[dtype.itemsize] = _read_only(*pattern, values.astype(dtype, copy=False))
+        return self._slices[dtype.itemsize]
 
     def _tabulate(self, steps: Sequence[Step]) -> tuple[Array, Array]:
         """Each step's addresses and weights. The kernel trusts these, so check them here."""
@@ -67,9 +99,9 @@ class CompiledEngine(HostEngine):
         return blocks, np.array([step[3:] for step in steps], dtype)
 
     def _run(
-        self, panel: kernels.Panel, itemsize: int, arguments: tuple[Any, ...], steps: Sequence[Step]
+        self, panel: Panel, itemsize: int, arguments: tuple[Any, ...], steps: Sequence[Step]
     ) -> None:
-        kernel = kernels.sweep_kernel(itemsize, panel.lanes, panel.vectors)
+        kernel = sweep.sweep_kernel(itemsize, panel.lanes, panel.vectors, len(arguments[1][0]) > 0)
         n_threads = threads.get_num_threads()
         job = panel.last + panel.lanes * itemsize, len(steps), n_threads
         if job not in self._schedules:
@@ -83,7 +115,7 @@ class CompiledEngine(HostEngine):
                 threads.give_way()
 
         def abandon() -> None:
-            queue[kernels.CLAIMED] = 2**62
+            queue[sweep.CLAIMED] = 2**62
 
         threads.together(work, abandon, min(n_threads, len(plan.tasks)))
 
@@ -108,11 +140,11 @@ class CompiledEngine(HostEngine):
             else:
                 out[start:stop] = source[rows[start:stop]]
 
-        kernel = kernels.take_kernel(out.itemsize)
+        kernel = take_kernel(out.itemsize)
         threads.for_chunks(chunk, len(rows), max(32, out[0].nbytes))
 
     def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
-        kernel = kernels.mix_kernel(sources.itemsize)
+        kernel = mix_kernel(sources.itemsize)
         table = np.array(weights, sources.dtype, order="C")
         sources, targets = sources.reshape(len(sources), -1), targets.reshape(len(targets), -1)
         threads.for_chunks(

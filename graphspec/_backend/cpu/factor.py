@@ -12,7 +12,7 @@ from .. import machine, threads
 from ..seam import Array, Inverse
 from .intrinsics import add_product, store, zeros
 from .jit import compile_kernel, kernel, vector
-from .kernels import panels
+from .panels import panels
 
 BYTES_PER_ENTRY = 64  # SuperLU's two triangles as they grow, and our two copies
 MEMORY_SHARE = 0.25

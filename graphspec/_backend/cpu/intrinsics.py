@@ -51,6 +51,13 @@ def _spread(b: Any, row: Row, scalar: Any) -> Any:
     return b.shuffle_vector(first, first, ir.Constant(ir.VectorType(I32, row.lanes), None))
 
 
+def _fused(b: Any, row: Row, weights: Any, values: Any, total: Any) -> Any:
+    """weights · values + total, rounded in the same way whatever the vector's width."""
+    name = f"llvm.fmuladd.v{row.lanes}f{8 * row.itemsize}"
+    function = b.module.declare_intrinsic(name, fnty=ir.FunctionType(row.vector, [row.vector] * 3))
+    return b.call(function, [weights, values, total])
+
+
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, itemsize: Any, lanes: Any, count: Any) -> Any:
     """A row of zeros. The arguments are compile-time constants."""
@@ -70,12 +77,71 @@ def add_product(_: Any, row: Any, weight: Any, address: Any, last: Any) -> Any:
         weights, pointers = _spread(b, row, args[1]), list(_pointers(b, row, *args[2:]))
 
         def vector_at(k: int) -> Any:
-            term = b.fmul(weights, b.load(pointers[k], align=row.itemsize), flags=["contract"])
-            return b.fadd(b.extract_value(args[0], k), term, flags=["contract"])
+            values = b.load(pointers[k], align=row.itemsize)
+            return _fused(b, row, weights, values, b.extract_value(args[0], k))
 
         return _build(b, row, vector_at)
 
     return row(row, row.scalar, types.int64, types.int64), emit
+
+
+@intrinsic
+def multiply_add(_: Any, row: Any, weights: Any, values: Any) -> Any:
+    """row + weights · values, lane by lane."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        def vector_at(k: int) -> Any:
+            total, *factors = (b.extract_value(argument, k) for argument in args)
+            return _fused(b, row, factors[0], factors[1], total)
+
+        return _build(b, row, vector_at)
+
+    return row(row, row, row), emit
+
+
+@intrinsic
+def filled(_: Any, like: Any, value: Any) -> Any:
+    """A row like the first, with one value in every lane."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        return _build(b, like, lambda k: _spread(b, like, args[1]))
+
+    return like(like, like.scalar), emit
+
+
+@intrinsic
+def load(_: Any, like: Any, address: Any) -> Any:
+    """A row like the first, from consecutive memory."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        last = I64((like.count - 1) * like.lanes * like.itemsize)
+        pointers = list(_pointers(b, like, args[1], last))
+        return _build(b, like, lambda k: b.load(pointers[k], align=like.itemsize))
+
+    return like(like, types.int64), emit
+
+
+@intrinsic
+def gather(_: Any, like: Any, base: Any, indices: Any) -> Any:
+    """A row like the first, of the numbers at `base` that uint32 indices in memory pick.
+
+    Lane by lane, since gather instructions are no faster on most CPUs and missing on some.
+    """
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        numbers = b.inttoptr(args[1], like.vector.element.as_pointer())
+        places = b.inttoptr(args[2], I32.as_pointer())
+
+        def vector_at(k: int) -> Any:
+            vector = ir.Constant(like.vector, None)
+            for lane in range(like.lanes):
+                index = b.zext(b.load(b.gep(places, [I64(k * like.lanes + lane)])), I64)
+                vector = b.insert_element(vector, b.load(b.gep(numbers, [index])), I32(lane))
+            return vector
+
+        return _build(b, like, vector_at)
+
+    return like(like, types.int64, types.int64), emit
 
 
 @intrinsic

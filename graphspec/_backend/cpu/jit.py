@@ -11,7 +11,7 @@ import numba
 from ..threads import COMPILING
 
 # Numba notices a change only in the file of the function that it compiles.
-_INTRINSICS = zlib.crc32(Path(__file__).with_name("intrinsics.py").read_bytes())
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
 
 def vector(dtype: Any, writable: bool = False) -> Any:
@@ -28,7 +28,7 @@ def compile_kernel(
     """`function` compiled for one signature, releasing the GIL."""
     # Each variant gets a cache file of its own. Processes that add variants to a shared one at
     # the same time can leave its index pointing at the wrong code.
-    function.__qualname__ = "_".join(map(str, (function.__name__, *variant, _INTRINSICS)))
+    function.__qualname__ = "_".join(map(str, (function.__name__, *variant, _SOURCES)))
     liberties = {"contract", "reassoc"} if reorder_sums else {"contract"}
     options = {"nogil": True, "fastmath": liberties, "error_model": "numpy"}
     with COMPILING:

@@ -10,7 +10,7 @@ from .. import threads
 from ..seam import Array, Csr
 from .intrinsics import add_product, store, zeros
 from .jit import compile_kernel, vector
-from .kernels import panels
+from .panels import panels
 
 # Between dense layers BLAS's threads are still spinning, so only large jobs gain from ours.
 PRODUCTS_PER_TASK = 50_000_000

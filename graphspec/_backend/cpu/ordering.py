@@ -9,6 +9,7 @@ from .. import threads
 from ..seam import PIECE, Array, Csr
 from .intrinsics import AHEAD, prefetch
 from .jit import kernel, vector
+from .slices import SLICE
 
 SMALLEST_LEVEL = 256
 WINDOW = 1024  # rows are sorted by length only within runs this short, which keeps them near
@@ -102,9 +103,10 @@ def breadth_first(indptr: Any, indices: Any) -> Any:
 def _levels(reach: Any, smallest: int) -> Any:
     n, count = len(reach), 1
     levels = np.zeros(n // smallest + 2, np.int64)
-    levels[1] = min(n, smallest)
+    levels[1] = min(n, -(-smallest // SLICE) * SLICE)
     while levels[count] < n:
-        levels[count + 1] = min(n, max(reach[levels[count] - 1], levels[count] + smallest))
+        least = max(reach[levels[count] - 1], levels[count] + smallest)
+        levels[count + 1] = min(n, -(-least // SLICE) * SLICE)  # never through a slice
         count += 1
     return levels[: count + 1]
 

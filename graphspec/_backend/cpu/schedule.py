@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..seam import Array
+from .slices import SLICE
 
 SMALLEST_TASK = 16_000  # entries × cache lines in a row: less is not worth a hand-over
 SMALLEST_JOB = 400_000  # the same, times steps: less is done before another thread wakes
@@ -60,7 +61,8 @@ def plan(
                 return Schedule(levels, np.array(shrinking + growing, np.int64), depth)
             depth = min(depth - 1, int(np.diff(cuts).min()) // 2)
 
-    cuts = np.unique(_cut(work, max(parts, total // LARGEST_TASK)))
+    cuts = _cut(work, max(parts, total // LARGEST_TASK))
+    cuts = np.unique(np.minimum(-(-cuts // SLICE) * SLICE, cuts[-1]))
     tasks = [(k, k + 1, 0, 0) for k in range(len(cuts) - 1)]
     return Schedule(cuts, np.array(tasks, np.int64), 1)
 

@@ -1,0 +1,32 @@
+"""Covering a row of any width with a few shapes of vector registers."""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+LINE, MOST_VECTORS = 64, 4  # the bytes of a cache line and of our widest vector; vectors to a row
+
+
+class Panel(NamedTuple):
+    """Adjacent columns that are held in registers together."""
+
+    lanes: int
+    vectors: int
+    first: int  # the first column, in bytes
+    last: int  # where the last vector starts, in bytes from `first`
+
+
+def panels(columns: int, itemsize: int, most: int = MOST_VECTORS) -> list[Panel]:
+    """Cover a row. There are 11 shapes of panel in float32 and 9 in float64, for all widths."""
+    lanes = min(LINE // itemsize, 1 << columns.bit_length() - 1)
+    vectors = -(-columns // lanes)
+    count = -(-vectors // most)
+    cuts = [vectors * k // count for k in range(count + 1)]
+    return [
+        Panel(
+            lanes,
+            b - a,
+            a * lanes * itemsize,
+            (min(b * lanes, columns) - (a + 1) * lanes) * itemsize,
+        )
+        for a, b in pairwise(cuts)
+    ]
