@@ -1,4 +1,5 @@
 PYTHON ?= python3
+BENCHMARKS ?= filters one_shot scaling eigenbasis training tasks mnist_epochs files ranks
 RUN = .venv/bin/python -m
 
 .PHONY: demo test lint bench gpu
@@ -15,9 +16,7 @@ lint: .venv/has-lint
 	$(RUN) mypy
 
 bench: .venv/has-bench
-	$(RUN) benchmarks.filters
-	$(RUN) benchmarks.one_shot
-	$(RUN) benchmarks.eigenbasis
+	for name in $(BENCHMARKS); do $(RUN) benchmarks.$$name || exit; done
 
 # Installs nothing: it uses the CuPy and PyTorch that a GPU machine already has.
 gpu:

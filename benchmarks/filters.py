@@ -42,7 +42,7 @@ def signal(n, columns, dtype):
     return np.random.default_rng(0).standard_normal((n, columns) if columns > 1 else n, dtype)
 
 
-def measure(A, columns, dtype, peers, repeats, bytes_per_second):
+def measure(A, columns, dtype, peers, repeats, quick, bytes_per_second):
     x = signal(A.shape[0], columns, dtype)
     gs.apply_filter(RESPONSE, gs.laplacian(A, "normalized"), x, degree=DEGREE)  # loads the kernels
     start = time.perf_counter()
@@ -52,16 +52,23 @@ def measure(A, columns, dtype, peers, repeats, bytes_per_second):
     expected = H @ x
     finished = time.perf_counter()
 
-    runs = {"graphspec": lambda: H @ x}
+    runs, first = {"graphspec": lambda: H @ x}, {}
     for name in peers:
         try:
             runs[name] = PEERS[name](A, L, H, x)
         except ImportError as error:
             print(f"{name} is left out: {error}")
             continue
-        tol = 1e-4 if dtype == np.float32 else 1e-10
-        require_agreement(name, np.asarray(runs[name]()), expected, tol)
-    seconds = best_times(runs, repeats)
+        began, result = time.perf_counter(), runs[name]()
+        first[name] = time.perf_counter() - began
+        require_agreement(
+            name, np.asarray(result), expected, 1e-4 if dtype == np.float32 else 1e-10
+        )
+        del result
+    # With --quick, a slow peer that cannot be the fastest is timed only once.
+    limit = max(2.0, 1.5 * min(first.values(), default=0)) if quick else np.inf
+    seconds = best_times({k: run for k, run in runs.items() if first.get(k, 0) < limit}, repeats)
+    seconds = {k: min(seconds.get(k, np.inf), first.get(k, np.inf)) for k in runs}
 
     matrix_bytes = L.tocsr().nnz * (4 + x.itemsize) + 4 * len(x)
     floor = DEGREE * (matrix_bytes + 4 * x.nbytes) / bytes_per_second
@@ -80,6 +87,7 @@ def main():
     parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=list(GRAPHS))
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--quick", action="store_true", help="time slow peers only once")
     arguments = parser.parse_args()
 
     bytes_per_second, rows = bandwidth(), []
@@ -93,7 +101,15 @@ def main():
             cell = {"graph": name, "block": f"{columns} × {np.dtype(dtype)}"}
             rows.append(
                 cell
-                | measure(A, columns, dtype, arguments.peers, arguments.repeats, bytes_per_second)
+                | measure(
+                    A,
+                    columns,
+                    dtype,
+                    arguments.peers,
+                    arguments.repeats,
+                    arguments.quick,
+                    bytes_per_second,
+                )
             )
     print(f"Milliseconds, on {gs.get_num_threads()} threads at {bytes_per_second / 1e9:.0f} GB/s:")
     print_table(rows)

@@ -86,7 +86,7 @@ def test_classify_saves_and_reuses_a_model(run):
         "id,b,a\n" + "".join(f"n{k:02},{k // 20},{X[k]}\n" for k in range(40))
     )
     assert run("classify g.csv --features swapped.csv --load-model m.npz")[1] == out
-    assert "needs --features" in run("classify g.csv --load-model m.npz")[2]
+    assert "needs features" in run("classify g.csv --load-model m.npz")[2]
 
 
 @pytest.mark.parametrize(
@@ -104,6 +104,7 @@ def test_classify_saves_and_reuses_a_model(run):
         ("filter g.csv x.csv --response hot:1", "not one of"),
         ("filter g.csv x.csv --response heat:-1", "at least 0"),
         ("filter g.csv y.csv --response heat:1", "no row for node 'n01'"),
+        ("eigs g.csv -k 1 -o o.npy", "as CSV"),
         ("classify g.csv", "--labels"),
         ("classify g.csv --load-model g.csv", "damaged"),
     ],

@@ -37,6 +37,12 @@ def _response(text: str) -> tuple[str, list[float]]:
     return name, values
 
 
+def seed(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError("must be a whole number, 0 or more")
+    return int(text)
+
+
 def _columns(text: str) -> list[str | int]:
     return [int(part) if part.isdecimal() else part for part in map(str.strip, text.split(","))]
 
@@ -84,7 +90,7 @@ def parser() -> argparse.ArgumentParser:
             add("--coords", metavar="FILE", help="a table of 2 or 3 coordinates for --plot")
         add("--plot", metavar="FILE", help="save a picture, such as out.png")
         if "seed" in shared:
-            add("--seed", type=int, default=0)
+            add("--seed", type=seed, default=0)
         return add
 
     command("info", "describe a graph and its spectrum", "graph", "laplacian")

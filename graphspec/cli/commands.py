@@ -2,7 +2,6 @@
 
 import warnings
 from argparse import Namespace
-from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
@@ -12,6 +11,7 @@ from .._filters import ChebyshevFilter, apply_filter, spectral_density
 from .._operators import lambda_max, laplacian
 from .._progress import Progress
 from .._spectrum import eigenbasis
+from ..nn.features import in_fitted_order
 from . import files
 from .arguments import RESPONSES
 
@@ -116,7 +116,7 @@ def run_classify(arguments: Namespace) -> None:
         clf = nn.load(arguments.load_model, device=arguments.device)
         if not isinstance(clf, nn.NodeClassifier):
             raise ValueError(f"{arguments.load_model} classifies whole signals, not nodes")
-        probabilities = clf.predict_proba(A, _in_models_order(X, names, clf.feature_names))
+        probabilities = clf.predict_proba(A, in_fitted_order(X, names, clf.feature_names))
     else:
         y = io.read_labels(
             arguments.labels, ids, drop_extra=arguments.drop_extra, encoding=arguments.encoding
@@ -130,6 +130,7 @@ def run_classify(arguments: Namespace) -> None:
         files.report("no validation accuracy: there were too few labels to set any aside")
     else:
         files.report(f"validation accuracy{when}: {clf.val_accuracy:.1%}")
+    files.report(f"{len(clf.classes):,} classes: " + ", ".join(map(str, clf.classes[:12])))
     labels = clf.classes[probabilities.argmax(axis=1)]
     if arguments.save_model:
         clf.save(arguments.save_model)
@@ -138,17 +139,3 @@ def run_classify(arguments: Namespace) -> None:
         with files.picture(arguments.plot, coords, None) as (left, right):
             plot.signal(A, labels.astype(str), coords, ax=left)
             plot.history(clf.history, ax=right)
-
-
-def _in_models_order(X: Any, names: list[str], known: list[str] | None) -> Any:
-    if known is None or names == known:
-        return X
-    if X is None:
-        raise ValueError("this model needs --features, or the very nodes that it was trained on")
-    places = {name: k for k, name in enumerate(names)}
-    if sorted(places) != sorted(known):
-        odd = sorted(set(places) ^ set(known)) or known
-        raise ValueError(
-            f"the features differ from those the model was trained on, as in {odd[0]!r}"
-        )
-    return X[:, [places[name] for name in known]]

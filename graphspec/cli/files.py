@@ -12,6 +12,7 @@ from typing import Any
 from .. import io
 from .._errors import optional_import
 from .._files import atomic_writer, require_not_input, require_writable
+from ..io.writing import require_csv_name
 
 _INPUTS = "graph", "signals", "features", "labels", "coords", "load_model"
 _OUTPUTS = "output", "plot", "save_model"
@@ -27,6 +28,8 @@ def check_outputs(arguments: Namespace) -> None:
     for path in outputs:
         require_not_input(path, inputs)
         require_writable(path)
+    if getattr(arguments, "output", None):
+        require_csv_name(arguments.output)
     if arguments.plot:
         formats = (
             optional_import("matplotlib.figure", "plot").Figure().canvas.get_supported_filetypes()
@@ -47,7 +50,10 @@ def read_table(arguments: Namespace, path: str, ids: Any) -> io.Table:
 
 
 def read_coords(arguments: Namespace, ids: Any) -> Any:
-    return read_table(arguments, arguments.coords, ids).values if arguments.coords else None
+    coords = read_table(arguments, arguments.coords, ids).values if arguments.coords else None
+    if coords is not None and coords.shape[1] not in (2, 3):
+        raise ValueError(f"{arguments.coords} must have 2 or 3 coordinates, not {coords.shape[1]}")
+    return coords
 
 
 def write_result(arguments: Namespace, ids: Any, columns: Any) -> None:

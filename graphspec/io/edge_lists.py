@@ -14,8 +14,8 @@ from .text import TextTable, is_header_word, is_number, pandas
 _ROLES = [
     re.compile(rf"(?i)({words})([\s_.-]?(node|nid|id|name|vertex))*")
     for words in (
-        r"source|src|from|origin|start|(node|vertex|id)[\s_.-]?[1a]",
-        r"target|dst|dest|destination|to|end|(node|vertex|id)[\s_.-]?[2b]",
+        r"source|src|from|origin|start|(source|from)[\s_.-]\w+|(node|vertex|id)[\s_.-]?[1a]",
+        r"target|dst|dest|destination|to|end|(target|to)[\s_.-]\w+|(node|vertex|id)[\s_.-]?[2b]",
         r"weights?",
     )
 ]
@@ -31,7 +31,7 @@ class Edges(NamedTuple):
 
 def read_edges(table: TextTable, header: bool | None, columns: Any, decimal: str | None) -> Edges:
     has_header = _has_header(table) if header is None else header
-    used = _columns(table, table.top[0] if has_header else None, columns)
+    used = _columns(table, table.top[0] if has_header else _names_in_comment(table), columns)
     strict = columns is None and not has_header
     return _integer_edges(table, has_header, used, decimal) or _text_edges(
         table, has_header, used, decimal, strict
@@ -40,29 +40,40 @@ def read_edges(table: TextTable, header: bool | None, columns: Any, decimal: str
 
 def _has_header(table: TextTable) -> bool:
     first, below = table.top[0], table.top[1:]
-    if sum(map(is_header_word, first)) >= 2 or (first[0] == "" and len(first) > 2):
+    if first[0] == "" and len(first) > 2:
         return True
-    if any(map(is_number, first[:2])) and all(map(is_number, first[2:])):
+    if all(is_header_word(cell) and cell.isalpha() for cell in first[:2]):
+        below = [row for row in below if row != first]  # files that were joined repeat it
+    ends, ids = first[:2], [cell for row in below for cell in row[:2]]
+    numbered, weighed = all(map(is_number, ids)), any(map(is_number, first[2:]))
+    if len(ends) < 2 or {*ends} & {*ids} or (numbered and all(map(is_number, ends))):
         return False
-    numeric = [
-        bool(below)
-        and all(is_number(row[k]) for row in below if len(row) > k)
-        and len(below[0]) > k
-        for k in range(len(first))
-    ]
-    if any(is_numeric and not is_number(cell) for is_numeric, cell in zip(numeric, first)):
-        return True
-    if len(first) == 3 and is_number(first[2]):
-        return False
-    # Only words, as in the rows below. It is an edge if one of its ends occurs again.
-    seen = table.cells(1).iloc[:, :2].to_numpy(object) if below else np.array(first)
-    if (seen == first[0]).any() or (len(first) > 1 and (seen == first[1]).any()):
+    if not any(map(is_number, first)):
+        stems = {cell.rstrip("0123456789") for cell in ids}
+        alike = any(cell[-1:].isdigit() and cell.rstrip("0123456789") in stems for cell in ends)
+        over_numbers = any(
+            all(is_number(cell) for row in below for cell in row[k : k + 1]) and len(below[0]) > k
+            for k in range(len(first) if below else 0)
+        )
+        if over_numbers or (sum(map(is_header_word, first)) >= 2 and not alike):
+            return True
+    same_kind = any(map(is_number, ends)) == any(map(is_number, ids)) and numbered == all(
+        map(is_number, ends)
+    )
+    if not below or (weighed and same_kind) or table.cells(1).iloc[:, :2].isin(ends).any(axis=None):
         return False
     raise table.error(
         table.first_line,
         f"{' '.join(first[:3])!r} could be a header or an edge, since neither name occurs again; "
         "say which with header= (--header or --no-header)",
     )
+
+
+def _names_in_comment(table: TextTable) -> list[str] | None:
+    """A header that is commented out, as in "# weight source target"."""
+    above = [table.split(text[1:]) for line, text in table.comments if line < table.first_line]
+    names = above[-1] if above else []
+    return names if len(names) == table.width and sum(map(is_header_word, names)) >= 2 else None
 
 
 def _columns(table: TextTable, names: list[str] | None, chosen: Any) -> list[int]:
@@ -102,6 +113,18 @@ def _columns(table: TextTable, names: list[str] | None, chosen: Any) -> list[int
         if k not in ends and not (k < len(names) and _NOT_WEIGHTS.fullmatch(names[k]))
     ]
     weight = found[2] or rest
+    if len(names) > 2 and names[1:] == [row[0] for row in table.top[1:]][: len(names) - 1]:
+        raise table.error(table.first_line, "this is a square matrix; save it as a list of edges")
+    if (
+        len(named) > 2 + len(found[2])
+        and ends[0] < len(names)
+        and _NOT_WEIGHTS.fullmatch(names[ends[0]])
+    ):
+        raise table.error(table.first_line, f"{names[ends[0]]!r} may not hold nodes; {_CHOOSE}")
+    if table.top[-1][-1].endswith("}"):
+        raise table.error(
+            table.first_line, "edge data is not read; use NetworkX's write_weighted_edgelist"
+        )
     if len(weight) > 1 or (names and table.width > len(names)):
         wide = next(k for k, row in enumerate(table.top) if len(row) == table.width)
         raise table.error(
@@ -157,8 +180,20 @@ def _text_edges(
         raise table.error(
             cells.index[(ends == "").any(axis=1).argmax()], "an edge needs two node ids"
         )
-    if skip and (again := (ends == [table.top[0][k] for k in used[:2]]).all(axis=1)).any():
+    header = (table.top[0] + [""] * table.width) if skip else None
+    again = (
+        (ends == [header[k] for k in used[:2]]).all(axis=1) if header else np.zeros(len(ends), bool)
+    )
+    words = [k for k, name in enumerate(ids) if not name[-1].isdigit()]
+    if len(words) == 2 < len(ids) and all(map(is_header_word, ids[words])):  # among numbered nodes
+        again |= np.isin(codes, words).reshape(-1, 2).all(axis=1)
+    if again.any():
         raise table.error(cells.index[again.argmax()], "the header is repeated; remove this line")
+    if commented := next((name for name in ids if " # " in name), None):
+        raise table.error(
+            cells.index[(ends == commented).any(axis=1).argmax()],
+            "a comment needs a line of its own",
+        )
     table.require_no_id_in_comments(ids)
     whole = {name[:-2] for name in ids if name.endswith(".0")}
     if whole and (twins := whole.intersection(ids)):

@@ -136,21 +136,40 @@ def _require_size(path: PathLike, shape: tuple[int, ...]) -> None:
 
 def _read_matrix_market(path: PathLike, content: bytes) -> Any:
     # The final line break keeps SciPy's reader from running past the end of the text.
-    content = content.removeprefix(b"\xef\xbb\xbf").lstrip().replace(b"\0", b"?") + b"\n"
+    content = (
+        content.removeprefix(b"\xef\xbb\xbf")
+        .lstrip()
+        .replace(b"\0", b"?")
+        .replace(b"\r\n", b"\n")
+        .replace(b"\r", b"\n")
+        + b"\n"
+    )
     try:
-        rows, columns, entries, *_ = scipy.io.mminfo(io.BytesIO(content))
+        rows, columns, entries, _, field, symmetry = scipy.io.mminfo(io.BytesIO(content))
         if max(rows, columns) <= MAX_NODES:
             if entries > len(content):
                 raise ValueError(f"it claims {entries:,} entries in {len(content):,} bytes")
             if rows != columns:
                 raise ValueError(f"an adjacency must be square, not {rows} × {columns}")
-            if bad := re.search(rb"(?m)^[^%\n,]*,", content) if b"," in content else None:
-                line = content.count(b"\n", 0, bad.start()) + 1
-                raise ValueError(f"line {line} has a comma; numbers need decimal points")
-            return scipy.io.mmread(io.BytesIO(content), spmatrix=False)
+            _require_plain_values(content, field)
+            matrix = scipy.io.mmread(io.BytesIO(content), spmatrix=False)
+            if symmetry != "general" and sp.issparse(matrix) and matrix.tocsr().nnz < matrix.nnz:
+                raise ValueError("it is marked symmetric, but lists some entry twice")
+            return matrix
     except (ValueError, OverflowError) as error:
         raise ValueError(f"{path} cannot be read as a Matrix Market graph: {error}") from None
     return _require_size(path, (rows, columns))
+
+
+def _require_plain_values(content: bytes, field: str) -> None:
+    """SciPy reads as much of a number as it understands, so 0,5 or 1.5D+02 would be cut short."""
+    allowed = b"0123456789+- \t\n" + (b"" if field == "integer" else b".eE")
+    start = len(re.findall(rb"\A(?:[ \t]*(?:%.*)?\n)*", content)[0])
+    if odd := content[start:].translate(None, allowed):
+        line = content.count(b"\n", 0, content.index(odd[:1], start)) + 1
+        raise ValueError(
+            f"line {line} has {odd[:1].decode('latin1')!r}, which no {field} entry can have"
+        )
 
 
 def _read_npz(path: PathLike) -> Any:

@@ -13,7 +13,7 @@ from .formulas import unprotect
 from .numbers import read_numbers
 from .text import TextTable, is_header_word, is_number, opened, pandas, suffix
 
-UNKNOWN_LABELS = "", "-1", "?"
+UNKNOWN_LABELS = "", "-1", "-1.0", "?", "nan", "NaN", "<NA>", "#N/A", "N/A", "n/a", "NULL"
 
 
 class Table(NamedTuple):
@@ -95,7 +95,7 @@ def read_labels(
     Returns
     -------
     ndarray, shape (n,)
-        Strings, with None for a node that has no row or whose label is empty, "?" or "-1".
+        Strings, with None for a node that has no row or a label such as "", "?", "-1" or "NA".
         A .npy is returned as it is.
     """
     if suffix(path) == ".npy":
@@ -109,6 +109,12 @@ def read_labels(
             raise table.error(
                 table.first_line, "there are several columns; name the labels' one 'label'"
             )
+    if (count := (column == "NA").sum()) > 0:
+        warnings.warn(
+            f"{path}: {count:,} labels 'NA' are taken as unknown; if that is a class, rename it",
+            stacklevel=2,
+        )
+        column = column.where(column != "NA", "")
     labels = np.full(len(ids), None)
     labels[nodes] = [None if cell in UNKNOWN_LABELS else unprotect(cell) for cell in column]
     return labels
@@ -131,6 +137,20 @@ def _join(
         if cell.lower().replace("_", " ") in ("id", "node", "node id")
     ]
     place = by_name[0] if len(by_name) == 1 and first[0] not in index else 0
+    numbered = first[0] in ("", "Unnamed: 0") and len(first) > 2 and _counts_rows(cells[0].iloc[1:])
+    if (
+        numbered
+        and not place
+        and cells[1].iloc[1:].is_unique
+        and cells[1].iloc[1:].isin(index).all()
+    ):
+        if not cells[0].iloc[1:].isin(index).all() or cells[0].iloc[1:].equals(cells[1].iloc[1:]):
+            place = 1
+        else:
+            raise table.error(
+                table.first_line,
+                "either of the first two columns could hold the node ids; name one 'node'",
+            )
     given = np.array([*map(unprotect, cells[place])], object)
     nodes, cells = index.get_indexer(given), cells.drop(columns=place)
     names = [unprotect(cell) for cell in cells.iloc[0]]
@@ -138,7 +158,15 @@ def _join(
     repeated = nodes[0] >= 0 and (nodes[1:] == nodes[0]).any()
     if nodes[0] < 0 or (repeated and is_header_word(given[0])):
         below = cells.iloc[1:]
-        like_data = all(map(is_number, names)) if numeric else (below == cells.iloc[0]).any().all()
+        # A lone word above numbers for every node heads columns such as years.
+        years = (
+            all(name.isdecimal() and len(name) == 4 for name in names) and (nodes[1:] >= 0).all()
+        )
+        like_data = (
+            all(map(is_number, names)) and not years
+            if numeric
+            else (below == cells.iloc[0]).any().all()
+        )
         is_header = (
             is_header_word(given[0]) or not given[0] or not (like_data or is_number(given[0]))
         )
@@ -155,7 +183,7 @@ def _join(
                 "it has more cells than the header",
             )
         given, nodes, cells = given[1:], nodes[1:], cells.iloc[1:]
-        if place and names[0] == "":  # the row numbers that pandas and R write
+        if place and names[0] in ("", "Unnamed: 0"):  # the row numbers that pandas and R write
             names, cells = names[1:], cells.iloc[:, 1:]
     else:
         names = [str(k + 1) for k in range(len(names))]
@@ -173,6 +201,10 @@ def _join(
             cells.index[twice.argmax()], f"node {index[nodes[twice.argmax()]]!r} has a second row"
         )
     return table, names, cells, nodes
+
+
+def _counts_rows(column: Any) -> bool:
+    return any(column.tolist() == [*map(str, range(k, k + len(column)))] for k in (0, 1))
 
 
 def _and_others(count: int) -> str:

@@ -30,7 +30,7 @@ _HEADER_WORDS = re.compile(
     r"(?i)(source|src|from|target|dst|dest|destination|to|start|end|origin|node|vertex|id|name"
     r"|weight|label|class)([\s_.-]?(node|nid|id|name|vertex|[12ab]))*"
 )
-_DECOMPRESS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+COMPRESSION: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
 def pandas() -> Any:
@@ -40,7 +40,7 @@ def pandas() -> Any:
 def suffix(path: PathLike) -> str:
     """The file's kind, under any compression."""
     path = Path(str(path).lower())
-    return (path.with_suffix("") if path.suffix in (*_DECOMPRESS, ".zip") else path).suffix
+    return (path.with_suffix("") if path.suffix in (*COMPRESSION, ".zip") else path).suffix
 
 
 @contextmanager
@@ -58,7 +58,7 @@ def opened(path: PathLike) -> Iterator[BinaryIO]:
                     raise ValueError(f"{path} holds {len(names)} files; unpack the one to read")
                 yield archive.open(names[0])  # type: ignore[misc]
             else:
-                yield _DECOMPRESS[ending](file) if ending in _DECOMPRESS else file
+                yield COMPRESSION[ending](file) if ending in COMPRESSION else file
         except (EOFError, OSError, zlib.error, lzma.LZMAError, zipfile.BadZipFile) as error:
             raise ValueError(f"{path} is damaged or cut short ({error})") from None
 
@@ -80,6 +80,19 @@ def _cells_of(line: str, separator: str) -> list[str]:
         ]
     except csv.Error:
         return [line]
+
+
+def _recurs(row: list[str], below: list[list[str]]) -> bool:
+    """Whether a word of a row is an id further down."""
+    return any(
+        cell and not is_number(cell) and cell in other[:2] for other in below for cell in row
+    )
+
+
+def _spaced_with_decimal_commas(line: str) -> bool:
+    cells = line.split()
+    plain = all(is_number(cell) for cell in cells if "," in cell) and "," not in cells[0]
+    return plain and (len(cells) > 2 or (len(cells) == 2 and is_number(cells[0])))
 
 
 class TextTable:
@@ -153,6 +166,10 @@ class TextTable:
             return min(sum(split) / len(split), 0.9), header, -SEPARATORS.index(separator)
 
         self.separator = max(SEPARATORS, key=fit)
+        if self.separator == "," and all(
+            _spaced_with_decimal_commas(x) for _, x in sample[1:] or sample
+        ):
+            self.separator = " "
         rows = [self.split(line) for _, line in sample]
         widths = [len(row) for row in rows]
         usual = max(set(widths[len(rows) // 2 :]), key=lambda width: (widths.count(width), width))
@@ -167,16 +184,17 @@ class TextTable:
         if k >= min(10, len(rows) - 1) or all(is_number(cell) for cell in row):
             return False
         below = [other for other in rows[k + 1 :] if len(other) > 1]
-        if sum(map(is_header_word, row)) >= min(2, usual):
+        ids = [other[0] for other in below[1:] or below]
+        if not below or sum(map(is_header_word, row)) >= min(2, usual) or _recurs(row, below):
             return False
-        if any(len(other) == usual and sum(map(is_header_word, other)) >= 2 for other in below[:3]):
-            return True
-        if len(row) == 1 < usual and below and is_header_word(below[0][0]):
+        words = not any(map(is_number, below[0]))
+        named = sum(map(is_header_word, below[0])) >= (2 if len(row) == usual else 1)
+        header = (named and (words or len(row) < usual)) or (words and all(map(is_number, ids)))
+        if header and len(below) > 1 and not is_number(row[0]) and not _recurs(below[0], below[1:]):
             return True
         if len(row) >= usual:
-            return len(row) > usual and self.separator == " "
+            return len(row) > usual and self.separator == " " and not all(map(is_number, row[2:]))
         # A short row may be a node with no label, or half an edge, unless it is unlike their ids.
-        ids = [other[0] for other in below[1:] or below]
         spaced = " " in row[0] and not any(" " in name for name in ids)
         return spaced or (len(row) == 1 and not is_number(row[0]) and all(map(is_number, ids)))
 

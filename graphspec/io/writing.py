@@ -3,12 +3,15 @@
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
 from .._files import PathLike, atomic_writer, require_not_input
 from .formulas import protect
+from .text import COMPRESSION, suffix
 
 _ROWS_AT_ONCE = 10_000
 
@@ -47,10 +50,35 @@ def write_table(
     if hasattr(target, "write"):
         return _write(target, pairs)
     require_not_input(target, inputs)
-    with atomic_writer(target) as file:
-        stream = io.TextIOWrapper(file, "utf-8", newline="")
+    require_csv_name(target)
+    with (
+        atomic_writer(target) as file,
+        COMPRESSION.get(Path(target).suffix.lower(), _plain)(file, "wb") as packed,
+    ):
+        stream = io.TextIOWrapper(packed, "utf-8", newline="")
         _write(stream, pairs)
         stream.detach()
+
+
+def require_csv_name(path: PathLike) -> None:
+    if {suffix(path), Path(path).suffix.lower()} & {
+        ".npy",
+        ".npz",
+        ".mtx",
+        ".xlsx",
+        ".xls",
+        ".zip",
+        ".tsv",
+        ".json",
+        ".parquet",
+    }:
+        raise ValueError(
+            f"results are written as CSV, which {path} would hide; name it .csv or .csv.gz"
+        )
+
+
+def _plain(file: Any, mode: str) -> Any:
+    return nullcontext(file)
 
 
 def _write(stream: Any, pairs: list[tuple[str, Any]]) -> None:

@@ -11,7 +11,7 @@ from .._errors import integer, one_of, positive, real
 from .._files import PathLike
 from .._operators import Operator
 from . import models, storage
-from .features import Scaling, read_features
+from .features import Scaling, in_fitted_order, read_features
 from .labels import split_labels
 from .layer import Layer, Rng, Sequential
 from .losses import softmax
@@ -62,7 +62,7 @@ class NodeClassifier:
     val_accuracy : float or None
         Of the fitted model. The model was chosen on these nodes, so it is a little optimistic.
     feature_names : list of str or None
-        Saved with the model if you set it. The command line matches columns by these.
+        From a DataFrame or a file. Named columns are matched by these when predicting.
     """
 
     def __init__(
@@ -126,6 +126,7 @@ class NodeClassifier:
         )
         backend, n = graph._matrix.backend, graph.shape[0]
         split = split_labels(y, n, train, val, rng)
+        names = [*map(str, X.columns)] if hasattr(X, "columns") else None
         X = None if X is None else read_features(X, n)
         scaling = None if X is None else Scaling.fit(X, self._rule, 1 if self.model == "gcn" else 2)
         with backend.active():
@@ -146,7 +147,7 @@ class NodeClassifier:
             nets = [run[3] for run in runs[: len(shares)]]
             self._probabilities = backend.to_host(self._vote(nets, x))
         self.history, self.classes = runs[0][1], split.classes
-        self._scaling, self._features = scaling, x.shape[1]
+        self._scaling, self._features, self.feature_names = scaling, x.shape[1], names
         right = self._probabilities[split.val].argmax(axis=1) == split.val_codes
         self.val_accuracy = float(right.mean()) if len(right) else None
         self._fitted_on = backend, nets, x
@@ -198,7 +199,9 @@ class NodeClassifier:
             "members": [{"design": asdict(m.design), "share": m.share} for m in self._members],
             "features": self._features,
             "scaling": self._scaling and {"power": self._scaling.power, "clip": self._scaling.clip},
-            "feature_names": self.feature_names,
+            "feature_names": None
+            if self.feature_names is None
+            else [*map(str, self.feature_names)],
             "rule": self._rule,
             "symmetrize": self.symmetrize,
             "history": self.history,
@@ -272,6 +275,8 @@ class NodeClassifier:
             needed = "its features X" if self._scaling else "no X, since it was fitted without"
             raise ValueError(f"give this model a graph A and {needed}")
         graph = models.operator_for(self._members[0].design, A, self.symmetrize, self.device)
+        if hasattr(X, "columns"):
+            X = in_fitted_order(X, [*map(str, X.columns)], self.feature_names)
         if X is None and graph.shape[0] != self._features:
             raise ValueError(
                 f"a model fitted without features knows only its own {self._features} nodes, "

@@ -149,6 +149,7 @@ class SignalClassifier:
 
     @property
     def val_accuracy(self) -> float | None:
+        self._require_fitted()
         accuracies = self.history.get("val_accuracy")
         return accuracies[int(badness(self.history).argmin())] if accuracies else None
 

@@ -45,6 +45,11 @@ def read(tmp_path):
         "weight,target,source\n0.5,2,1\n2,10,2\n1.25,1,10\n",
         ",source,target,weight\n0,1,2,0.5\n1,2,10,2\n2,10,1,1.25\n",
         "Source,Target,Type,Id,Weight\n1,2,road,0,0.5\n2,10,road,1,2\n10,1,rail,2,1.25\n",
+        "1 2 0,5\n2 10 2\n10 1 1,25\n",
+        "Roads;2020\nu;v;w\n1;2;0,5\n2;10;2\n10;1;1,25\n",
+        "Our road network\nu v w\n1 2 0.5\n2 10 2\n10 1 1.25\n",
+        "# weight source target\n0.5 1 2\n2 2 10\n1.25 10 1\n",
+        "id,from_town,to_town,km\n7,1,2,0.5\n8,2,10,2\n9,10,1,1.25\n",
         "1 2 0.5\n2 1 0.5\n2 10 2\n10 1 1.25\n1 10 1.25\n1 2 0.5\n",
     ],
 )
@@ -85,6 +90,9 @@ def test_ids_stay_what_they_are(read, ids):
 def test_a_first_edge_is_not_a_header_nor_a_header_an_edge(read):
     assert len(edges(read("ann,bob\nbob,cy\n"))) == 2
     assert len(edges(read("ann,bob,1\ncy,di,2\n"))) == 2
+    assert len(edges(read("node0,node1\nnode0,node2\nnode1,node2\nnode2,node3\n"))) == 4
+    assert len(edges(read("ann,bob\nbob,node1\nnode1,node2\nnode2,ann\nann,cy\n"))) == 5
+    assert len(edges(read("node_1 node_2 0.5\nnode_3 node_4 1.5\n"))) == 2
     assert len(edges(read("From,To\nann,bob\n"))) == 1
     assert len(edges(read("friend,other\nann,bob\n", header=True))) == 1
     assert len(edges(read("friend,other\nann,bob\n", header=False))) == 2
@@ -108,6 +116,14 @@ def test_conflicting_weights(read, how, weight):
         ("", "no rows"),
         ("source,target\n", "no row under it"),
         ("1\n2\n", "only one column"),
+        ("0,1\na,b\nb,c\n", "header or an edge"),
+        ("Roads, 2020\n1,2\n2,3\n", "header or an edge"),
+        ("1,2\nsource,target\n2,3\n", "line 2: the header"),
+        ("year,exporter,importer\n2001,1,2\n2002,2,3\n", "--columns"),
+        (",a,b\na,0,1\nb,1,0\n", "square matrix"),
+        ("a b 5\nb c\nc d\nd a\n", "line 2: the weight is empty"),
+        ("source,target\na,b # checked\nb,c\n", "line 2: a comment"),
+        ("a b {}\nb c {}\n", "write_weighted_edgelist"),
         ("1,2\n\n3\n4,5\n", "line 3: an edge needs two"),
         ("3\n1,2\n4,5\n", "line 1: an edge needs two"),
         ("1,2,1\n2,3\n", "line 2: the weight is empty"),
@@ -145,7 +161,8 @@ def test_matrices(read, tmp_path):
         ("999999999999 999999999999 1\n1 1 1", "limit for files"),
         ("9 9 99999999999\n1 1 1", "claims"),
         ("3 3 2\n1 2 1", "cannot be read"),
-        ("3 3 1\n1 1 0,5", "line 3 has a comma"),
+        ("3 3 1\n1 1 1.5D+02", "line 3 has 'D'"),
+        ("3 3 1\n1 1 0,5", "line 3 has ','"),
         ("3 3 1\n1 2 1", r"entry \(1, 2\) is 1.0 but \(2, 1\) is 0.0.*--symmetrize"),
     ]:
         with pytest.raises(ValueError, match=message):

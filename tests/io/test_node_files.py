@@ -60,6 +60,27 @@ def test_what_does_not_join_is_named(file, text, message):
         io.read_table(file(text), IDS)
 
 
+def test_row_numbers_are_not_ids(file):
+    assert io.read_table(file(",site,t\n0,7,5\n1,NA,6\n2,007,4\n"), IDS).values.tolist() == [
+        [4],
+        [5],
+        [6],
+    ]
+    with pytest.raises(ValueError, match="name one 'node'"):
+        io.read_labels(file(",paper,label\n0,2,x\n1,0,y\n"), ["0", "1", "2"])
+
+
+def test_years_can_head_columns_and_markers_are_not_classes(file):
+    assert io.read_table(file("site,2019\n007,1\n7,2\nNA,3\n"), IDS).columns == ["2019"]
+    with pytest.warns(UserWarning, match="1 labels 'NA'"):
+        assert io.read_labels(file("007,NA\n7,-1.0\nNA,x\n"), IDS).tolist() == [None, None, "x"]
+
+
+def test_output_is_compressed_if_its_name_says_so(tmp_path):
+    io.write_table(tmp_path / "o.csv.gz", IDS, {"x": [1, 2, 3]})
+    assert io.read_table(tmp_path / "o.csv.gz", IDS).values.sum() == 6
+
+
 def test_extra_rows_can_be_dropped(file):
     assert io.read_table(file("007,1\n8,x\n7,2\nNA,3\n"), IDS, drop_extra=True).values.sum() == 6
 

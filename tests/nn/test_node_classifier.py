@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
@@ -105,6 +106,13 @@ def test_features_as_people_give_them(model):
     assert_allclose(
         fitted(sp.csr_array(counts.astype(np.uint8))), fitted(counts.tolist()), atol=1e-5
     )
+
+
+def test_a_data_frames_columns_are_matched_by_name():
+    A, X, y, _ = planted(60)
+    frame, y = pd.DataFrame(X, columns=[*"abcd"]).assign(e=y > 0), pd.Series(y, dtype="Int64")
+    clf = quick().fit(A, frame, y.where(y >= 0).array)
+    assert_allclose(clf.predict_proba(A, frame[[*"edcba"]]), clf.predict_proba(), atol=1e-6)
 
 
 def test_one_column_in_other_units_does_not_swamp_sparse_rows():
