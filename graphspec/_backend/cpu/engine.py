@@ -12,8 +12,8 @@ from ..host import HostEngine, compiled
 from ..seam import Array, Csr, Floats, Inverse, Step
 from . import ordering, schedule, slices, sweep
 from .blocks import mix_kernel, take_kernel
-from .intrinsics import AHEAD
 from .panels import LINE, Panel, panels
+from .rows import LINES_AHEAD
 
 
 def _read_only(*arrays: Array) -> tuple[Array, ...]:
@@ -39,7 +39,7 @@ class CompiledEngine(HostEngine):
             self.position = ordering.invert(self.order)
             diagonal, off = diagonal[self.order], ordering.renumber(off, self.order, self.position)
         # The kernel looks this far past the last entry, for rows to prefetch.
-        indices = np.concatenate([off.indices, np.zeros(AHEAD, np.int32)]).view(np.uint32)
+        indices = np.concatenate([off.indices, np.zeros(LINES_AHEAD, np.int32)]).view(np.uint32)
         self._matrices = {8: _read_only(off.indptr, indices, off.data, diagonal)}
         self._slices: dict[int, tuple[Array, ...]] = {}
         self._worth_slicing = reorder

@@ -10,7 +10,6 @@ from numba import int64, njit, uint64
 
 from ..seam import PIECE
 from .intrinsics import (
-    AHEAD,
     add,
     add_product,
     filled,
@@ -25,6 +24,7 @@ from .intrinsics import (
 from .panels import LINE
 from .slices import SLICE
 
+LINES_AHEAD = 80  # how many cache lines of neighbours to keep on their way from memory
 STREAM = 2048  # how many bytes ahead to ask for the blocks that are read in order
 
 
@@ -35,7 +35,7 @@ def advance_rows(
 ) -> None:  # fmt: skip
     """Row by row, with the columns side by side in vectors."""
     (indptr, indices, data, diagonal), (out, x, old, z, a, b, c, d) = matrix, step
-    start = indptr[low]
+    start, ahead = indptr[low], uint64(LINES_AHEAD // count)
     for i in range(low, high):
         stop, row = indptr[uint64(i + 1)], zeros(itemsize, lanes, count)
         if stop - start > PIECE:
@@ -43,12 +43,12 @@ def advance_rows(
             while stop - start > PIECE:
                 piece = zeros(itemsize, lanes, count)
                 for p in range(uint64(start), uint64(start + PIECE)):
-                    _request(itemsize, lanes, count, x + indices[p + uint64(AHEAD)] * stride)
+                    _request(itemsize, lanes, count, x + indices[p + ahead] * stride)
                     piece = add_product(piece, data[p], x + indices[p] * stride, last)
                 total, start = add(total, piece), start + PIECE
             row = add(row, total)
         for p in range(uint64(start), uint64(stop)):
-            _request(itemsize, lanes, count, x + indices[p + uint64(AHEAD)] * stride)
+            _request(itemsize, lanes, count, x + indices[p + ahead] * stride)
             row = add_product(row, data[p], x + indices[p] * stride, last)
         at, start = i * stride, stop
         _request(itemsize, lanes, count, old + at + STREAM)
