@@ -122,7 +122,7 @@ def test_tasks_are_balanced_by_entries():
     plan = schedule.plan(engine._work, engine._levels, 64, 30, 4, 4 << 20)
     work = np.diff(engine._work[plan.levels])
     assert len(work) >= 4
-    assert work.max() < 1.2 * work.mean()
+    assert work.max() < work.sum() / 4 / 2  # well under one thread's share, hubs and all
 
 
 def test_order_is_used_only_where_it_helps():

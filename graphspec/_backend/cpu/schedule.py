@@ -61,6 +61,8 @@ def plan(
                 return Schedule(levels, np.array(shrinking + growing, np.int64), depth)
             depth = min(depth - 1, int(np.diff(cuts).min()) // 2)
 
+    # These tasks cost nothing to cut, and each step waits for the last of them.
+    parts = max(1, min(4 * parts, total // SMALLEST_TASK)) if parts > 1 else 1
     cuts = _cut(work, max(parts, total // LARGEST_TASK))
     cuts = np.unique(np.minimum(-(-cuts // SLICE) * SLICE, cuts[-1]))
     tasks = [(k, k + 1, 0, 0) for k in range(len(cuts) - 1)]
