@@ -1,5 +1,6 @@
 """Draws the manual's pictures: `python -m docs.figures NAME`."""
 
+import json
 import sys
 from pathlib import Path
 
@@ -51,6 +52,22 @@ def networks():
             ax.imshow(image.reshape(28, 28), cmap="RdBu_r", vmin=-limit, vmax=limit)
             ax.set(xticks=[], yticks=[])
         row[0].set_ylabel(name.split()[1])
+    return figure
+
+
+def performance():
+    """From the results that `benchmarks.filters` saved."""
+    rows = json.loads(Path("results/filters.json").read_text())["rows"]
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    ax, names = figure.subplots(), list(dict.fromkeys(row["graph"] for row in rows))
+    for k, block in enumerate(dict.fromkeys(row["block"] for row in rows)):
+        ratios = [row["× fastest peer"] for row in rows if row["block"] == block]
+        bars = ax.bar(np.arange(len(names)) + 0.2 * (k - 1.5), ratios, 0.19, label=block)
+        ax.bar_label(bars, fmt="%.1f")
+    ax.axhline(1, color="black", linewidth=0.8)
+    ax.set(xticks=range(len(names)), xticklabels=names, ylabel="times as fast as the fastest peer")
+    ax.margins(y=0.1)
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
     return figure
 
 

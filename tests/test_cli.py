@@ -17,6 +17,7 @@ X = noise(40)
 
 @pytest.fixture
 def run(tmp_path, monkeypatch, capsys):
+    pytest.importorskip("pandas")
     monkeypatch.chdir(tmp_path)
     Path("g.csv").write_text("".join(f"n{k:02},n{(k + 1) % 40:02}\n" for k in range(40)))
     Path("x.csv").write_text(

@@ -9,7 +9,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import matplotlib
 import pytest
 
 import graphspec as gs
@@ -29,7 +28,7 @@ BLOCKS = [
 @pytest.mark.parametrize(("language", "code"), BLOCKS)
 def test_code_block(request, tmp_path, monkeypatch, language, code):
     monkeypatch.chdir(tmp_path)
-    matplotlib.use("agg")
+    pytest.importorskip("matplotlib").use("agg")
     if "# needs: cuda" in code:
         request.getfixturevalue("cupy")
     if "# needs: torch" in code:

@@ -3,13 +3,14 @@ import io
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 import graphspec as gs
 from graphspec import plot
 
 from .oracles import noise, path, ring, star
+
+Figure = pytest.importorskip("matplotlib.figure").Figure
 
 
 def axes(**options):

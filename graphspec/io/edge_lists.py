@@ -142,11 +142,12 @@ def _integer_edges(
     commas = decimal == "," or (table.separator == ";" and len(used) == 3)
     if not plain or commas or len(table.top) <= skip or table.may_have_padded_integers():
         return None
+    pd = pandas()
+    # Before 3.1, pandas by default gets the last digits of a number wrong.
+    exact = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
     try:
-        with warnings.catch_warnings(action="error"):  # that a column has mixed types
-            frame = table.rows(
-                skip, None, na_filter=False, skip_blank_lines=True, float_precision="round_trip"
-            )
+        with warnings.catch_warnings(action="error", category=pd.errors.DtypeWarning):
+            frame = table.rows(skip, None, na_filter=False, skip_blank_lines=True, **exact)
     except (ValueError, Warning):
         return None
     if any(frame[k].dtype != np.int64 for k in used[:2]) or frame.shape[1] > table.width:
@@ -168,47 +169,53 @@ def _integer_edges(
 def _text_edges(
     table: TextTable, skip: bool, used: list[int], decimal: str | None, strict: bool
 ) -> Edges:
-    cells = table.cells(skip)
-    if strict and cells.shape[1] > table.width:
-        raise table.error(
-            cells.index[(cells[table.width] != "").argmax()],
+    codes, texts, lines = table.coded(skip)
+
+    def refuse(rows: Array, problem: str) -> None:
+        if rows.any():
+            raise table.error(lines[rows.argmax()], problem)
+
+    if strict:
+        refuse(
+            (texts != "")[codes[:, table.width :]].any(axis=1),
             "it has more cells than the rows above",
         )
-    ends = cells[used[:2]].to_numpy(object)
-    codes, ids = pandas().factorize(ends.ravel())
-    if (ids == "").any():
-        raise table.error(
-            cells.index[(ends == "").any(axis=1).argmax()], "an edge needs two node ids"
-        )
-    header = (table.top[0] + [""] * table.width) if skip else None
-    again = (
-        (ends == [header[k] for k in used[:2]]).all(axis=1) if header else np.zeros(len(ends), bool)
+    present = np.zeros(len(texts), bool)
+    present[codes[:, used[:2]]] = True
+    ids, ends = texts[present], (np.cumsum(present, dtype=np.int32) - 1)[codes[:, used[:2]]]
+
+    def rows_with(marked: list[bool]) -> Array:
+        """For each end of each edge, whether its id is marked."""
+        return np.array(marked)[ends] if any(marked) else np.zeros((1, 2), bool)
+
+    refuse(rows_with([not name for name in ids]).any(axis=1), "an edge needs two node ids")
+    refuse(
+        rows_with([" # " in name for name in ids]).any(axis=1), "a comment needs a line of its own"
     )
-    words = [k for k, name in enumerate(ids) if not name[-1].isdigit()]
-    if len(words) == 2 < len(ids) and all(map(is_header_word, ids[words])):  # among numbered nodes
-        again |= np.isin(codes, words).reshape(-1, 2).all(axis=1)
-    if again.any():
-        raise table.error(cells.index[again.argmax()], "the header is repeated; remove this line")
-    if commented := next((name for name in ids if " # " in name), None):
-        raise table.error(
-            cells.index[(ends == commented).any(axis=1).argmax()],
-            "a comment needs a line of its own",
-        )
+    words = [name for name in ids if not name[-1].isdigit()]
+    header = [table.top[0][k] for k in used[:2] if skip and k < len(table.top[0])]
+    if len(words) == 2 < len(ids) and all(map(is_header_word, words)):  # among numbered nodes
+        header = words
+    refuse(
+        rows_with([name in header for name in ids]).all(axis=1),
+        "the header is repeated; remove this line",
+    )
     table.require_no_id_in_comments(ids)
     whole = {name[:-2] for name in ids if name.endswith(".0")}
     if whole and (twins := whole.intersection(ids)):
         warnings.warn(
             f"{table.path}: {min(twins)} and {min(twins)}.0 are different nodes", stacklevel=4
         )
+
     weights = np.ones(len(ends))
     if len(used) == 3:
-        weights = read_numbers(table, cells[used[2:]], ["the weight"], decimal)[:, 0]
-        if (weights < 0).any():
-            raise table.error(
-                cells.index[weights.argmin()], f"the weight {weights.min():g} is negative"
-            )
-    ids = np.array([*map(unprotect, ids)], object)
+        weights = read_numbers(table, codes[:, used[2:]], texts, lines, ["the weight"], decimal)[
+            :, 0
+        ]
+        refuse(weights < 0, f"the weight {weights[(weights < 0).argmax()]:g} is negative")
+    names = [*map(unprotect, ids)]
     # The order of the nodes should not depend on that of the rows.
-    keys = [(len(name), name) for name in ids] if all(map(str.isdecimal, ids)) else ids.tolist()
-    order = np.array(sorted(range(len(ids)), key=keys.__getitem__))
-    return Edges(ids[order], np.argsort(order)[codes].reshape(-1, 2), weights)
+    order = sorted(range(len(names)), key=names.__getitem__)
+    if all(map(str.isdecimal, names)):
+        order.sort(key=lambda k: len(names[k]))
+    return Edges(np.array(names, object)[order], np.argsort(order).astype(np.int32)[ends], weights)

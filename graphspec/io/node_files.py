@@ -78,7 +78,15 @@ def read_table(
             stacklevel=2,
         )
         names, cells = names[:-1], cells.iloc[:, :-1]
-    values = read_numbers(table, cells, [f"column {name!r}" for name in names], decimal)
+    codes, texts = pandas().factorize(cells.to_numpy(object).ravel())
+    values = read_numbers(
+        table,
+        codes.reshape(cells.shape),
+        texts,
+        cells.index,
+        [f"column {name!r}" for name in names],
+        decimal,
+    )
     return Table(values[np.argsort(nodes)], names)
 
 

@@ -16,15 +16,18 @@ _GROUPED = {
 }
 
 
-def read_numbers(table: TextTable, cells: Any, names: list[str], decimal: str | None) -> Floats:
-    """A DataFrame of text as finite numbers, or an error that names the cell."""
-    codes, distinct = pandas().factorize(cells.to_numpy(object).ravel())
-    distinct = [_SPACED.sub("", cell) for cell in distinct]
+def read_numbers(
+    table: TextTable, codes: Any, texts: Any, lines: Any, names: list[str], decimal: str | None
+) -> Floats:
+    """Cells from `TextTable.coded` as finite numbers, or an error that names the cell."""
+    shape = codes.shape
+    codes, used = pandas().factorize(codes.ravel())
+    distinct = [_SPACED.sub("", cell) for cell in texts[used]]
 
     def refusal(index: int, problem: str) -> ValueError:
-        row, column = divmod(int(np.argmax(codes == index)), cells.shape[1])
+        row, column = divmod(int(np.argmax(codes == index)), shape[1])
         shown = repr(distinct[index]) if distinct[index] else "empty"
-        return table.error(cells.index[row], f"{names[column]} is {shown}, {problem}")
+        return table.error(lines[row], f"{names[column]} is {shown}, {problem}")
 
     if decimal is None:
         signs = ".," if table.separator == ";" else ","
@@ -53,7 +56,7 @@ def read_numbers(table: TextTable, cells: Any, names: list[str], decimal: str | 
             values[index] = np.nan
     if not (finite := np.isfinite(values)).all():
         raise refusal(int(finite.argmin()), "where a finite number is needed")
-    numbers: Floats = values[codes].reshape(cells.shape)
+    numbers: Floats = values[codes].reshape(shape)
     return numbers
 
 

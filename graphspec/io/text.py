@@ -82,6 +82,18 @@ def _cells_of(line: str, separator: str) -> list[str]:
         return [line]
 
 
+def _factorize_bytes(cells: Any) -> tuple[Any, list[str]]:
+    """Codes for byte strings of a fixed width, eight bytes at a time."""
+    first, *others = cells.view(np.uint64).reshape(len(cells), -1).T
+    codes, values = pandas().factorize(first)
+    for word in (word for word in others if word.any()):
+        more, seen = pandas().factorize(word)
+        codes, values = pandas().factorize(codes * len(seen) + more)
+    places = np.empty(len(values), np.int64)
+    places[codes] = np.arange(len(codes))
+    return codes, [cell.decode() for cell in cells[places].tolist()]
+
+
 def _recurs(row: list[str], below: list[list[str]]) -> bool:
     """Whether a word of a row is an id further down."""
     return any(
@@ -231,13 +243,33 @@ class TextTable:
         frame.index += start
         return frame
 
+    def coded(self, skip: int) -> tuple[Any, Any, Any]:
+        """The rows that are not blank: a code for each cell, each code's text, and the lines."""
+        # Making a string for every cell is slow, so short cells are first told apart as bytes.
+        least = 8 * (max(len(cell.encode()) for row in self.top for cell in [*row, ""]) // 8 + 1)
+        for size in least, least + 8, 0:
+            dtype = f"S{size}" if 0 < size <= 64 else object
+            frame = self.rows(skip, dtype, na_filter=False)
+            cells = np.stack([frame[k].to_numpy(dtype) for k in frame.columns], axis=1).ravel()
+            if cells.dtype == object:
+                codes, texts = pandas().factorize(cells)
+                break
+            if not cells.view(np.uint8)[cells.itemsize - 1 :: cells.itemsize].any():  # none was cut
+                codes, texts = _factorize_bytes(cells)
+                break
+        merged, texts = pandas().factorize(np.array([*map(str.strip, texts)], object))
+        codes = merged.astype(np.int32)[codes].reshape(frame.shape)
+        filled = (texts != "")[codes]
+        width = max(
+            [self.width, *(k + 1 for k in range(self.width, frame.shape[1]) if filled[:, k].any())]
+        )
+        kept = slice(None) if filled[:, 0].all() else filled.any(axis=1)
+        return codes[kept, :width], texts, frame.index[kept]
+
     def cells(self, skip: int) -> Any:
         """Like `rows`, with every cell as stripped text, and without blank rows."""
-        frame = self.rows(skip, object, na_filter=False)
-        text = np.frompyfunc(str.strip, 1, 1)(frame.to_numpy(object))
-        filled = text != ""
-        width = max(self.width, int(np.flatnonzero(filled.any(axis=0))[-1]) + 1)
-        return pandas().DataFrame(text[:, :width], frame.index, dtype=object)[filled.any(axis=1)]
+        codes, texts, lines = self.coded(skip)
+        return pandas().DataFrame(texts[codes], lines, dtype=object)
 
     def may_have_padded_integers(self) -> bool:
         """Whether some cell might be an id such as 007 or +7, which a number would not keep."""

@@ -195,7 +195,16 @@ def test_public_files(name, expected):
         assert (len(graph.ids), len(edges(graph))) == expected
 
 
-def test_weights_keep_every_digit(read):
+def test_long_ids_beyond_the_sampled_lines_are_not_cut(read):
+    filler = "".join(f"n{k},n{k + 1}\n" for k in range(400))
+    for size in 7, 8, 12, 16, 100:
+        assert ("x" * size + "a", "x" * size + "é") in edges(
+            read(f"{filler}{'x' * size}a,{'x' * size}é")
+        )
+
+
+def test_weights_keep_every_digit_on_the_quick_path(read, monkeypatch):
+    monkeypatch.setattr("graphspec.io.edge_lists._text_edges", None)
     weights = np.random.default_rng(0).random(500).tolist()
     assert [
         *edges(read("".join(f"0 {k + 1} {w!r}\n" for k, w in enumerate(weights)))).values()

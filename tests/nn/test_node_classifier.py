@@ -2,7 +2,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
@@ -109,6 +108,7 @@ def test_features_as_people_give_them(model):
 
 
 def test_a_data_frames_columns_are_matched_by_name():
+    pd = pytest.importorskip("pandas")
     A, X, y, _ = planted(60)
     frame, y = pd.DataFrame(X, columns=[*"abcd"]).assign(e=y > 0), pd.Series(y, dtype="Int64")
     clf = quick().fit(A, frame, y.where(y >= 0).array)
