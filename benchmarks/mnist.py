@@ -49,13 +49,13 @@ def local(rng, neighbours, *stages):
     return layers + head(inputs * A.shape[0], rng, 0.2)
 
 
-def spectral(rng, vectors, channels, n_weights):
+def spectral(rng, vectors, channels, n_weights, dropouts=(0.05, 0.2)):
     layer = nn.SpectralConv(basis(vectors), 1, channels, n_weights, bias=True, rng=rng)
     return [
-        nn.Dropout(0.05),
+        nn.Dropout(dropouts[0]),
         layer,
         nn.ReLU(),
-        *head(channels * len(basis(vectors).vectors), rng, 0.2),
+        *head(channels * len(basis(vectors).vectors), rng, dropouts[1]),
     ]
 
 
@@ -79,12 +79,13 @@ NETWORKS = {
         20,
         1.3,
     ),
-    "400-SP1600-10": (lambda rng: spectral(rng, 300, 4, 32), SAMPLE, 12, 2.6),
+    "400-SP1600-10": (lambda rng: spectral(rng, 300, 4, 32, (0, 0.05)), SAMPLE, 12, 2.6),
     "400-SP4800-10": (lambda rng: spectral(rng, 300, 12, 20), SAMPLE, 12, 1.8),
     "784, free": (lambda rng: spectral(rng, 784, 10, None), slice(None), 3, 4.25),
     "784, spline": (lambda rng: spectral(rng, 784, 10, 25), slice(None), 3, 2.74),
     "784, Chebyshev": (chebyshev, slice(None), 3, 2.52),
 }
+RATES = {"400-SP1600-10": 0.01}  # the smallest network underfits at the usual rate
 
 
 def images(part, pixels):
@@ -95,7 +96,9 @@ def images(part, pixels):
 def fitted(name, seed, **options):
     layers, pixels, epochs, _ = NETWORKS[name]
     net = nn.Sequential(*layers(np.random.default_rng(seed)))
-    clf = nn.SignalClassifier(net, rng=seed, progress=False, **{"epochs": epochs} | options)
+    clf = nn.SignalClassifier(
+        net, rng=seed, progress=False, **{"epochs": epochs, "lr": RATES.get(name, 3e-3)} | options
+    )
     return clf.fit(*images("train", pixels), val=VALIDATION)
 
 
