@@ -129,8 +129,10 @@ def count_eigenvalues(
         return moments[:, : degree + 1] @ (box * damping), on_ends
 
     (counts, sharp), (blurred, wide) = at(degree), at(degree // 2)
-    # Halving the degree doubles a smooth density's mass at an end, but not an eigenvalue's.
-    doubt = counts.mean() - blurred.mean(), max(0.0, 2 * sharp - wide) / 2
+    # A wider kernel takes in more of a smooth density at an end, but no more of an eigenvalue.
+    widening = (degree + 2) / (degree // 2 + 2)
+    on_the_ends = max(0.0, widening * sharp - wide) / (widening - 1)
+    doubt = counts.mean() - blurred.mean(), on_the_ends / 2
     noise = counts.std(ddof=1) / math.sqrt(probes)
     return Count(max(0.0, float(counts.mean())), math.hypot(noise, *doubt))
 
