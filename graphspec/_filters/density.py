@@ -12,7 +12,7 @@ from . import recurrences
 from .series import Interval
 
 PROBES_AT_ONCE = 16
-_DEGREE_PER_RADIAN, _DEGREES = 100, (128, 4096)
+_DEGREE_PER_RADIAN, _DEGREES = 160, (128, 4096)
 
 
 class Density(NamedTuple):
