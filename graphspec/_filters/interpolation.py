@@ -148,9 +148,10 @@ class _System:
         """Until each residual, over K's diagonal, is within what its column is allowed."""
         engine, xp = self._engine, self._engine.xp
         y, residual, best, steps = xp.zeros_like(right), right.copy(), math.inf, 0
+        most = min(MOST_STEPS, 5000 + 100 * self._L.shape[0])  # n would do, but for rounding
         # The recurrence's residual drifts from the true one, so restart from that until it agrees.
         while (excess := (self._largest(residual * self._reciprocal) / allowed).max()) > 1:
-            if not excess < best / 2 or steps >= MOST_STEPS:
+            if not excess < best / 2 or steps >= most:
                 break
             best, correction, direction, before = (
                 excess,
@@ -158,7 +159,7 @@ class _System:
                 xp.zeros_like(y),
                 xp.ones(1),
             )
-            while steps < MOST_STEPS:
+            while steps < most:
                 if self._may_factorise and steps >= STEPS_BEFORE_FACTORISING:
                     self._factorise()
                     direction[...] = 0
