@@ -158,8 +158,10 @@ class ChebyshevFilter(Filter):
     @property
     def frame_bounds(self) -> tuple[float, float]:
         """The least and greatest Σ |pⱼ(λ)|² of the polynomials, over the spectrum's range."""
+        return self._extremes(FrameFunction(self._table, self.interval))
+
+    def _extremes(self, function: FrameFunction) -> tuple[float, float]:
         enclosure = self._operator._enclosure(FRAME_SLACK)
-        function = FrameFunction(self._table, self.interval)
         return function.extremes(enclosure.inner_low, enclosure.inner_high)
 
     def solve(self, bands: Any, *, tol: float = 1e-6) -> Array:
@@ -181,17 +183,15 @@ class ChebyshevFilter(Filter):
         ValueError
             If the bank is not a frame: together its bands miss some part of the spectrum.
         """
-        L, (lower, upper) = self._operator, self.frame_bounds
-        require_frame(lower, upper, self.error_bound)
+        L = self._operator
         if tol not in self._inverses:
-            function, share = (
-                FrameFunction(self._table, self.interval),
-                positive("tol", tol, 1) * lower / upper,
-            )
-            inverse = ChebyshevFilter(
+            function = FrameFunction(self._table, self.interval)
+            lower, upper = self._extremes(function)
+            require_frame(lower, upper, self.error_bound)
+            share = positive("tol", tol, 1) * lower / upper
+            self._inverses[tol] = ChebyshevFilter(
                 lambda lam: 1 / function(lam), L, tol=share, max_degree=100_000
             )
-            self._inverses[tol] = inverse
         y = read_own_rows(
             self._backend,
             bands,
