@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._backend import HOST, Array, Backend, Csr, choose_backend, on_gpu
+from ._backend import HOST, Array, Backend, Csr, choose_backend, from_gpu
 from ._backend.host import as_scipy
 from ._backend.mpi.backend import DistributedBackend
 from ._backend.mpi.ranks import Ranks
@@ -208,7 +208,7 @@ def _own_device(ranks: Ranks, device: str) -> Backend:
 
 
 def _with_nodes(name: str, array: Any, axis: int, count: int) -> Array:
-    array = np.asarray(array.get() if on_gpu(array) else array)
+    array = np.asarray(from_gpu(array))
     if not 0 <= axis < array.ndim or array.shape[axis] != count:
         raise ValueError(
             f"{name} has shape {array.shape}, but must have {count:,} nodes on axis {axis}; "

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from ._backend import HOST, Array, Floats, on_gpu
+from ._backend import HOST, Array, Floats, from_gpu
 from ._backend.host import as_scipy
 from ._errors import one_of, optional_import
 from ._filters import ChebyshevFilter, spectral_density
@@ -265,7 +265,7 @@ def _edges(A: Any, symmetrize: str | None) -> sp.csr_array:
 
 
 def _on_host(array: Any) -> Array:
-    return np.asarray(array.get() if on_gpu(array) else array)
+    return np.asarray(from_gpu(array))
 
 
 def _real(values: Array) -> Array:

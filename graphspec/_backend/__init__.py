@@ -7,7 +7,19 @@ import numpy as np
 
 from .._errors import one_of
 from .host import HOST
-from .seam import Array, Backend, Csr, Engine, Floats, Inverse, Matrix, Step, largest, on_gpu
+from .seam import (
+    Array,
+    Backend,
+    Csr,
+    Engine,
+    Floats,
+    Inverse,
+    Matrix,
+    Step,
+    from_gpu,
+    largest,
+    on_gpu,
+)
 from .threads import get_num_threads, set_num_threads
 
 __all__ = [
@@ -21,6 +33,7 @@ __all__ = [
     "Matrix",
     "Step",
     "choose_backend",
+    "from_gpu",
     "get_num_threads",
     "largest",
     "namespace",

@@ -29,6 +29,11 @@ def on_gpu(data: object) -> bool:
     return bool((cupy and isinstance(data, cupy.ndarray)) or (sparse and sparse.issparse(data)))
 
 
+def from_gpu(data: Any) -> Any:
+    """A host copy of a dense or sparse CuPy array; anything else unchanged."""
+    return data.get() if on_gpu(data) else data
+
+
 class Csr(NamedTuple):
     """A sparse matrix as three plain arrays."""
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, Floats, on_gpu
+from .._backend import Array, Floats, from_gpu
 from .._spectrum import Eigenbasis
 from .base import Filter
 from .frames import require_frame
@@ -99,7 +99,7 @@ def _multipliers(response: Any, basis: Eigenbasis) -> tuple[Array, bool]:
         for row in table:
             require_finite(row, values)
         return table, is_bank
-    k, given = len(basis.values), np.asarray(response.get() if on_gpu(response) else response)
+    k, given = len(basis.values), np.asarray(from_gpu(response))
     if given.dtype.kind not in "biufc":
         raise TypeError(
             f"expected a response, a bank or multipliers, not {type(response).__name__}"

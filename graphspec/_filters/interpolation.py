@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import Array, Step, namespace, on_gpu
+from .._backend import Array, Step, from_gpu, namespace, on_gpu
 from .._errors import ConvergenceError, real
 from .._operators.core import Operator, require_operator
 from .._operators.scaling import scale_out
@@ -92,7 +92,7 @@ def interpolate(
 
 
 def _read_mask(known: Any, shape: tuple[int, ...]) -> Array:
-    known = np.asarray(known.get() if on_gpu(known) else known)
+    known = np.asarray(from_gpu(known))
     if known.dtype != bool:
         raise TypeError(f"known must be a boolean mask, such as ~np.isnan(x), not {known.dtype}")
     if known.shape not in (shape[:1], shape):

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.spatial import KDTree
 
-from .._backend import Array, Floats, get_num_threads, on_gpu
+from .._backend import Array, Floats, from_gpu, get_num_threads
 from .._errors import integer, one_of, positive
 
 TREE_DIMENSIONS = 12  # above this a tree visits most points anyway, and dense products are faster
@@ -123,7 +123,7 @@ def grid(*sides: int, periodic: bool = False) -> sp.csr_array:
 
 def _read_points(points: Any) -> tuple[Floats, float]:
     """The points in units of a power of two, so that squares neither overflow nor vanish."""
-    given = np.asarray(points.get() if on_gpu(points) else points)
+    given = np.asarray(from_gpu(points))
     if given.dtype.kind not in "biuf" or np.ma.is_masked(points):
         raise TypeError("points must be a dense array of real numbers")
     if given.ndim != 2 or given.size == 0:

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._backend import HOST, Array, Backend, choose_backend, on_gpu
+from .._backend import HOST, Array, Backend, choose_backend, from_gpu
 from .._errors import integer, one_of, positive, real
 from .._files import PathLike
 from .._operators import laplacian
@@ -219,7 +219,7 @@ class SignalClassifier:
 
 
 def _read_signals(X: Any) -> Array:
-    X = X.get() if on_gpu(X) else X
+    X = from_gpu(X)
     if np.ma.is_masked(X) or (X := np.asarray(X)).dtype.kind not in "biuf":
         raise TypeError("X must be a dense array of real numbers")
     if X.ndim not in (2, 3) or X.size == 0:
