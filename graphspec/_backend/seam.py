@@ -109,9 +109,13 @@ class Engine(ABC):
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return self.xp.empty(shape, dtype)
 
+    def tile_width(self, columns: int, dtype: Any, steps: int) -> int:
+        """How many of these columns to take through so many steps at once."""
+        return columns
+
     def take(self, source: Array, rows: Array, out: Array) -> None:
-        """out[i] ← source[rows[i]], cast to the dtype of `out`."""
-        out[...] = source[rows]
+        """out[i] ← source[rows[i]], cast to the dtype of `out`. Rows of None are all, in order."""
+        out[...] = source if rows is None else source[rows]
 
     def enter(self, signal: Array, dtype: Any, out: Array = None) -> Array:
         """A signal as a block. Without `out` this may be the signal itself: do not write to it."""
@@ -119,10 +123,7 @@ class Engine(ABC):
             if self.order is None and signal.dtype == dtype:
                 return signal
             out = self.empty(signal.shape, dtype)
-        if self.order is None:
-            out[...] = signal
-        else:
-            self.take(signal, self.order, out)
+        self.take(signal, self.order, out)
         return out
 
     def leave(self, block: Array, spare: Array = None) -> Array:

@@ -26,10 +26,26 @@ def stored_terms(bands: int, degree: int) -> int:
 
 def clenshaw(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype: Any) -> Array:
     """Σ cₖ Tₖ(M̃) x, by bₖ = 2M̃ bₖ₊₁ − bₖ₊₂ + cₖ x: one product a degree, and three blocks."""
-    degree, (a, b) = len(c) - 1, _shift(interval)
-    x = engine.enter(signal, dtype)
-    newer, older = engine.empty(x.shape, dtype), engine.empty(x.shape, dtype)
-    steps = []
+    nodes, columns = signal.shape
+    width = engine.tile_width(columns, dtype, len(c) - 1)
+    x = engine.enter(signal, dtype) if width == columns else engine.empty((nodes, width), dtype)
+    steps = _clenshaw_steps(interval, c, x, *(engine.empty(x.shape, dtype) for _ in range(2)))
+    if width == columns:
+        engine.sweep(steps)
+        return engine.leave(steps[-1].out, spare=steps[-1].x if len(steps) > 1 else None)
+    out = engine.empty(signal.shape, dtype)
+    for first in range(0, columns, width):
+        tile = slice(min(first, columns - width), first + width)  # the last may overlap
+        engine.enter(signal[:, tile], dtype, out=x)
+        engine.sweep(steps)
+        engine.take(steps[-1].out, engine.position, out[:, tile])
+    return out
+
+
+def _clenshaw_steps(
+    interval: Interval, c: Floats, x: Array, newer: Array, older: Array
+) -> list[Step]:
+    degree, (a, b), steps = len(c) - 1, _shift(interval), []
     for k in reversed(range(degree)):
         twice = 2.0 if k else 1.0
         if k == degree - 1:  # the first term is a multiple of x, so it is never stored
@@ -39,8 +55,7 @@ def clenshaw(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype
         else:
             steps.append(Step(older, newer, x, twice * a, twice * b, -1.0, c[k]))
         newer, older = older, newer
-    engine.sweep(steps)
-    return engine.leave(newer, spare=older)
+    return steps
 
 
 def terms(

@@ -1,19 +1,33 @@
 """The compiled engine against its SciPy twin."""
 
+import itertools
+
 import numpy as np
 import pytest
-from hypothesis import given
+import scipy.sparse as sp
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphspec as gs
 from benchmarks import data
 from graphspec._backend import Step, machine, threads
-from graphspec._backend.cpu import ordering, panels, schedule
+from graphspec._backend.cpu import ordering, panels, schedule, slices
 from graphspec._backend.cpu.engine import CompiledEngine
 from graphspec._backend.host import ScipyEngine
+from graphspec._backend.seam import PIECE
 
+from .. import devices
 from ..oracles import graphs, noise, path, product, ring, seeds, star
+
+BAND = sp.diags_array([1.0] * 40, offsets=range(1, 41), shape=(2000, 2000))
+SLICED = {
+    "grid": data.grid(61),
+    "band": BAND + BAND.T,
+    "power law": data.power_law(3001),
+    "nearest neighbours": data.nearest_neighbours(999),
+    "mostly isolated": sp.block_diag([star(40), sp.csr_array((70, 70))]),
+}
 
 
 def compiled(matrix, reorder=True):
@@ -46,13 +60,80 @@ def test_every_width(dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("A", [data.grid(61), data.power_law(3001), data.nearest_neighbours(999)])
-def test_slices_give_the_same_bits_as_rows(A, dtype):
-    matrix, program = gs.laplacian(A, "normalized")._matrix, random_program(5, 0)
+@pytest.mark.parametrize("kind", ["combinatorial", "normalized"])
+@pytest.mark.parametrize("A", SLICED.values(), ids=SLICED)
+def test_slices_give_the_same_bits_as_rows(A, kind, dtype):
+    matrix, program = gs.laplacian(A, kind)._matrix, random_program(5, 0)
     blocks = noise(4, matrix.n, 1, dtype=dtype)
-    assert_array_equal(
-        run(compiled(matrix), blocks, program), run(compiled(matrix, False), blocks, program)
-    )
+    by_rows = run(compiled(matrix, False), blocks, program)
+    assert_array_equal(run(compiled(matrix), blocks, program), by_rows)
+    expected = run(ScipyEngine(matrix), blocks, program)
+    assert_allclose(by_rows, expected, atol=30 * np.finfo(dtype).eps * abs(expected).max())
+
+
+def test_those_graphs_reach_every_kind_of_slice():
+    reached = set()
+    for A in SLICED.values():
+        table = compiled(gs.laplacian(A)._matrix)._sliced(np.dtype(float), 1)[0].reshape(-1, 4)
+        reached |= {(kind, length > PIECE) for _, _, length, kind in table.tolist()}
+    kinds = itertools.product((slices.GATHERED, slices.IN_RUNS), (False, True))
+    assert reached == {(slices.BY_ROWS, False), *kinds}
+
+
+@pytest.mark.parametrize("A", [data.grid(300), data.nearest_neighbours(9000)])
+def test_equal_weights_are_mostly_not_stored(A):
+    values = compiled(gs.laplacian(A)._matrix)._sliced(np.dtype(float), 1)[2]
+    assert len(values) < (0.2 if A.shape[0] > 9000 else 0.9) * A.nnz
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [1, 16])
+def test_a_diagonal_that_cancels_in_some_rows(width, dtype):
+    matrix = gs.laplacian(sp.block_diag([ring(50), sp.csr_array((3, 3))]), "normalized")._matrix
+    blocks, program = noise(3, 53, width, dtype=dtype), [((0, 1, 2), (2.0, -2.0, -1.0, 0.5))]
+    expected = run(ScipyEngine(matrix), blocks, program)
+    assert_allclose(run(compiled(matrix), blocks, program), expected, atol=30 * np.finfo(dtype).eps)
+
+
+@given(
+    A=graphs(),
+    columns=st.integers(1, 200),
+    lines=st.sampled_from([1, 2, 4]),
+    dtype=st.sampled_from(["f4", "f8"]),
+    engine=st.sampled_from(["compiled", "blocked"]),
+    t=st.sampled_from([3, 3000]),  # the second needs float64 inside
+)
+def test_tiles_give_the_same_bits(A, columns, lines, dtype, engine, t):
+    with pytest.MonkeyPatch.context() as patch:
+        devices.use(engine, patch)
+        H = gs.ChebyshevFilter(gs.responses.heat(t), gs.laplacian(A, "normalized"))
+        x = noise(A.shape[0], columns, dtype=dtype)
+        patch.setattr(schedule, "lines_to_a_tile", lambda *_: columns)
+        expected = H @ x
+        patch.setattr(schedule, "lines_to_a_tile", lambda *_: lines)
+        assert_array_equal(H @ x, expected)
+
+
+@pytest.mark.parametrize(
+    ("A", "cache", "width"),
+    [
+        (data.grid(200), 8 << 20, 64),
+        (data.grid(200), 1 << 20, 16),
+        (data.nearest_neighbours(20_000), 8 << 20, 32),
+        (data.power_law(20_000), 4 << 20, 16),
+        (data.power_law(20_000), 1 << 19, 64),  # no tile would fit
+    ],
+)
+def test_tiles_follow_the_levels_and_the_cache(A, cache, width, monkeypatch):
+    monkeypatch.setattr(machine, "cache_per_thread", lambda _: cache)
+    engine = compiled(gs.laplacian(A)._matrix)
+    assert engine.tile_width(256, np.float32, 30) == width
+    assert engine.tile_width(256, np.float32, 2) == 256
+
+
+def test_only_stencils_go_without_prefetching():
+    assert not compiled(gs.laplacian(data.grid(100))._matrix)._scattered
+    assert compiled(gs.laplacian(data.nearest_neighbours(5000))._matrix)._scattered
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -89,19 +170,21 @@ def test_bad_blocks_never_reach_the_kernel():
     side=st.integers(1, 90),
     cpus=st.integers(1, 9),
     steps=st.integers(1, 40),
+    columns=st.sampled_from([1, 2, 16]),
     seed=seeds,
 )
-def test_every_schedule_and_order_gives_the_same_bits(A, side, cpus, steps, seed):
+@settings(max_examples=60)
+def test_every_schedule_and_order_gives_the_same_bits(A, side, cpus, steps, columns, seed):
     matrix = gs.laplacian(product(A[:7, :7], path(3 * side)), "normalized")._matrix
     blocks, program = (
-        noise(4, matrix.n, 1 + seed % 2, dtype=["f4", "f8"][seed // 2 % 2]),
+        noise(4, matrix.n, columns, dtype=["f4", "f8"][seed % 2]),
         random_program(steps, seed),
     )
     expected = run(compiled(matrix, reorder=False), blocks, program)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(threads, "get_num_threads", lambda: cpus)
         patch.setattr(threads, "_pool", threads.ThreadPoolExecutor(cpus))
-        patch.setattr(machine, "cache_per_thread", lambda _: 4000 * (1 + seed % 8))
+        patch.setattr(machine, "cache_per_thread", lambda _: 4000 * columns * (1 + seed // 2 % 8))
         patch.setattr(ordering, "SMALLEST_LEVEL", 1)
         patch.setattr(schedule, "SMALLEST_TASK", 1)
         patch.setattr(schedule, "SMALLEST_JOB", 1)
@@ -109,17 +192,50 @@ def test_every_schedule_and_order_gives_the_same_bits(A, side, cpus, steps, seed
             assert_array_equal(run(compiled(matrix, reorder), blocks, program), expected)
 
 
+@given(
+    widths=st.lists(st.integers(1, 3), min_size=40, max_size=400),
+    cpus=st.integers(1, 8),
+    steps=st.integers(2, 40),
+    cache=st.integers(3, 30),
+)
+@settings(max_examples=100)
+def test_tasks_that_may_run_together_share_no_level(widths, cpus, steps, cache):
+    """Races are too rare to catch by running, so this follows the schedule on paper."""
+    levels = np.cumsum([0, *widths])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(machine, "cache_per_thread", lambda _: 500 * cache)
+        patch.setattr(schedule, "SMALLEST_TASK", 1)
+        patch.setattr(schedule, "SMALLEST_JOB", 1)
+        plan = schedule.plan(np.arange(levels[-1] + 1), levels, 64, steps, cpus)
+    assume(plan.depth > 1)
+    owner = np.full((plan.depth, len(widths)), -1)
+    for task, (low, high, slope, _) in enumerate(plan.tasks):
+        for k, row in enumerate(owner):
+            mine = slice(low + k * slope * (low > 0), high - k * slope * (high < len(widths)))
+            assert (row[mine] == -1).all()
+            row[mine] = task
+    assert (owner >= 0).all()
+    for shift in -1, 0, 1:  # a step reads, or may overwrite, what the one before had around it
+        before = owner[:-1, np.clip(np.arange(len(widths)) + shift, 0, len(widths) - 1)]
+        assert ((before == owner[1:]) | (before < plan.tasks[owner[1:], 3])).all()
+
+
 @pytest.mark.parametrize("cpus", [1, 2, 16, 64])
-def test_a_grid_is_blocked_with_work_for_every_thread(cpus):
+@pytest.mark.parametrize("row_bytes", [64, 256])
+def test_a_grid_is_blocked_with_work_for_every_thread(cpus, row_bytes, monkeypatch):
+    monkeypatch.setattr(machine, "cache_per_thread", lambda _: 4 << 20)
     engine = compiled(gs.laplacian(data.grid(1000))._matrix)
-    plan = schedule.plan(engine._work, engine._levels, 64, 30, cpus, 4 << 20)
+    plan = schedule.plan(engine._work, engine._levels, row_bytes, 30, cpus)
     assert plan.depth > 1
-    assert np.count_nonzero(plan.tasks[:, 3] == 0) >= cpus
+    for slope in (1, -1) if cpus > 1 else (1,):
+        tasks = np.count_nonzero(plan.tasks[:, 2] == slope)
+        assert tasks >= cpus
+        assert tasks % cpus == 0
 
 
 def test_tasks_are_balanced_by_entries():
     engine = compiled(gs.laplacian(data.power_law(50_000))._matrix)
-    plan = schedule.plan(engine._work, engine._levels, 64, 30, 4, 4 << 20)
+    plan = schedule.plan(engine._work, engine._levels, 64, 30, 4)
     work = np.diff(engine._work[plan.levels])
     assert len(work) >= 4
     assert work.max() < work.sum() / 4 / 2  # well under one thread's share, hubs and all

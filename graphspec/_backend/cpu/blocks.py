@@ -15,24 +15,29 @@ TILE = 4 * LINE  # the bytes of each block that are mixed together
 
 @functools.cache
 def take_kernel(itemsize: int) -> Any:
+    """Rows are contiguous, but may be parts of a wider array's."""
+
     def take(source: Any, rows: Any, out: Any) -> None:
-        width, base = out.shape[1], int64(source.ctypes.data)
-        target, size = int64(out.ctypes.data), width * itemsize
+        base, pitch, size = int64(source.ctypes.data), source.strides[0], out.shape[1] * itemsize
+        number, line = zeros(itemsize, 1, 1), zeros(itemsize, lanes, 1)
         for i in range(len(rows)):
-            if i + AHEAD < len(rows):
-                for offset in range(0, min(size, 4 * LINE), LINE):
-                    prefetch(base + rows[i + AHEAD] * size + offset)
-            if size < LINE:
-                for j in range(width):
-                    out[i, j] = source[rows[i], j]
+            here, there = base + rows[i] * pitch, int64(out.ctypes.data) + i * out.strides[0]
+            coming = base + rows[min(i + AHEAD, len(rows) - 1)] * pitch
+            prefetch(coming + size - 1)
+            if size == itemsize:
+                store(load(number, here), there, 0)
+            elif size < LINE:
+                for at in range(0, size, itemsize):
+                    store(load(number, here + at), there + at, 0)
             else:
                 for offset in range(0, size, LINE):
-                    at, line = min(offset, size - LINE), zeros(itemsize, lanes, 1)
-                    store(load(line, base + rows[i] * size + at), target + i * size + at, 0)
+                    at = min(offset, size - LINE)
+                    prefetch(coming + at)
+                    store(load(line, here + at), there + at, 0)
 
     lanes, real = LINE // itemsize, types.float32 if itemsize == 4 else types.float64
-    source = types.Array(real, 2, "C", readonly=True)
-    return compile_kernel(take, (source, vector(uint32), real[:, ::1]), itemsize)
+    source = types.Array(real, 2, "A", readonly=True)
+    return compile_kernel(take, (source, vector(uint32), real[:, :]), itemsize)
 
 
 @functools.cache

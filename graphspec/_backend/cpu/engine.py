@@ -1,19 +1,21 @@
 """The engine that runs the compiled kernels on threads."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from .. import machine, threads
+from .. import threads
 from ..host import HostEngine, compiled
 from ..seam import Array, Csr, Floats, Inverse, Step
 from . import ordering, schedule, slices, sweep
 from .blocks import mix_kernel, take_kernel
+from .memory import Allocator
 from .panels import LINE, Panel, panels
 from .rows import LINES_AHEAD
+
+STEPS_TO_TILE = 8  # fewer do not repay copying the tiles in and out
 
 
 def _read_only(*arrays: Array) -> tuple[Array, ...]:
@@ -25,8 +27,7 @@ def _read_only(*arrays: Array) -> tuple[Array, ...]:
 
 
 _NO_SLICES = {
-    size: _read_only(*(np.zeros(0, kind) for kind in ("i8", "u4", "u4", f"f{size}")))
-    for size in (4, 8)
+    size: _read_only(*(np.zeros(0, kind) for kind in ("i8", "u4", f"f{size}"))) for size in (4, 8)
 }
 
 
@@ -45,13 +46,21 @@ class CompiledEngine(HostEngine):
         self._worth_slicing = reorder
         self._work = off.indptr + np.arange(len(off.indptr))
         self._schedules: dict[tuple[int, int, int], schedule.Schedule] = {}
+        self._scattered = not ordering.is_stencil(off)
+        self._allocator = Allocator()
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        """Aligned to a cache line, so that a row of 64 bytes is one line and not two."""
-        size = math.prod(shape) * np.dtype(dtype).itemsize
-        raw = np.empty(size + LINE, np.uint8)
-        skip = -raw.ctypes.data % LINE
-        return raw[skip : skip + size].view(dtype).reshape(shape)
+        return self._allocator.empty(shape, dtype)
+
+    def tile_width(self, columns: int, dtype: Any, steps: int) -> int:
+        lanes: int = LINE // np.dtype(dtype).itemsize
+        if columns < 2 * lanes or steps < STEPS_TO_TILE:
+            return columns
+        lines = schedule.lines_to_a_tile(self._work, self._levels, threads.get_num_threads())
+        if columns < 2 * lines * lanes:  # three tiles and a result must fit in three blocks' room
+            return columns
+        tiles = -(-columns // (lines * lanes))
+        return lanes * -(-columns // (tiles * lanes))
 
     def step(self, step: Step) -> None:
         self.sweep([step])
@@ -75,7 +84,7 @@ class CompiledEngine(HostEngine):
         if columns > 1 or not self._worth_slicing:
             return _NO_SLICES[dtype.itemsize]
         if dtype.itemsize not in self._slices:
-            *pattern, values = slices.slice_rows(*self._matrices[8][:3])
+            *pattern, values = slices.slice_rows(*self._matrices[8])
             self._slices[dtype.itemsize] = _read_only(*pattern, values.astype(dtype, copy=False))
         return self._slices[dtype.itemsize]
 
@@ -101,12 +110,14 @@ class CompiledEngine(HostEngine):
     def _run(
         self, panel: Panel, itemsize: int, arguments: tuple[Any, ...], steps: Sequence[Step]
     ) -> None:
-        kernel = sweep.sweep_kernel(itemsize, panel.lanes, panel.vectors, len(arguments[1][0]) > 0)
+        # Narrow rows share their cache lines, so prefetching each costs more than it saves.
+        prefetching = self._scattered and panel.lanes * itemsize >= LINE // 2
+        sliced = len(arguments[1][0]) > 0
+        kernel = sweep.sweep_kernel(itemsize, panel.lanes, panel.vectors, sliced, prefetching)
         n_threads = threads.get_num_threads()
         job = panel.last + panel.lanes * itemsize, len(steps), n_threads
         if job not in self._schedules:
-            cache = machine.cache_per_thread(n_threads)
-            self._schedules[job] = schedule.plan(self._work, self._levels, *job, cache)
+            self._schedules[job] = schedule.plan(self._work, self._levels, *job)
         plan = self._schedules[job]
         queue = np.zeros(32, np.int64)
 
@@ -135,13 +146,13 @@ class CompiledEngine(HostEngine):
 
     def take(self, source: Array, rows: Array, out: Array) -> None:
         def chunk(start: int, stop: int) -> None:
-            if source.dtype == out.dtype:
-                kernel(source, rows[start:stop], out[start:stop])
+            these = np.arange(start, stop, dtype=np.uint32) if rows is None else rows[start:stop]
+            if source.dtype == out.dtype and source.strides[1] == out.strides[1] == out.itemsize:
+                take_kernel(out.itemsize)(source, these, out[start:stop])
             else:
-                out[start:stop] = source[rows[start:stop]]
+                out[start:stop] = source[these]
 
-        kernel = take_kernel(out.itemsize)
-        threads.for_chunks(chunk, len(rows), max(32, out[0].nbytes))
+        threads.for_chunks(chunk, len(out), max(32, out[0].nbytes))
 
     def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
         kernel = mix_kernel(sources.itemsize)

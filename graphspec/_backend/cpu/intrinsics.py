@@ -58,6 +58,11 @@ def _fused(b: Any, row: Row, weights: Any, values: Any, total: Any) -> Any:
     return b.call(function, [weights, values, total])
 
 
+def _hidden(b: Any, integer: Any) -> Any:
+    """The same value, through empty assembly, so that LLVM cannot tell where it came from."""
+    return b.asm(ir.FunctionType(I64, [I64]), "", "=r,0", [integer], side_effect=False)
+
+
 @intrinsic(prefer_literal=True)
 def zeros(_: Any, itemsize: Any, lanes: Any, count: Any) -> Any:
     """A row of zeros. The arguments are compile-time constants."""
@@ -125,18 +130,22 @@ def load(_: Any, like: Any, address: Any) -> Any:
 def gather(_: Any, like: Any, base: Any, indices: Any) -> Any:
     """A row like the first, of the numbers at `base` that uint32 indices in memory pick.
 
-    Lane by lane, since gather instructions are no faster on most CPUs and missing on some.
+    Lane by lane, since gather instructions are no faster on most CPUs and missing on some. Loads
+    are the limit, so each brings two indices (the first in its low half, on all of Numba's CPUs).
     """
 
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
         numbers = b.inttoptr(args[1], like.vector.element.as_pointer())
-        places = b.inttoptr(args[2], I32.as_pointer())
+        pairs = b.inttoptr(args[2], I64.as_pointer())
 
         def vector_at(k: int) -> Any:
             vector = ir.Constant(like.vector, None)
-            for lane in range(like.lanes):
-                index = b.zext(b.load(b.gep(places, [I64(k * like.lanes + lane)])), I64)
-                vector = b.insert_element(vector, b.load(b.gep(numbers, [index])), I32(lane))
+            for lane in range(0, like.lanes, 2):
+                place = b.gep(pairs, [I64((k * like.lanes + lane) // 2)])
+                pair = _hidden(b, b.load(place, align=4))
+                for half, index in enumerate((b.and_(pair, I64(2**32 - 1)), b.lshr(pair, I64(32)))):
+                    number = b.load(b.gep(numbers, [index]))
+                    vector = b.insert_element(vector, number, I32(lane + half))
             return vector
 
         return _build(b, like, vector_at)
@@ -193,6 +202,16 @@ def prefetch(_: Any, address: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(types.int64), emit
+
+
+@intrinsic
+def rolled(_: Any, counter: Any) -> Any:
+    """A loop's counter, hidden from LLVM. Unrolling a loop of a few turns only adds branches."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        return _hidden(b, args[0])
+
+    return types.int64(types.int64), emit
 
 
 @intrinsic

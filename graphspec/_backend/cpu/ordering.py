@@ -11,8 +11,8 @@ from .intrinsics import AHEAD, prefetch
 from .jit import kernel, vector
 from .slices import SLICE
 
-SMALLEST_LEVEL = 256
-WINDOW = 1024  # rows are sorted by length only within runs this short, which keeps them near
+SMALLEST_LEVEL = 512
+WINDOW = 256  # rows are sorted by length only within runs this short, which keeps them near
 
 _PATTERN = vector(int64), vector(uint32)
 
@@ -22,7 +22,7 @@ def locality_order(off: Csr) -> tuple[Array, Array]:
     lengths = np.diff(off.indptr)
     n = len(lengths)
     # Hubs leave no order local, and a search would only show that slowly.
-    if lengths.max() < max(n / 32, 2 * WINDOW):
+    if lengths.max() < max(n / 32, 2048):
         order, reach = breadth_first(off.indptr, off.indices.view(np.uint32))
         levels = _levels(reach, SMALLEST_LEVEL)
         # Where lengths vary, the CPU mispredicts the end of each row.
@@ -42,6 +42,19 @@ def find_levels(off: Csr) -> Array:
     filled = np.flatnonzero(np.diff(off.indptr))
     reach[filled] = np.maximum.reduceat(off.indices, off.indptr[filled]) + 1
     return _levels(np.maximum.accumulate(reach), SMALLEST_LEVEL)
+
+
+def is_stencil(off: Csr) -> bool:
+    """Whether most rows' neighbours follow those of the row before, as on a grid.
+
+    The CPU then sees a few streams, and prefetches them itself.
+    """
+    rows = np.arange(0, len(off.indptr) - 2, 61)
+    starts, nexts, stops = (off.indptr[rows + k] for k in range(3))
+    filled = (starts < nexts) & (nexts < stops)
+    follows = off.indices[nexts[filled]] == off.indices[starts[filled]] + 1
+    follows &= off.indices[stops[filled] - 1] == off.indices[nexts[filled] - 1] + 1
+    return bool(np.count_nonzero(follows) > 0.75 * len(rows))
 
 
 def invert(order: Array) -> Array:

@@ -17,74 +17,95 @@ from .intrinsics import (
     load,
     multiply_add,
     prefetch,
+    rolled,
     scale,
     store,
     zeros,
 )  # fmt: skip
 from .panels import LINE
-from .slices import SLICE
+from .slices import BY_ROWS, IN_RUNS, SLICE
 
 LINES_AHEAD = 80  # how many cache lines of neighbours to keep on their way from memory
-STREAM = 2048  # how many bytes ahead to ask for the blocks that are read in order
 
 
 @njit(inline="always")
 def advance_rows(
-    itemsize: int, lanes: int, count: int, stride: int, last: int,
+    itemsize: int, lanes: int, count: int, prefetching: bool, stride: int, last: int,
     matrix: Any, step: Any, low: int, high: int,
 ) -> None:  # fmt: skip
     """Row by row, with the columns side by side in vectors."""
     (indptr, indices, data, diagonal), (out, x, old, z, a, b, c, d) = matrix, step
-    start, ahead = indptr[low], uint64(LINES_AHEAD // count)
+    empty, start = zeros(itemsize, lanes, count), indptr[low]
     for i in range(low, high):
-        stop, row = indptr[uint64(i + 1)], zeros(itemsize, lanes, count)
-        if stop - start > PIECE:
+        stop, at = indptr[uint64(i + 1)], i * stride
+        if stop - start <= PIECE:
+            row = _sum(empty, count, prefetching, indices, data, x, stride, last, start, stop)
+        else:
             total = zeros(8, lanes, count)
-            while stop - start > PIECE:
-                piece = zeros(itemsize, lanes, count)
-                for p in range(uint64(start), uint64(start + PIECE)):
-                    _request(itemsize, lanes, count, x + indices[p + ahead] * stride)
-                    piece = add_product(piece, data[p], x + indices[p] * stride, last)
-                total, start = add(total, piece), start + PIECE
-            row = add(row, total)
-        for p in range(uint64(start), uint64(stop)):
-            _request(itemsize, lanes, count, x + indices[p + ahead] * stride)
-            row = add_product(row, data[p], x + indices[p] * stride, last)
-        at, start = i * stride, stop
-        _request(itemsize, lanes, count, old + at + STREAM)
-        _request(itemsize, lanes, count, z + at + STREAM)
-        row = add_product(scale(row, a), a * diagonal[uint64(i)] + b, x + at, last)
+            for first in range(start, stop, PIECE):
+                end = min(stop, first + PIECE)
+                row = _sum(empty, count, prefetching, indices, data, x, stride, last, first, end)
+                total = add(total, row)
+            row = add(empty, total)
+        row, start, own = scale(row, a), stop, a * diagonal[uint64(i)] + b
+        if own != 0:  # it is 0 for a normalized Laplacian on [0, 2]
+            row = add_product(row, own, x + at, last)
         row = add_product(row, c, old + at, last)
         store(add_product(row, d, z + at, last), out + at, last)
 
 
-@njit(inline="always")
-def _request(itemsize: int, lanes: int, count: int, address: int) -> None:
-    if lanes * itemsize >= LINE // 2:
-        for k in range(count):
-            prefetch(address + k * LINE)
+@njit(forceinline=True)
+def _sum(
+    row: Any, count: int, prefetching: bool, indices: Any, data: Any,
+    x: int, stride: int, last: int, start: int, stop: int,
+) -> Any:  # fmt: skip
+    p = start
+    while p < stop:
+        if prefetching:
+            for k in range(count):
+                prefetch(x + indices[uint64(p + LINES_AHEAD // count)] * stride + k * LINE)
+        row = add_product(row, data[uint64(p)], x + indices[uint64(p)] * stride, last)
+        p = rolled(p + 1)
+    return row
 
 
 @njit(inline="always")
 def advance_slices(itemsize: int, matrix: Any, slices: Any, step: Any, low: int, high: int) -> None:
-    """For one column: eight rows at a time, one in each lane. The sums have the same bits."""
-    (starts, in_runs, columns, values), (out, x, old, z, a, b, c, d) = slices, step
-    columns, values = int64(columns.ctypes.data), int64(values.ctypes.data)
-    diagonal = int64(matrix[3].ctypes.data)
+    """For one column: a slice of rows at a time, one in each lane. The sums have the same bits."""
+    (table, columns, values), (out, x, old, z, a, b, c, d) = slices, step
+    empty = zeros(itemsize, SLICE, 1)
     for first in range(low, high, SLICE):
-        k, at, row = uint64(first // SLICE), first * itemsize, zeros(itemsize, SLICE, 1)
-        start, stop = starts[k], starts[k + uint64(1)]
-        if start == stop:
-            advance_rows(itemsize, 1, 1, itemsize, 0, matrix, step, first, min(high, first + SLICE))
+        k, at = first // SLICE * 4, first * itemsize
+        start, length, kind = table[uint64(k)], table[uint64(k + 2)], table[uint64(k + 3)]
+        if kind == BY_ROWS:
+            stop = min(high, first + SLICE)
+            advance_rows(itemsize, 1, 1, False, itemsize, 0, matrix, step, first, stop)
             continue
-        if in_runs[k]:
-            for p in range(start, stop, SLICE):
-                neighbours = load(row, x + slices[2][uint64(p)] * itemsize)
-                row = multiply_add(row, load(row, values + p * itemsize), neighbours)
+        diagonal = int64(values.ctypes.data) + table[uint64(k + 1)] * itemsize  # then the rest
+        if length <= PIECE:
+            row = _sum_lanes(empty, itemsize, kind, columns, start, diagonal, x, 0, length)
         else:
-            for p in range(start, stop, SLICE):
-                neighbours = gather(row, x, columns + p * 4)
-                row = multiply_add(row, load(row, values + p * itemsize), neighbours)
-        own = add_product(filled(row, b), a, diagonal + at, 0)
+            total = zeros(8, SLICE, 1)
+            for j in range(0, length, PIECE):
+                end = min(length, j + PIECE)
+                row = _sum_lanes(empty, itemsize, kind, columns, start, diagonal, x, j, end)
+                total = add(total, row)
+            row = add(empty, total)
+        own = add_product(filled(row, b), a, diagonal, 0)
         row = add_product(multiply_add(scale(row, a), own, load(row, x + at)), c, old + at, 0)
         store(add_product(row, d, z + at, 0), out + at, 0)
+
+
+@njit(forceinline=True)
+def _sum_lanes(
+    row: Any, itemsize: int, kind: int, columns: Any, start: int, diagonal: int,
+    x: int, j: int, stop: int,
+) -> Any:  # fmt: skip
+    while j < stop:
+        if kind == IN_RUNS:
+            neighbours = load(row, x + columns[uint64(start + j)] * itemsize)
+        else:
+            neighbours = gather(row, x, int64(columns.ctypes.data) + 4 * (start + j * SLICE))
+        j = rolled(j + 1)
+        row = multiply_add(row, load(row, diagonal + j * SLICE * itemsize), neighbours)
+    return row

@@ -8,26 +8,30 @@ With depth 1, a task is any run of rows. With more, levels must touch only their
 Then a task can take each step one level behind the step before, so rows are read from memory once
 a round and not once a step (level blocking: Alappat, Hager, Schenk and Wellein, 2023):
 
-    step 2   0 0 0 0 2 2 2 2 1 1 1 1        Tasks 0 and 1 shrink, and need nothing from each
-    step 1   0 0 0 0 0 2 2 1 1 1 1 1        other. Task 2 grows, and fills the gap after them.
-    step 0   0 0 0 0 0 0 1 1 1 1 1 1
+    step 2   0 0 0 2 2 2 2 2 2 1 1 3 3 3 3 3        Tasks 0 and 1 shrink, and need nothing from
+    step 1   0 0 0 0 2 2 2 2 1 1 1 1 3 3 3 3        each other. Then 2 and 3 grow into the gaps.
+    step 0   0 0 0 0 0 2 2 1 1 1 1 1 1 3 3 3        All have the same work, so no thread idles.
              levels →
 """
 
+import math
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from .. import machine
 from ..seam import Array
+from .panels import LINE, MOST_VECTORS
 from .slices import SLICE
 
 SMALLEST_TASK = 16_000  # entries × cache lines in a row: less is not worth a hand-over
 SMALLEST_JOB = 400_000  # the same, times steps: less is done before another thread wakes
 LARGEST_TASK = 50_000_000  # short enough to answer Ctrl-C
 TASKS_PER_THREAD = 4  # so that a thread that falls behind holds nobody up for long
-DEEPEST = 16
-CACHE_SHARE = 0.5
+DEEPEST = 32
+DEEP_ENOUGH = 8  # beyond this, depth gains less than wide rows do
+CACHE_SHARE = 0.75  # too deep a round loses little, and too shallow a one up to half the speed
 
 
 class Schedule(NamedTuple):
@@ -36,37 +40,65 @@ class Schedule(NamedTuple):
     depth: int
 
 
-def plan(
-    work: Array, levels: Array, row_bytes: int, steps: int, threads: int, cache: int
-) -> Schedule:
+def plan(work: Array, levels: Array, row_bytes: int, steps: int, threads: int) -> Schedule:
     """Choose a schedule. `work[i]` counts the entries before row i, diagonal ones included."""
-    lines = -(-row_bytes // 64)
-    total = int(work[-1]) * lines
+    total = int(work[-1]) * -(-row_bytes // LINE)
     parts = threads * TASKS_PER_THREAD if threads > 1 and total * steps >= SMALLEST_JOB else 1
     parts = max(1, min(parts, total // SMALLEST_TASK))
 
-    # Three blocks, and an index and a value for each entry.
-    level_bytes = 3 * row_bytes * np.diff(levels) + 12 * np.diff(work[levels])
-    if level_bytes.sum() > cache * CACHE_SHARE:
-        typical = np.average(level_bytes, weights=level_bytes)
-        depth = int(min(DEEPEST, steps, cache * CACHE_SHARE / typical - 2))
-        while depth > 1:
-            depth = -(-steps // -(-steps // depth))  # rounds of equal length
-            # Each cut costs about `depth` levels of blocking, so many threads get one part each.
-            wanted = parts if len(levels) > 8 * depth * parts else min(parts, threads)
-            cuts = _cut(work[levels], max(wanted, total * depth // LARGEST_TASK))
-            if np.diff(cuts).min() >= 2 * depth:
-                shrinking = [(low, high, 1, 0) for low, high in pairwise(cuts)]
-                growing = [(cut, cut, -1, len(shrinking)) for cut in cuts[1:-1]]
-                return Schedule(levels, np.array(shrinking + growing, np.int64), depth)
-            depth = min(depth - 1, int(np.diff(cuts).min()) // 2)
+    fits = _depth_that_fits(work, levels, row_bytes, machine.cache_per_thread(threads))
+    depth = 1 if fits == math.inf else int(min(DEEPEST, steps, fits))
+    while depth > 1:
+        depth = -(-steps // -(-steps // depth))  # rounds of equal length
+        # Each cut costs about `depth` levels of blocking, so many threads get one part each.
+        wanted = parts if len(levels) > 8 * depth * parts else min(parts, threads)
+        if (least := total * depth // (2 * LARGEST_TASK)) > wanted:
+            wanted = -(-least // threads) * threads  # so that none waits for an odd one
+        cuts = _cut(work[levels], 2 * wanted if wanted > 1 else 1)
+        if np.diff(cuts).min() >= depth:
+            return Schedule(levels, _trapezoids(cuts, depth), depth)
+        depth = int(np.diff(cuts).min())
 
     # These tasks cost nothing to cut, and each step waits for the last of them.
     parts = max(1, min(4 * parts, total // SMALLEST_TASK)) if parts > 1 else 1
     cuts = _cut(work, max(parts, total // LARGEST_TASK))
-    cuts = np.unique(np.minimum(-(-cuts // SLICE) * SLICE, cuts[-1]))
+    whole = SLICE if row_bytes <= 8 else 1  # one column may go by slices
+    cuts = np.unique(np.minimum(-(-cuts // whole) * whole, cuts[-1]))
     tasks = [(k, k + 1, 0, 0) for k in range(len(cuts) - 1)]
     return Schedule(cuts, np.array(tasks, np.int64), 1)
+
+
+def lines_to_a_tile(work: Array, levels: Array, threads: int) -> int:
+    """How many cache lines of each row to sweep at once.
+
+    Wide rows spread the cost of each entry, but narrow ones let more rows stay in the cache.
+    """
+    cache = machine.cache_per_thread(threads)
+    for lines in MOST_VECTORS, 2:
+        if _depth_that_fits(work, levels, lines * LINE, cache) >= DEEP_ENOUGH:
+            return lines
+    # Even without blocking, it pays to keep the block that is read at random.
+    block_fits = levels[-1] * LINE <= machine.cache_per_thread(1)
+    return 1 if block_fits or _depth_that_fits(work, levels, LINE, cache) >= 2 else MOST_VECTORS
+
+
+def _depth_that_fits(work: Array, levels: Array, row_bytes: int, cache: int) -> float:
+    """Infinite if the whole graph fits."""
+    # Three blocks, and an index and a value for each entry.
+    level_bytes = 3 * row_bytes * np.diff(levels) + 12 * np.diff(work[levels])
+    if level_bytes.sum() <= cache * CACHE_SHARE:
+        return math.inf
+    return float(cache * CACHE_SHARE / np.average(level_bytes, weights=level_bytes) - 1)
+
+
+def _trapezoids(cuts: Array, depth: int) -> Array:
+    """Tasks that shrink and grow by turns, and meet at the cuts halfway through a round."""
+    starts = cuts.copy()
+    starts[1:-1] += depth // 2 * (-1) ** np.arange(len(cuts) - 2)
+    parts = list(pairwise(starts))
+    shrinking = [(low, high, 1, 0) for low, high in parts[::2]]
+    growing = [(low, high, -1, len(shrinking)) for low, high in parts[1::2]]
+    return np.array(shrinking + growing, np.int64)
 
 
 def _cut(cumulative: Array, parts: int) -> Array:

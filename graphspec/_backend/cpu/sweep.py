@@ -16,7 +16,7 @@ ROWS_AND_ENTRIES_PER_CALL, SPINS_PER_CALL = 10_000_000, 200_000
 
 
 @functools.cache
-def sweep_kernel(itemsize: int, lanes: int, count: int, sliced: bool) -> Any:
+def sweep_kernel(itemsize: int, lanes: int, count: int, sliced: bool, prefetching: bool) -> Any:
     """The function that each thread calls until it returns True."""
 
     def sweep(
@@ -54,17 +54,18 @@ def sweep_kernel(itemsize: int, lanes: int, count: int, sliced: bool) -> Any:
                         advance_slices(itemsize, matrix, slices, step, start, stop)
                     else:
                         advance_rows(
-                            itemsize, lanes, count, stride, last, matrix, step, start, stop
-                        )
+                            itemsize, lanes, count, prefetching, stride, last,
+                            matrix, step, start, stop,
+                        )  # fmt: skip
                     work += stop - start + matrix[0][stop] - matrix[0][start]
             atomic_increment(queue + FINISHED)
         return False
 
     real = types.float32 if itemsize == 4 else types.float64
     matrix = types.Tuple([vector(int64), vector(uint32), vector(real), vector(real)])
-    slices = types.Tuple([vector(int64), vector(uint32), vector(uint32), vector(real)])
+    slices = types.Tuple([vector(int64), vector(uint32), vector(real)])
     steps = int64[:, ::1], real[:, ::1], int64, int64
     schedule = vector(int64), int64[:, ::1], int64, int64
     return compile_kernel(
-        sweep, (matrix, slices, *steps, *schedule), itemsize, lanes, count, sliced
+        sweep, (matrix, slices, *steps, *schedule), itemsize, lanes, count, sliced, prefetching
     )

@@ -37,10 +37,10 @@ class CudaEngine(Engine):
         self._launch(*self._values[step.out.itemsize], step)
 
     def take(self, source: Array, rows: Array, out: Array) -> None:
-        if source.dtype == out.dtype:
+        if rows is not None and source.dtype == out.dtype:
             cupy.take(source, rows, axis=0, out=out)
         else:
-            out[...] = source[rows]
+            super().take(source, rows, out)
 
 
 class CudaMatrix(Matrix):

@@ -1,0 +1,101 @@
+"""Blocks are used again, but never while anything can see them, and never without bound."""
+
+import gc
+import pickle
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import graphspec as gs
+from benchmarks import data
+from graphspec._backend import machine
+from graphspec._backend.cpu import memory
+
+from ..oracles import noise
+
+N = 20_000
+
+
+def prepared(kind="normalized"):
+    return gs.ChebyshevFilter(gs.responses.heat(3), gs.laplacian(data.nearest_neighbours(N), kind))
+
+
+@pytest.fixture
+def traced():
+    """Gives the bytes in use now and at the peak, since the test began."""
+    gc.collect()  # an engine that died during the test would empty the store
+    memory._idle.clear()
+    tracemalloc.start()
+    yield tracemalloc.get_traced_memory
+    tracemalloc.stop()
+
+
+@pytest.mark.parametrize("keep", [lambda y: y, lambda y: y[5:, ::2].T, memoryview, np.ma.array])
+def test_a_result_is_safe_while_any_view_of_it_lives(keep):
+    H, x = prepared(), noise(N, 8)
+    kept = keep(H @ x)
+    expected = np.array(kept)
+    for scale in range(2, 8):
+        H @ (scale * x)
+    del H
+    assert_array_equal(kept, expected)
+
+
+def test_a_result_is_an_ordinary_array():
+    y = prepared() @ noise(N, 8)
+    y += 1
+    assert type(y) is np.ndarray
+    assert_array_equal(pickle.loads(pickle.dumps(y)), y)
+
+
+def test_callers_on_threads_never_share_a_block():
+    H, x = prepared(), noise(N, 4)
+    y = H @ x
+    with ThreadPoolExecutor(6) as pool:
+        assert all(pool.map(lambda k: np.array_equal(H @ (2.0**k * x), 2.0**k * y), range(40)))
+
+
+@pytest.mark.parametrize("columns", [8, 128])
+def test_a_repeated_call_takes_no_fresh_block(columns, traced):
+    H, x = prepared(), noise(N, columns)
+    H @ (H @ x)  # by now the operator has its final order
+    before = traced()[0]
+    tracemalloc.reset_peak()
+    H @ x
+    assert traced()[1] - before < x.nbytes / 4
+
+
+def test_little_stays_idle_and_it_goes_with_the_operator(traced):
+    H, x = prepared(), noise(N, 8)
+    H @ x
+    results = [H @ x for _ in range(12)]
+    del results
+    assert len(memory._idle) == memory.MOST_IDLE
+    y = H @ x
+    del H
+    assert not memory._idle
+    del y
+    assert not memory._idle
+
+
+@pytest.mark.parametrize("kind", ["normalized", "random_walk"])
+def test_idle_blocks_do_not_add_to_a_filters_four(kind, traced):
+    H, signals = prepared(kind), [noise(N, columns) for columns in (60, 61, 62, 63, 64)]
+    for x in signals:
+        H @ x
+    memory._idle.clear()
+    before = traced()[0]
+    tracemalloc.reset_peak()
+    for x in signals:
+        H @ x
+    assert traced()[1] - before < 4.1 * signals[-1].nbytes
+
+
+def test_a_block_that_is_large_for_the_machine_is_not_kept(monkeypatch, traced):
+    H, x = prepared(), noise(N, 8)
+    monkeypatch.setattr(machine, "memory", lambda: 20 * x.nbytes)
+    H @ x
+    assert not memory._idle
