@@ -4,6 +4,7 @@ Numba's `parallel=True` kills forked children or aborts on concurrent calls, dep
 threading layer. Kernels that release the GIL, on plain threads, survive both.
 """
 
+import itertools
 import os
 import threading
 import time
@@ -22,6 +23,7 @@ give_way: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 _limit: int | None = None
 _sharers = 1
+_this_thread = threading.local()
 
 
 def set_num_threads(n: int | None) -> None:
@@ -58,17 +60,22 @@ def _limit_from_environment() -> int:
     return int(shared) if shared.isdecimal() else 0
 
 
+def number() -> int:
+    """From 1 for the pool's threads, and 0 for any other."""
+    return getattr(_this_thread, "number", 0)
+
+
 def together(work: Callable[[], None], abandon: Callable[[], None], threads: int) -> None:
     """Run `work` on this thread and on `threads - 1` others.
 
     `work` draws from a shared queue and must be able to finish it alone, because the pool may be
     busy with other callers. `abandon` empties that queue, after an error or Ctrl-C.
     """
-    helpers = []
+    helpers, shared = [], [work]
     try:
         for _ in range(threads - 1):
             try:
-                helpers.append(_pool.submit(work))
+                helpers.append(_pool.submit(lambda: shared[0]()))
             except RuntimeError:  # the interpreter is exiting, or can start no more threads
                 break
         work()
@@ -79,6 +86,7 @@ def together(work: Callable[[], None], abandon: Callable[[], None], threads: int
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
+        shared.clear()  # the pool may hold a job for a while yet, but must not hold its blocks
 
 
 def for_chunks(function: Callable[[int, int], None], count: int, item_bytes: int) -> None:
@@ -100,7 +108,12 @@ def for_chunks(function: Callable[[int, int], None], count: int, item_bytes: int
 
 
 def _new_pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(1, (os.cpu_count() or 1) - 1), "graphspec")
+    numbers = itertools.count(1)
+
+    def start() -> None:
+        _this_thread.number = next(numbers)
+
+    return ThreadPoolExecutor(max(1, (os.cpu_count() or 1) - 1), "graphspec", start)
 
 
 def _restart_in_child() -> None:

@@ -209,7 +209,9 @@ def test_tasks_that_may_run_together_share_no_level(widths, cpus, steps, cache):
         plan = schedule.plan(np.arange(levels[-1] + 1), levels, 64, steps, cpus)
     assume(plan.depth > 1)
     owner = np.full((plan.depth, len(widths)), -1)
-    for task, (low, high, slope, _) in enumerate(plan.tasks):
+    per_phase = plan.tasks[0].size // 2
+    for task, (low, high) in enumerate(plan.tasks.reshape(-1, 2)):
+        slope = 1 if task < per_phase else -1
         for k, row in enumerate(owner):
             mine = slice(low + k * slope * (low > 0), high - k * slope * (high < len(widths)))
             assert (row[mine] == -1).all()
@@ -217,7 +219,7 @@ def test_tasks_that_may_run_together_share_no_level(widths, cpus, steps, cache):
     assert (owner >= 0).all()
     for shift in -1, 0, 1:  # a step reads, or may overwrite, what the one before had around it
         before = owner[:-1, np.clip(np.arange(len(widths)) + shift, 0, len(widths) - 1)]
-        assert ((before == owner[1:]) | (before < plan.tasks[owner[1:], 3])).all()
+        assert ((before == owner[1:]) | (before // per_phase < owner[1:] // per_phase)).all()
 
 
 @pytest.mark.parametrize("cpus", [1, 2, 16, 64])
@@ -227,10 +229,11 @@ def test_a_grid_is_blocked_with_work_for_every_thread(cpus, row_bytes, monkeypat
     engine = compiled(gs.laplacian(data.grid(1000))._matrix)
     plan = schedule.plan(engine._work, engine._levels, row_bytes, 30, cpus)
     assert plan.depth > 1
-    for slope in (1, -1) if cpus > 1 else (1,):
-        tasks = np.count_nonzero(plan.tasks[:, 2] == slope)
-        assert tasks >= cpus
-        assert tasks % cpus == 0
+    assert plan.tasks.shape[1] == cpus
+    widths = np.diff(plan.tasks)[..., 0]  # in levels, which on a grid have equal work
+    if cpus > 1:
+        halfway = np.stack([widths[0] - plan.depth, widths[1] + plan.depth])
+        assert np.ptp(halfway.ravel()[1:-1]) <= 3  # the outer two move at one end only
 
 
 def test_tasks_are_balanced_by_entries():

@@ -61,7 +61,8 @@ def test_callers_on_threads_never_share_a_block():
 @pytest.mark.parametrize("columns", [8, 128])
 def test_a_repeated_call_takes_no_fresh_block(columns, traced):
     H, x = prepared(), noise(N, columns)
-    H @ (H @ x)  # by now the operator has its final order
+    for _ in range(2):  # by then the operator has its final order
+        H @ x
     before = traced()[0]
     tracemalloc.reset_peak()
     H @ x

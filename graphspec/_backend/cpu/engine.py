@@ -110,25 +110,28 @@ class CompiledEngine(HostEngine):
     def _run(
         self, panel: Panel, itemsize: int, arguments: tuple[Any, ...], steps: Sequence[Step]
     ) -> None:
-        # Narrow rows share their cache lines, so prefetching each costs more than it saves.
-        prefetching = self._scattered and panel.lanes * itemsize >= LINE // 2
         sliced = len(arguments[1][0]) > 0
+        if sliced:
+            prefetching = len(self._levels) == 2  # one level: no order is local
+        else:  # narrow rows share their cache lines, so asking for each costs more than it saves
+            prefetching = self._scattered and panel.lanes * itemsize >= LINE // 2
         kernel = sweep.sweep_kernel(itemsize, panel.lanes, panel.vectors, sliced, prefetching)
         n_threads = threads.get_num_threads()
         job = panel.last + panel.lanes * itemsize, len(steps), n_threads
         if job not in self._schedules:
             self._schedules[job] = schedule.plan(self._work, self._levels, *job)
         plan = self._schedules[job]
-        queue = np.zeros(32, np.int64)
+        team = plan.tasks.shape[1]
+        counters = np.zeros((1 + team, sweep.APART // 8), np.int64)
 
         def work(keep_alive: object = steps) -> None:
-            while not kernel(*arguments, *plan, queue.ctypes.data):
+            while not kernel(*arguments, *plan, counters.ctypes.data, threads.number()):
                 threads.give_way()
 
         def abandon() -> None:
-            queue[sweep.CLAIMED] = 2**62
+            counters[0, 0] = 2**52  # as if every task had finished
 
-        threads.together(work, abandon, min(n_threads, len(plan.tasks)))
+        threads.together(work, abandon, team)
 
     def factorises_cheaply(self) -> bool:
         # A level separates the graph, and a factor is dense on its separators.

@@ -127,6 +127,16 @@ def load(_: Any, like: Any, address: Any) -> Any:
 
 
 @intrinsic
+def index_at(_: Any, address: Any) -> Any:
+    """The uint32 at an address."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        return b.zext(b.load(b.inttoptr(args[0], I32.as_pointer())), I64)
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
 def gather(_: Any, like: Any, base: Any, indices: Any) -> Any:
     """A row like the first, of the numbers at `base` that uint32 indices in memory pick.
 
@@ -190,18 +200,24 @@ def store(_: Any, row: Any, address: Any, last: Any) -> Any:
     return types.void(row, types.int64, types.int64), emit
 
 
-@intrinsic
-def prefetch(_: Any, address: Any) -> Any:
-    """Start loading a cache line. Any address is safe."""
+def _prefetcher(to_write: bool) -> Any:
+    @intrinsic
+    def prefetch(_: Any, address: Any) -> Any:
+        """Start loading a cache line. Any address is safe."""
 
-    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
-        pointer = b.inttoptr(args[0], ir.IntType(8).as_pointer())
-        kind = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
-        function = b.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-        b.call(function, [pointer, I32(0), I32(3), I32(1)])  # to read, kept near, data
-        return context.get_dummy_value()
+        def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+            pointer = b.inttoptr(args[0], ir.IntType(8).as_pointer())
+            kind = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
+            function = b.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+            b.call(function, [pointer, I32(int(to_write)), I32(3), I32(1)])  # kept near, data
+            return context.get_dummy_value()
 
-    return types.void(types.int64), emit
+        return types.void(types.int64), emit
+
+    return prefetch
+
+
+prefetch, prefetch_to_write = _prefetcher(False), _prefetcher(True)
 
 
 @intrinsic

@@ -14,9 +14,11 @@ from .intrinsics import (
     add_product,
     filled,
     gather,
+    index_at,
     load,
     multiply_add,
     prefetch,
+    prefetch_to_write,
     rolled,
     scale,
     store,
@@ -26,6 +28,7 @@ from .panels import LINE
 from .slices import BY_ROWS, IN_RUNS, SLICE
 
 LINES_AHEAD = 80  # how many cache lines of neighbours to keep on their way from memory
+STREAM = 1024  # how many bytes ahead to ask for what is read in order
 
 
 @njit(inline="always")
@@ -70,26 +73,32 @@ def _sum(
 
 
 @njit(inline="always")
-def advance_slices(itemsize: int, matrix: Any, slices: Any, step: Any, low: int, high: int) -> None:
+def advance_slices(
+    itemsize: int, prefetching: bool, matrix: Any, slices: Any, step: Any, low: int, high: int
+) -> None:
     """For one column: a slice of rows at a time, one in each lane. The sums have the same bits."""
     (table, columns, values), (out, x, old, z, a, b, c, d) = slices, step
     empty = zeros(itemsize, SLICE, 1)
     for first in range(low, high, SLICE):
         k, at = first // SLICE * 4, first * itemsize
-        start, length, kind = table[uint64(k)], table[uint64(k + 2)], table[uint64(k + 3)]
+        length, kind = table[uint64(k + 2)], table[uint64(k + 3)]
         if kind == BY_ROWS:
             stop = min(high, first + SLICE)
             advance_rows(itemsize, 1, 1, False, itemsize, 0, matrix, step, first, stop)
             continue
-        diagonal = int64(values.ctypes.data) + table[uint64(k + 1)] * itemsize  # then the rest
+        if prefetching:  # other cores have read these lines, and must first give them up
+            for line in range(0, SLICE * itemsize, LINE):
+                prefetch_to_write(out + at + STREAM + line)
+        indices = int64(columns.ctypes.data) + table[uint64(k)] * 4
+        diagonal = int64(values.ctypes.data) + table[uint64(k + 1)] * itemsize
+        entries = kind, indices, diagonal + SLICE * itemsize
         if length <= PIECE:
-            row = _sum_lanes(empty, itemsize, kind, columns, start, diagonal, x, 0, length)
+            row = _sum_lanes(empty, itemsize, prefetching, entries, x, 0, length)
         else:
             total = zeros(8, SLICE, 1)
             for j in range(0, length, PIECE):
                 end = min(length, j + PIECE)
-                row = _sum_lanes(empty, itemsize, kind, columns, start, diagonal, x, j, end)
-                total = add(total, row)
+                total = add(total, _sum_lanes(empty, itemsize, prefetching, entries, x, j, end))
             row = add(empty, total)
         own = add_product(filled(row, b), a, diagonal, 0)
         row = add_product(multiply_add(scale(row, a), own, load(row, x + at)), c, old + at, 0)
@@ -98,14 +107,18 @@ def advance_slices(itemsize: int, matrix: Any, slices: Any, step: Any, low: int,
 
 @njit(forceinline=True)
 def _sum_lanes(
-    row: Any, itemsize: int, kind: int, columns: Any, start: int, diagonal: int,
-    x: int, j: int, stop: int,
-) -> Any:  # fmt: skip
+    row: Any, itemsize: int, prefetching: bool, entries: Any, x: int, j: int, stop: int
+) -> Any:
+    kind, columns, values = entries
     while j < stop:
+        weights = values + j * SLICE * itemsize
         if kind == IN_RUNS:
-            neighbours = load(row, x + columns[uint64(start + j)] * itemsize)
+            neighbours = load(row, x + index_at(columns + 4 * j) * itemsize)
         else:
-            neighbours = gather(row, x, int64(columns.ctypes.data) + 4 * (start + j * SLICE))
-        j = rolled(j + 1)
-        row = multiply_add(row, load(row, diagonal + j * SLICE * itemsize), neighbours)
+            neighbours = gather(row, x, columns + 4 * j * SLICE)
+        if prefetching:  # among scattered reads, the CPU loses track of these streams
+            prefetch(columns + 4 * j * SLICE + STREAM)
+            for line in range(0, SLICE * itemsize, LINE):
+                prefetch(weights + STREAM + line)
+        row, j = multiply_add(row, load(row, weights), neighbours), rolled(j + 1)
     return row

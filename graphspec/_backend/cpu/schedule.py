@@ -1,8 +1,9 @@
 """Dividing a run of steps into tasks for threads.
 
-Steps are taken in rounds of `depth`. Rows are cut into *levels*. A task covers the levels from
-`low` to `high` at a round's first step, and at each later step both ends move inwards by `slope`,
-except at the ends of the matrix.
+Steps are taken in rounds of `depth`, and a round has one or two phases of independent tasks. Rows
+are cut into *levels*. A task covers the levels from `low` to `high` at a round's first step. At
+each later step its ends move by one level, except at the ends of the matrix: inwards in the first
+phase, and outwards in the second.
 
 With depth 1, a task is any run of rows. With more, levels must touch only their two neighbours.
 Then a task can take each step one level behind the step before, so rows are read from memory once
@@ -15,7 +16,6 @@ a round and not once a step (level blocking: Alappat, Hager, Schenk and Wellein,
 """
 
 import math
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,6 @@ from .slices import SLICE
 SMALLEST_TASK = 16_000  # entries × cache lines in a row: less is not worth a hand-over
 SMALLEST_JOB = 400_000  # the same, times steps: less is done before another thread wakes
 LARGEST_TASK = 50_000_000  # short enough to answer Ctrl-C
-TASKS_PER_THREAD = 4  # so that a thread that falls behind holds nobody up for long
 DEEPEST = 32
 DEEP_ENOUGH = 8  # beyond this, depth gains less than wide rows do
 CACHE_SHARE = 0.75  # too deep a round loses little, and too shallow a one up to half the speed
@@ -36,36 +35,38 @@ CACHE_SHARE = 0.75  # too deep a round loses little, and too shallow a one up to
 
 class Schedule(NamedTuple):
     levels: Array  # the first row of each level, and the number of rows
-    tasks: Array  # rows of (low, high, slope, how many of the round's tasks must finish first)
+    tasks: Array  # (low, high) by phase, by the thread that they are meant for, and in order
     depth: int
 
 
 def plan(work: Array, levels: Array, row_bytes: int, steps: int, threads: int) -> Schedule:
     """Choose a schedule. `work[i]` counts the entries before row i, diagonal ones included."""
     total = int(work[-1]) * -(-row_bytes // LINE)
-    parts = threads * TASKS_PER_THREAD if threads > 1 and total * steps >= SMALLEST_JOB else 1
-    parts = max(1, min(parts, total // SMALLEST_TASK))
+    most = total // SMALLEST_TASK if total * steps >= SMALLEST_JOB else 1
+    team = max(1, min(threads, most))
+
+    def tasks_each(wanted: int, depth: int) -> int:
+        for_balance = min(wanted, most // team) if team > 1 else 1
+        return max(for_balance, -(-total * depth // (team * LARGEST_TASK)))
 
     fits = _depth_that_fits(work, levels, row_bytes, machine.cache_per_thread(threads))
     depth = 1 if fits == math.inf else int(min(DEEPEST, steps, fits))
     while depth > 1:
         depth = -(-steps // -(-steps // depth))  # rounds of equal length
-        # Each cut costs about `depth` levels of blocking, so many threads get one part each.
-        wanted = parts if len(levels) > 8 * depth * parts else min(parts, threads)
-        if (least := total * depth // (2 * LARGEST_TASK)) > wanted:
-            wanted = -(-least // threads) * threads  # so that none waits for an odd one
-        cuts = _cut(work[levels], 2 * wanted if wanted > 1 else 1)
+        # Each cut costs about `depth` levels of blocking, so only long graphs get spare ones.
+        parts = team * tasks_each(4 if len(levels) > 32 * depth * team else 1, depth // 2)
+        phases = 2 if parts > 1 else 1
+        cuts = _cut(work[levels], phases * parts)
         if np.diff(cuts).min() >= depth:
-            return Schedule(levels, _trapezoids(cuts, depth), depth)
+            cuts[1:-1] += depth // 2 * (-1) ** np.arange(len(cuts) - 2)  # where a round starts
+            return Schedule(levels, _deal(cuts, phases, team), depth)
         depth = int(np.diff(cuts).min())
 
     # These tasks cost nothing to cut, and each step waits for the last of them.
-    parts = max(1, min(4 * parts, total // SMALLEST_TASK)) if parts > 1 else 1
-    cuts = _cut(work, max(parts, total // LARGEST_TASK))
+    cuts = _cut(work, team * tasks_each(16, 1))
     whole = SLICE if row_bytes <= 8 else 1  # one column may go by slices
-    cuts = np.unique(np.minimum(-(-cuts // whole) * whole, cuts[-1]))
-    tasks = [(k, k + 1, 0, 0) for k in range(len(cuts) - 1)]
-    return Schedule(cuts, np.array(tasks, np.int64), 1)
+    cuts = np.minimum(-(-cuts // whole) * whole, cuts[-1])
+    return Schedule(cuts, _deal(np.arange(len(cuts)), 1, team), 1)
 
 
 def lines_to_a_tile(work: Array, levels: Array, threads: int) -> int:
@@ -91,14 +92,10 @@ def _depth_that_fits(work: Array, levels: Array, row_bytes: int, cache: int) -> 
     return float(cache * CACHE_SHARE / np.average(level_bytes, weights=level_bytes) - 1)
 
 
-def _trapezoids(cuts: Array, depth: int) -> Array:
-    """Tasks that shrink and grow by turns, and meet at the cuts halfway through a round."""
-    starts = cuts.copy()
-    starts[1:-1] += depth // 2 * (-1) ** np.arange(len(cuts) - 2)
-    parts = list(pairwise(starts))
-    shrinking = [(low, high, 1, 0) for low, high in parts[::2]]
-    growing = [(low, high, -1, len(shrinking)) for low, high in parts[1::2]]
-    return np.array(shrinking + growing, np.int64)
+def _deal(cuts: Array, phases: int, team: int) -> Array:
+    """Each thread gets neighbouring tasks, which belong to the phases by turns."""
+    tasks = np.column_stack([cuts[:-1], cuts[1:]]).reshape(team, -1, phases, 2)
+    return np.ascontiguousarray(tasks.transpose(2, 0, 1, 3), np.int64)
 
 
 def _cut(cumulative: Array, parts: int) -> Array:
