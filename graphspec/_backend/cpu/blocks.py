@@ -4,40 +4,40 @@ import functools
 from typing import Any
 
 import numpy as np
-from numba import int64, types, uint32
+from numba import int64, njit, types, uint32, uint64
 
-from .intrinsics import AHEAD, add_product, filled, load, multiply_add, prefetch, store, zeros
-from .jit import compile_kernel, vector
+from ..seam import Array
+from .intrinsics import AHEAD, add_product, load, prefetch, store, zeros
+from .jit import compile_kernel, kernel, vector
 from .panels import LINE
 
 TILE = 4 * LINE  # the bytes of each block that are mixed together
 
 
-@functools.cache
-def take_kernel(itemsize: int) -> Any:
-    """Rows are contiguous, but may be parts of a wider array's."""
+def take(source: Array, rows: Array, out: Array) -> None:
+    """out[i] ← source[rows[i]]. Each row is contiguous, but may be part of a wider array's."""
+    size = out.shape[1] * out.itemsize
+    _take(source.ctypes.data, source.strides[0], rows, out.ctypes.data, out.strides[0], size)
 
-    def take(source: Any, rows: Any, out: Any) -> None:
-        base, pitch, size = int64(source.ctypes.data), source.strides[0], out.shape[1] * itemsize
-        number, line = zeros(itemsize, 1, 1), zeros(itemsize, lanes, 1)
-        for i in range(len(rows)):
-            here, there = base + rows[i] * pitch, int64(out.ctypes.data) + i * out.strides[0]
-            coming = base + rows[min(i + AHEAD, len(rows) - 1)] * pitch
-            prefetch(coming + size - 1)
-            if size == itemsize:
-                store(load(number, here), there, 0)
-            elif size < LINE:
-                for at in range(0, size, itemsize):
-                    store(load(number, here + at), there + at, 0)
-            else:
-                for offset in range(0, size, LINE):
-                    at = min(offset, size - LINE)
-                    prefetch(coming + at)
-                    store(load(line, here + at), there + at, 0)
 
-    lanes, real = LINE // itemsize, types.float32 if itemsize == 4 else types.float64
-    source = types.Array(real, 2, "A", readonly=True)
-    return compile_kernel(take, (source, vector(uint32), real[:, :]), itemsize)
+@kernel(int64, int64, vector(uint32), int64, int64, int64)
+def _take(source: int, pitch: int, rows: Any, out: int, out_pitch: int, size: int) -> None:
+    word, two_words, line = zeros(4, 1, 1), zeros(4, 2, 1), zeros(4, 16, 1)
+    for i in range(len(rows)):
+        here, there = source + rows[i] * pitch, out + i * out_pitch
+        coming = source + rows[min(i + AHEAD, len(rows) - 1)] * pitch
+        prefetch(coming + size - 1)
+        if size == 4:
+            store(load(word, here), there, 0)
+        elif size < LINE:
+            for offset in range(0, size, 8):
+                at = min(offset, size - 8)
+                store(load(two_words, here + at), there + at, 0)
+        else:
+            for offset in range(0, size, LINE):
+                at = min(offset, size - LINE)
+                prefetch(coming + at)
+                store(load(line, here + at), there + at, 0)
 
 
 @functools.cache
@@ -45,52 +45,52 @@ def mix_kernel(itemsize: int) -> Any:
     """Each tile of the sources is copied first, so the targets may be the same memory."""
 
     def mix(weights: Any, sources: Any, targets: Any, start: int, stop: int, adding: bool) -> None:
-        span, pitch, count = TILE // itemsize, sources.shape[1] * itemsize, len(targets)
-        copies, sums = (
-            np.zeros((len(sources), span), sources.dtype),
-            np.zeros((1, span), sources.dtype),
-        )
-        copy, empty, last = int64(copies.ctypes.data), zeros(itemsize, lanes, 4), 3 * LINE
-        source, target, total = (
-            int64(sources.ctypes.data),
-            int64(targets.ctypes.data),
-            int64(sums.ctypes.data),
-        )
+        """`weights` has a row for each source, and is padded with zeros to whole fours."""
+        copies, sums = np.zeros((len(sources), span), real), np.zeros((4, span), real)
+        copy, total = int64(copies.ctypes.data), int64(sums.ctypes.data)
+        empty, pitch = zeros(itemsize, lanes, 1), sources.shape[1] * itemsize
         for at in range(start, stop, span):
-            size = min(span, stop - at)
+            size = min(span, stop - at) * itemsize
             for j in range(len(sources)):
-                here = source + j * pitch + at * itemsize
-                for line in range(4):
-                    prefetch(here + 2 * TILE + line * LINE)
-                if size == span:
-                    store(load(empty, here), copy + j * TILE, last)
-                else:
-                    for t in range(size):
-                        copies[j, t] = sources[j, at + t]
+                here = int64(sources.ctypes.data) + j * pitch + at * itemsize
+                _move(itemsize, lanes, here, copy + j * TILE, size, False)
             # Four targets at a time, so that each load serves four products.
-            for i in range(0, count, 4):
-                one = two = three = four = empty
-                for j in range(len(sources)):
-                    tile = load(empty, copy + j * TILE)
-                    one = multiply_add(one, filled(empty, weights[i, j]), tile)
-                    if i + 1 < count:
-                        two = multiply_add(two, filled(empty, weights[i + 1, j]), tile)
-                        three = multiply_add(
-                            three, filled(empty, weights[min(i + 2, count - 1), j]), tile
-                        )
-                        four = multiply_add(
-                            four, filled(empty, weights[min(i + 3, count - 1), j]), tile
-                        )
-                for k, row in enumerate((one, two, three, four)):
-                    here = target + (i + k) * pitch + at * itemsize
-                    if i + k < count and size == span:
-                        store(add_product(row, 1, here, last) if adding else row, here, last)
-                    elif i + k < count:
-                        store(row, total, last)
-                        for t in range(size):
-                            targets[i + k, at + t] = sums[0, t] + (
-                                targets[i + k, at + t] if adding else 0
-                            )
+            for i in range(0, len(targets), 4):
+                for line in range(0, size, LINE):
+                    one = two = three = four = empty
+                    for j in range(len(sources)):
+                        here = copy + j * TILE + line
+                        one = add_product(one, weights[j, uint64(i)], here, 0)
+                        two = add_product(two, weights[j, uint64(i + 1)], here, 0)
+                        three = add_product(three, weights[j, uint64(i + 2)], here, 0)
+                        four = add_product(four, weights[j, uint64(i + 3)], here, 0)
+                    store(one, total + line, 0)
+                    store(two, total + TILE + line, 0)
+                    store(three, total + 2 * TILE + line, 0)
+                    store(four, total + 3 * TILE + line, 0)
+                for k in range(min(4, len(targets) - i)):
+                    there = int64(targets.ctypes.data) + (i + k) * pitch + at * itemsize
+                    _move(itemsize, lanes, total + k * TILE, there, size, adding)
 
-    lanes, table = LINE // itemsize, (types.float32 if itemsize == 4 else types.float64)[:, ::1]
-    return compile_kernel(mix, (table, table, table, int64, int64, types.boolean), itemsize)
+    lanes, span = LINE // itemsize, TILE // itemsize
+    real = types.float32 if itemsize == 4 else types.float64
+    return compile_kernel(mix, (*[real[:, ::1]] * 3, int64, int64, types.boolean), itemsize)
+
+
+@njit(inline="always")
+def _move(itemsize: int, lanes: int, source: int, target: int, size: int, adding: bool) -> None:
+    """Copy or add so many bytes, and ask for the next tile."""
+    line, number = zeros(itemsize, lanes, 1), zeros(itemsize, 1, 1)
+    whole = size - size % LINE
+    for at in range(0, whole, LINE):
+        prefetch(source + at + TILE)
+        prefetch(target + at + TILE)
+        row = load(line, source + at)
+        if adding:
+            row = add_product(row, 1, target + at, 0)
+        store(row, target + at, 0)
+    for at in range(whole, size, itemsize):
+        value = load(number, source + at)
+        if adding:
+            value = add_product(value, 1, target + at, 0)
+        store(value, target + at, 0)

@@ -10,7 +10,7 @@ from .. import threads
 from ..host import HostEngine, compiled
 from ..seam import Array, Csr, Floats, Inverse, Step
 from . import ordering, schedule, slices, sweep
-from .blocks import mix_kernel, take_kernel
+from .blocks import mix_kernel, take
 from .memory import Allocator
 from .panels import LINE, Panel, panels
 from .rows import LINES_AHEAD
@@ -151,7 +151,7 @@ class CompiledEngine(HostEngine):
         def chunk(start: int, stop: int) -> None:
             these = np.arange(start, stop, dtype=np.uint32) if rows is None else rows[start:stop]
             if source.dtype == out.dtype and source.strides[1] == out.strides[1] == out.itemsize:
-                take_kernel(out.itemsize)(source, these, out[start:stop])
+                take(source, these, out[start:stop])
             else:
                 out[start:stop] = source[these]
 
@@ -159,7 +159,8 @@ class CompiledEngine(HostEngine):
 
     def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
         kernel = mix_kernel(sources.itemsize)
-        table = np.array(weights, sources.dtype, order="C")
+        table = np.zeros((len(sources), -(-len(targets) // 4) * 4), sources.dtype)
+        table[:, : len(targets)] = weights.T
         sources, targets = sources.reshape(len(sources), -1), targets.reshape(len(targets), -1)
         threads.for_chunks(
             lambda start, stop: kernel(table, sources, targets, start, stop, add),

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numba import float64, int64, uint32, uint64
+from numba import float64, int64, uint8, uint32, uint64
 
 from .. import threads
 from ..seam import PIECE, Array, Csr
@@ -23,15 +23,17 @@ def locality_order(off: Csr) -> tuple[Array, Array]:
     n = len(lengths)
     # Hubs leave no order local, and a search would only show that slowly.
     if lengths.max() < max(n / 32, 2048):
-        order, reach = breadth_first(off.indptr, off.indices.view(np.uint32))
-        levels = _levels(reach, SMALLEST_LEVEL)
+        order, reach = breadth_first(off)
+        levels = _levels(reach)
         # Where lengths vary, the CPU mispredicts the end of each row.
         if np.count_nonzero(np.diff(lengths)) < n / 16:
             own_levels = find_levels(off)
             if typical_width(own_levels) <= 2 * typical_width(levels):
                 return None, own_levels
         if typical_width(levels) < n / 4:
-            return _sort_windows(order, np.minimum(lengths, PIECE), levels, WINDOW), levels
+            by_length, slots = np.empty_like(order), np.empty(PIECE + 2, np.int64)
+            _sort_windows(order, np.minimum(lengths, PIECE), levels, slots, by_length)
+            return by_length, levels
     # Hubs side by side at least share cache lines and pages.
     return np.argsort(-lengths, kind="stable").astype(np.uint32), np.array([0, n])
 
@@ -41,7 +43,7 @@ def find_levels(off: Csr) -> Array:
     reach = np.zeros(len(off.indptr) - 1, np.uint32)
     filled = np.flatnonzero(np.diff(off.indptr))
     reach[filled] = np.maximum.reduceat(off.indices, off.indptr[filled]) + 1
-    return _levels(np.maximum.accumulate(reach), SMALLEST_LEVEL)
+    return _levels(np.maximum.accumulate(reach))
 
 
 def is_stencil(off: Csr) -> bool:
@@ -82,16 +84,30 @@ def typical_width(levels: Array) -> float:
     return float(np.average(widths, weights=widths))
 
 
-@kernel(*_PATTERN)
-def breadth_first(indptr: Any, indices: Any) -> Any:
-    """The order, and how far each row and those before it reach.
-
-    Each component is searched twice: the second time from its far end, for narrower levels.
-    """
-    n = len(indptr) - 1
+def breadth_first(off: Csr) -> tuple[Array, Array]:
+    """The order, and how far each row and those before it reach."""
+    n = len(off.indptr) - 1
     order, reach = np.zeros(n + 2 * AHEAD, np.uint32), np.empty(n, np.uint32)
-    visits, first = np.zeros(n, np.uint8), 0
-    for seed in range(n):
+    _search(off.indptr, off.indices.view(np.uint32), np.zeros(n, np.uint8), order, reach)
+    return order[:n], reach
+
+
+def _levels(reach: Array) -> Array:
+    n, levels, least = len(reach), [0], SMALLEST_LEVEL
+    while levels[-1] < n:
+        levels.append(min(n, -(-least // SLICE) * SLICE))  # never through a slice
+        least = max(reach.item(levels[-1] - 1), levels[-1] + SMALLEST_LEVEL)
+    return np.array(levels, np.int64)
+
+
+# The kernels allocate nothing themselves, which would double their time to compile.
+
+
+@kernel(*_PATTERN, uint8[::1], uint32[::1], uint32[::1])
+def _search(indptr: Any, indices: Any, visits: Any, order: Any, reach: Any) -> None:
+    """Each component is searched twice: the second time from its far end, for narrower levels."""
+    first = 0
+    for seed in range(len(visits)):
         if visits[seed]:
             continue
         root, tail = seed, first
@@ -109,30 +125,16 @@ def breadth_first(indptr: Any, indices: Any) -> Any:
                 head += 1
             root = order[tail - 1]
         first = tail
-    return order[:n], reach
 
 
-@kernel(vector(uint32), int64)
-def _levels(reach: Any, smallest: int) -> Any:
-    n, count = len(reach), 1
-    levels = np.zeros(n // smallest + 2, np.int64)
-    levels[1] = min(n, -(-smallest // SLICE) * SLICE)
-    while levels[count] < n:
-        least = max(reach[levels[count] - 1], levels[count] + smallest)
-        levels[count + 1] = min(n, -(-least // SLICE) * SLICE)  # never through a slice
-        count += 1
-    return levels[: count + 1]
-
-
-@kernel(vector(uint32), vector(int64), vector(int64), int64)
-def _sort_windows(order: Any, lengths: Any, levels: Any, window: int) -> Any:
+@kernel(vector(uint32), vector(int64), vector(int64), int64[::1], uint32[::1])
+def _sort_windows(order: Any, lengths: Any, levels: Any, slots: Any, out: Any) -> None:
     """A counting sort by row length, within windows that do not cross levels."""
-    out, slots = np.empty(len(order), np.uint32), np.empty(PIECE + 2, np.int64)
     for level in range(len(levels) - 1):
-        for start in range(levels[level], levels[level + 1], window):
-            stop = min(start + window, levels[level + 1])
-            slots[:] = 0
-            slots[0] = start
+        for start in range(levels[level], levels[level + 1], WINDOW):
+            stop = min(start + WINDOW, levels[level + 1])
+            for length in range(len(slots)):
+                slots[length] = start if length == 0 else 0
             for i in range(start, stop):
                 slots[lengths[order[i]] + 1] += 1
             for length in range(PIECE):
@@ -140,7 +142,6 @@ def _sort_windows(order: Any, lengths: Any, levels: Any, window: int) -> Any:
             for i in range(start, stop):
                 out[slots[lengths[order[i]]]] = order[i]
                 slots[lengths[order[i]]] += 1
-    return out
 
 
 @kernel(

@@ -1,5 +1,6 @@
 """Covering a row of any width with a few shapes of vector registers."""
 
+import functools
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -15,6 +16,7 @@ class Panel(NamedTuple):
     last: int  # where the last vector starts, in bytes from `first`
 
 
+@functools.lru_cache
 def panels(columns: int, itemsize: int, most: int = MOST_VECTORS) -> list[Panel]:
     """Cover a row. There are 11 shapes of panel in float32 and 9 in float64, for all widths."""
     lanes = min(LINE // itemsize, 1 << columns.bit_length() - 1)
