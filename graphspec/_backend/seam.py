@@ -82,6 +82,22 @@ class Engine(ABC):
         for step in steps:
             self.step(step)
 
+    def tile_width(self, columns: int, dtype: Any, steps: int) -> int:
+        """How many of these columns to take through so many steps at once."""
+        return columns
+
+    def sweep_tiles(self, steps: Sequence[Step], source: Array, out: Array, inside: bool) -> None:
+        """Take wide columns through steps on narrow blocks, from the first x to the last out.
+
+        `source` and `out` are in the engine's node order if `inside`, and else in the caller's.
+        """
+        columns, width = source.shape[1], steps[0].x.shape[1]
+        for first in range(0, columns, width):
+            tile = slice(min(first, columns - width), first + width)  # the last may overlap
+            self.take(source[:, tile], None if inside else self.order, steps[0].x)
+            self.sweep(steps)
+            self.take(steps[-1].out, None if inside else self.position, out[:, tile])
+
     def allsum(self, partial: Array) -> Array:
         """Finish a sum over nodes, of which this process may hold only some."""
         return partial
@@ -108,10 +124,6 @@ class Engine(ABC):
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return self.xp.empty(shape, dtype)
-
-    def tile_width(self, columns: int, dtype: Any, steps: int) -> int:
-        """How many of these columns to take through so many steps at once."""
-        return columns
 
     def take(self, source: Array, rows: Array, out: Array) -> None:
         """out[i] ← source[rows[i]], cast to the dtype of `out`. Rows of None are all, in order."""

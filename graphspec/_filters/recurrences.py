@@ -34,11 +34,7 @@ def clenshaw(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype
         engine.sweep(steps)
         return engine.leave(steps[-1].out, spare=steps[-1].x if len(steps) > 1 else None)
     out = engine.empty(signal.shape, dtype)
-    for first in range(0, columns, width):
-        tile = slice(min(first, columns - width), first + width)  # the last may overlap
-        engine.enter(signal[:, tile], dtype, out=x)
-        engine.sweep(steps)
-        engine.take(steps[-1].out, engine.position, out[:, tile])
+    engine.sweep_tiles(steps, signal, out, inside=False)
     return out
 
 

@@ -48,14 +48,22 @@ class Polynomial:
         self, newer: Array, older: Array, cut: float, degree: int, project: Projection
     ) -> tuple[Array, Array]:
         """Filter a block with the help of a spare one, and return the two in those roles."""
-        a, b = self._shift(cut)
-        steps = []
+        engine, (nodes, columns) = self._engine, newer.shape
+        width = engine.tile_width(columns, np.float64, degree)
+        if width == columns:
+            engine.sweep(steps := self._steps(newer, older, cut, degree))
+            return steps[-1].out, steps[-1].x
+        tiles = [engine.empty((nodes, width), np.float64) for _ in range(2)]
+        engine.sweep_tiles(self._steps(tiles[0], tiles[1], cut, degree), newer, older, inside=True)
+        return older, newer
+
+    def _steps(self, newer: Array, older: Array, cut: float, degree: int) -> list[Step]:
+        (a, b), steps = self._shift(cut), []
         for k in range(degree):
             weights = (2 * a, 2 * b, -1.0) if k else (a, b, 0.0)
             steps.append(Step(older, newer, None, *weights))
             newer, older = older, newer
-        self._engine.sweep(steps)
-        return newer, older
+        return steps
 
     def _shift(self, cut: float) -> tuple[float, float]:
         return 2 / (self._top - cut), -(self._top + cut) / (self._top - cut)

@@ -114,6 +114,29 @@ def test_tiles_give_the_same_bits(A, columns, lines, dtype, engine, t):
         assert_array_equal(H @ x, expected)
 
 
+def test_tiles_give_the_same_eigenbasis(monkeypatch):
+    devices.use("blocked", monkeypatch)
+    A, found = data.nearest_neighbours(600), []
+    for lines in 1, 100:
+        monkeypatch.setattr(schedule, "lines_to_a_tile", lambda *_, lines=lines: lines)
+        found.append(gs.eigenbasis(gs.laplacian(A), 20))
+    assert_array_equal(found[0].vectors, found[1].vectors)
+    assert_allclose(
+        found[0].values, np.linalg.eigvalsh(gs.laplacian(A).tocsr().toarray())[:20], atol=1e-10
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_take_between_parts_of_wider_arrays(dtype):
+    engine, source = compiled(gs.laplacian(ring(50))._matrix), noise(50, 45, dtype=dtype)
+    rows = np.random.default_rng(0).permutation(50).astype(np.uint32)
+    for width in range(1, 41):
+        out, expected = np.zeros((2, 50, 44), dtype)
+        expected[:, 1 : 1 + width] = source[rows, 2 : 2 + width]
+        engine.take(source[:, 2 : 2 + width], rows, out[:, 1 : 1 + width])
+        assert_array_equal(out, expected)
+
+
 @pytest.mark.parametrize(
     ("A", "cache", "width"),
     [
