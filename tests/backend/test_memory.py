@@ -2,7 +2,9 @@
 
 import gc
 import pickle
+import sys
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -23,11 +25,14 @@ def prepared(kind="normalized"):
     return gs.ChebyshevFilter(gs.responses.heat(3), gs.laplacian(data.nearest_neighbours(N), kind))
 
 
+def remembered():
+    return [weakref.ref(raw) for raw in memory.Allocator._latest()._recent.values()]
+
+
 @pytest.fixture
 def traced():
     """Gives the bytes in use now and at the peak, since the test began."""
-    gc.collect()  # an engine that died during the test would empty the store
-    memory._idle.clear()
+    gc.collect()  # blocks of earlier tests' operators would be lent again
     tracemalloc.start()
     yield tracemalloc.get_traced_memory
     tracemalloc.stop()
@@ -71,15 +76,33 @@ def test_a_repeated_call_takes_no_fresh_block(columns, traced):
 
 def test_little_stays_idle_and_it_goes_with_the_operator(traced):
     H, x = prepared(), noise(N, 8)
-    H @ x
     results = [H @ x for _ in range(12)]
     del results
-    assert len(memory._idle) == memory.MOST_IDLE
+    blocks = remembered()
+    assert len(blocks) == memory.REMEMBERED
     y = H @ x
     del H
-    assert not memory._idle
+    assert sum(block() is not None for block in blocks) == 1
     del y
-    assert not memory._idle
+    assert all(block() is None for block in blocks)
+
+
+def test_operators_share_one_store():
+    first, second, x = prepared(), prepared(), noise(N, 16)
+    first @ x
+    blocks = remembered()
+    second @ noise(N, 15)
+    assert all(block() is None for block in blocks)
+
+
+def test_no_code_runs_when_a_result_dies():
+    """Python would drop a Ctrl-C that arrived during it."""
+    H, calls = prepared(), []
+    y = H @ noise(N, 8)
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame))
+    del y, H
+    sys.setprofile(None)
+    assert not calls
 
 
 @pytest.mark.parametrize("kind", ["normalized", "random_walk"])
@@ -87,7 +110,7 @@ def test_idle_blocks_do_not_add_to_a_filters_four(kind, traced):
     H, signals = prepared(kind), [noise(N, columns) for columns in (60, 61, 62, 63, 64)]
     for x in signals:
         H @ x
-    memory._idle.clear()
+    memory.Allocator._latest()._recent.clear()
     before = traced()[0]
     tracemalloc.reset_peak()
     for x in signals:
@@ -99,4 +122,4 @@ def test_a_block_that_is_large_for_the_machine_is_not_kept(monkeypatch, traced):
     H, x = prepared(), noise(N, 8)
     monkeypatch.setattr(machine, "memory", lambda: 20 * x.nbytes)
     H @ x
-    assert not memory._idle
+    assert not remembered()

@@ -88,6 +88,20 @@ except KeyboardInterrupt:
     assert run_python(SETUP + script, timeout=120) == "True"
 
 
+def test_a_bank_uses_no_memory_after_it_is_freed():
+    """With this setting glibc unmaps most of what is freed, so a stale address is a crash."""
+    script = """
+import numpy as np, graphspec as gs
+from benchmarks import data
+L = gs.laplacian(data.grid(100))
+for bands in 8, 100:
+    c = np.random.default_rng(0).normal(size=(bands, 31))
+    y = gs.ChebyshevFilter.from_coefficients(c, L) @ np.ones(10_000)
+    print(np.allclose(y.T, c @ (-1.0) ** np.arange(31)), end=" ")
+"""
+    assert run_python(script, env=os.environ | {"MALLOC_MMAP_THRESHOLD_": "0"}) == "True True"
+
+
 def test_small_jobs_load_nothing_heavy():
     script = """
 import sys, numpy as np, graphspec as gs

@@ -10,12 +10,12 @@ from .. import threads
 from ..host import HostEngine, compiled
 from ..seam import Array, Csr, Floats, Inverse, Step
 from . import ordering, schedule, slices, sweep
-from .blocks import mix_kernel, take
+from .blocks import mix, take
 from .memory import Allocator
 from .panels import LINE, Panel, panels
 from .rows import LINES_AHEAD
 
-STEPS_TO_TILE = 8  # fewer do not repay copying the tiles in and out
+STEPS_TO_TILE = 12  # fewer do not repay copying the tiles in and out
 
 
 def _read_only(*arrays: Array) -> tuple[Array, ...]:
@@ -158,12 +158,11 @@ class CompiledEngine(HostEngine):
         threads.for_chunks(chunk, len(out), max(32, out[0].nbytes))
 
     def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
-        kernel = mix_kernel(sources.itemsize)
         table = np.zeros((len(sources), -(-len(targets) // 4) * 4), sources.dtype)
         table[:, : len(targets)] = weights.T
         sources, targets = sources.reshape(len(sources), -1), targets.reshape(len(targets), -1)
         threads.for_chunks(
-            lambda start, stop: kernel(table, sources, targets, start, stop, add),
+            lambda start, stop: mix(table, sources, targets, start, stop, add),
             sources.shape[1],
             sources.itemsize * 4,
         )

@@ -1,14 +1,16 @@
 """Memory for blocks: aligned, and used again by the next call.
 
 The system zeroes and maps fresh memory page by page, which can take as long as the filter. So the
-last few blocks that were dropped stay here, until another size is wanted or an engine dies.
+last few blocks are remembered, and one that nothing refers to any more is lent again.
+
+No code runs when a block dies, because Python drops a Ctrl-C that arrives in a finaliser. And there
+is no lock, which a fork could inherit held: a thread claims a block by popping it from a dict.
 """
 
 import math
 import weakref
-from collections import deque
-from contextlib import suppress
-from typing import Any
+from collections.abc import Callable
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,56 +18,56 @@ from .. import machine
 from ..seam import Array
 from .panels import LINE
 
-MOST_IDLE = 4  # what one filter needs
+REMEMBERED = 5  # three tiles, a result, and the result that it replaces
 SMALLEST = 1 << 18  # bytes: below this, malloc keeps memory itself
-LARGEST_SHARE = 1 / 32  # of the machine's memory, for one idle block
-
-# One for the process, however many operators it has. No lock, which a fork could inherit held:
-# each operation on a deque is atomic.
-_idle: deque[Array] = deque(maxlen=MOST_IDLE)
-
-
-class Allocator:
-    def __init__(self) -> None:
-        self._alive = weakref.finalize(self, _idle.clear)
-
-    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        """Aligned to a cache line, so that a row of 64 bytes is one line and not two."""
-        size = math.prod(shape) * np.dtype(dtype).itemsize
-        if size < SMALLEST:
-            raw = _aligned(size)
-        else:
-            raw = np.asarray(_Loan(_reused_or_fresh(size), self._alive))
-        return raw.view(dtype).reshape(shape)
+LARGEST_SHARE = 1 / 32  # of the machine's memory, for one block
 
 
 class _Loan:
     """The base of every view of a block, so it dies only when nothing can reach that memory."""
 
-    def __init__(self, raw: Array, lender: "weakref.finalize[Any, Any]") -> None:
-        self.__array_interface__ = raw.__array_interface__
-        if raw.size <= LARGEST_SHARE * machine.memory():
-            weakref.finalize(self, _give_back, raw, lender).atexit = False
-        self._raw = raw
+    def __init__(self, raw: Array) -> None:
+        self._raw, self.__array_interface__ = raw, raw.__array_interface__
 
 
-def _give_back(raw: Array, lender: "weakref.finalize[Any, Any]") -> None:
-    if lender.alive:
-        _idle.append(raw)
+class Allocator:
+    """Only the one that lent last holds blocks, however many there are. They go when it does."""
 
+    _latest: ClassVar[Callable[[], "Allocator | None"]] = lambda: None
 
-def _reused_or_fresh(size: int) -> Array:
-    with suppress(IndexError):  # another thread took the last one
-        for _ in range(len(_idle)):
-            if (raw := _idle.popleft()).size == size:
+    def __init__(self) -> None:
+        self._recent: dict[weakref.ref[_Loan], Array] = {}  # oldest first
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Aligned to a cache line, so that a row of 64 bytes is one line and not two."""
+        size = math.prod(shape) * np.dtype(dtype).itemsize
+        return (aligned(size) if size < SMALLEST else self._lend(size)).view(dtype).reshape(shape)
+
+    def _lend(self, size: int) -> Array:
+        if latest := Allocator._latest():
+            self._recent, latest._recent = latest._recent, self._recent
+        Allocator._latest = weakref.ref(self)
+        raw = self._reuse(size)
+        loan = _Loan(raw := aligned(size) if raw is None else raw)
+        if size <= LARGEST_SHARE * machine.memory():
+            self._recent[weakref.ref(loan)] = raw
+            for old in list(self._recent)[:-REMEMBERED]:
+                self._recent.pop(old, None)
+        return np.asarray(loan)
+
+    def _reuse(self, size: int) -> Array:
+        """An idle block of this size. If there is none, the others go, so as not to add to it."""
+        idle = [(loan, raw) for loan, raw in self._recent.copy().items() if loan() is None]
+        for loan, raw in idle:
+            if raw.size == size and self._recent.pop(loan, None) is not None:
                 return raw
-            _idle.append(raw)
-            del raw
-    _idle.clear()  # first, so that idle blocks never raise a call's peak
-    return _aligned(size)
+        for loan, _ in idle:
+            self._recent.pop(loan, None)
+        return None
 
 
-def _aligned(size: int) -> Array:
+def aligned(size: int) -> Array:
+    """So many uninitialised bytes, from the start of a cache line."""
     raw = np.empty(size + LINE, np.uint8)
     skip = -raw.ctypes.data % LINE
     return raw[skip : skip + size]
