@@ -18,7 +18,7 @@ LONG_JOB = 30_000_000
 LARGE_GRAPH, SHORT_JOB = 30_000, 800_000
 LARGE_PRODUCT = 3_000  # entries: rectangular products serve training, which repeats them
 # Reordering costs about as much as it saves in this many steps on one column.
-STEPS_TO_REORDER = 30
+STEPS_TO_REORDER = 50
 
 
 @functools.cache

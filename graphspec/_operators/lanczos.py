@@ -21,7 +21,8 @@ class Lanczos:
 
     def __init__(self, matrix: Matrix, radius: float, expected_steps: int) -> None:
         self._engine = engine = matrix.engine(1, expected_steps, repeatable=True)
-        self._backend, self._radius = matrix.backend, radius
+        self._matrix, self._backend, self._radius = matrix, matrix.backend, radius
+        self._expected_steps = expected_steps
         start = matrix.random_block(np.random.default_rng(_SEED).standard_normal, 1)
         self._vector = engine.enter(start, np.float64)
         self._vector /= engine.xp.sqrt(engine.dot(self._vector, self._vector))
@@ -35,6 +36,13 @@ class Lanczos:
 
     def advance(self, steps: int) -> None:
         """Take more steps. The scalars stay on the device until the last one."""
+        if len(self.alphas) >= self._expected_steps:  # a longer job may repay a better engine
+            self._expected_steps *= 4
+            before = self._engine
+            self._engine = after = self._matrix.engine(1, self._expected_steps, repeatable=True)
+            self._vector, self._previous = (
+                after.enter(before.leave(v), np.float64) for v in (self._vector, self._previous)
+            )
         engine, xp = self._engine, self._engine.xp
         scalars = []
         for _ in range(steps):

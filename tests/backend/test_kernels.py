@@ -1,6 +1,7 @@
 """The compiled engine against its SciPy twin."""
 
 import itertools
+import os
 
 import numpy as np
 import pytest
@@ -39,6 +40,17 @@ def run(engine, blocks, program):
     inside = [engine.enter(b, b.dtype, out=engine.empty(b.shape, b.dtype)) for b in blocks]
     engine.sweep([Step(*(inside[k] for k in which), *weights) for which, weights in program])
     return np.stack([engine.leave(block) for block in inside])
+
+
+def pretend(patch, cpus, cache):
+    """A machine on which even a small graph is cut into levels and tasks."""
+    patch.setattr(os, "cpu_count", lambda: cpus)
+    patch.setattr(threads, "get_num_threads", lambda: cpus)
+    patch.setattr(threads, "_pool", threads._new_pool())
+    patch.setattr(machine, "cache_per_thread", lambda _: cache)
+    patch.setattr(ordering, "SMALLEST_LEVEL", 1)
+    patch.setattr(schedule, "SMALLEST_TASK", 1)
+    patch.setattr(schedule, "SMALLEST_JOB", 1)
 
 
 def random_program(steps, seed):
@@ -205,14 +217,27 @@ def test_every_schedule_and_order_gives_the_same_bits(A, side, cpus, steps, colu
     )
     expected = run(compiled(matrix, reorder=False), blocks, program)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(threads, "get_num_threads", lambda: cpus)
-        patch.setattr(threads, "_pool", threads.ThreadPoolExecutor(cpus))
-        patch.setattr(machine, "cache_per_thread", lambda _: 4000 * columns * (1 + seed // 2 % 8))
-        patch.setattr(ordering, "SMALLEST_LEVEL", 1)
-        patch.setattr(schedule, "SMALLEST_TASK", 1)
-        patch.setattr(schedule, "SMALLEST_JOB", 1)
+        pretend(patch, cpus, cache=4000 * columns * (1 + seed // 2 % 8))
         for reorder in False, True:
             assert_array_equal(run(compiled(matrix, reorder), blocks, program), expected)
+
+
+@pytest.mark.parametrize("columns", [1, 16])
+@pytest.mark.parametrize(
+    ("cpus", "largest", "shape"),
+    [(1, 10**9, (1, 1, 1)), (1, 10**5, (2, 1, 2)), (2, 10**9, (2, 2, 4)), (16, 10**9, (2, 16, 1))],
+)
+def test_each_shape_of_blocked_schedule(cpus, largest, shape, columns, monkeypatch):
+    matrix = gs.laplacian(product(path(700), ring(16)), "normalized")._matrix
+    blocks, program = noise(4, matrix.n, columns, dtype="f4"), random_program(17, 0)
+    expected = run(compiled(matrix), blocks, program)
+    pretend(monkeypatch, cpus, cache=1 << 17)
+    monkeypatch.setattr(schedule, "DEEPEST", 6)
+    monkeypatch.setattr(schedule, "LARGEST_TASK", largest)
+    engine = compiled(matrix)
+    assert_array_equal(run(engine, blocks, program), expected)
+    [plan] = engine._schedules.values()
+    assert (plan.depth, plan.tasks.shape[:3]) == (6, shape)
 
 
 @given(
