@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import graphspec as gs
 from benchmarks import data
 from graphspec._backend import Step, machine, threads
-from graphspec._backend.cpu import ordering, panels, schedule, slices
+from graphspec._backend.cpu import ordering, panels, rows, schedule, slices
 from graphspec._backend.cpu.engine import CompiledEngine
 from graphspec._backend.host import ScipyEngine
 from graphspec._backend.seam import PIECE
@@ -141,11 +141,11 @@ def test_tiles_give_the_same_eigenbasis(monkeypatch):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_take_between_parts_of_wider_arrays(dtype):
     engine, source = compiled(gs.laplacian(ring(50))._matrix), noise(50, 45, dtype=dtype)
-    rows = np.random.default_rng(0).permutation(50).astype(np.uint32)
+    order = np.random.default_rng(0).permutation(50).astype(np.uint32)
     for width in range(1, 41):
         out, expected = np.zeros((2, 50, 44), dtype)
-        expected[:, 1 : 1 + width] = source[rows, 2 : 2 + width]
-        engine.take(source[:, 2 : 2 + width], rows, out[:, 1 : 1 + width])
+        expected[:, 1 : 1 + width] = source[order, 2 : 2 + width]
+        engine.take(source[:, 2 : 2 + width], order, out[:, 1 : 1 + width])
         assert_array_equal(out, expected)
 
 
@@ -166,9 +166,24 @@ def test_tiles_follow_the_levels_and_the_cache(A, cache, width, monkeypatch):
     assert engine.tile_width(256, np.float32, 2) == 256
 
 
-def test_only_stencils_go_without_prefetching():
-    assert not compiled(gs.laplacian(data.grid(100))._matrix)._scattered
-    assert compiled(gs.laplacian(data.nearest_neighbours(5000))._matrix)._scattered
+@pytest.mark.parametrize(
+    ("A", "cache", "columns", "prefetching"),
+    [
+        (data.grid(100), 4096, 16, rows.NOTHING),
+        (data.nearest_neighbours(5000), 4096, 16, rows.NEIGHBOURS),
+        (data.nearest_neighbours(5000), 4096, 1, rows.NOTHING),
+        (data.power_law(5000), 1 << 30, 16, rows.NEIGHBOURS),
+        (data.power_law(5000), 4096, 16, rows.STREAMS),
+        (data.power_law(5000), 4096, 1, rows.STREAMS),
+    ],
+)
+def test_each_way_to_prefetch(A, cache, columns, prefetching, monkeypatch):
+    monkeypatch.setattr(machine, "cache_per_thread", lambda _: cache)
+    matrix, program = gs.laplacian(A, "normalized")._matrix, random_program(3, 0)
+    engine, blocks = compiled(matrix), noise(4, matrix.n, columns, dtype="f4")
+    assert engine._prefetching(4 * columns, sliced=columns == 1) == prefetching
+    expected = run(ScipyEngine(matrix), blocks, program)
+    assert_allclose(run(engine, blocks, program), expected, atol=30 * np.finfo("f4").eps)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .. import threads
+from .. import machine, threads
 from ..host import HostEngine, compiled
 from ..seam import Array, Csr, Floats, Inverse, Step
 from . import ordering, schedule, slices, sweep
 from .blocks import mix, take
 from .memory import Allocator
 from .panels import LINE, Panel, panels
-from .rows import LINES_AHEAD
+from .rows import LINES_AHEAD, NEIGHBOURS, NOTHING, STREAMS
 
 STEPS_TO_TILE = 12  # fewer do not repay copying the tiles in and out
 
@@ -111,10 +111,7 @@ class CompiledEngine(HostEngine):
         self, panel: Panel, itemsize: int, arguments: tuple[Any, ...], steps: Sequence[Step]
     ) -> None:
         sliced = len(arguments[1][0]) > 0
-        if sliced:
-            prefetching = len(self._levels) == 2  # one level: no order is local
-        else:  # narrow rows share their cache lines, so asking for each costs more than it saves
-            prefetching = self._scattered and panel.lanes * itemsize >= LINE // 2
+        prefetching = self._prefetching(panel.lanes * itemsize, sliced)
         kernel = sweep.sweep_kernel(itemsize, panel.lanes, panel.vectors, sliced, prefetching)
         n_threads = threads.get_num_threads()
         job = panel.last + panel.lanes * itemsize, len(steps), n_threads
@@ -132,6 +129,14 @@ class CompiledEngine(HostEngine):
             counters[0, 0] = 2**52  # as if every task had finished
 
         threads.together(work, abandon, team)
+
+    def _prefetching(self, vector_bytes: int, sliced: bool) -> int:
+        # Narrow rows share their cache lines, so asking for each costs more than it saves.
+        wide = vector_bytes >= LINE // 2
+        outgrows_cache = schedule.ENTRY_BYTES * self._work[-1] > machine.cache_per_thread(1)
+        if (wide or sliced) and outgrows_cache and len(self._levels) == 2:  # no order is local
+            return STREAMS
+        return NEIGHBOURS if wide and self._scattered else NOTHING
 
     def factorises_cheaply(self) -> bool:
         # A level separates the graph, and a factor is dense on its separators.

@@ -200,7 +200,7 @@ def store(_: Any, row: Any, address: Any, last: Any) -> Any:
     return types.void(row, types.int64, types.int64), emit
 
 
-def _prefetcher(to_write: bool) -> Any:
+def _prefetcher(to_write: bool = False, once: bool = False) -> Any:
     @intrinsic
     def prefetch(_: Any, address: Any) -> Any:
         """Start loading a cache line. Any address is safe."""
@@ -209,7 +209,7 @@ def _prefetcher(to_write: bool) -> Any:
             pointer = b.inttoptr(args[0], ir.IntType(8).as_pointer())
             kind = ir.FunctionType(ir.VoidType(), [pointer.type, I32, I32, I32])
             function = b.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
-            b.call(function, [pointer, I32(int(to_write)), I32(3), I32(1)])  # kept near, data
+            b.call(function, [pointer, I32(int(to_write)), I32(0 if once else 3), I32(1)])
             return context.get_dummy_value()
 
         return types.void(types.int64), emit
@@ -217,7 +217,8 @@ def _prefetcher(to_write: bool) -> Any:
     return prefetch
 
 
-prefetch, prefetch_to_write = _prefetcher(False), _prefetcher(True)
+prefetch, prefetch_to_write = _prefetcher(), _prefetcher(to_write=True)
+prefetch_once = _prefetcher(once=True)  # the line will not push others out of the outer caches
 
 
 @intrinsic

@@ -18,6 +18,7 @@ from .intrinsics import (
     load,
     multiply_add,
     prefetch,
+    prefetch_once,
     prefetch_to_write,
     rolled,
     scale,
@@ -30,10 +31,14 @@ from .slices import BY_ROWS, IN_RUNS, SLICE
 LINES_AHEAD = 80  # how many cache lines of neighbours to keep on their way from memory
 STREAM = 1024  # how many bytes ahead to ask for what is read in order
 
+# What to prefetch. The streams are the matrix, z and out. They matter where x is read at random:
+# the CPU then loses track of them, they push x out of the cache, and other cores hold out's lines.
+NOTHING, NEIGHBOURS, STREAMS = range(3)
+
 
 @njit(inline="always")
 def advance_rows(
-    itemsize: int, lanes: int, count: int, prefetching: bool, stride: int, last: int,
+    itemsize: int, lanes: int, count: int, prefetching: int, stride: int, last: int,
     matrix: Any, step: Any, low: int, high: int,
 ) -> None:  # fmt: skip
     """Row by row, with the columns side by side in vectors."""
@@ -41,6 +46,12 @@ def advance_rows(
     empty, start = zeros(itemsize, lanes, count), indptr[low]
     for i in range(low, high):
         stop, at = indptr[uint64(i + 1)], i * stride
+        if prefetching == STREAMS:
+            prefetch_once(int64(indices.ctypes.data) + stop * 4 + STREAM)
+            prefetch_once(int64(data.ctypes.data) + stop * itemsize + STREAM)
+            for line in range(0, count * LINE, LINE):
+                prefetch_once(z + at + STREAM + line)
+                prefetch_to_write(out + at + STREAM + line)
         if stop - start <= PIECE:
             row = _sum(empty, count, prefetching, indices, data, x, stride, last, start, stop)
         else:
@@ -59,12 +70,12 @@ def advance_rows(
 
 @njit(forceinline=True)
 def _sum(
-    row: Any, count: int, prefetching: bool, indices: Any, data: Any,
+    row: Any, count: int, prefetching: int, indices: Any, data: Any,
     x: int, stride: int, last: int, start: int, stop: int,
 ) -> Any:  # fmt: skip
     p = start
     while p < stop:
-        if prefetching:
+        if prefetching >= NEIGHBOURS:
             for k in range(count):
                 prefetch(x + indices[uint64(p + LINES_AHEAD // count)] * stride + k * LINE)
         row = add_product(row, data[uint64(p)], x + indices[uint64(p)] * stride, last)
@@ -74,7 +85,7 @@ def _sum(
 
 @njit(inline="always")
 def advance_slices(
-    itemsize: int, prefetching: bool, matrix: Any, slices: Any, step: Any, low: int, high: int
+    itemsize: int, prefetching: int, matrix: Any, slices: Any, step: Any, low: int, high: int
 ) -> None:
     """For one column: a slice of rows at a time, one in each lane. The sums have the same bits."""
     (table, columns, values), (out, x, old, z, a, b, c, d) = slices, step
@@ -84,9 +95,9 @@ def advance_slices(
         length, kind = table[uint64(k + 2)], table[uint64(k + 3)]
         if kind == BY_ROWS:
             stop = min(high, first + SLICE)
-            advance_rows(itemsize, 1, 1, False, itemsize, 0, matrix, step, first, stop)
+            advance_rows(itemsize, 1, 1, NOTHING, itemsize, 0, matrix, step, first, stop)
             continue
-        if prefetching:  # other cores have read these lines, and must first give them up
+        if prefetching == STREAMS:
             for line in range(0, SLICE * itemsize, LINE):
                 prefetch_to_write(out + at + STREAM + line)
         indices = int64(columns.ctypes.data) + table[uint64(k)] * 4
@@ -107,7 +118,7 @@ def advance_slices(
 
 @njit(forceinline=True)
 def _sum_lanes(
-    row: Any, itemsize: int, prefetching: bool, entries: Any, x: int, j: int, stop: int
+    row: Any, itemsize: int, prefetching: int, entries: Any, x: int, j: int, stop: int
 ) -> Any:
     kind, columns, values = entries
     while j < stop:
@@ -116,9 +127,9 @@ def _sum_lanes(
             neighbours = load(row, x + index_at(columns + 4 * j) * itemsize)
         else:
             neighbours = gather(row, x, columns + 4 * j * SLICE)
-        if prefetching:  # among scattered reads, the CPU loses track of these streams
-            prefetch(columns + 4 * j * SLICE + STREAM)
+        if prefetching == STREAMS:
+            prefetch_once(columns + 4 * j * SLICE + STREAM)
             for line in range(0, SLICE * itemsize, LINE):
-                prefetch(weights + STREAM + line)
+                prefetch_once(weights + STREAM + line)
         row, j = multiply_add(row, load(row, weights), neighbours), rolled(j + 1)
     return row

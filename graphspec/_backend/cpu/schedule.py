@@ -28,6 +28,7 @@ from .slices import SLICE
 SMALLEST_TASK = 16_000  # entries × cache lines in a row: less is not worth a hand-over
 SMALLEST_JOB = 400_000  # the same, times steps: less is done before another thread wakes
 LARGEST_TASK = 50_000_000  # short enough to answer Ctrl-C
+ENTRY_BYTES = 12  # an index and a value
 DEEPEST = 32
 DEEP_ENOUGH = 8  # beyond this, depth gains less than wide rows do
 CACHE_SHARE = 0.75  # too deep a round loses little, and too shallow a one up to half the speed
@@ -85,8 +86,8 @@ def lines_to_a_tile(work: Array, levels: Array, threads: int) -> int:
 
 def _depth_that_fits(work: Array, levels: Array, row_bytes: int, cache: int) -> float:
     """Infinite if the whole graph fits."""
-    # Three blocks, and an index and a value for each entry.
-    level_bytes = 3 * row_bytes * np.diff(levels) + 12 * np.diff(work[levels])
+    # A filter sweeps three blocks.
+    level_bytes = 3 * row_bytes * np.diff(levels) + ENTRY_BYTES * np.diff(work[levels])
     if level_bytes.sum() <= cache * CACHE_SHARE:
         return math.inf
     return float(cache * CACHE_SHARE / np.average(level_bytes, weights=level_bytes) - 1)

@@ -12,7 +12,7 @@ from numba import int64, types, uint32
 from .intrinsics import atomic_claim, atomic_increment, atomic_read, prefetch
 from .jit import compile_kernel, vector
 from .panels import LINE
-from .rows import advance_rows, advance_slices
+from .rows import STREAMS, advance_rows, advance_slices
 
 # The counters are of finished tasks, and then of those claimed from each queue. They are this many
 # bytes apart, so that none shares a cache line.
@@ -22,7 +22,7 @@ ROWS_AND_ENTRIES_PER_CALL, SPINS_PER_CALL = 10_000_000, 200_000
 
 
 @functools.cache
-def sweep_kernel(itemsize: int, lanes: int, count: int, sliced: bool, prefetching: bool) -> Any:
+def sweep_kernel(itemsize: int, lanes: int, count: int, sliced: bool, prefetching: int) -> Any:
     """The function that each thread calls until it returns True."""
 
     def sweep(
@@ -40,7 +40,7 @@ def sweep_kernel(itemsize: int, lanes: int, count: int, sliced: bool, prefetchin
                 return True
             if phase > seen:
                 seen, emptied = phase, 0
-                if sliced and prefetching and len(matrix[1]) > levels[-1] * team:
+                if sliced and prefetching == STREAMS and len(matrix[1]) > levels[-1] * team:
                     # This thread will read nearly all of x, which other cores wrote. In order,
                     # that is quicker than waiting for each line.
                     for at in range(0, levels[-1] * itemsize, LINE):
