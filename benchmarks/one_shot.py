@@ -6,6 +6,7 @@ import numpy as np
 import pygsp
 
 import graphspec as gs
+from graphspec._backend.cpu.memory import Allocator
 
 from . import data
 from .filters import DEGREE, GRAPHS, RESPONSE, signal
@@ -41,6 +42,8 @@ def against_pygsp(A, kind):
 
 
 def peak_bytes(run):
+    if allocator := Allocator._latest():
+        allocator._recent.clear()  # blocks kept from an earlier call would go uncounted
     tracemalloc.start()
     run()
     peak = tracemalloc.get_traced_memory()[1]

@@ -83,20 +83,22 @@ class Engine(ABC):
             self.step(step)
 
     def tile_width(self, columns: int, dtype: Any, steps: int) -> int:
-        """How many of these columns to take through so many steps at once."""
+        """How many of these columns to take through so many steps at once: all, or at most half."""
         return columns
 
     def sweep_tiles(self, steps: Sequence[Step], source: Array, out: Array, inside: bool) -> None:
         """Take wide columns through steps on narrow blocks, from the first x to the last out.
 
-        `source` and `out` are in the engine's node order if `inside`, and else in the caller's.
+        `source` and `out` may be the same. They are in the engine's node order if `inside`, and
+        else in the caller's.
         """
         columns, width = source.shape[1], steps[0].x.shape[1]
+        rows_in, rows_out = (None, None) if inside else (self.order, self.position)
         for first in range(0, columns, width):
-            tile = slice(min(first, columns - width), first + width)  # the last may overlap
-            self.take(source[:, tile], None if inside else self.order, steps[0].x)
+            overlap = max(0, first + width - columns)  # the last tile repeats columns to be full
+            self.take(source[:, first - overlap : first + width], rows_in, steps[0].x)
             self.sweep(steps)
-            self.take(steps[-1].out, None if inside else self.position, out[:, tile])
+            self.take(steps[-1].out[:, overlap:], rows_out, out[:, first : first + width])
 
     def allsum(self, partial: Array) -> Array:
         """Finish a sum over nodes, of which this process may hold only some."""
@@ -182,7 +184,7 @@ class Matrix(ABC):
 
     def _record(self, columns: int, steps: int, repeatable: bool) -> float:
         """Note a job, and give the work that counts towards reordering, in steps on one column."""
-        work = steps * max(1, columns / 4)
+        work = steps * (columns + 3) / 4
         self._work_so_far += work
         return 0.0 if self.single_use else work if repeatable else self._work_so_far
 

@@ -53,9 +53,9 @@ class Polynomial:
         if width == columns:
             engine.sweep(steps := self._steps(newer, older, cut, degree))
             return steps[-1].out, steps[-1].x
-        tiles = [engine.empty((nodes, width), np.float64) for _ in range(2)]
-        engine.sweep_tiles(self._steps(tiles[0], tiles[1], cut, degree), newer, older, inside=True)
-        return older, newer
+        one, other = older.reshape(-1)[: 2 * nodes * width].reshape(2, nodes, width)
+        engine.sweep_tiles(self._steps(one, other, cut, degree), newer, newer, inside=True)
+        return newer, older
 
     def _steps(self, newer: Array, older: Array, cut: float, degree: int) -> list[Step]:
         (a, b), steps = self._shift(cut), []

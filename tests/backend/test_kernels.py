@@ -129,12 +129,12 @@ def test_tiles_give_the_same_bits(A, columns, lines, dtype, engine, t):
 def test_tiles_give_the_same_eigenbasis(monkeypatch):
     devices.use("blocked", monkeypatch)
     A, found = data.nearest_neighbours(600), []
-    for lines in 1, 100:
+    for lines in 100, 1, 2:  # 40 columns, so that the last tile of two lines overlaps
         monkeypatch.setattr(schedule, "lines_to_a_tile", lambda *_, lines=lines: lines)
-        found.append(gs.eigenbasis(gs.laplacian(A), 20))
-    assert_array_equal(found[0].vectors, found[1].vectors)
+        found.append(gs.eigenbasis(gs.laplacian(A), 26))
+        assert_array_equal(found[-1].vectors, found[0].vectors)
     assert_allclose(
-        found[0].values, np.linalg.eigvalsh(gs.laplacian(A).tocsr().toarray())[:20], atol=1e-10
+        found[0].values, np.linalg.eigvalsh(gs.laplacian(A).tocsr().toarray())[:26], atol=1e-10
     )
 
 
