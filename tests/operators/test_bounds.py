@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 import graphspec as gs
+from benchmarks import data
 from graphspec._operators import bounds, lanczos
 
 from ..oracles import dense_laplacian, path, product, ring, star
@@ -83,3 +84,13 @@ def test_running_out_of_steps_raises(monkeypatch):
     monkeypatch.setattr(bounds, "MOST_STEPS", 20)
     with pytest.raises(gs.ConvergenceError, match="larger tol"):
         gs.lambda_max(gs.laplacian(path(1000)), tol=1e-9)
+
+
+def test_lanczos_goes_on_unchanged_when_it_moves_to_a_better_order():
+    A = data.nearest_neighbours(6000)
+    moving, staying = (lanczos.Lanczos(gs.laplacian(A)._matrix, 40.0, steps) for steps in (16, 49))
+    for process in moving, staying, moving, staying:
+        process.advance(16)
+    assert moving._engine.order is not None
+    assert staying._engine.order is None
+    np.testing.assert_allclose(moving.alphas, staying.alphas, atol=1e-9)
