@@ -40,9 +40,10 @@ class Lanczos:
             self._expected_steps *= 4
             before = self._engine
             self._engine = after = self._matrix.engine(1, self._expected_steps, repeatable=True)
-            self._vector, self._previous = (
-                after.enter(before.leave(v), np.float64) for v in (self._vector, self._previous)
-            )
+            if after is not before:
+                self._vector, self._previous = (
+                    after.enter(before.leave(v), np.float64) for v in (self._vector, self._previous)
+                )
         engine, xp = self._engine, self._engine.xp
         scalars = []
         for _ in range(steps):

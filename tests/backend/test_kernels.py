@@ -93,7 +93,7 @@ def test_those_graphs_reach_every_kind_of_slice():
 
 
 @pytest.mark.parametrize("A", [data.grid(300), data.nearest_neighbours(9000)])
-def test_equal_weights_are_mostly_not_stored(A):
+def test_slices_share_equal_weights(A):
     values = compiled(gs.laplacian(A)._matrix)._sliced(np.dtype(float), 1)[2]
     assert len(values) < (0.2 if A.shape[0] > 9000 else 0.9) * A.nnz
 

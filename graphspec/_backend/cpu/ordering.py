@@ -100,7 +100,7 @@ def _levels(reach: Array) -> Array:
     return np.array(levels, np.int64)
 
 
-# The kernels allocate nothing themselves, which would double their time to compile.
+# The kernels allocate nothing themselves, which would make them slower to compile.
 
 
 @kernel(*_PATTERN, uint8[::1], uint32[::1], uint32[::1])

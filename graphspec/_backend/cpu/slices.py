@@ -5,8 +5,8 @@ row. Its values begin with the diagonal. Two things shrink it:
 
 - Where each lane's neighbour follows that of the lane before, as on a grid, the slice is *in runs*.
   Only the first lane's columns are kept, and one load fetches every lane's neighbour.
-- A slice with the same values as the one before shares them. That drops nearly all the values of
-  an unweighted graph's combinatorial Laplacian, or of any operator on a regular mesh.
+- A slice with the same values as the one before shares them. That drops nearly all the values on
+  a regular mesh, and many of an unweighted graph's combinatorial Laplacian.
 """
 
 from typing import Any
@@ -30,7 +30,7 @@ def slice_rows(
     A slice that is incomplete, or would be mostly padding, is left to go by rows.
     """
     whole = indptr[: len(diagonal) - len(diagonal) % SLICE + 1]
-    lengths = np.maximum.reduce([np.diff(whole)[lane::SLICE] for lane in range(SLICE)])
+    lengths = np.diff(whole).reshape(-1, SLICE).max(axis=1)
     kept = np.flatnonzero(SLICE * lengths <= 2 * np.diff(whole[::SLICE]))
     table = np.full((len(lengths) + 1, 4), BY_ROWS, np.int64)
     table[kept, 2] = lengths[kept]
