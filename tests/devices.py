@@ -1,6 +1,7 @@
 """Steering small test graphs onto the engines that large graphs get."""
 
 import functools
+import os
 import shutil
 
 import pytest
@@ -20,6 +21,8 @@ def cupy():
     if real.is_available():
         name = real.cuda.runtime.getDeviceProperties(0)["name"].decode()
         cuda_report = f"real CuPy {real.__version__} on {name}"
+        if os.environ.get("GRAPHSPEC_NO_POOL"):  # the pool rounds sizes up, which hides overruns
+            real.cuda.set_allocator(None)
         return real
     if not shutil.which("g++"):
         pytest.skip("emulating the GPU needs g++")
@@ -43,6 +46,5 @@ def use(engine, monkeypatch):
     if engine != "cuda":
         return "cpu"
     cupy()
-    monkeypatch.setattr("graphspec._backend.cuda.engine.LARGE_GRAPH", 0)
-    monkeypatch.setattr("graphspec._backend.cuda.engine.STEPS_TO_REORDER", 40)
+    monkeypatch.setattr("graphspec._backend.cuda.engine.work_to_reorder", lambda entries: 40)
     return "cuda"

@@ -178,6 +178,10 @@ class HostBackend(Backend):
         # Several times faster than `sum` when the last axis is short.
         return np.einsum(array, range(array.ndim), [array.ndim - 1])
 
+    def column_peaks(self, block: Array) -> Array:
+        # NumPy reduces a tall block slowly, a short row at a time.
+        return np.abs(block.T, order="C").max(axis=1, initial=0)
+
     def inner(self, u: Array, v: Array) -> Array:
         return tall.inner(u, v)
 

@@ -104,9 +104,9 @@ class Engine(ABC):
         """Finish a sum over nodes, of which this process may hold only some."""
         return partial
 
+    @abstractmethod
     def dot(self, u: Array, v: Array) -> Array:
         """The inner product of each column of u with that of v, left on the device."""
-        return self.allsum((u * v).sum(axis=0))
 
     def moments(self, stack: Array, block: Array) -> Array:
         """The inner product of a whole block with each block of a stack."""
@@ -278,9 +278,13 @@ class Backend(ABC):
     def random_bits(self, rng: np.random.Generator, count: int) -> Array:
         """Uniform uint16 numbers, drawn on the device."""
 
+    @abstractmethod
     def channel_sums(self, array: Array) -> Array:
         """The sum over every axis but the last."""
-        return array.sum(axis=tuple(range(array.ndim - 1)))
+
+    @abstractmethod
+    def column_peaks(self, block: Array) -> Array:
+        """The largest magnitude in each column, left on the device. It is NaN if an entry is."""
 
     def inner(self, u: Array, v: Array) -> Array:
         """uᵀv, for tall blocks."""

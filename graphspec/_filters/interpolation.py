@@ -220,9 +220,7 @@ class _System:
 
     def _largest(self, block: Array) -> Array:
         """The largest magnitude in each column, on the host."""
-        xp = self._engine.xp
-        local = xp.abs(block.T.copy()).max(axis=1) if len(block) else xp.zeros(block.shape[1])
-        return self._backend.allmax(self._backend.to_host(local))
+        return self._backend.allmax(self._backend.to_host(self._backend.column_peaks(block)))
 
 
 def _ratio(xp: Any, top: Array, bottom: Array) -> Array:

@@ -1,10 +1,8 @@
 """`eigenbasis`: choosing a solver, and checking what it returns."""
 
-from typing import Any
-
 import numpy as np
 
-from .._backend import Array, Floats, Step
+from .._backend import Array, Backend, Floats, Step
 from .._errors import ConvergenceError, integer, real
 from .._operators.core import Operator, require_local
 from .._progress import Progress
@@ -85,10 +83,9 @@ def eigenbasis(
         if L._scaling:
             weights = (L._scaling.size * L._scaling.factors) ** 2
             vectors /= backend.xp.sqrt(weights)[:, None]
-        _fix_signs(backend.xp, vectors)
-    if residuals.max(initial=0) > 1.01 * tol * L._largest_entry and (
-        residuals.max() > 1.01 * tol * L._enclosure().radius
-    ):
+        _fix_signs(backend, vectors)
+    worst = residuals.max(initial=0) / 1.01
+    if not (worst <= tol * L._largest_entry or worst <= tol * L._enclosure().radius):  # or is NaN
         raise ConvergenceError(
             f"rounding leaves a residual of {residuals.max():.1e}; ask for a tol above {tol:g}"
         )
@@ -117,6 +114,12 @@ def _dense(L: Operator, null: NullSpace) -> Pairs:
     # No eigenvalue of a Laplacian exceeds twice its largest entry.
     matrix += (3 * L._largest_entry * known) @ known.T
     values, vectors = xp.linalg.eigh(matrix)
+    # cuSOLVER fails without a word, and leaves NaN or whatever it had got to.
+    lengths = backend.to_host(backend.channel_sums(vectors * vectors))
+    if not (np.isfinite(backend.to_host(values)).all() and np.allclose(lengths, 1)):
+        raise ConvergenceError(
+            f"the dense eigensolver failed on {backend.name}; build the operator on another device"
+        )
     values = np.append(np.zeros(null.size), backend.to_host(values)[: n - null.size])
     vectors = xp.concatenate([known, vectors[:, : n - null.size]], axis=1)
     return Pairs(values, np.full(n, ROUNDING * np.abs(values).max()), vectors)
@@ -139,12 +142,14 @@ def _select(
     return values[:count], xp.take(pairs.vectors, xp.asarray(order[:count]), axis=1), ends
 
 
-def _fix_signs(xp: Any, vectors: Array) -> None:
+def _fix_signs(backend: Backend, vectors: Array) -> None:
+    xp, n = backend.xp, len(vectors)
+    countdown = xp.arange(n, 0, -1, dtype=np.float64)[:, None]
     for start in range(0, vectors.shape[1], 32):
         part = vectors[:, start : start + 32]
-        sizes = xp.abs(part)
         # Symmetric graphs have ties for the largest entry, which rounding must not decide.
-        first = xp.argmax(sizes >= (1 - 1e-3) * sizes.max(axis=0), axis=0)
+        largest = xp.abs(part) >= (1 - 1e-3) * backend.column_peaks(part)
+        first = (n - backend.column_peaks(largest * countdown)).astype(np.int64) % n
         part *= xp.sign(part[first, xp.arange(part.shape[1])])
 
 

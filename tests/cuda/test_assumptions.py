@@ -51,3 +51,10 @@ def test_eigh_gives_a_plain_pair(cupy):
     pair = cupy.linalg.eigh(cupy.asarray([[2.0, 1], [1, 2]]))
     assert type(pair) is tuple
     assert_allclose(pair[0].get(), [1, 3])
+
+
+def test_elementwise_results_are_row_major_unless_written_into_an_array(cupy):
+    x = cupy.ones((3, 4)).T
+    assert all(y.flags.c_contiguous for y in (2 * x, x + x, x > 0, cupy.maximum(x, 0), x[[0, 1]]))
+    kept = x.astype(np.float32), cupy.zeros_like(x), cupy.add(x, x, out=cupy.empty_like(x))
+    assert all(y.strides[0] < y.strides[1] for y in kept)

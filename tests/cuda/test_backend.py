@@ -1,6 +1,5 @@
 """Where data lives. The shared tests cover the results, through the `device` fixture."""
 
-import json
 import sys
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import graphspec as gs
 from benchmarks import data
+from graphspec._backend import choose_backend
 
 from ..oracles import dense_laplacian, distance, graphs, kinds, noise, norm, path, ring, run_python
 
@@ -163,11 +163,57 @@ def test_no_gpu_is_one_clear_error(setup):
     assert 'pip install ".[cuda13]"' in run_python(script)
 
 
-def test_benchmark_runs(cupy, tmp_path, monkeypatch):
-    from benchmarks import gpu
+def test_no_sum_over_nodes_is_left_to_one_multiprocessor(cupy, stand_in, monkeypatch):
+    A, x = data.nearest_neighbours(700), noise(700, 3)
+    L, known = gs.laplacian(A, "normalized", device="cuda"), np.arange(700) % 5 == 0
+    net = gs.nn.Sequential(gs.nn.Dense(3, 4), gs.nn.ReLU()).to("cuda")
+    monkeypatch.setattr(stand_in, "longest_reduction", 0)
+    gs.lambda_max(L)
+    gs.spectral_density(L, degree=8, probes=2)
+    gs.interpolate(L, x, known)
+    gs.eigenbasis(L, 3)
+    net.backward(*net.forward(cupy.asarray(x)))
+    assert stand_in.longest_reduction < 100
+    cupy.ones((700, 3)).sum(axis=0)
+    assert stand_in.longest_reduction == 700
 
-    monkeypatch.setenv("OUT", str(tmp_path))
-    gpu.main(["--nodes", "100", "--columns", "1", "16", "--graphs", "Grid", "--repeats", "1"])
-    results = json.loads((tmp_path / "gpu.json").read_text())
-    assert all(row["× plain CuPy"] > 0 and row["cuSPARSE"] > 0 for row in results["filters"])
-    assert len(results["filters"]) == 2
+
+@pytest.mark.parametrize("axes", [(0, 1), (1, 0), (0, 1, 2), (0, 2, 1), (3, 1, 0, 2)])
+def test_channel_sums_in_any_layout(cupy, axes):
+    x = noise(*(50, 3, 4, 2)[: len(axes)], dtype=np.float32)
+    sums = choose_backend("cuda").channel_sums(cupy.asarray(x).transpose(axes)).get()
+    assert sums.dtype == np.float32
+    assert_allclose(sums, x.transpose(axes).reshape(-1, len(sums)).sum(axis=0), atol=1e-4)
+
+
+def test_elementwise_layers_keep_the_batch_last(cupy):
+    x, nn = cupy.asarray(noise(5, 3, 4)).swapaxes(1, 2), gs.nn
+    for layer in nn.ReLU(), nn.Dropout(), nn.Residual(nn.ReLU()):
+        y, saved = layer.forward(x, rng=0)
+        assert y.strides == layer(x).strides == layer.backward(y, saved)[0].strides == x.strides
+
+
+def test_order_is_found_only_once_the_work_done_would_have_repaid_it(cupy, monkeypatch):
+    from graphspec._backend.cuda import engine
+
+    matrix = gs.laplacian(path(9), device="cuda")._matrix
+    matrix.entries = 40_000_000
+    monkeypatch.setattr(engine, "CudaEngine", lambda diagonal, off, reorder: reorder)
+    reordered = [matrix.engine(256, 30) for _ in range(20)]
+    # A call moves over a terabyte, which takes half a second; the order takes a few seconds.
+    assert (reordered[:3], reordered[-1]) == ([False] * 3, True)
+    assert not matrix.engine(48, 400, repeatable=True)
+    assert matrix.engine(64, 10_000, repeatable=True)
+
+
+@pytest.mark.parametrize("request_", [{"k": 3}, {"cutoff": 0.5}])
+@pytest.mark.parametrize(("part", "left"), [(0, np.nan), (1, np.nan), (1, 0.0)])
+def test_failed_dense_eigensolver_raises(cupy, monkeypatch, request_, part, left):
+    def failing(matrix, eigh=cupy.linalg.eigh):
+        pair = eigh(matrix)
+        pair[part][...] = left
+        return pair
+
+    monkeypatch.setattr(cupy.linalg, "eigh", failing)
+    with pytest.raises(gs.ConvergenceError, match="another device"):
+        gs.eigenbasis(gs.laplacian(path(20), device="cuda"), **request_)

@@ -40,6 +40,13 @@ def test_no_variant_spills(compile_for, architecture):
     assert compile_for(SOURCE, architecture) == 0
 
 
+def test_tuning_stage_compiles(compile_for):
+    from benchmarks.gpu_tuning import changed_source
+    from graphspec._backend.cuda.launcher import SOURCE
+
+    assert compile_for(changed_source(SOURCE, "streaming loads"), 90) == 0  # only a card runs these
+
+
 def test_planted_bugs_are_caught(compile_for):
     from graphspec._backend.cuda.launcher import SOURCE
 

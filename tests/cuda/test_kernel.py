@@ -69,6 +69,42 @@ def test_square_matrix_with_hubs(cupy, launcher):
     check_step(cupy, launcher, matrix(1100, 1100, 9), 2, np.float32)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(0, 2), (1, 1), (9001, 1), (3001, 3), (700, 16), (300, 70)])
+def test_reductions(cupy, launcher, shape, dtype):
+    u, v = noise(2, *shape, dtype=dtype)
+    wide, results = u.astype(float), []
+    for backwards in False, True:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(emulator, "backwards", backwards)
+            calls = (cupy.asarray(u), cupy.asarray(v)), (cupy.asarray(u),)
+            results.append([launcher.reduce_rows(*blocks).get() for blocks in calls])
+    assert_array_equal(*results)
+    assert_allclose(results[0], [(wide * v).sum(axis=0), wide.sum(axis=0)], rtol=0, atol=1e-11)
+    u[-1:, 0] = np.nan
+    peaks = launcher.reduce_rows(cupy.asarray(u), peak=True).get()
+    assert_array_equal(peaks, np.abs(u).max(axis=0, initial=0))
+
+
+def test_reduction_of_a_tall_block_fills_the_card(cupy, launcher, monkeypatch):
+    grids = []
+    monkeypatch.setattr(launcher, "_kernel", lambda *_: lambda grid, *_: grids.append(grid))
+    launcher.reduce_rows(cupy.empty((4_000_000, 1), np.float32))
+    assert grids[0][0] > 4 * 132
+    assert grids[1:] == [(1, 1)]
+
+
+def test_local_kernels(cupy):
+    from graphspec._backend import choose_backend
+
+    csr, gpu = HOST.read(matrix(9, 9, 3)), choose_backend("cuda")
+    csr = csr._replace(data=np.arange(len(csr.data)))
+    weight, x, dy = noise(len(csr.data), 2, 3), noise(9, 2, 11), noise(9, 3, 11)
+    for name, blocks in ("local_product", (weight, x)), ("local_gradient", (x, dy)):
+        result = getattr(gpu, name)(Csr(*map(cupy.asarray, csr)), *map(cupy.asarray, blocks))
+        assert_allclose(result.get(), getattr(HOST, name)(csr, *blocks), atol=1e-12)
+
+
 def test_bad_blocks_never_reach_the_kernel(cupy, launcher):
     csr = Csr(*map(cupy.asarray, HOST.read(matrix(9, 9, 3))))
     launch, memory = launcher.Launcher(csr, 9), cupy.ones((12, 2))
@@ -76,6 +112,9 @@ def test_bad_blocks_never_reach_the_kernel(cupy, launcher):
     for out in x, memory[3:], np.ones((9, 2)), cupy.ones((9, 2), int), *wrong:
         with pytest.raises(ValueError, match=r"block|kernel needs"):
             launch(csr.data, None, Step(out, x))
+    for other in np.ones((9, 2)), *wrong:
+        with pytest.raises(ValueError, match="kernel needs"):
+            launcher.reduce_rows(x, other)
 
 
 def test_planted_race_and_lost_lanes_are_caught(cupy, launcher, monkeypatch):
@@ -100,6 +139,8 @@ from graphspec._backend.cuda import launcher
 for width in WIDTHS:
     for dtype in np.float32, np.float64:
         test_step(cupy, launcher, width, dtype)
+for shape in (9001, 1), (3001, 3), (300, 70):
+    test_reductions(cupy, launcher, shape, np.float32)
 print("clean", flush=True)
 launcher.Launcher._check = lambda *_: None
 csr = Csr(*map(cupy.asarray, HOST.read(matrix(300, 300, 3))))

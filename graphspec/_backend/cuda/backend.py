@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ..host import HOST
 from ..seam import Array, Backend, Csr, Matrix, Step, on_gpu
 from .engine import CudaMatrix
-from .launcher import LONG_ROW, MOST_COLUMNS, Launcher, launch_local
+from .launcher import LONG_ROW, MOST_COLUMNS, Launcher, launch_local, reduce_rows
 
 MEMORY_SHARE = 0.8  # of what is free; the rest is for fragmentation and library workspaces
 
@@ -85,9 +85,18 @@ class CudaBackend(Backend):
         return on_host
 
     def peak(self, array: Array) -> float:
-        # Finiteness is asked for outright, because not every GPU reduction passes a NaN on.
-        largest = cupy.maximum(array.max(), -array.min())
-        return float(cupy.where(cupy.isfinite(array).all(), largest, np.inf))
+        return float(self.column_peaks(array.reshape(-1, 1))[0])
+
+    def column_peaks(self, block: Array) -> Array:
+        return reduce_rows(cupy.ascontiguousarray(block), peak=True)
+
+    def channel_sums(self, array: Array) -> Array:
+        if array.ndim > 2 and not array.flags.c_contiguous:  # sum over nodes where the batch lies
+            channels_first = cupy.ascontiguousarray(cupy.moveaxis(array, -1, 1))
+            sums = reduce_rows(channels_first.reshape(len(array), -1))
+            return sums.reshape(array.shape[-1], -1).sum(axis=1).astype(array.dtype)
+        block = cupy.ascontiguousarray(array).reshape(-1, array.shape[-1])
+        return reduce_rows(block).astype(array.dtype, copy=False)
 
     def product(self, pattern: Csr, columns: int) -> Callable[[Array, Array], Array]:
         launch = Launcher(pattern, columns)

@@ -1,15 +1,25 @@
 """Matrices on a GPU."""
 
+import math
+
 import cupy
 import numpy as np
 
 from ..host import compiled
 from ..seam import Array, Backend, Csr, Engine, Matrix, Step
-from .launcher import Launcher
+from .launcher import Launcher, reduce_rows
 
-# The order is found on the host, so it costs a GPU more steps than a CPU. It gains nothing while
-# a block fits in the card's cache.
-STEPS_TO_REORDER, LARGE_GRAPH = 100, 1_000_000
+# A model, in seconds. The order is found on the host, which takes a start-up and a time for each
+# entry. In return a step on one column saves, for each entry, 16 bytes of traffic at 2 TB/s.
+ORDER_START, ORDER_PER_ENTRY, SAVED_PER_ENTRY = 1.0, 40e-9, 8e-12
+LARGE_GRAPH = 1_000_000  # entries: below this, the card's cache holds the rows in any order
+
+
+def work_to_reorder(entries: int) -> float:
+    """The steps on one column that would have repaid a locality order."""
+    if entries < LARGE_GRAPH:
+        return math.inf
+    return (ORDER_START / entries + ORDER_PER_ENTRY) / SAVED_PER_ENTRY
 
 
 class CudaEngine(Engine):
@@ -27,14 +37,17 @@ class CudaEngine(Engine):
                     cupy.asarray(rows.astype(np.int32)) for rows in (order, position)
                 )
                 diagonal = diagonal[self.order]
-        self._launch = Launcher(off, len(diagonal))
+        self.pattern, self._launch = off, Launcher(off, len(diagonal))
         with np.errstate(over="ignore"):  # entries beyond float32's range are used in float64 only
             single = off.data.astype(np.float32), diagonal.astype(np.float32)
-        self._values = {8: (off.data, diagonal), 4: single}
+        self.values = {8: (off.data, diagonal), 4: single}
         cupy.cuda.get_current_stream().synchronize()  # later calls may come on other streams
 
     def step(self, step: Step) -> None:
-        self._launch(*self._values[step.out.itemsize], step)
+        self._launch(*self.values[step.out.itemsize], step)
+
+    def dot(self, u: Array, v: Array) -> Array:
+        return reduce_rows(cupy.ascontiguousarray(u), cupy.ascontiguousarray(v))
 
     def take(self, source: Array, rows: Array, out: Array) -> None:
         if rows is not None and source.dtype == out.dtype:
@@ -49,9 +62,7 @@ class CudaMatrix(Matrix):
         self._engines: dict[bool, Engine] = {}
 
     def engine(self, columns: int, steps: int, repeatable: bool = False) -> Engine:
-        # A filter is likely to be applied again; a solver's job must repay the order by itself.
-        enough = STEPS_TO_REORDER * (20 if repeatable else 1)
-        reorder = self._record(columns, steps, repeatable) >= enough and self.entries >= LARGE_GRAPH
+        reorder = self._record(columns, steps, repeatable) >= work_to_reorder(self.entries)
         if reorder not in self._engines:
             self._engines[reorder] = CudaEngine(self.diagonal, self.off, reorder)
         return self._engines[reorder]

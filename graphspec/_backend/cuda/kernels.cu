@@ -8,6 +8,9 @@
 
 typedef long long i64;
 constexpr int THREADS = 256;
+constexpr int BATCH = 4;  // neighbours that a thread asks for before it waits for the first
+// Threads on a multiprocessor. With more, too few registers are left to hold a batch of packs.
+constexpr int RESIDENT = 1024;
 
 template <class T, int V>
 struct alignas(sizeof(T) * V) Pack {
@@ -19,17 +22,72 @@ __device__ __forceinline__ Pack<T, V> load(const T* address) {
   return *reinterpret_cast<const Pack<T, V>*>(address);
 }
 
-// Adds every stride-th entry of [start, stop) times its row of x.
+// Adds every stride-th of so many entries, from the first, times its row of x. A short last batch
+// is masked and not looped over, so its loads overlap too and no trip count is divided out.
 template <class T, int V, class Sum>
-__device__ __forceinline__ void gather(Sum (&sum)[V], i64 start, i64 stop, int stride,
+__device__ __forceinline__ void gather(Sum (&sum)[V], int first, int count, int stride,
                                        const int* __restrict__ indices, const T* __restrict__ data,
-                                       const T* __restrict__ x, i64 width) {
-#pragma unroll 4
-  for (i64 p = start; p < stop; p += stride) {
-    const Sum weight = data[p];
-    const Pack<T, V> neighbour = load<T, V>(x + indices[p] * width);
-    for (int k = 0; k < V; ++k) sum[k] += weight * neighbour.at[k];
+                                       const T* __restrict__ x, unsigned width) {
+#pragma unroll 1
+  for (int p = first; p < count; p += BATCH * stride) {
+    unsigned node[BATCH] = {};
+    T weight[BATCH] = {};
+    Pack<T, V> neighbour[BATCH] = {};
+    for (int j = 0; j < BATCH; ++j)
+      if (const int q = p + j * stride; q < count) node[j] = indices[q], weight[j] = data[q];
+    for (int j = 0; j < BATCH; ++j)
+      if (p + j * stride < count) neighbour[j] = load<T, V>(x + (i64)node[j] * width);
+    for (int j = 0; j < BATCH; ++j)
+      for (int k = 0; k < V; ++k) sum[k] += Sum(weight[j]) * neighbour[j].at[k];
   }
+}
+
+// The larger magnitude, or NaN if either is.
+__device__ __forceinline__ double larger(double peak, double value) {
+  value = value < 0 ? -value : value;
+  return value > peak || value != value ? value : peak;
+}
+
+// Adds up, or with PEAK takes the largest of, the values of a block's threads that share a lane.
+// The first `lanes` threads get the results.
+template <bool PEAK, int V>
+__device__ __forceinline__ void combine_threads(double (&value)[V], int lanes) {
+  __shared__ double values[V][THREADS];
+  const int thread = threadIdx.x;
+  for (int half = THREADS / 2; half >= lanes; half /= 2) {
+    if (half <= thread && thread < 2 * half)
+      for (int k = 0; k < V; ++k) values[k][thread] = value[k];
+    __syncthreads();
+    if (thread < half)
+      for (int k = 0; k < V; ++k) {
+        const double other = values[k][thread + half];
+        value[k] = PEAK ? larger(value[k], other) : value[k] + other;
+      }
+  }
+}
+
+// Each block reduces its share of the rows to one row of `partial`: the sum of u·v in each column,
+// of u if there is no v, or with PEAK the largest magnitude. A second launch reduces those rows.
+template <class T, bool PEAK>
+__global__ void __launch_bounds__(THREADS)
+    reduce_rows(i64 rows, i64 width, i64 column_bits, i64 blocks, const T* __restrict__ u,
+                const T* __restrict__ v, double* __restrict__ partial) {
+  const int lanes = 1 << column_bits, thread = threadIdx.x;
+  const i64 column = (i64)blockIdx.y * lanes + (thread & (lanes - 1));
+  const i64 block = blockIdx.x, rows_at_once = THREADS >> column_bits;
+  const i64 size = rows * width, stride = blocks * rows_at_once * width;
+  const i64 first = (block * rows_at_once + (thread >> column_bits)) * width + column;
+  double total[1] = {};
+#pragma unroll 1
+  for (i64 at = column < width ? first : size; at < size; at += BATCH * stride) {
+    T left[BATCH] = {}, right[BATCH] = {};
+    for (int j = 0; j < BATCH; ++j)
+      if (const i64 q = at + j * stride; q < size) left[j] = u[q], right[j] = v ? v[q] : 1;
+    for (int j = 0; j < BATCH; ++j)
+      total[0] = PEAK ? larger(total[0], left[j]) : total[0] + double(left[j]) * right[j];
+  }
+  combine_threads<PEAK>(total, lanes);
+  if (thread < lanes && column < width) partial[block * width + column] = total[0];
 }
 
 // One block for each piece of a long row. Sums are in double, which a hub's million terms need.
@@ -38,26 +96,21 @@ __global__ void __launch_bounds__(THREADS)
     sum_pieces(i64 width, i64 column_bits, const i64* __restrict__ starts,
                const i64* __restrict__ stops, const int* __restrict__ indices,
                const T* __restrict__ data, const T* __restrict__ x, double* __restrict__ partial) {
-  __shared__ double sums[V][THREADS];
   const int lanes = 1 << column_bits, thread = threadIdx.x;
   const i64 piece = blockIdx.x, column = ((i64)blockIdx.y * lanes + (thread & (lanes - 1))) * V;
   double sum[V] = {};
+  const i64 start = starts[piece];
   if (column < width)
-    gather<T, V>(sum, starts[piece] + (thread >> column_bits), stops[piece],
-                 THREADS >> column_bits, indices, data, x + column, width);
-  for (int k = 0; k < V; ++k) sums[k][thread] = sum[k];
-  for (int half = THREADS / 2; half >= lanes; half /= 2) {
-    __syncthreads();
-    if (thread < half)
-      for (int k = 0; k < V; ++k) sums[k][thread] += sums[k][thread + half];
-  }
+    gather<T, V>(sum, thread >> column_bits, stops[piece] - start, THREADS >> column_bits,
+                 indices + start, data + start, x + column, width);
+  combine_threads<false>(sum, lanes);
   if (thread < lanes && column < width)
-    for (int k = 0; k < V; ++k) partial[piece * width + column + k] = sums[k][thread];
+    for (int k = 0; k < V; ++k) partial[piece * width + column + k] = sum[k];
 }
 
 // With no diagonal, M may be rectangular and b is ignored. A term of weight 0 is never read.
 template <class T, int V>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, (sizeof(T) * V > 4 ? RESIDENT : 2048) / THREADS)
     step(i64 rows, i64 width, i64 column_bits, i64 entry_bits, i64 long_row,
          const i64* __restrict__ indptr, const int* __restrict__ indices,
          const T* __restrict__ data, const T* __restrict__ diagonal,
@@ -70,14 +123,26 @@ __global__ void __launch_bounds__(THREADS)
   const i64 column = ((i64)blockIdx.y * lanes + (threadIdx.x & (lanes - 1))) * V;
   if ((thread & ~31LL) >> (column_bits + entry_bits) >= rows) return;  // only whole warps leave
 
-  const bool live = row < rows && column < width;
+  const bool live = row < rows && column < width, writes = live && sharer == 0;
+  const i64 at = row * width + column;
+  i64 start = 0, stop = 0;
+  if (live) start = indptr[row], stop = indptr[row + 1];
+
+  // These come from main memory, so they are asked for first and arrive during the gather.
+  Pack<T, V> own = {}, old = {}, extra = {};
+  T own_weight = 0;
+  if (writes && diagonal) own = load<T, V>(x + at), own_weight = diagonal[row];
+  if (writes && c != 0) old = load<T, V>(out + at);
+  if (writes && d != 0) extra = load<T, V>(z + at);
+
   T sum[V] = {};
   if (live) {
-    const i64 start = indptr[row], stop = indptr[row + 1];
     if (stop - start <= long_row) {
-      gather<T, V>(sum, start + sharer, stop, sharers, indices, data, x + column, width);
+      gather<T, V>(sum, sharer, stop - start, sharers, indices + start, data + start, x + column,
+                   width);
     } else {
       double total[V] = {};
+#pragma unroll 1
       for (i64 piece = first_piece[row] + sharer; piece < first_piece[row + 1]; piece += sharers)
         for (int k = 0; k < V; ++k) total[k] += partial[piece * width + column + k];
       for (int k = 0; k < V; ++k) sum[k] = total[k];
@@ -85,14 +150,10 @@ __global__ void __launch_bounds__(THREADS)
   }
   for (int distance = lanes; distance < lanes * sharers; distance *= 2)
     for (int k = 0; k < V; ++k) sum[k] += __shfl_xor_sync(0xffffffffu, sum[k], distance);
-  if (!live || sharer != 0) return;
+  if (!writes) return;
 
-  const i64 at = row * width + column;
-  Pack<T, V> own = {}, old = {}, extra = {}, result;
-  T shift = 0;
-  if (diagonal) own = load<T, V>(x + at), shift = T(a) * diagonal[row] + T(b);
-  if (c != 0) old = load<T, V>(out + at);
-  if (d != 0) extra = load<T, V>(z + at);
+  const T shift = T(a) * own_weight + T(b);
+  Pack<T, V> result;
   for (int k = 0; k < V; ++k)
     result.at[k] = T(a) * sum[k] + shift * own.at[k] + T(c) * old.at[k] + T(d) * extra.at[k];
   *reinterpret_cast<Pack<T, V>*>(out + at) = result;

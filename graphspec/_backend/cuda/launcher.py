@@ -11,6 +11,11 @@ from ..seam import Array, Csr, Step
 SOURCE = files(__package__).joinpath("kernels.cu").read_text(encoding="utf-8")
 THREADS, WARP_BITS = 256, 5
 LONG_ROW, PIECE_ENTRIES = 256, 1024
+# Narrow blocks would leave lanes idle, so up to 2^this share out a row, about so many entries each.
+SHARING_BITS, ENTRIES_TO_A_LANE = 3, 4
+# A reduction has enough blocks to fill any card. The number must not depend on the card, since it
+# sets the order of the sum.
+REDUCING_BLOCKS, ROWS_TO_A_THREAD = 1024, 16
 MOST_COLUMNS = 65_535 << WARP_BITS  # the grid's second dimension, at one column a lane
 _C_TYPES = {"float32": "float", "float64": "double"}
 # Up to 16 bytes of columns for each thread.
@@ -19,7 +24,16 @@ VARIANTS = [
     for name in ("step", "sum_pieces")
     for real, packs in (("float", (1, 2, 4)), ("double", (1, 2)))
     for pack in packs
-] + [f"local_{name}<{real}>" for name in ("product", "gradient") for real in _C_TYPES.values()]
+] + [
+    name.format(real)
+    for name in (
+        "local_product<{}>",
+        "local_gradient<{}>",
+        "reduce_rows<{}, false>",
+        "reduce_rows<{}, true>",
+    )
+    for real in _C_TYPES.values()
+]
 
 
 @functools.cache
@@ -74,8 +88,8 @@ class Launcher:
         while width % pack or any(address % (pack * out.itemsize) for address in addresses):
             pack //= 2
         column_bits = min(WARP_BITS, (width // pack - 1).bit_length())
-        # Narrow blocks would leave lanes idle, so those share out a row, about four entries each.
-        entry_bits = max(0, min(3 - column_bits, (len(data) // (4 * rows)).bit_length() - 1))
+        sharers = len(data) // (ENTRIES_TO_A_LANE * rows)
+        entry_bits = max(0, min(SHARING_BITS - column_bits, sharers.bit_length() - 1))
         panels = -(-width // (pack << column_bits))
         variant = f"<{_C_TYPES[dtype]}, {pack}>"
 
@@ -117,6 +131,39 @@ class Launcher:
                 f"the kernel needs an aligned row-major {dtype} CuPy array of shape {shape} "
                 f"on GPU {self._device.id}"
             )
+
+
+def reduce_rows(u: Array, v: Array = None, peak: bool = False) -> Array:
+    """For each column, in float64: the sum of u·v, or of u, or with `peak` u's largest magnitude.
+
+    CuPy's own `sum(axis=0)` gives a tall block to a single multiprocessor.
+    """
+    for block in (u,) if v is None else (u, v):
+        if not (
+            isinstance(block, cupy.ndarray)
+            and block.ndim == 2
+            and block.dtype.name in _C_TYPES
+            and (block.shape, block.dtype, block.device.id) == (u.shape, u.dtype, u.device.id)
+            and block.flags.c_contiguous
+        ):
+            raise ValueError("the kernel needs like row-major float32 or float64 blocks on one GPU")
+    rows, width = u.shape
+    if width > MOST_COLUMNS:
+        raise ValueError(f"a GPU signal has at most {MOST_COLUMNS:,} columns; split it up")
+    with u.device:
+        if u.size == 0:
+            return cupy.zeros(width)
+        column_bits = min(WARP_BITS, (width - 1).bit_length())
+        panels = -(-width >> column_bits)
+        blocks = (rows << column_bits) // (THREADS * ROWS_TO_A_THREAD)
+        blocks = max(1, min(blocks, REDUCING_BLOCKS // panels))
+        for count in (blocks, 1) if blocks > 1 else (1,):
+            partial = cupy.empty((count, width))
+            _kernel(f"reduce_rows<{_C_TYPES[u.dtype.name]}, {str(peak).lower()}>", u.device.id)(
+                (count, panels), (THREADS,), (len(u), width, column_bits, count, u, v, partial)
+            )
+            u, v = partial, None
+    return u[0]
 
 
 def launch_local(

@@ -128,5 +128,8 @@ class _Idle(Engine):
     def step(self, step: Step) -> None:
         """There is nothing to compute."""
 
+    def dot(self, u: Array, v: Array) -> Array:
+        return self.xp.zeros(u.shape[1])
+
     def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
         """Nor to mix."""
