@@ -1,17 +1,24 @@
-"""The CPU against the GPU, and the GPU against its peers. With no GPU, the CPU half."""
+"""What `on_gpu` measures: the CPU against the GPU, and the GPU against its peers."""
 
-import argparse
+import functools
 import math
+import os
+import shutil
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
 
 import graphspec as gs
+from graphspec._backend import Step
 
-from . import data, peers
+from . import data, gpu_tuning, peers
 from .filters import DEGREE, RESPONSE
-from .harness import best_times, geometric_mean, print_table, require_agreement, save
+from .harness import best_times, output_folder, require_agreement
+from .supervisor import Unavailable
 
 GRAPHS = {
     "Grid": lambda n: data.grid(math.isqrt(n)),
@@ -21,165 +28,229 @@ GRAPHS = {
 }
 
 
-def find_cupy():
+def find_cupy(rehearse=False):
+    if rehearse:
+        from tests import devices
+
+        return devices.cupy()
     try:
         gs.laplacian([[0]], device="cuda")
-    except RuntimeError as error:
-        print(f"No GPU, so this is only the CPU half. {error}")
+    except RuntimeError:
         return None
     import cupy
 
     return cupy
 
 
-class Comparison:
-    def __init__(self, repeats):
-        self.cupy, self.repeats = find_cupy(), repeats
-        self.devices = ["cpu", "cuda"] if self.cupy else ["cpu"]
-        self.copy_bandwidth = None
+class Problem:
+    """A graph, and all that is built from it. Each part is built once, when first needed."""
 
-    def milliseconds(self, runs):
-        """Best times after a warm-up, each until the device has finished."""
+    def __init__(self, A):
+        self.A, self._operators, self._peers = A, {}, {}
+        self.base = np.random.default_rng(0).standard_normal((A.shape[0], 1), np.float32)
 
-        def finished(run):
-            return lambda: (run(), self.cupy and self.cupy.cuda.get_current_stream().synchronize())
+    def operator(self, device):
+        if device not in self._operators:
+            self._operators[device] = gs.laplacian(self.A, "normalized", device=device)
+        return self._operators[device]
 
-        seconds = best_times({k: finished(run) for k, run in runs.items()}, 1 + self.repeats, 0)
-        return {name: 1e3 * value for name, value in seconds.items()}
+    def filter(self, device):
+        return gs.ChebyshevFilter(RESPONSE, self.operator(device), degree=DEGREE)
 
-    def measure_bandwidth(self, nodes):
-        source, target = self.cupy.ones((2, 64 * nodes), np.float32)
-        copy = self.milliseconds({"copy": lambda: self.cupy.copyto(target, source)})["copy"]
-        self.copy_bandwidth = 2e3 * source.nbytes / copy
+    def signal(self, upload, columns):
+        """Drawing a billion numbers would take longer than filtering them."""
+        return upload(self.base) + upload(np.linspace(1, 0, columns, dtype=np.float32))
 
-    def operators(self, A):
-        return {device: gs.laplacian(A, "normalized", device=device) for device in self.devices}
+    @functools.cached_property
+    def reference(self):
+        """By SciPy alone: the filter on the base signal and on ones, which give every column."""
+        H, x = self.filter("cuda"), np.hstack([self.base, np.ones_like(self.base)])
+        return peers.shifted_scipy_loop(self.shifted, H.coefficients, x)()
 
-    def lambda_max(self, operators):
-        values = [gs.lambda_max(L) for L in operators.values()]
-        require_agreement("λ_max", values[-1], values[0], 1e-3)
-        return self.milliseconds({k: lambda L=L: gs.lambda_max(L) for k, L in operators.items()})
+    @functools.cached_property
+    def stepped(self):
+        """(L − 2I) times the first column."""
+        first = self.base[:, 0] + 1
+        return self.operator("cuda").tocsr() @ first - 2 * first
 
-    def eigenbasis(self, A):
-        operators, found = self.operators(A), {}
-        runs = {
-            device: lambda L=L: found.update(
-                {L.device: gs.eigenbasis(L, min(32, A.shape[0])).values}
-            )
-            for device, L in operators.items()
-        }
-        row = self.milliseconds(runs)
-        require_agreement("eigenvalues", found[self.devices[-1]], found["cpu"], 1e-8)
+    @functools.cached_property
+    def shifted(self):
+        return peers.doubled_shifted(self.operator("cuda"), self.filter("cuda").interval, "f4")
+
+    def peer(self, name):
+        if name not in self._peers:
+            self._peers[name] = peers.GPU_PEERS[name](self.shifted)
+        return self._peers[name]
+
+    def require_right(self, name, y, download):
+        for column, offset in {-1: 0, 0: 1}.items() if y.shape[1] > 1 else [(0, 1)]:
+            require_agreement(name, download(y[:, column]), self.reference @ [1, offset], 1e-4)
+
+
+class Bench:
+    """Each public method is a cell, and returns columns for its row. Times are in milliseconds."""
+
+    def __init__(self, scratch, repeats, rehearse):
+        self.scratch, self.repeats, self.rehearse = Path(scratch), repeats, rehearse
+        self.cupy, self._problems = find_cupy(rehearse), {}
+
+    def recover(self):
+        """Free what the last cell held. False if it has left the card unusable in this process."""
+        try:
+            if self.cupy:
+                self._wait()
+                self.cupy.get_default_memory_pool().free_all_blocks()
+            if torch := sys.modules.get("torch"):
+                torch.cuda.empty_cache()
+        except RuntimeError:
+            return False
+        return True
+
+    def machine(self):
+        cupy = self.cupy
+        if not cupy:
+            raise Unavailable("there is no GPU")
+        if hasattr(cupy, "stand_in"):
+            return {"GPU": "the stand-in, whose times mean nothing"}
+        name = cupy.cuda.runtime.getDeviceProperties(0)["name"].decode()
+        return {"GPU": name, "CuPy": cupy.__version__}
+
+    def bandwidth(self, nodes):
+        source, target = self._gpu().ones((2, 64 * nodes), np.float32)
+        copy = self._time(lambda: self.cupy.copyto(target, source))
+        return {"copy GB/s": 2e-6 * source.nbytes / copy}
+
+    def tests(self, selection, tool=None):
+        """Pytest, perhaps under compute-sanitizer. Its output is added to checks.log."""
+        self._gpu()
+        command = [sys.executable, "-m", "pytest", "-v", "-p", "no:cacheprovider", *selection]
+        environment = dict(os.environ)
+        if tool:
+            if not shutil.which("compute-sanitizer"):
+                raise Unavailable("compute-sanitizer is not installed")
+            command = ["compute-sanitizer", f"--tool={tool}", "--error-exitcode=1", *command]
+            environment["GRAPHSPEC_NO_POOL"] = "1"
+        with open(output_folder() / "checks.log", "a") as log:
+            if subprocess.run(command, stdout=log, stderr=log, env=environment).returncode:
+                raise AssertionError("see checks.log")
+        return {"result": "passed"}
+
+    def gpu(self, graph, columns):
+        """As first calls run, in the caller's order, and as later ones do, in a locality order."""
+        cupy, problem, row = self._gpu(), self._problem(graph), {}
+        H, x = problem.filter("cuda"), problem.signal(cupy.asarray, columns)
+        matrix = problem.operator("cuda")._matrix
+        for name, work in ("GPU, first calls", -1e18), ("GPU", 1e18):
+            matrix._work_so_far = work
+            problem.require_right(name, H @ x, cupy.asnumpy)
+            row[name] = self._time(lambda: H @ x)
+        moved = DEGREE * (8 * matrix.entries + 4 * len(x) + 4 * x.nbytes)
+        return row | {"GB/s": 1e-6 * moved / row["GPU"]}
+
+    def peer(self, graph, columns, name):
+        self._gpu()
+        problem = self._problem(graph)
+        peer = problem.peer(name)
+        run = peer.loop(problem.filter("cuda").coefficients, problem.signal(peer.upload, columns))
+        problem.require_right(name, run(), peer.download)
+        return {name: self._time(run)}
+
+    def from_host(self, graph, columns, device):
+        problem = self._problem(graph, device)
+        H, x = problem.filter(device), problem.signal(np.asarray, columns)
+        if self.cupy:
+            problem.require_right(device, H @ x, np.asarray)
+        return {"CPU" if device == "cpu" else "with transfers": self._time(lambda: H @ x)}
+
+    def threads(self, graph, columns):
+        problem, most, row = self._problem(graph), gs.get_num_threads(), {}
+        H, x = problem.filter("cpu"), problem.signal(np.asarray, columns)
+        try:
+            for count in sorted({min(2**k, most) for k in range(most.bit_length() + 1)}):
+                gs.set_num_threads(count)
+                row[f"on {count}"] = self._time(lambda: H @ x)
+        finally:
+            gs.set_num_threads(None)
         return row
 
-    def epoch(self, A):
+    def ordering(self, graph):
+        """What the library's estimate of a locality order's cost should be."""
+        self._gpu()
+        from graphspec._backend.cuda.engine import CudaEngine
+
+        matrix, start = self._problem(graph).operator("cuda")._matrix, time.perf_counter()
+        CudaEngine(matrix.diagonal, matrix.off, reorder=True)
+        return {"ns an entry": 1e9 * (time.perf_counter() - start) / matrix.entries}
+
+    def tuning(self, graphs, widths, change):
+        """One step of Clenshaw's recurrence, with a change to the kernel or its launch."""
+        cupy, row = self._gpu(), {}
+        from graphspec._backend.cuda.launcher import Launcher
+
+        with gpu_tuning.changed(cupy, change):
+            for graph in graphs:
+                problem = self._problem(graph)
+                engine = problem.operator("cuda")._matrix.engine(1, 10**12, repeatable=True)
+                launch = Launcher(engine.pattern, len(problem.base))
+                for columns in widths:
+                    signal = problem.signal(cupy.asarray, columns)
+                    x, z, out = (engine.enter(signal * k, np.float32) for k in (1, 2, 3))
+                    step = Step(out, x, z, 1.0, 0.0, -1.0, 0.5)
+                    run = functools.partial(launch, *engine.values[4], step)
+                    run()
+                    result = engine.leave(out)[:, 0].get()
+                    require_agreement(change, result, problem.stepped, 1e-4)
+                    row[f"{graph[0]} {columns}"] = self._time(run, calls=1 if self.rehearse else 10)
+        return row
+
+    def lambda_max(self, graph, device):
+        L = self._problem(graph, device).operator(device)
+        return {device: self._time(lambda: gs.lambda_max(L)), f"{device} value": gs.lambda_max(L)}
+
+    def eigenbasis(self, graph, device):
+        L, found = self._problem(graph, device).operator(device), []
+        time_ = self._time(lambda: found.append(gs.eigenbasis(L, 32).values.sum()), repeats=1)
+        return {device: time_, f"{device} value": float(found[0])}
+
+    def epoch(self, graph, device):
         """Of "gcn" with 64 features and a tenth of the nodes labelled, less the preparation."""
+        A = self._problem(graph, device).A
         X = np.random.default_rng(0).standard_normal((A.shape[0], 64), np.float32)
         y = np.where(np.arange(len(X)) % 10, -1, X[:, :2].argmax(axis=1))
 
-        def fits(epochs):
-            options = {"epochs": epochs, "patience": 99, "progress": False}
-            models = {k: gs.nn.NodeClassifier("gcn", device=k, **options) for k in self.devices}
-            return self.milliseconds({k: lambda m=m: m.fit(A, X, y) for k, m in models.items()})
+        def fit(epochs):
+            options = {"epochs": epochs, "patience": 99, "progress": False, "device": device}
+            return self._time(lambda: gs.nn.NodeClassifier("gcn", **options).fit(A, X, y))
 
-        short, long = fits(1), fits(21)
-        return {device: (long[device] - short[device]) / 20 for device in self.devices}
+        return {device: (fit(21) - fit(1)) / 20}
 
-    def filters(self, operators, columns, with_peers=True):
-        cupy, L = self.cupy, operators["cpu"]
-        # Drawing a billion numbers would take longer than filtering them.
-        rng = np.random.default_rng(0)
-        x = rng.standard_normal((L.shape[0], 1), np.float32) + rng.random(columns, np.float32)
-        H = gs.ChebyshevFilter(RESPONSE, L, degree=DEGREE)
-        row = self.milliseconds({"CPU": lambda: H @ x})
-        if not cupy:
-            return row
+    def _gpu(self):
+        if not self.cupy:
+            raise Unavailable("there is no GPU")
+        return self.cupy
 
-        G = gs.ChebyshevFilter(RESPONSE, operators["cuda"], degree=DEGREE)
-        on_device = cupy.asarray(x)
-        expected = (H @ x)[:, -1]
-        require_agreement("GPU", (G @ on_device)[:, -1].get(), expected, 1e-4)
-        row |= self.milliseconds({"GPU": lambda: G @ on_device, "with transfers": lambda: G @ x})
-        row["× CPU"] = row["CPU"] / row["GPU"]
-        if not with_peers:
-            return row
+    def _problem(self, graph, device="cpu"):
+        """`graph` is a name and a size. It is also kept on disk, for a process that takes over."""
+        if device == "cuda":
+            self._gpu()
+        if graph not in self._problems:
+            file = self.scratch / "{} {}.npz".format(*graph)
+            if not file.exists():
+                sp.save_npz(self.scratch / "draft.npz", GRAPHS[graph[0]](graph[1]), False)
+                (self.scratch / "draft.npz").rename(file)
+            self._problems[graph] = Problem(sp.load_npz(file))
+        return self._problems[graph]
 
-        for name, prepare in peers.GPU_PEERS.items():
-            cupy.get_default_memory_pool().free_all_blocks()
-            try:
-                run, last_column = prepare(L, G, x)
-            except ImportError as error:
-                print(f"{name} is left out: {error}")
-                continue
-            require_agreement(name, last_column(run()), expected, 1e-4)
-            row |= self.milliseconds({name: run})
-            del run
-        row["× plain CuPy"] = row["plain CuPy"] / row["GPU"]
-        row["× best cuSPARSE"] = min(row["cuSPARSE"], row.get("PyTorch", np.inf)) / row["GPU"]
-        moved = DEGREE * (8 * L._matrix.entries + 4 * len(x) + 4 * x.nbytes)
-        return row | {"of copy bandwidth": 1e3 * moved / row["GPU"] / self.copy_bandwidth}
+    def _wait(self):
+        if self.cupy:
+            self.cupy.cuda.runtime.deviceSynchronize()  # PyTorch's work too
 
+    def _time(self, run, calls=1, repeats=None):
+        """The best time of a call after a warm-up, until the device has finished."""
 
-def report(results):
-    for name in "filters", "lambda_max", "eigenbasis", "epoch", "sizes":
-        print(f"{name}, in milliseconds:")
-        print_table(results[name])
-    wide = [row for row in results["filters"] if row["columns"] >= 16 and "GPU" in row]
-    for ratio in ["× plain CuPy", "× best cuSPARSE"] if wide else []:
-        print(f"{ratio}, from 16 columns up: {geometric_mean(row[ratio] for row in wide):.2f}")
-    for columns in dict.fromkeys(row["columns"] for row in results["sizes"] if "GPU" in row):
-        rows = [row for row in results["sizes"] if row["columns"] == columns]
-        for name in "GPU", "with transfers":
-            wins = [row["nodes"] for row in rows if row[name] < row["CPU"]]
-            print(f"{columns} columns, {name}: first wins at {wins[0] if wins else 'no size'}")
+        def finished():
+            for _ in range(calls):
+                run()
+            self._wait()
 
-
-def main(argv=None):
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=4_000_000)
-    parser.add_argument("--columns", type=int, nargs="+", default=[1, 16, 64, 256])
-    parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=list(GRAPHS))
-    parser.add_argument("--repeats", type=int, default=2)
-    parser.add_argument("--seconds", type=float, default=np.inf, help="start nothing after this")
-    arguments = parser.parse_args(argv)
-    deadline, comparison = time.monotonic() + arguments.seconds, Comparison(arguments.repeats)
-    if comparison.cupy:
-        comparison.measure_bandwidth(arguments.nodes)
-    results = {"copy_bandwidth": comparison.copy_bandwidth}
-    results |= {"filters": [], "lambda_max": [], "eigenbasis": [], "epoch": [], "sizes": []}
-
-    def record(table, cell, measure, *inputs):
-        if time.monotonic() > deadline:
-            print(f"Out of time for {table} {cell}")
-            return
-        results[table].append(cell | measure(*inputs))
-        save("gpu", results)  # as it goes, in case the machine is taken away
-
-    side = 10
-    while side**2 <= min(arguments.nodes, 500_000):
-        operators = comparison.operators(data.grid(side))
-        for columns in arguments.columns[:2]:
-            cell = {"nodes": side**2, "columns": columns}
-            record("sizes", cell, comparison.filters, operators, columns, False)
-        side *= 2
-    A = data.nearest_neighbours(min(arguments.nodes, 100_000))
-    record("eigenbasis", {"kNN nodes": A.shape[0]}, comparison.eigenbasis, A)
-    record("epoch", {"kNN nodes": A.shape[0]}, comparison.epoch, A)
-    for name in arguments.graphs:
-        if time.monotonic() > deadline:
-            print(f"Out of time for {name}")
-            continue
-        try:
-            operators = comparison.operators(GRAPHS[name](arguments.nodes))
-        except data.MissingData as error:
-            print(f"{name} is left out: {error}")
-            continue
-        for columns in arguments.columns:
-            cell = {"graph": name, "columns": columns}
-            record("filters", cell, comparison.filters, operators, columns)
-        record("lambda_max", {"graph": name}, comparison.lambda_max, operators)
-    report(results)
-
-
-if __name__ == "__main__":
-    main()
+        return 1e3 * best_times({"": finished}, 1 + (repeats or self.repeats), 0)[""] / calls

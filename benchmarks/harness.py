@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import graphspec as gs
+from graphspec._files import atomic_writer
 
 # Keeps MPICH on this machine's loopback and shared memory.
 LOOPBACK = {"HYDRA_IFACE": "lo", "FI_PROVIDER": "tcp", "FI_TCP_IFACE": "lo", "UCX_TLS": "self,sm"}
@@ -51,9 +52,15 @@ def _cell(value):
     return f"{value:,}" if isinstance(value, int) else str(value)
 
 
-def save(name, results):
-    """Write results as JSON to the folder `OUT`, by default `results`."""
+def output_folder():
+    """The folder `OUT`, by default `results`."""
     folder = Path(os.environ.get("OUT", "results"))
     folder.mkdir(parents=True, exist_ok=True)
-    machine = {"platform": platform.platform(), "threads": gs.get_num_threads()}
-    (folder / f"{name}.json").write_text(json.dumps({"machine": machine, **results}, indent=1))
+    return folder
+
+
+def save(name, results):
+    """Write results as JSON, whole or not at all."""
+    host = {"platform": platform.platform(), "threads": gs.get_num_threads()}
+    with atomic_writer(output_folder() / f"{name}.json") as file:
+        file.write(json.dumps({"host": host, **results}, indent=1).encode())

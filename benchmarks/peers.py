@@ -4,6 +4,8 @@ Each function prepares what it can and returns the function to time. The loops u
 recurrence on the shifted matrix, in place, in the signal's precision, with int32 indices.
 """
 
+import functools
+import operator
 import os
 import sys
 import warnings
@@ -12,6 +14,8 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import get_blas_funcs
+
+from .supervisor import Unavailable
 
 
 def doubled_shifted(L, interval, dtype):
@@ -24,16 +28,20 @@ def doubled_shifted(L, interval, dtype):
     return M
 
 
-def clenshaw(c, x, zeros_like, update):
+def clenshaw(c, x, zeros_like, update, scaled=operator.mul):
     """`update(newer, older, alpha, weight)` returns alpha·2L̃ @ newer − older + weight·x."""
-    newer, older = x * float(c[-1]), zeros_like(x)
+    newer, older = scaled(x, float(c[-1])), zeros_like(x)
     for k in reversed(range(len(c) - 1)):
         newer, older = update(newer, older, 1.0 if k else 0.5, float(c[k])), newer
     return newer
 
 
 def scipy_loop(A, L, H, x):
-    M, axpy = doubled_shifted(L, H.interval, x.dtype), get_blas_funcs("axpy", [x])
+    return shifted_scipy_loop(doubled_shifted(L, H.interval, x.dtype), H.coefficients, x)
+
+
+def shifted_scipy_loop(M, c, x):
+    axpy = get_blas_funcs("axpy", [x])
 
     def update(newer, older, alpha, weight):
         out = M @ newer
@@ -43,22 +51,38 @@ def scipy_loop(A, L, H, x):
         axpy(x.ravel(), out.ravel(), a=weight)
         return out
 
-    return lambda: clenshaw(H.coefficients, x, np.zeros_like, update)
+    return lambda: clenshaw(c, x, np.zeros_like, update)
 
 
-def torch_loop(A, L, H, x, device="cpu"):
-    import torch
+class Torch:
+    """Row-major, and in place."""
 
-    M = doubled_shifted(L, H.interval, x.dtype)
-    with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
-        M = torch.sparse_csr_tensor(M.indptr, M.indices, M.data, M.shape, device=device)
-    signal = torch.from_numpy(x).to(device)
+    def __init__(self, M, device):
+        import torch
 
-    def update(newer, older, alpha, weight):
-        product = older.addmv_ if x.ndim == 1 else older.addmm_
-        return product(M, newer, beta=-1, alpha=alpha).add_(signal, alpha=weight)
+        self.torch, self.device = torch, device
+        with warnings.catch_warnings(action="ignore"):  # that sparse tensors are in beta
+            self.M = torch.sparse_csr_tensor(M.indptr, M.indices, M.data, M.shape, device=device)
 
-    return lambda: clenshaw(H.coefficients, signal, torch.zeros_like, update)
+    def upload(self, x):
+        return self.torch.from_numpy(x).to(self.device)
+
+    def download(self, y):
+        return y.cpu().numpy()
+
+    def loop(self, c, x):
+        signal = x[:, 0] if x.shape[1:] == (1,) else x
+
+        def update(newer, older, alpha, weight):
+            product = older.addmv_ if signal.ndim == 1 else older.addmm_
+            return product(self.M, newer, beta=-1, alpha=alpha).add_(signal, alpha=weight)
+
+        return lambda: clenshaw(c, signal, self.torch.zeros_like, update).reshape(x.shape)
+
+
+def torch_loop(A, L, H, x):
+    peer = Torch(doubled_shifted(L, H.interval, x.dtype), "cpu")
+    return peer.loop(H.coefficients, peer.upload(x))
 
 
 def mkl_loop(A, L, H, x):
@@ -96,63 +120,65 @@ def pygsp_filter(A, L, H, x):
 PEERS = {"PyGSP": pygsp_filter, "SciPy": scipy_loop, "PyTorch": torch_loop, "MKL": mkl_loop}
 
 
-# The GPU peers also return a function that brings the last column of a result to the host.
+# A GPU peer is built once for a shifted matrix, and then gives a `loop` for each signal.
 
 
-def cupy_loop(L, H, x):
-    import cupy
-    from cupyx.scipy.sparse import csr_array
+class PlainCupy:
+    """Column-major throughout, which is how cuSPARSE's products come back."""
 
-    M = csr_array(doubled_shifted(L, H.interval, x.dtype))
-    signal = cupy.asfortranarray(cupy.asarray(x))  # which is how cuSPARSE's results come back
+    def __init__(self, M):
+        import cupy
+        from cupyx.scipy.sparse import csr_array
 
-    def update(newer, older, alpha, weight):
-        out = M @ (newer[:, 0] if x.shape[1] == 1 else newer)
-        out = out.reshape(x.shape) if x.shape[1] == 1 else out
+        M.sum_duplicates()
+        self.cupy, self.M = cupy, csr_array(M)
+        self.M.has_canonical_format = True  # which `spmm` demands
+        self.upload, self.download = cupy.asarray, cupy.asnumpy
+
+    def loop(self, c, x):
+        signal = self.cupy.asfortranarray(x)
+        update = functools.partial(self.update, signal)
+        return lambda: clenshaw(c, signal, self.cupy.zeros_like, update, self.scaled)
+
+    @staticmethod
+    def scaled(x, weight):
+        return (x.T * weight).T  # CuPy's elementwise results are always row-major
+
+    def update(self, signal, newer, older, alpha, weight):
+        out = self.M @ newer if newer.shape[1] > 1 else (self.M @ newer[:, 0])[:, None]
+        rows = out.T  # CuPy's elementwise kernels are quickest on row-major arrays
         if alpha != 1:
-            out *= alpha
-        out -= older
-        out += weight * signal
+            rows *= alpha
+        rows -= older.T
+        rows += weight * signal.T
         return out
 
-    return lambda: clenshaw(H.coefficients, signal, cupy.zeros_like, update), _last_of_cupy
 
+class Cusparse(PlainCupy):
+    """In place."""
 
-def cusparse_loop(L, H, x):
-    import cupy
-    from cupy.cublas import axpy
-    from cupyx.cusparse import spmm, spmv
-    from cupyx.scipy.sparse import csr_array
+    def update(self, signal, newer, older, alpha, weight):
+        from cupy.cublas import axpy
+        from cupyx.cusparse import spmm, spmv
 
-    M = csr_array(doubled_shifted(L, H.interval, x.dtype))
-    signal = cupy.asfortranarray(cupy.asarray(x))
-
-    def update(newer, older, alpha, weight):
-        if x.shape[1] == 1:
-            spmv(M, newer[:, 0], older[:, 0], alpha=alpha, beta=-1)
+        if signal.shape[1] == 1:
+            spmv(self.M, newer[:, 0], older[:, 0], alpha=alpha, beta=-1)
         else:
-            spmm(M, newer, older, alpha=alpha, beta=-1)
+            spmm(self.M, newer, older, alpha=alpha, beta=-1)
         axpy(weight, signal.T.reshape(-1), older.T.reshape(-1))
         return older
 
-    return lambda: clenshaw(H.coefficients, signal, cupy.zeros_like, update), _last_of_cupy
 
-
-def _last_of_cupy(y):
-    return y[:, -1].get()
-
-
-def torch_gpu_loop(L, H, x):
-    import torch
-
+def torch_on_gpu(M):
+    try:
+        import torch
+    except ImportError:
+        raise Unavailable("PyTorch is not installed") from None
+    if hasattr(sys.modules["cupy"], "stand_in"):
+        return Torch(M, "cpu")
     if not torch.cuda.is_available():
-        raise ImportError("this PyTorch has no CUDA")
-    loop = torch_loop(None, L, H, x[:, 0].copy() if x.shape[1] == 1 else x, "cuda")
-
-    def last_column(y):
-        return y.reshape(x.shape)[:, -1].cpu().numpy()
-
-    return lambda: (loop(), torch.cuda.synchronize())[0], last_column
+        raise Unavailable("this PyTorch has no CUDA")
+    return Torch(M, "cuda")
 
 
-GPU_PEERS = {"plain CuPy": cupy_loop, "cuSPARSE": cusparse_loop, "PyTorch": torch_gpu_loop}
+GPU_PEERS = {"plain CuPy": PlainCupy, "cuSPARSE": Cusparse, "PyTorch": torch_on_gpu}
