@@ -11,7 +11,7 @@ from ._backend.mpi.backend import DistributedBackend
 from ._backend.mpi.ranks import Ranks
 from ._errors import one_of
 from ._operators import Operator
-from ._operators.adjacency import MAX_NODES, real_matrix, symmetric_parts
+from ._operators.adjacency import MAX_NODES, SYMMETRIZE, real_matrix, symmetric_parts
 from ._operators.build import KINDS, laplacian_of
 from ._operators.core import require_local
 from ._operators.partition import partition as cut
@@ -131,6 +131,7 @@ def laplacian_from_rows(
     ranks = Ranks.of(comm)
     with ranks.collectively():
         one_of("kind", kind, KINDS)
+        one_of("symmetrize", symmetrize, tuple(SYMMETRIZE))
         if len((rows := real_matrix(rows)).shape) != 2:
             raise ValueError(f"rows must have shape (rows on this rank, nodes), not {rows.shape}")
     ranks.require_same(

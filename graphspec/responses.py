@@ -47,7 +47,8 @@ class Response:
     knots: tuple[float, ...] = ()
 
     def __call__(self, lam: ArrayLike) -> NDArray[Any]:
-        values: NDArray[Any] = self.formula(np.asarray(lam, np.float64), *self.parameters)
+        lam = np.asarray(lam, complex if np.iscomplexobj(lam) else float)
+        values: NDArray[Any] = self.formula(lam, *self.parameters)
         return values
 
     def __repr__(self) -> str:
@@ -89,14 +90,23 @@ def _wave(lam: Any, t: float) -> Any:
 
 
 def pagerank(alpha: float) -> Response:
-    """α / (α + (1 − α)λ): personalized PageRank, for the normalized Laplacian.
+    """α / (α + (1 − α)λ): personalized PageRank.
 
-    This is the symmetric form α (I − (1 − α) D^-1/2 A D^-1/2)⁻¹ that APPNP uses.
+    On the random-walk Laplacian, the filter's transpose ``H.T`` takes the restart distribution to
+    the PageRank scores. On the normalized one it is the symmetric form
+    α (I − (1 − α) D^-1/2 A D^-1/2)⁻¹ that APPNP uses, whose result is not a distribution.
 
     Parameters
     ----------
     alpha : float in (0, 1]
         The probability of a restart, typically 0.1 or 0.15. NetworkX's alpha is 1 minus this.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> H = gs.ChebyshevFilter(pagerank(0.15), gs.laplacian(gs.graphs.path(3), "random_walk"))
+    >>> (H.T @ np.full(3, 1 / 3)).round(3)
+    array([0.257, 0.486, 0.257])
     """
     return Response(_pagerank, (positive("alpha", alpha, 1),))
 

@@ -1,19 +1,21 @@
 """Filtering in one call."""
 
+from contextlib import suppress
 from typing import Any
 
 import scipy.sparse as sp
 
 from .._backend import Array
-from .._errors import one_of
-from .._operators.core import Operator, require_operator
+from .._errors import one_of, positive
+from .._operators.core import Operator, require_local, require_operator
 from .._operators.signals import read_signal
-from .._spectrum import eigenbasis
 from .chebyshev import ChebyshevFilter
-from .eigen import EigenFilter
+from .eigen import exact_filter
+from .refusals import MAX_EXACT_NODES, Unfit
 from .sampling import Responses, as_bank
+from .sensitivity import TooLight
 
-MAX_EXACT_NODES = 10_000
+FINEST_EXACT = 1e-10
 
 
 def apply_filter(
@@ -35,7 +37,8 @@ def apply_filter(
     L : Operator, shape (n, n)
     x : array, shape (n, ...)
     method : {"chebyshev", "exact"}
-        "exact" takes a dense eigendecomposition. It accepts jumps, and at most 10,000 nodes.
+        "exact" takes a dense eigendecomposition. It accepts jumps between eigenvalues, at most
+        10,000 nodes, and takes `tol` to be at least 10⁻¹⁰.
     tol, degree, max_degree : optional
         As in `ChebyshevFilter`.
 
@@ -55,13 +58,21 @@ def apply_filter(
         one_of("method", method, ("chebyshev", "exact"))
         as_bank(response)
         x = x if sp.issparse(x) else read_signal(x, (L._matrix.rows,))
+    backend.require_same("the method", method)
     if method == "chebyshev":
         return ChebyshevFilter(response, L, tol=tol, degree=degree, max_degree=max_degree) @ x
+    require_local(L)
     if degree is not None:
         raise ValueError("method='exact' uses no polynomial; leave out degree=")
     if L.shape[0] > MAX_EXACT_NODES:
         raise ValueError(
             f"method='exact' is limited to {MAX_EXACT_NODES:,} nodes, and this graph has "
-            f"{L.shape[0]:,}. Use the default method, or a truncated gs.eigenbasis"
+            f"{L.shape[0]:,}. Use a smooth response with the default method"
         )
-    return EigenFilter(response, eigenbasis(L, L.shape[0])) @ x
+    tol = max(positive("tol", tol, 1), FINEST_EXACT)
+    try:
+        return exact_filter(response, L, tol) @ x
+    except TooLight:
+        with suppress(Unfit):
+            return ChebyshevFilter(response, L, tol=tol, max_degree=max_degree) @ x
+        raise

@@ -1,5 +1,7 @@
 """What all filters share: shapes, banks, complex responses and transposes."""
 
+import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
@@ -9,23 +11,24 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
 from .._backend import Array, Backend, Floats
-from .._operators.signals import apply_real, read_own_rows, read_sparse_signal
+from .._operators.signals import apply_real, read_own_rows, read_sparse_signal, suits_single
 
 
 class Filter(ABC):
     """A map that is linear in a table of weights, with one row for each band."""
 
     __array_ufunc__ = None
+    _largest_entry = 1.0  # of the matrix that it multiplies by
 
     def __init__(self, backend: Backend, nodes: int, table: Array, is_bank: bool) -> None:
         self._backend, self._nodes, self._table, self._is_bank = backend, nodes, table, is_bank
 
     @abstractmethod
-    def _analyse(self, table: Floats, columns: Array, peak: float) -> Array:
+    def _analyse(self, table: Floats, columns: Array) -> Array:
         """(nodes, columns) to (bands, nodes, columns), all real."""
 
     @abstractmethod
-    def _synthesise(self, table: Floats, columns: Array, peak: float) -> Array:
+    def _synthesise(self, table: Floats, columns: Array) -> Array:
         """(bands, nodes, columns) to (nodes, columns), all real."""
 
     def _sparse_pieces(self, x: sp.csc_array, apply: Any) -> Iterator[list[sp.csc_array]]:
@@ -56,14 +59,8 @@ class Filter(ABC):
         x, nodes = read_own_rows(self._backend, x, (self._nodes,)), (self._nodes,)
 
         def apply(table: Floats) -> Array:
-            return apply_real(
-                self._backend,
-                lambda columns, peak: self._analyse(table, columns, peak),
-                x,
-                nodes,
-                (len(table), *nodes),
-                blocks=2 * len(table) + 10,
-            )
+            bands = len(table)
+            return self._with(self._analyse, table, x, nodes, (bands, *nodes), 2 * bands + 10)
 
         if not np.iscomplexobj(self._table):
             y = apply(self._table)
@@ -82,19 +79,23 @@ class Filter(ABC):
         y = y if self._is_bank else y[None]
 
         def apply(table: Floats) -> Array:
-            return apply_real(
-                self._backend,
-                lambda columns, peak: self._synthesise(table, columns, peak),
-                y,
-                shape,
-                shape[1:],
-                blocks=3 * len(table) + 10,
-            )
+            return self._with(self._synthesise, table, y, shape, shape[1:], 3 * len(table) + 10)
 
         if not np.iscomplexobj(self._table):
             return apply(self._table)
         imaginary = -self._table.imag if conjugate else self._table.imag
         return self._complex(apply(self._table.real), apply(imaginary))
+
+    def _with(
+        self, method: Any, table: Floats, x: Array, before: Any, after: Any, blocks: int
+    ) -> Array:
+        """Apply a method with its weights, which are brought near to 1 if they are extreme."""
+        size = float(np.abs(table).max(initial=0))
+        exponent = 0 if suits_single(size) else math.frexp(size)[1]
+        function = functools.partial(method, np.ldexp(table, -exponent))
+        return apply_real(
+            self._backend, function, x, before, after, blocks, self._largest_entry, exponent
+        )
 
     def _complex(self, real: Array, imaginary: Array) -> Array:
         with self._backend.active():

@@ -2,22 +2,26 @@
 
 import copy
 import math
+from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 
-from .._backend import Array, Floats
+from .._backend import Array, Backend, Floats
 from .._errors import integer, positive
 from .._operators.core import Operator, require_operator
+from .._operators.differences import EPS
 from .._operators.scaling import scale_in, scale_out
 from .._operators.signals import read_own_rows, suits_single
 from . import recurrences
 from .base import Filter
-from .fitting import EPS, Fit, fit_bank, growth_on
+from .fitting import Fit, growth_on
 from .frames import FrameFunction, require_frame
 from .impulses import local_pieces
+from .refusals import Unfit
 from .sampling import Responses, as_bank
 from .series import Interval, peaks
+from .weak_ties import fit_for
 
 SINGLE_TOL, SINGLE_EPS = 1e-4, float(np.finfo(np.float32).eps)
 DEGREE_LIMIT = 1_000_000
@@ -80,7 +84,8 @@ class ChebyshevFilter(Filter):
                 raise ValueError(
                     f"degree={degree:,} is above max_degree={max_degree:,}; raise that too"
                 )
-        fit = fit_bank(bank, L, tol, degree, max_degree)
+        backend.require_same("the filter", (len(bank), is_bank, tol, degree, max_degree))
+        fit = fit_for(bank, L, tol, degree, max_degree)
         self._prepare(L, fit, is_bank, tol, promised=degree is None)
 
     @classmethod
@@ -97,41 +102,38 @@ class ChebyshevFilter(Filter):
             Makes L̃ = 2L / lambda_max − I. By default the interval is ``L.bounds``. A value that
             leaves an eigenvalue so far outside that some Tₖ exceeds 10 there is an error.
         """
-        L, table = require_operator(L), np.array(coefficients)
-        if table.dtype.kind not in "biufc":
-            raise TypeError(f"coefficients must be numbers, not {table.dtype}")
-        if table.ndim not in (1, 2) or table.size == 0 or not np.isfinite(table).all():
-            raise ValueError(
-                "coefficients must be finite, with shape (degree + 1,) or (bands, degree + 1); "
-                f"these have shape {table.shape}"
-            )
-        is_bank = table.ndim == 2
-        table = np.atleast_2d(table).astype(complex if table.dtype.kind == "c" else float)
-        if lambda_max is None:
+        backend = require_operator(L)._matrix.backend
+        with backend.collectively():
+            table, is_bank = _read_coefficients(coefficients)
+            top = None if lambda_max is None else positive("lambda_max", lambda_max)
+        backend.require_same("the filter", (table.shape, is_bank, top))
+        if top is None:
             interval = L.bounds
         else:
-            interval = 0.0, positive("lambda_max", lambda_max)
-            require_cover(L, interval, table.shape[1] - 1)
+            require_cover(L, interval := (0.0, top), table.shape[1] - 1)
         if interval[0] == interval[1]:  # L̃ is −I in the limit, as for a graph with no edges
             table = table @ (-1.0) ** np.arange(table.shape[1])[:, None]
-        scales = peaks(table) * (L._scaling.smallest if L._scaling else 1)
-        fit = Fit(table, interval, scales, np.zeros(len(table)), growth_on(L, table, interval))
+        growth = growth_on(L, table, interval)
+        fit = Fit(table, interval, peaks(table), EPS * growth * L._amplification, growth)
         prepared = cls.__new__(cls)
         prepared._prepare(L, fit, is_bank, SINGLE_TOL, promised=False)
         return prepared
 
     def _prepare(self, L: Operator, fit: Fit, is_bank: bool, tol: float, promised: bool) -> None:
-        super().__init__(L._matrix.backend, L._matrix.rows, fit.coefficients, is_bank)
-        summary = fit.coefficients.shape, f"{np.abs(fit.coefficients).sum():.6e}"
-        self._backend.require_same("the filter", summary)
-        self._operator, self._fit = L, fit
+        table = fit.coefficients if fit.powers is None else fit.powers
+        super().__init__(L._matrix.backend, L._matrix.rows, table, is_bank)
+        if self._backend.is_distributed:
+            _require_same_table(self._backend, table)
+        self._operator, self._fit, self._largest_entry = L, fit, L._largest_entry
         self._inverses: dict[float, ChebyshevFilter] = {}
         room = max(tol, SINGLE_TOL) * fit.scales - (fit.errors if promised else 0)
         growth = fit.growth
         if L._matrix.longest_row > L._matrix.backend.piece:
             growth = growth_on(L, fit.coefficients, fit.interval, single=True)
-        self._single_is_enough = bool((SINGLE_EPS * growth <= room).all()) and suits_single(
-            fit.interval[1] - fit.interval[0], *fit.scales
+        self._single_is_enough = (
+            fit.powers is None
+            and bool((SINGLE_EPS * growth <= room / L._amplification).all())
+            and suits_single(fit.interval[1] - fit.interval[0], *fit.scales / L._amplification)
         )
 
     @property
@@ -140,12 +142,11 @@ class ChebyshevFilter(Filter):
 
     @property
     def error_bound(self) -> float:
-        fit = self._fit
-        return float(((fit.errors + EPS * fit.growth) / np.where(fit.scales, fit.scales, 1)).max())
+        return float((self._fit.errors / np.where(self._fit.scales, self._fit.scales, 1)).max())
 
     @property
     def coefficients(self) -> Array:
-        return (self._table if self._is_bank else self._table[0]).copy()
+        return self._fit.coefficients[slice(None) if self._is_bank else 0].copy()
 
     @property
     def interval(self) -> Interval:
@@ -158,7 +159,7 @@ class ChebyshevFilter(Filter):
     @property
     def frame_bounds(self) -> tuple[float, float]:
         """The least and greatest Σ |pⱼ(λ)|² of the polynomials, over the spectrum's range."""
-        return self._extremes(FrameFunction(self._table, self.interval))
+        return self._extremes(FrameFunction(self._fit.coefficients, self.interval))
 
     def _extremes(self, function: FrameFunction) -> tuple[float, float]:
         enclosure = self._operator._enclosure(FRAME_SLACK)
@@ -184,14 +185,11 @@ class ChebyshevFilter(Filter):
             If the bank is not a frame: together its bands miss some part of the spectrum.
         """
         L = self._operator
+        with self._backend.collectively():
+            tol = positive("tol", tol, 1)
+        self._backend.require_same("tol", tol)
         if tol not in self._inverses:
-            function = FrameFunction(self._table, self.interval)
-            lower, upper = self._extremes(function)
-            require_frame(lower, upper, self.error_bound)
-            share = positive("tol", tol, 1) * lower / upper
-            self._inverses[tol] = ChebyshevFilter(
-                lambda lam: 1 / function(lam), L, tol=share, max_degree=100_000
-            )
+            self._inverses[tol] = self._inverse(tol)
         y = read_own_rows(
             self._backend,
             bands,
@@ -206,34 +204,74 @@ class ChebyshevFilter(Filter):
             )
             return x.astype(np.result_type(y.dtype, 1j if x.dtype.kind == "c" else 1), copy=False)
 
+    def _inverse(self, tol: float) -> "ChebyshevFilter":
+        function = FrameFunction(self._fit.coefficients, self.interval)
+        lower, upper = self._extremes(function)
+        require_frame(lower, upper, self.error_bound)
+        for offered in tol, *(looser for looser in (1e-9, 1e-6, 1e-3) if looser > tol):
+            with suppress(Unfit):
+                inverse = ChebyshevFilter(
+                    lambda lam: 1 / function(lam),
+                    self._operator,
+                    tol=offered * lower / upper,
+                    max_degree=100_000,
+                )
+                if offered == tol:
+                    return inverse
+                raise ValueError(
+                    f"the bank's inverse cannot reach tol={tol:g}; ask for {offered:g}"
+                )
+        raise ValueError(
+            f"the bank cannot be inverted: the sum of its squares runs from {lower:.1e} to "
+            f"{upper:.1e}. Use a smoother, tighter frame, on a symmetric operator"
+        )
+
     def _sparse_pieces(self, x: Any, apply: Any) -> Any:
         return local_pieces(self, x, apply)
 
-    def _analyse(self, table: Floats, columns: Array, peak: float) -> Array:
+    def _analyse(self, table: Floats, columns: Array) -> Array:
         scaling = self._operator._scaling
         if len(table) == 1:
-            return self._run(recurrences.clenshaw, table[0], columns, peak, scaling)[None]
-        return self._run(recurrences.analyse, table, columns, peak, scaling)
+            return self._run(recurrences.clenshaw, table[0], columns, scaling)[None]
+        return self._run(recurrences.analyse, table, columns, scaling)
 
-    def _synthesise(self, table: Floats, columns: Array, peak: float) -> Array:
+    def _synthesise(self, table: Floats, columns: Array) -> Array:
         scaling = self._operator.T._scaling
         if len(table) == 1:
-            return self._run(recurrences.clenshaw, table[0], columns[0], peak, scaling)
-        return self._run(recurrences.synthesise, table, columns, peak, scaling)
+            return self._run(recurrences.clenshaw, table[0], columns[0], scaling)
+        return self._run(recurrences.synthesise, table, columns, scaling)
 
-    def _run(self, recurrence: Any, c: Floats, columns: Array, peak: float, scaling: Any) -> Array:
-        largest = peak * float(self._fit.growth.max()) * max(1, self._operator._largest_entry)
-        if largest > 1e300:
-            raise ValueError(
-                f"filtering a signal as large as {peak:g} would overflow; scale it down"
-            )
-        dtype = columns.dtype if self._single_is_enough and suits_single(peak) else np.float64
+    def _run(self, recurrence: Any, c: Floats, columns: Array, scaling: Any) -> Array:
+        dtype = columns.dtype if self._single_is_enough else np.float64
         engine = self._operator._matrix.engine(columns.shape[-1], self.degree)
-        interval = self.interval
+        interval = self.interval if self._fit.powers is None else recurrences.Disc((0.0, 2.0))
         if self.degree == 0:  # the interval may have no width; with a weight of 0 any will do
             c, interval = np.stack([c[..., 0], 0 * c[..., 0]], axis=-1), (0.0, 1.0)
         y = recurrence(engine, interval, c, scale_in(scaling, columns, dtype), dtype)
-        return scale_out(scaling, y).astype(columns.dtype, copy=False)
+        return scale_out(scaling, y)
+
+
+def _read_coefficients(coefficients: Any) -> tuple[Array, bool]:
+    """A row for each band, and whether they came as a bank."""
+    table = np.array(coefficients)
+    if table.dtype.kind not in "biufc":
+        raise TypeError(f"coefficients must be numbers, not {table.dtype}")
+    if table.ndim not in (1, 2) or table.size == 0 or not np.isfinite(table).all():
+        raise ValueError(
+            "coefficients must be finite, with shape (degree + 1,) or (bands, degree + 1); "
+            f"these have shape {table.shape}"
+        )
+    dtype = complex if table.dtype.kind == "c" else float
+    return np.atleast_2d(table).astype(dtype), table.ndim == 2
+
+
+def _require_same_table(backend: Backend, table: Array) -> None:
+    """To within rounding, since machines may differ in their last bits."""
+    backend.require_same("the filter", (table.shape, table.dtype))
+    parts = np.hstack([table.real, table.imag])
+    most, least = backend.allmax(parts), -backend.allmax(-parts)
+    if (most - least > 1e-12 * np.abs(most).max(axis=1, keepdims=True)).any():
+        raise ValueError("the filter differs between ranks; give each the same response")
 
 
 def require_cover(L: Operator, interval: Interval, degree: int) -> None:

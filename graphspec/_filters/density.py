@@ -4,14 +4,16 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.fft import dct
 
 from .._backend import Array, Floats
 from .._errors import integer, real
 from .._operators.core import Operator, require_operator
+from .._spectrum.null_space import NullSpace
 from . import recurrences
 from .series import Interval
 
-PROBES_AT_ONCE = 16
+PROBES_AT_ONCE, MOST_DEGREE = 16, 1_000_000
 _DEGREE_PER_RADIAN, _DEGREES = 160, (128, 4096)
 
 
@@ -69,11 +71,12 @@ def spectral_density(
     -------
     Density
     """
-    moments, (low, high) = _moments(L, integer("degree", degree, 2), probes, rng)
+    with require_operator(L)._matrix.backend.collectively():
+        degree = integer("degree", degree, 2, MOST_DEGREE)
+    moments, (low, high) = _moments(L, degree, probes, rng)
     angles = np.pi * (np.arange(2 * degree, 0, -1) - 0.5) / (2 * degree)
-    k = np.arange(degree + 1)
-    kernel = ((2 - (k == 0)) * _jackson(degree))[:, None] * np.cos(np.outer(k, angles))
-    samples = moments @ kernel / (np.pi * np.sin(angles) * L.shape[0] * (high - low) / 2)
+    samples = dct(moments * _jackson(degree), type=3, n=2 * degree)[:, ::-1]
+    samples /= np.pi * np.sin(angles) * L.shape[0] * (high - low) / 2
     points = low + (high - low) * np.cos(angles / 2) ** 2
     return Density(
         points, samples.mean(axis=0).clip(0), samples.std(axis=0, ddof=1) / math.sqrt(probes)
@@ -96,6 +99,7 @@ def count_eigenvalues(
     L : Operator, shape (n, n)
     low, high : float
         Either may be infinite. An eigenvalue that lies on an end, within the spectrum, counts half.
+        A Laplacian's zeros are counted exactly.
     degree : int, optional
         By default it grows as the interval narrows, from 128 to 4,096.
     probes, rng : optional
@@ -105,16 +109,27 @@ def count_eigenvalues(
     -------
     Count
     """
-    ends = [end if end in (-math.inf, math.inf) else real("each end", end) for end in (high, low)]
-    if low > high:
-        raise ValueError(f"low must not exceed high, but they are {low:g} and {high:g}")
-    bottom, top = require_operator(L).bounds
+    backend = require_operator(L)._matrix.backend
+    with backend.collectively():
+        ends = [
+            end if end in (-math.inf, math.inf) else real("each end", end) for end in (high, low)
+        ]
+        if low > high:
+            raise ValueError(f"low must not exceed high, but they are {low:g} and {high:g}")
+        degree = None if degree is None else integer("degree", degree, 8, MOST_DEGREE)
+        integer("probes", probes, 2)
+    backend.require_same("the interval", ends)
+    bottom, top = L.bounds
     if high < bottom or low > top or (low <= bottom and top <= high):
         return Count(float(L.shape[0] * (low <= bottom and top <= high)), 0.0)
+    null = NullSpace(L)
+    known = null.size * (low <= 0)
+    if null.size and high == 0:
+        return Count(float(known), 0.0)
     start, stop = np.arccos(np.clip((2 * np.array(ends) - top - bottom) / (top - bottom), -1, 1))
     if degree is None:
         degree = int(np.clip(_DEGREE_PER_RADIAN / max(stop - start, 1e-9), *_DEGREES))
-    moments, _ = _moments(L, integer("degree", degree, 8), probes, rng)
+    moments, _ = _moments(L, degree, probes, rng, null)
 
     def at(degree: int) -> tuple[Floats, float]:
         """Each probe's count, and the mass under a kernel of height 1 at the ends."""
@@ -134,29 +149,40 @@ def count_eigenvalues(
     on_the_ends = max(0.0, widening * sharp - wide) / (widening - 1)
     doubt = counts.mean() - blurred.mean(), on_the_ends / 2
     noise = counts.std(ddof=1) / math.sqrt(probes)
-    return Count(max(0.0, float(counts.mean())), math.hypot(noise, *doubt))
+    return Count(known + max(0.0, float(counts.mean())), math.hypot(noise, *doubt))
 
 
 def _moments(
-    L: Operator, degree: int, probes: int, rng: np.random.Generator | int | None
+    L: Operator,
+    degree: int,
+    probes: int,
+    rng: np.random.Generator | int | None,
+    null: NullSpace | None = None,
 ) -> tuple[Floats, Interval]:
-    """zᵀ Tₖ z for each probe z of signs. Tⱼ Tₖ = (Tⱼ₊ₖ + Tⱼ₋ₖ) / 2 gives two for each product."""
-    (low, high), matrix, rng = require_operator(L).bounds, L._matrix, np.random.default_rng(rng)
+    """zᵀ Tₖ z for each probe z of signs. Tⱼ Tₖ = (Tⱼ₊ₖ + Tⱼ₋ₖ) / 2 gives two for each product.
+
+    A null space that is given is left out of the probes.
+    """
+    (low, high), matrix = L.bounds, L._matrix
     interval = (low, high) if high > low else (low - 0.5, high + 0.5)
+    with matrix.backend.collectively():
+        probes, generator = integer("probes", probes, 2), np.random.default_rng(rng)
     matrix.backend.require_same(
-        "rng, degree or probes", (str(rng.bit_generator.state), degree, probes)
+        "rng, degree or probes", (str(generator.bit_generator.state), degree, probes)
     )
     half, rows = (degree + 1) // 2, []
-    for start in range(0, integer("probes", probes, 2), PROBES_AT_ONCE):
+    for start in range(0, probes, PROBES_AT_ONCE):
         width = min(PROBES_AT_ONCE, probes - start)
         with matrix.backend.active():
             engine = matrix.engine(width, half, repeatable=True)
-            signs = matrix.random_block(lambda shape: rng.random(shape, np.float32) < 0.5, width)
-            dots = []
+            signs = matrix.random_block(
+                lambda size: generator.random(size, np.float32) < 0.5, width
+            )
+            probe, dots = 2.0 * signs - 1, []
+            if null and null.size:
+                probe = engine.xp.asarray(null.split(matrix.backend.to_host(probe))[1])
             last: Array = None
-            for _, stack in recurrences.terms(
-                engine, interval, half, 2.0 * signs - 1, np.float64, 3
-            ):
+            for _, stack in recurrences.terms(engine, interval, half, probe, np.float64, 3):
                 for term in stack:
                     dots += (
                         [engine.dot(term, term)]

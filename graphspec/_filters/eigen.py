@@ -1,16 +1,20 @@
 """Filters through an eigenbasis."""
 
 import copy
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from .._backend import Array, Floats, from_gpu
-from .._spectrum import Eigenbasis
+from .._operators.core import Operator
+from .._spectrum import eigenbasis
+from .._spectrum.basis import USUAL_TOL, Eigenbasis
 from .base import Filter
 from .frames import require_frame
-from .sampling import as_bank, require_finite, sample
+from .sampling import Response, as_bank, require_finite, sample
+from .sensitivity import require_projectable, require_settled
 
 NEGLIGIBLE = 1e-6  # of a band's largest multiplier
 
@@ -23,17 +27,49 @@ class EigenFilter(Filter):
     Parameters
     ----------
     response : callable, list of callables, or array of shape (k,) or (bands, k)
-        A response, a bank, or the multipliers themselves. Jumps are fine.
+        A response, a bank, or the multipliers themselves. Jumps between eigenvalues are fine.
     basis : Eigenbasis
         If it cuts a repeated eigenvalue, the response must be negligible there.
 
     Attributes
     ----------
     multipliers : ndarray, shape (k,) or (bands, k)
+
+    Raises
+    ------
+    ValueError
+        If the basis does not determine the result: the response changes within an eigenvalue's
+        error, or a random-walk eigenvector lives on nodes of tiny degree.
+
+    Warns
+    -----
+    UserWarning
+        If the basis holds none of the response, as with a high-pass on the lowest pairs.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> basis = gs.eigenbasis(gs.laplacian(gs.graphs.path(4)), k=2)
+    >>> (EigenFilter(lambda lam: lam < 0.5, basis) @ [4, 0, 0, 0]).round(6)
+    array([1., 1., 1., 1.])
     """
 
     def __init__(self, response: Any, basis: Eigenbasis) -> None:
-        table, is_bank = _multipliers(response, require_basis(basis))
+        tol = max(USUAL_TOL, 100 * require_basis(basis)._context.tol)
+        self._prepare(response, basis, tol, values_are_seen=True)
+
+    def _prepare(self, response: Any, basis: Eigenbasis, tol: float, values_are_seen: bool) -> None:
+        table, is_bank, bank = _multipliers(response, basis)
+        for g, row in zip(bank, table):
+            require_settled(g, row, basis, tol, values_are_seen)
+        require_projectable(table, basis, tol)
+        if bank and _lies_beyond(bank, table, basis):
+            warnings.warn(
+                f"the basis holds none of the response, which is negligible on its "
+                f"{len(basis.values):,} eigenvalues, so the result is about 0. Use a "
+                "ChebyshevFilter, or subtract a low-pass result from the signal",
+                stacklevel=3,
+            )
         sizes = np.abs(table)
         if (
             sizes[:, basis._ends[-1] :].max(axis=1, initial=0)
@@ -61,18 +97,18 @@ class EigenFilter(Filter):
         dual._inverting = True
         return dual.H @ bands
 
-    def _analyse(self, table: Floats, columns: Array, peak: float) -> Array:
+    def _analyse(self, table: Floats, columns: Array) -> Array:
         spectra = self._backend.xp.asarray(table)[:, :, None] * (
             self._vectors.T @ self._weighted(columns)
         )
-        return (self._vectors @ spectra).astype(columns.dtype, copy=False)
+        return self._vectors @ spectra
 
-    def _synthesise(self, table: Floats, columns: Array, peak: float) -> Array:
+    def _synthesise(self, table: Floats, columns: Array) -> Array:
         # With weights D the filter is V g VᵀD. Its transpose has D last; its inverse, D first.
         y = self._weighted(columns) if self._inverting else columns
         spectra = self._backend.xp.asarray(table)[:, :, None] * (self._vectors.T @ y)
         x = self._vectors @ spectra.sum(axis=0)
-        return (x if self._inverting else self._weighted(x)).astype(columns.dtype, copy=False)
+        return x if self._inverting else self._weighted(x)
 
 
 def require_basis(basis: object) -> Eigenbasis:
@@ -83,7 +119,9 @@ def require_basis(basis: object) -> Eigenbasis:
 
 def require_whole(basis: Eigenbasis) -> None:
     if basis.cut:
-        ways = [f"k={end}" for end in (basis._ends[-1], basis._next_end) if end] + ["whole=True"]
+        ways = [f"k={end}" for end in (basis._ends[-1], basis._context.next_end) if end] + [
+            "whole=True"
+        ]
         raise ValueError(
             f"k={len(basis.values)} cuts through the repeated eigenvalue {basis.values[-1]:.6g}, "
             "so the result would depend on how the nodes are numbered. Build the basis with "
@@ -91,14 +129,38 @@ def require_whole(basis: Eigenbasis) -> None:
         )
 
 
-def _multipliers(response: Any, basis: Eigenbasis) -> tuple[Array, bool]:
+def exact_filter(response: Any, L: Operator, tol: float) -> EigenFilter:
+    """On a whole basis that the user never sees."""
+    H, basis = EigenFilter.__new__(EigenFilter), eigenbasis(L, L.shape[0], tol=min(1e-8, tol / 100))
+    H._prepare(response, basis, tol, values_are_seen=False)
+    return H
+
+
+def _lies_beyond(bank: list[Response], table: Array, basis: Eigenbasis) -> bool:
+    """Whether each band is negligible on the basis, beside its size on the other eigenvalues."""
+    if (top := basis._context.top) is None:
+        return False
+    rest = np.linspace(basis.values.max(initial=basis._context.known[0] or 0), top, 1024)
+    for g, row in zip(bank, table):
+        try:
+            points = np.append(rest, np.clip(getattr(g, "knots", ()), rest[0], top))
+            beyond = np.abs(sample(g, points, check=False))
+        except (ArithmeticError, LookupError, ValueError):  # it need only be defined on the basis
+            return False
+        if np.abs(row).max(initial=0) >= NEGLIGIBLE * beyond[np.isfinite(beyond)].max(initial=0):
+            return False
+    return True
+
+
+def _multipliers(response: Any, basis: Eigenbasis) -> tuple[Array, bool, list[Response]]:
+    """A row for each band, whether they came as a bank, and the responses if there are any."""
     if callable(response) or (isinstance(response, Sequence) and any(map(callable, response))):
         bank, is_bank = as_bank(response)
         values = basis._merged_values()
         table = np.stack([sample(g, values) for g in bank])
         for row in table:
             require_finite(row, values)
-        return table, is_bank
+        return table, is_bank, bank
     k, given = len(basis.values), np.asarray(from_gpu(response))
     if given.dtype.kind not in "biufc":
         raise TypeError(
@@ -108,6 +170,5 @@ def _multipliers(response: Any, basis: Eigenbasis) -> tuple[Array, bool]:
         raise ValueError(
             f"multipliers must be finite, with shape ({k},) or (bands, {k}), not {given.shape}"
         )
-    return np.atleast_2d(given).astype(
-        complex if given.dtype.kind == "c" else float
-    ), given.ndim == 2
+    dtype = complex if given.dtype.kind == "c" else float
+    return np.atleast_2d(given).astype(dtype), given.ndim == 2, []

@@ -8,57 +8,95 @@ import numpy as np
 from .._backend import Array, Floats
 from .._operators.bounds import Enclosure
 from .._operators.core import USUAL_SLACK, Operator
+from .._operators.differences import EPS
+from . import refusals
+from .refusals import Unfit
 from .sampling import Response, require_finite, sample
 from .series import Interval, Samples, Series, rounding_growth
 
-EPS = float(np.finfo(np.float64).eps)
 SLACKS = USUAL_SLACK, 2e-3, 5e-5  # each takes about five times the Lanczos steps of the last
 HUGE = 10  # times its size on the spectrum: a response this large in the slack wastes degree
+ADVISED_DEGREE = 150_000  # a refusal looks this far for a degree that would do
 
 
 class Fit(NamedTuple):
     coefficients: Array  # (bands, degree + 1)
     interval: Interval
     scales: Floats  # max|g| of each band on the spectrum
-    errors: Floats  # of each band's polynomial, in absolute terms
-    growth: Floats  # each band's rounding error, in machine epsilons
+    errors: Floats  # of each band in float64, rounding included, in absolute terms
+    growth: Floats  # each band's rounding error on a symmetric matrix, in machine epsilons
+    powers: Array = None  # if given, these coefficients of (L − I)ᵏ are applied instead
 
 
-class _SlackError(ValueError):
+class _Band(NamedTuple):
+    series: Series
+    scale: float
+    excess: float = 0.0  # if it misses the tolerance, by what factor
+
+
+class _InSlack(Exception):
     """The response can be fitted on the spectrum, but not on the bounds around it."""
 
 
 def fit_bank(
-    bank: list[Response], L: Operator, tol: float, degree: int | None, max_degree: int
+    bank: list[Response],
+    L: Operator,
+    tol: float,
+    degree: int | None,
+    max_degree: int,
+    amplification: float,
+    advise: bool = True,
 ) -> Fit:
-    """Fit on the operator's bounds, and on tighter ones if the trouble lies only in the slack."""
+    """Fit on the operator's bounds, and on tighter ones if the trouble lies only in the slack.
+
+    The operator is taken to amplify errors by so much. Finding advice for a refusal takes time.
+    """
+    backend, share = L._matrix.backend, tol / amplification
     for slack in SLACKS:
-        enclosure = L._enclosure(slack)
-        final = slack == SLACKS[-1] or enclosure.within(SLACKS[-1])
-        # Tightening communicates, so every process must take the same turn.
-        backend, bands = L._matrix.backend, None
+        enclosure, bands, trouble = L._enclosure(slack), None, (0.0, 0.0)
+        if final := slack == SLACKS[-1] or enclosure.within(SLACKS[-1]):
+            enclosure = _with_stated_ends(enclosure, L)
         with backend.collectively():
             try:
-                bands = [_fit(g, L, enclosure, tol, degree, max_degree, final) for g in bank]
-            except _SlackError as error:
-                if final:
-                    raise ValueError(str(error)) from None
-        backend.require_same("the response", bands is None)
-        if bands:
+                bands = [_fit(g, L, enclosure, share, degree, max_degree, final) for g in bank]
+            except _InSlack as error:
+                trouble = error.args
+        # Tightening communicates, so every process must take the same turn.
+        backend.require_same("the response", bands and any(band.excess for band in bands))
+        if bands or final:
             break
-    assert bands
-    length = max(len(series.coefficients) for series, _ in bands)
-    table = np.stack([np.pad(s.coefficients, (0, length - len(s.coefficients))) for s, _ in bands])
+    if not bands:
+        raise refusals.beyond_the_spectrum(L, enclosure, *trouble)
     interval = enclosure.low, enclosure.high
-    scales, errors = np.array([(scale, series.error) for series, scale in bands]).T
-    return Fit(table, interval, scales, errors, growth_on(L, table, interval))
+    if any(band.excess for band in bands):
+        raise _refusal(bank, bands, L, interval, tol, share, max_degree) if advise else Unfit()
+    table = side_by_side([band.series.coefficients for band in bands])
+    scales, errors = np.array([(band.scale, band.series.error) for band in bands]).T
+    growth = growth_on(L, table, interval)
+    with np.errstate(over="ignore"):
+        return Fit(table, interval, scales, amplification * (errors + EPS * growth), growth)
+
+
+def side_by_side(rows: list[Array]) -> Array:
+    length = max(map(len, rows))
+    return np.stack([np.pad(row, (0, length - len(row))) for row in rows])
 
 
 def growth_on(L: Operator, coefficients: Array, interval: Interval, single: bool = False) -> Floats:
+    return rounding_growth(coefficients, interval, terms_in_a_row(L, single))
+
+
+def terms_in_a_row(L: Operator, single: bool = False) -> int:
     """A long row is summed in pieces, and the pieces are summed in float64."""
     longest, piece = L._matrix.longest_row, L._matrix.backend.piece
-    terms = min(longest, piece) + (0 if single else longest // piece)
-    return rounding_growth(coefficients, interval, terms)
+    return min(longest, piece) + (0 if single else longest // piece)
+
+
+def _with_stated_ends(enclosure: Enclosure, L: Operator) -> Enclosure:
+    """The spectrum reaches an end that the user stated, if Lanczos cannot tell the two apart."""
+    low, inner_low, inner_high, high = enclosure
+    at_low, at_high = low == L._stated[0], high == L._stated[1]
+    return Enclosure(low, low if at_low else inner_low, high if at_high else inner_high, high)
 
 
 def _fit(
@@ -69,62 +107,66 @@ def _fit(
     degree: int | None,
     max_degree: int,
     final: bool,
-) -> tuple[Series, float]:
-    """One band's series and scale."""
+) -> _Band:
     low, inner_low, inner_high, high = enclosure
+    samples = Samples(response, (low, high), degree or 0)
     inner = np.array([inner_low, inner_high])
-    at_ends = sample(response, inner)
+    at_ends = sample(response, inner, check=False)
     require_finite(at_ends, inner)
     if low == high:
-        return Series(at_ends[:1].copy(), 0.0), float(abs(at_ends[0]))
+        return _Band(Series(at_ends[:1].copy(), 0.0), float(abs(at_ends[0])))
 
-    samples = Samples(response, (low, high), degree or 0)
     if not samples.values.any():  # look harder before believing that
         samples = Samples(response, (low, high), max(degree or 0, 10_000))
     inside = (samples.points >= inner_low) & (samples.points <= inner_high)
     require_finite(samples.values[inside], samples.points[inside])
     scale = max(samples.peak(inner_low, inner_high), float(np.abs(at_ends).max()))
     outside = samples.peak(low, high)
-    in_slack = _SlackError(
-        f"the response cannot be fitted to tol={tol:g} on the operator's bounds "
-        f"[{low:.6g}, {high:.6g}]: it reaches {outside:.3g} there, against {scale:.3g} on the "
-        f"spectrum as far as it is known, [{inner_low:.6g}, {inner_high:.6g}]. If you know an end "
-        "of the spectrum, state it, as in gs.operator(M, bounds=(0, None)); or use method='exact'"
-    )
     if not math.isfinite(outside) or (outside > HUGE * scale and not final):
-        raise in_slack
-    shrink = L._scaling.smallest if L._scaling else 1.0  # the scaling will amplify every error
+        raise _InSlack(outside, scale)
     if degree is not None:
-        return samples.truncated(degree), shrink * (scale or outside)
+        return _Band(samples.truncated(degree), scale or outside)
     if outside == 0:
-        return Series(np.zeros(1, samples.values.dtype), 0.0), 0.0
+        return _Band(Series(np.zeros(1, samples.values.dtype), 0.0), 0.0)
     if outside * EPS > tol * scale and outside > HUGE * scale:
-        raise in_slack
+        raise _InSlack(outside, scale)
 
-    scale *= shrink
     series, reached = _shortest(samples, L, tol * scale, max_degree)
     if reached <= tol * scale:
-        return series, scale
+        return _Band(series, scale)
     if enclosure.slack > 0 and inner_low < inner_high:
         on_spectrum = Samples(response, (inner_low, inner_high))
         require_finite(on_spectrum.values, on_spectrum.points)
         if _shortest(on_spectrum, L, tol * scale, max_degree)[1] <= tol * scale:
-            raise in_slack
-    reachable = 2 * reached / scale
-    best = f"tol={reachable:.1e} is reachable" if reachable < 1 else "no useful tol is reachable"
-    cause = (
-        "it has a jump, a kink, a pole or a feature too narrow for that degree"
-        if series.error > reached / 2 and series.error > 1e3 * EPS * scale
-        else "rounding in float64 alone is larger"
+            raise _InSlack(outside, scale)
+    return _Band(series, scale, reached / scale / tol)
+
+
+def _refusal(
+    bank: list[Response],
+    bands: list[_Band],
+    L: Operator,
+    interval: Interval,
+    tol: float,
+    share: float,
+    max_degree: int,
+) -> Unfit:
+    """What it offers holds for every band, and for the proven amplification."""
+    missed = [(g, band) for g, band in zip(bank, bands) if band.excess]
+    reachable = 2 * share * max(band.excess for band in bands) * L._amplification
+    by_rounding = all(
+        band.series.error / band.scale <= max(band.excess * share / 2, 1e3 * EPS)
+        for _, band in missed
     )
-    if shrink < 1:
-        cause += f" (the random-walk Laplacian amplifies errors {1 / shrink:.2g} times)"
-    raise ValueError(
-        f"no polynomial up to max_degree={max_degree:,} fits the response to tol={tol:g} on "
-        f"[{low:.6g}, {high:.6g}]: {cause}; {best}. Use a smooth response such as "
-        "responses.lowpass, an eigenbasis, method='exact' on a small graph, a larger tol or "
-        "max_degree, or degree= to accept whatever error that degree gives"
-    )
+    degree = 0
+    for g, band in [] if by_rounding else missed:
+        allowed = tol / L._amplification * band.scale
+        series, reached = _shortest(Samples(g, interval), L, allowed, ADVISED_DEGREE)
+        if not reached <= allowed:
+            degree = 0
+            break
+        degree = max(degree, math.ceil(1.1 * len(series.coefficients)))
+    return refusals.no_polynomial(L, interval, tol, max_degree, reachable, by_rounding, degree)
 
 
 def _shortest(

@@ -10,11 +10,14 @@ import scipy.sparse as sp
 from .._backend import Array, Step, from_gpu, namespace, on_gpu
 from .._errors import ConvergenceError, real
 from .._operators.core import Operator, require_operator
+from .._operators.differences import EPS, Differences
 from .._operators.scaling import scale_out
 from .._operators.signals import read_signal, require_finite_signal
+from .fitting import terms_in_a_row
 
 COLUMNS_AT_ONCE = 32
 STEPS_BETWEEN_CHECKS, STEPS_BEFORE_FACTORISING, MOST_STEPS = 10, 200, 1_000_000
+MOST_REFINEMENTS = 12
 
 
 def interpolate(
@@ -111,7 +114,8 @@ class _System:
 
     K is L on the unknown nodes, or L + mask / τ. Its inverse has no negative entry. So if
     K h ≥ w / 2 for K's diagonal w, and a residual is at most ρ·w, the error is at most 2ρ·h. One
-    rough solve finds such an h: the time that a random walk takes to reach a known node.
+    rough solve finds such an h: the time that a random walk takes to reach a known node. The
+    residual's own rounding counts in ρ. Sizes are measured in the user's coordinates.
     """
 
     def __init__(self, L: Operator, known: Array, defined: Array, tau: float) -> None:
@@ -127,30 +131,65 @@ class _System:
         self._inverse: Any = None
         self._may_factorise = known.shape[1] == 1 and engine.may_factorise()
 
-        weights = self._free * diagonal
-        times = self._solve(weights, 0.5, "the graph's reach")
-        self._reach = 2 * self._largest(times)
+        factors = L._scaling.factors if L._scaling else engine.xp.ones(L._matrix.rows)
+        self._level = level = self._enter(factors[:, None])
+        self._gauge = self._reciprocal / level
+
+        # No entry off the diagonal is positive, so |K| is twice the diagonal less K.
+        magnitudes = 2 * diagonal * level - self._product(level)
+        self._roundoff = EPS / 2 * (terms_in_a_row(L) + 4)
+        self._rounding = self._roundoff * self._largest(magnitudes * self._gauge)
+        times = self._solve(self._free * diagonal * level, 0.4)
+        self._reach = np.maximum(2 * self._largest(times / level), 1)
+        if not (self._rounding * self._reach <= 0.2).all():
+            raise _too_weak()
 
     def interpolate(self, x: Array, tol: float) -> Array:
         engine, xp, scaling = self._engine, self._engine.xp, self._L._scaling
         sizes = self._largest(x)
         sizes = xp.asarray(np.where(sizes > 0, sizes, 1))
-        given = x
-        if scaling:
-            x, tol = x * scaling.factors[:, None], tol * scaling.smallest
-        x = self._enter(x / sizes)
+        given, x = x, self._enter(x / sizes) * self._level
         right = self._pull * x if self._tau else -self._free * self._product(x)
-        y = self._solve(right, tol / np.maximum(self._reach, 1), f"tol={tol:g}")
+        y = self._solve(right, np.maximum(tol / 2 / self._reach, 4 * self._rounding))
+        blur = self._reach * self._rounding * (4 + self._largest(y / self._level))
+        if (blur > tol / 2).any() and not self._refine(x, y, tol):
+            raise _too_weak(4 * blur.max())
         y = scale_out(scaling, engine.leave(xp.where(self._defined > 0, y, np.nan)) * sizes)
         return y if self._tau else y + given
 
-    def _solve(self, right: Array, allowed: Any, goal: str) -> Array:
+    def _refine(self, x: Array, y: Array, tol: float) -> bool:
+        """Correct y in place from residuals that do not cancel. False if `tol` is out of reach."""
+        form, allowed = Differences(self._L), tol / 4 / self._reach
+        for _ in range(MOST_REFINEMENTS):
+            whole = self._backend.to_host(self._engine.leave(y if self._tau else x + y))
+            product, terms = (
+                self._enter(np.stack(parts, axis=1)) for parts in zip(*map(form.product, whole.T))
+            )
+            pull = self._pull * (x - y) if self._tau else 0 * y
+            residual, noise = self._free * (pull - product), self._free * (abs(pull) + terms)
+            noise *= self._roundoff
+            correction, doubt = self._correction(residual, allowed)
+            y += correction
+            if (doubt <= tol / 2).all():
+                # The noise is least just where the ties are weak, so its effect is solved for.
+                effect, doubt = self._correction(noise, allowed / 2)
+                return bool((self._largest(effect / self._level) + doubt + EPS <= tol / 2).all())
+        return False
+
+    def _correction(self, right: Array, allowed: Array) -> tuple[Array, Array]:
+        """K⁻¹ of a small block, as closely as is allowed or possible, and a bound on its error."""
+        rounding = self._rounding * self._reach * self._largest(right * self._gauge)
+        allowed = np.maximum(allowed, rounding)
+        y = self._solve(right, allowed)
+        return y, self._reach * (allowed + self._rounding * self._largest(y / self._level))
+
+    def _solve(self, right: Array, allowed: Any) -> Array:
         """Until each residual, over K's diagonal, is within what its column is allowed."""
         engine, xp = self._engine, self._engine.xp
         y, residual, best, steps = xp.zeros_like(right), right.copy(), math.inf, 0
         most = min(MOST_STEPS, 5000 + 100 * self._L.shape[0])  # n would do, but for rounding
         # The recurrence's residual drifts from the true one, so restart from that until it agrees.
-        while (excess := (self._largest(residual * self._reciprocal) / allowed).max()) > 1:
+        while (excess := (self._largest(residual * self._gauge) / allowed).max()) > 1:
             if not excess < best / 2 or steps >= most:
                 break
             best, correction, direction, before = (
@@ -174,16 +213,12 @@ class _System:
                     image *= length
                     residual -= image
                     steps += 1
-                if not (self._largest(residual * self._reciprocal) / allowed).max() > 0.3:
+                if not (self._largest(residual * self._gauge) / allowed).max() > 0.3:
                     break
             y += correction
             residual = right - self._apply(y)
         if not excess <= 1:
-            raise ConvergenceError(
-                f"interpolation stalled {excess:.1e} times short of {goal}: some nodes are tied to "
-                "the known ones too weakly for float64. Raise tol, give more known nodes, or "
-                "remove the weakest edges"
-            )
+            raise _too_weak()
         return y
 
     def _product(self, block: Array) -> Array:
@@ -221,6 +256,15 @@ class _System:
     def _largest(self, block: Array) -> Array:
         """The largest magnitude in each column, on the host."""
         return self._backend.allmax(self._backend.to_host(self._backend.column_peaks(block)))
+
+
+def _too_weak(reachable: float = math.inf) -> ConvergenceError:
+    way = "Remove the weakest edges, which leaves such nodes as NaN"
+    way = f"Ask for tol={reachable:.1e}" if reachable < 0.1 else way
+    return ConvergenceError(
+        "the interpolation's error cannot be proved under tol: some nodes are tied to the known "
+        f"ones too weakly for float64. {way}"
+    )
 
 
 def _ratio(xp: Any, top: Array, bottom: Array) -> Array:

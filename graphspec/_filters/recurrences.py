@@ -13,10 +13,15 @@ from .series import Interval
 CALLS_IN_TRAINING = 100  # a layer is applied again and again, so compiled kernels pay sooner
 
 
-def _shift(interval: Interval) -> tuple[float, float]:
-    """The a and b of M̃ = a·M + b·I."""
+class Disc(tuple[float, float]):
+    """An interval as the diameter of a disc, on which the terms are powers M̃ᵏ and not Tₖ(M̃)."""
+
+
+def _recurrence(interval: Interval) -> tuple[float, float, float, float]:
+    """The a and b of M̃ = a·M + b·I, and the weights of M̃ Tₖ and of Tₖ₋₁ in Tₖ₊₁."""
     low, high = interval
-    return 2 / (high - low), -(high + low) / (high - low)
+    weights = (1.0, 0.0) if isinstance(interval, Disc) else (2.0, -1.0)
+    return 2 / (high - low), -(high + low) / (high - low), *weights
 
 
 def stored_terms(bands: int, degree: int) -> int:
@@ -41,15 +46,15 @@ def clenshaw(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype
 def _clenshaw_steps(
     interval: Interval, c: Floats, x: Array, newer: Array, older: Array
 ) -> list[Step]:
-    degree, (a, b), steps = len(c) - 1, _shift(interval), []
+    degree, (a, b, ahead, behind), steps = len(c) - 1, _recurrence(interval), []
     for k in reversed(range(degree)):
-        twice = 2.0 if k else 1.0
+        gain = ahead if k else 1.0
         if k == degree - 1:  # the first term is a multiple of x, so it is never stored
-            steps.append(Step(older, x, x, twice * a * c[-1], twice * b * c[-1], 0.0, c[k]))
+            steps.append(Step(older, x, x, gain * a * c[-1], gain * b * c[-1], 0.0, c[k]))
         elif k == degree - 2:
-            steps.append(Step(older, newer, x, twice * a, twice * b, 0.0, c[k] - c[-1]))
+            steps.append(Step(older, newer, x, gain * a, gain * b, 0.0, c[k] + behind * c[-1]))
         else:
-            steps.append(Step(older, newer, x, twice * a, twice * b, -1.0, c[k]))
+            steps.append(Step(older, newer, x, gain * a, gain * b, behind, c[k]))
         newer, older = older, newer
     return steps
 
@@ -64,7 +69,7 @@ def terms(
     stack: Array = None,
 ) -> Iterator[tuple[slice, Array]]:
     """Stacks of Tₖ(M̃) x in the engine's order, with their range of k. Each overwrites the last."""
-    a, b = _shift(interval)
+    a, b, ahead, behind = _recurrence(interval)
     stack = engine.empty((at_once, *signal.shape), dtype) if stack is None else stack
     ring: Sequence[Array] = list(stack)
     engine.enter(signal, dtype, out=ring[0])
@@ -74,7 +79,7 @@ def terms(
         for k in range(max(1, first), stop):
             out, last, before = (ring[(k - back) % at_once] for back in range(3))
             steps.append(
-                Step(out, last, before, 2 * a, 2 * b, 0.0, -1.0)
+                Step(out, last, before, ahead * a, ahead * b, 0.0, behind)
                 if k > 1
                 else Step(out, last, None, a, b)
             )
@@ -100,7 +105,7 @@ def analyse(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype:
 
 def synthesise(engine: Engine, interval: Interval, c: Floats, signals: Array, dtype: Any) -> Array:
     """The transpose of `analyse`: Clenshaw's recurrence, with Σⱼ cⱼₖ xⱼ in the place of cₖ x."""
-    degree, (a, b) = c.shape[1] - 1, _shift(interval)
+    degree, (a, b, ahead, behind) = c.shape[1] - 1, _recurrence(interval)
     bands = engine.empty(signals.shape, dtype)
     for signal, band in zip(signals, bands):
         engine.enter(signal, dtype, out=band)
@@ -113,8 +118,8 @@ def synthesise(engine: Engine, interval: Interval, c: Floats, signals: Array, dt
         engine.mix(c[:, first:stop].T, bands, mixed[: stop - first])
         steps = []
         for k in reversed(range(first, stop)):
-            twice, back = 2.0 if k else 1.0, -1.0 if k < degree - 1 else 0.0
-            steps.append(Step(older, newer, mixed[k - first], twice * a, twice * b, back, 1.0))
+            gain, back = ahead if k else 1.0, behind if k < degree - 1 else 0.0
+            steps.append(Step(older, newer, mixed[k - first], gain * a, gain * b, back, 1.0))
             newer, older = older, newer
         engine.sweep(steps)
     return engine.leave(newer, spare=older)

@@ -10,6 +10,8 @@ from .._backend import Array, Floats
 Response: TypeAlias = Callable[[Any], Any]
 Responses: TypeAlias = Response | Sequence[Response]
 
+AGREEMENT = 1e-6  # of its peak: a response may round differently on arrays of different sizes
+
 
 def as_bank(response: Responses) -> tuple[list[Response], bool]:
     """The responses as a list, and whether they came as one."""
@@ -25,22 +27,49 @@ def as_bank(response: Responses) -> tuple[list[Response], bool]:
     return list(response), True
 
 
-def sample(response: Response, points: Floats) -> Array:
+def sample(response: Response, points: Floats, check: bool = True) -> Array:
     """The response at each point, in double precision. Values need not be finite."""
     with np.errstate(all="ignore"):
         try:
             values = np.asarray(response(points.copy()))
         except (TypeError, ValueError):  # written for one number, with `math` or `if`
+            values = np.zeros(())
+        if one_by_one := values.ndim == 0:  # or with a sum over its own terms, which took all
             values = np.asarray([_at(response, point) for point in points])
-    if values.dtype.kind not in "biufc":
-        raise TypeError(f"the response must return numbers, not {values.dtype}")
-    if values.shape not in ((), points.shape):
-        raise ValueError(
-            f"given eigenvalues of shape {points.shape}, the response returned shape "
-            f"{values.shape}. It must return one value for each; a bank is a list of responses"
-        )
-    dtype = np.complex128 if values.dtype.kind == "c" else np.float64
-    return np.broadcast_to(values.astype(dtype, copy=False), points.shape)
+        if values.dtype.kind not in "biufc":
+            raise TypeError(f"the response must return numbers, not {values.dtype}")
+        if values.shape != points.shape:
+            raise ValueError(
+                f"given eigenvalues of shape {points.shape}, the response returned shape "
+                f"{values.shape}. It must return one value for each; a bank is a list of responses"
+            )
+        values = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
+        if check and len(points):
+            _require_pointwise(response, points, values, one_by_one)
+    return values
+
+
+def _require_pointwise(response: Response, points: Floats, values: Array, scalar: bool) -> None:
+    """A few points must get the same values when each is given alone."""
+    sizes = np.where(np.isfinite(values), np.abs(values), 0)
+    spread = (len(points) - 1) * np.array([0, 0.13, 0.5, 0.87, 1])
+    extremes = sizes.argmax(), sizes.argmin(), points.argmin(), points.argmax()
+    for k in {*extremes, *spread.astype(int)}:
+        try:
+            alone = _at(response, points[k]) if scalar else response(points[k : k + 1].copy())
+            alone = np.asarray(alone, values.dtype).item()
+        except (IndexError, ValueError):
+            alone = np.nan
+        if not (
+            abs(alone - values[k]) <= AGREEMENT * sizes.max()
+            or not (np.isfinite(alone) or np.isfinite(values[k]))
+        ):
+            raise ValueError(
+                f"the response is not a function of one eigenvalue: at λ = {points[k]:.6g} it "
+                f"gives {alone:.6g} alone, and {values[k]:.6g} among others. It is called on many "
+                "sets of points, so it must not use their order, number or extremes. In the place "
+                "of lam.max(), use a number such as gs.lambda_max(L)"
+            )
 
 
 def _at(response: Response, point: np.float64) -> Any:

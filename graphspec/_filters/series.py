@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.fft import dct, next_fast_len
+from scipy.ndimage import maximum_filter1d
 
 from .._backend import Array, Floats
 from .sampling import Response, sample
@@ -16,6 +17,7 @@ FEWEST_POINTS = 1 << 13
 # At 8 points to a degree, a polynomial between the points exceeds its samples by at most 2%.
 OVERSAMPLING, BETWEEN_POINTS = 8, 1.02
 _TOWARDS_END = 0.5 ** np.arange(2, 100, 2)
+MOST_CORNERS = 256
 
 
 class Series(NamedTuple):
@@ -36,7 +38,6 @@ class Samples:
         grid = low + (high - low) * _unit_grid(self.size)
         self.points: Floats = np.clip(np.concatenate([grid, extra]), low, high)
         self.values = sample(response, self.points)
-        self._angles = 2 * np.arccos(np.sqrt((extra - low) / ((high - low) or 1.0)).clip(0, 1))
         self._all: Array = None
 
     def peak(self, low: float, high: float) -> float:
@@ -47,21 +48,55 @@ class Samples:
 
     def truncated(self, degree: int) -> Series:
         coefficients = self._coefficients()[: degree + 1].copy()
-        on_grid, extra = self.values[: self.size + 1], self.values[self.size + 1 :]
+        on_grid, extra = slice(self.size + 1), slice(self.size + 1, None)
         error = max(
-            np.abs(values_on_grid(coefficients, self.size) - on_grid).max(),
-            np.abs(
-                np.cos(np.outer(self._angles, np.arange(degree + 1))) @ coefficients - extra
-            ).max(),
+            np.abs(values_on_grid(coefficients, self.size) - self.values[on_grid]).max(),
+            self._miss(coefficients, self.points[extra], self.values[extra]),
         )
+        if self._roughness.max() > 0.05 * error:  # the worst error may be at a kink, off the grid
+            roughness, points, values = self._corners
+            sharp = roughness > 0.05 * error
+            error = max(error, self._miss(coefficients, points[sharp], values[sharp]))
         return Series(coefficients, BETWEEN_POINTS * float(error))
+
+    def _miss(self, coefficients: Array, points: Floats, values: Array) -> float:
+        low, high = self.interval
+        angles = 2 * np.arccos(np.sqrt((points - low) / ((high - low) or 1.0)).clip(0, 1))
+        k, series = np.arange(len(coefficients)), np.zeros(len(points), coefficients.dtype)
+        for part in np.array_split(k, 1 + len(k) // 4096):
+            series += np.cos(np.outer(angles, part)) @ coefficients[part]
+        return float(np.nan_to_num(np.abs(series - values), nan=np.inf, posinf=np.inf).max())
+
+    @functools.cached_property
+    def _roughness(self) -> Floats:
+        """Eighth differences along the grid, which all but vanish where the response is smooth."""
+        values = self.values[: self.size + 1]
+        sizes = np.abs(np.diff(np.pad(values / 256, 4, "reflect"), 8))
+        return np.where(sizes > 1e-14 * np.abs(values).max(), 256 * sizes, 0)
+
+    @functools.cached_property
+    def _corners(self) -> tuple[Floats, Floats, Array]:
+        """The roughness, places and values of the sharpest kinks, found by closing in on each."""
+        rough = self._roughness
+        spots = np.flatnonzero((rough > 0) & (rough == maximum_filter1d(rough, 5)))
+        spots = spots[np.argsort(-rough[spots])[:MOST_CORNERS]]
+        starts, stops = (self.points[(spots + side).clip(0, self.size)] for side in (-4, 4))
+        rows = np.arange(len(spots))
+        for _ in range(14):
+            points = np.linspace(starts, stops, 65, axis=1).clip(*self.interval)
+            values = sample(self.response, points.ravel(), check=False).reshape(points.shape)
+            with np.errstate(all="ignore"):
+                sharpest = 2 + np.abs(np.diff(values, 4)).argmax(axis=1)
+            starts, stops = (points[rows, (sharpest + side).clip(0, 64)] for side in (-4, 4))
+        return rough[spots], points[rows, sharpest], values[rows, sharpest]
 
     def shortest(self, allowed: float, max_degree: int) -> Series:
         """The shortest series within the allowed error, or else the longest one permitted."""
         most = min(max_degree, self.size // OVERSAMPLING)
-        sizes = np.abs(self._coefficients()[::-1]) / allowed
+        with np.errstate(all="ignore"):
+            sizes = np.minimum(np.abs(self._coefficients()[::-1]) / allowed, 1e100)
         # What is dropped makes an error between its root mean square and its sum.
-        mean_square = np.append(np.cumsum(np.minimum(sizes, 1e100) ** 2)[-2::-1] / 2, 0)
+        mean_square = np.append(np.cumsum(sizes**2)[-2::-1] / 2, 0)
         total = np.append(np.cumsum(sizes)[-2::-1] * BETWEEN_POINTS, 0)
         too_short = min(most, int(np.argmax(mean_square <= 1))) - 1
         best = self.truncated(min(most, int(np.argmax(total <= 1))))

@@ -12,6 +12,7 @@ from .._operators.signals import read_signal, require_finite_signal
 from .._spectrum.null_space import NullSpace
 from .._splines import FEWEST_WEIGHTS, Spline, read_domain
 from .chebyshev import ChebyshevFilter
+from .sampling import sample
 from .series import Interval, Samples
 
 TOL = 1e-6
@@ -50,8 +51,9 @@ def spline_start(
     if start is None:
         return interval, domain, weights
     points = np.linspace(*domain, 20 * n_weights)
-    values = np.broadcast_to(start(points), points.shape)
-    return interval, domain, np.linalg.lstsq(Spline(weights, domain).basis(points), values)[0]
+    values = sample(start, points)
+    weights[:] = np.linalg.lstsq(Spline(weights, domain).basis(points), values)[0]
+    return interval, domain, weights
 
 
 def fit_spline(

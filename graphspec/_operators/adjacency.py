@@ -11,7 +11,7 @@ from .foreign import as_adjacency
 
 MAX_NODES = 2**31 - 1
 
-_SYMMETRIZE: dict[str | None, Callable[[Any, Array, Array], Array]] = {
+SYMMETRIZE: dict[str | None, Callable[[Any, Array, Array], Array]] = {
     None: lambda xp, a, b: xp.where(a == b, a, a / 2 + b / 2),
     "max": lambda xp, a, b: xp.maximum(a, b),
     "mean": lambda xp, a, b: a / 2 + b / 2,
@@ -30,7 +30,7 @@ def symmetric_parts(
     backend: Backend, matrix: Any, symmetrize: str | None, signed: bool = False
 ) -> tuple[Array, Csr]:
     """The same, for this process's rows."""
-    one_of("symmetrize", symmetrize, tuple(_SYMMETRIZE))
+    one_of("symmetrize", symmetrize, tuple(SYMMETRIZE))
     with backend.collectively():
         csr = read_weights(backend, matrix, signed)
     csr, mirror = backend.with_mirror(csr)
@@ -39,7 +39,7 @@ def symmetric_parts(
             if not symmetrize:
                 _require_symmetry(backend, csr, mirror, matrix.dtype, signed)
             with np.errstate(over="ignore"):
-                csr = csr._replace(data=_SYMMETRIZE[symmetrize](backend.xp, csr.data, mirror))
+                csr = csr._replace(data=SYMMETRIZE[symmetrize](backend.xp, csr.data, mirror))
     diagonal, off = _split_diagonal(backend, csr)
 
     # With this much room no degree, bound or recurrence overflows.
@@ -96,8 +96,15 @@ def square_and_real(matrix: Any) -> Any:
 def _require_symmetry(backend: Backend, csr: Csr, mirror: Array, dtype: Any, signed: bool) -> None:
     xp = backend.xp
     narrow = dtype.kind == "f" and dtype.itemsize < 8
-    rounding = min(2e-3, 64 * float(np.finfo(dtype).eps)) if narrow else 1e-12
-    allowed = rounding * xp.maximum(xp.abs(csr.data), xp.abs(mirror))
+    larger = xp.maximum(xp.abs(csr.data), xp.abs(mirror))
+    # A kernel's exp(−d) magnifies the rounding of d by d, and ends in subnormal numbers.
+    if narrow:
+        eps, tiny = float(np.finfo(dtype).eps), float(np.finfo(np.float32).tiny)
+        rounding, exponents = min(2e-3, 64 * eps), -xp.log(xp.maximum(larger, tiny))
+        allowed = xp.maximum(rounding, xp.minimum(2e-3, 4 * eps * exponents)) * larger
+        allowed += min(tiny, 1e-10 * float(larger.max()))
+    else:
+        rounding, allowed = 1e-12, 1e-8 * larger + 1e-300
     if signed:  # an entry that is the remains of a cancellation is as uncertain as its row
         sizes = backend.row_sums(csr._replace(data=xp.abs(csr.data)))
         allowed += rounding / 16 * xp.minimum(sizes[backend.rows(csr)], sizes[csr.indices])
@@ -107,7 +114,7 @@ def _require_symmetry(backend: Backend, csr: Csr, mirror: Array, dtype: Any, sig
         raise ValueError(
             f"the matrix is not symmetric: entry ({i}, {j}) is {float(csr.data[p])} but ({j}, {i}) "
             f"is {float(mirror[p])}. Pass symmetrize='max', 'mean' or 'sum' to say how the two "
-            "directions combine; 'max' suits a list that has each edge once"
+            "directions combine" + "; 'max' suits a list that has each edge once" * (not signed)
         )
 
 

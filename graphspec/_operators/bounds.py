@@ -63,6 +63,9 @@ def _narrowing(matrix: Matrix, kind: str, known: Known, steps: int) -> Iterator[
         yield Enclosure(least, least, most, most)
         return
 
+    if kind == "general":  # a Laplacian that comes ready built has its end at the constant signal
+        mean = _mean_row_sum(matrix)
+        least, most = min(least, mean), max(most, mean)
     low = -_proven_top(matrix, -1) if proven[0] is None else proven[0]
     high = _proven_top(matrix, +1) if proven[1] is None else proven[1]
     radius = max(-low, high)
@@ -92,6 +95,12 @@ def _narrowing(matrix: Matrix, kind: str, known: Known, steps: int) -> Iterator[
             (low, low) if exact_low else lanczos.end(-1),
             (high, high) if exact_high else lanczos.end(+1),
         )
+
+
+def _mean_row_sum(matrix: Matrix) -> float:
+    """The Rayleigh quotient of the constant signal."""
+    total = float((matrix.diagonal / matrix.n).sum() + (matrix.off.data / matrix.n).sum())
+    return float(matrix.backend.allsum(np.array(total)))
 
 
 def _proven_top(matrix: Matrix, sign: int) -> float:

@@ -12,7 +12,7 @@ from .._errors import ConvergenceError, real
 from .adjacency import largest_entry
 from .bounds import MOST_STEPS, Enclosure, Known, enclose
 from .scaling import Scaling, scale_in, scale_out
-from .signals import apply_real, read_own_rows, read_sparse_signal, suits_single
+from .signals import apply_real, read_own_rows, read_sparse_signal
 
 USUAL_SLACK = 0.05  # costs 2.5% in degree
 
@@ -89,30 +89,30 @@ class Operator:
         if sp.issparse(x) and not self._matrix.backend.is_distributed:
             return self.tocsr() @ read_sparse_signal(x, self.shape[0])
 
-        def product(columns: Array, peak: float) -> Array:
+        def product(columns: Array) -> Array:
             engine = self._matrix.engine(columns.shape[1], 1)
-            single = suits_single(peak, self._largest_entry) and not self._scaling
-            dtype = columns.dtype if single else np.float64
+            dtype = np.float64 if self._scaling else columns.dtype
             out = engine.empty(columns.shape, dtype)
             engine.step(Step(out, engine.enter(scale_in(self._scaling, columns, dtype), dtype)))
-            return scale_out(self._scaling, engine.leave(out)).astype(columns.dtype, copy=False)
+            return scale_out(self._scaling, engine.leave(out))
 
-        nodes = (self._matrix.rows,)
-        return apply_real(
-            self._matrix.backend,
-            product,
-            read_own_rows(self._matrix.backend, x, nodes),
-            nodes,
-            nodes,
-            4,
-        )
+        backend, nodes = self._matrix.backend, (self._matrix.rows,)
+        x = read_own_rows(backend, x, nodes)
+        return apply_real(backend, product, x, nodes, nodes, 4, self._largest_entry)
 
     def __rmatmul__(self, x: Any) -> Array:
         xp = namespace(x)
-        return xp.moveaxis(self.T @ xp.moveaxis(x, -1, 0), 0, -1)
+        with self._matrix.backend.collectively():
+            x = xp.moveaxis(x, -1, 0)
+        return xp.moveaxis(self.T @ x, 0, -1)
 
     def __repr__(self) -> str:
         return f"<Operator: {self.kind}, {self._matrix.n:,} nodes, on {self.device}>"
+
+    @property
+    def _amplification(self) -> float:
+        """The most by which the user's coordinates can magnify an error."""
+        return 1 / self._scaling.smallest if self._scaling else 1.0
 
     @property
     def _stated(self) -> Known:
@@ -196,8 +196,10 @@ def lambda_max(L: Operator, tol: float = 1e-3) -> float:
     >>> round(lambda_max(laplacian([[0, 1], [1, 0]])), 9)
     2.0
     """
-    require_operator(L)._matrix.backend.require_same("tol", tol)
-    tol = real("tol", tol, 1e-12, 1)
+    backend = require_operator(L)._matrix.backend
+    with backend.collectively():
+        tol = real("tol", tol, 1e-12, 1)
+    backend.require_same("tol", tol)
 
     def enough(found: Enclosure) -> bool:
         return found.high - found.inner_high <= tol * found.radius
@@ -206,7 +208,8 @@ def lambda_max(L: Operator, tol: float = 1e-3) -> float:
     if not enough(found):
         raise ConvergenceError(
             f"after {MOST_STEPS:,} Lanczos steps λ_max is only known to lie between "
-            f"{found.inner_high!r} and {found.high!r}; ask for a larger tol than {tol:g}"
+            f"{found.inner_high!r} and {found.high!r}; "
+            f"ask for a larger tol, from {2 * (found.high - found.inner_high) / found.radius:.1e}"
         )
     return found.inner_high
 

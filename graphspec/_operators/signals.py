@@ -67,28 +67,49 @@ def read_sparse_signal(x: Any, nodes: int) -> sp.csc_array:
 
 def apply_real(
     backend: Backend,
-    function: Callable[[Array, float], Array],
+    function: Callable[[Array], Array],
     x: Array,
     before: tuple[int, ...],
     after: tuple[int, ...],
     blocks: int,
+    entry: float = 1.0,
+    exponent: int = 0,
 ) -> Array:
-    """Apply a real linear map to a signal from `read_signal`.
+    """Apply a real linear map, times 2^exponent, to a signal from `read_signal`.
 
-    `function(columns, peak)` takes a real array of shape (*before, columns) and its largest
-    magnitude. It returns one of shape (*after, columns), with `blocks` blocks of memory.
+    `function` takes a real array of shape (*before, columns) to one of shape (*after, columns), in
+    either precision, with `blocks` blocks of memory. It multiplies by a matrix whose largest entry
+    is `entry`. Extreme signals reach it scaled and in float64, so nothing is lost on the way.
     """
     backend.require_reachable(x)
-    trailing = x.shape[len(before) :]
+    trailing, xp = x.shape[len(before) :], backend.xp
     if 0 in trailing or (0 in before + after and not backend.is_distributed):
         return namespace(x).zeros(after + trailing, x.dtype)
+
+    def in_range(part: Array) -> Array:
+        y = function(xp.ldexp(part.astype(np.float64), inward) if extreme else part)
+        if not extreme and y.dtype == part.dtype:
+            return y
+        with np.errstate(over="ignore"):
+            y = (xp.ldexp(y, exponent - inward) if extreme else y).astype(part.dtype, copy=False)
+        with backend.collectively():
+            if y.size and not math.isfinite(backend.peak(y)):
+                wider = ", or pass it as float64" * (part.dtype == np.float32)
+                raise ValueError(
+                    f"the result would overflow {y.dtype}; scale the signal down{wider}"
+                )
+        return y
+
     with backend.active():
         # Real and imaginary parts lie side by side, so they are simply two columns.
         columns = x.reshape(*before, math.prod(trailing)).view(x.real.dtype)
         with backend.collectively():
             peak = require_finite_signal(backend, x)
         peak = float(backend.allmax(np.array(peak)))
-        y = backend.map_columns(lambda part: function(part, peak), columns, blocks)
+        extreme = exponent or not suits_single(peak, entry)
+        # The signal and its products then lie equally far from 1.
+        inward = -math.frexp(peak)[1] - math.frexp(entry)[1] // 2
+        y = backend.map_columns(in_range, columns, blocks)
         return y.view(x.dtype).reshape(after + trailing)
 
 

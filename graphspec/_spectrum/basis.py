@@ -1,11 +1,25 @@
 """The result of `eigenbasis`, and the graph Fourier transform."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backend import Array, Backend, Floats
+from .._operators.bounds import Known
 from .._operators.signals import apply_real, read_signal
+
+USUAL_TOL = 1e-6  # of a filter on a basis
+
+
+class Context(NamedTuple):
+    """What a filter needs to know about where a basis came from."""
+
+    next_end: int | None = None  # the k at which the next eigenspace ends, if known
+    known: Known = (None, None)
+    top: float | None = None  # about λ_max, if the basis is truncated
+    tol: float = 1e-8
+    weights: Array = None  # of the inner product in which the vectors are orthonormal
+    doubts: Array = None  # with weights, the error that each vector brings to a projection
 
 
 class Eigenbasis:
@@ -18,10 +32,19 @@ class Eigenbasis:
     vectors : array, shape (n, k)
         Orthonormal, on the operator's device. The first of each one's largest entries is > 0.
         For the random-walk Laplacian VᵀDV = I, and the transform is VᵀDx.
+    errors : ndarray, shape (k,)
+        A bound on each value's error. It is 0 for a Laplacian's zeros.
     residuals : ndarray, shape (k,)
-        ‖Lv − λv‖ for each pair.
+        ‖Lv − λv‖ / ‖v‖ for each pair.
     cut : bool
         Whether the last eigenvalue repeats beyond the basis.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> basis = gs.eigenbasis(gs.laplacian(gs.graphs.path(4)), k=2)
+    >>> basis.values.round(4), bool(basis.errors.max() < 1e-12)
+    (array([0.    , 0.5858]), True)
     """
 
     def __init__(
@@ -30,15 +53,14 @@ class Eigenbasis:
         values: Floats,
         vectors: Array,
         residuals: Floats,
+        errors: Floats,
         ends: list[int],
-        next_end: int | None,
-        weights: Array = None,
+        context: Context,
     ) -> None:
-        """`ends` are the k at which eigenspaces end, and `next_end` the one beyond, if known."""
-        self._backend, self._ends, self._next_end = backend, ends, next_end
-        self._weights = weights  # of the inner product in which the vectors are orthonormal
-        self.values, self.vectors, self.residuals = values, vectors, residuals
-        for array in values, vectors, residuals:
+        """`ends` are the k at which eigenspaces end."""
+        self._backend, self._ends, self._context = backend, ends, context
+        self.values, self.vectors, self.residuals, self.errors = values, vectors, residuals, errors
+        for array in values, vectors, residuals, errors:
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False
 
@@ -48,30 +70,49 @@ class Eigenbasis:
 
     def transform(self, x: Any) -> Array:
         """Vᵀx: a signal of shape (n, ...) to coefficients of shape (k, ...)."""
-        return self._multiply(self.vectors.T, x, "nodes")
+        return self._multiply(lambda columns: self.vectors.T @ self._weighted(columns), x, True)
 
     def inverse_transform(self, coefficients: Any) -> Array:
-        """V c: coefficients of shape (k, ...) to a signal of shape (n, ...)."""
-        return self._multiply(self.vectors, coefficients, "eigenvectors")
+        """V c: coefficients of shape (k, ...) to a signal of shape (n, ...).
+
+        For the random-walk Laplacian this raises if the rounding of `transform` would dominate.
+        """
+
+        def combine(columns: Array) -> Array:
+            signal = self.vectors @ columns
+            if self._context.doubts is not None:
+                self._require_significant(columns, signal)
+            return signal
+
+        return self._multiply(combine, coefficients, False)
 
     def __repr__(self) -> str:
         n, k = self.vectors.shape
         return f"<Eigenbasis: {k:,} of {n:,} pairs{', cut' * self.cut}>"
 
-    def _multiply(self, matrix: Array, x: Any, axis: str) -> Array:
-        def product(columns: Array, peak: float) -> Array:
-            return (matrix @ (self._weighted(columns) if axis == "nodes" else columns)).astype(
-                columns.dtype, copy=False
+    def _multiply(self, product: Any, x: Any, forward: bool) -> Array:
+        before, after = self.vectors.shape[:: 1 if forward else -1]
+        x = read_signal(x, (before,), "nodes" if forward else "eigenvectors")
+        blocks = 3 + 3 * after // max(1, before)
+        return apply_real(self._backend, product, x, (before,), (after,), blocks)
+
+    def _require_significant(self, columns: Array, signal: Array) -> None:
+        """A vector that is huge on a light node must not have a coefficient that is mere noise."""
+        to_host, context = self._backend.to_host, self._context
+        sizes, unsafe = np.abs(to_host(columns)), context.doubts > USUAL_TOL
+        heights = to_host(self._backend.column_peaks(self.vectors))[unsafe, None]
+        noise = sizes[unsafe] < 100 * context.tol * sizes.max(axis=0)
+        peaks = to_host(self._backend.column_peaks(signal))
+        if (noise & (sizes[unsafe] * heights > USUAL_TOL * peaks)).any():
+            raise ValueError(
+                f"eigenvector {np.flatnonzero(unsafe)[0]} lives on nodes of tiny degree, where it "
+                "magnifies the rounding of its coefficient beyond the signal. Use a "
+                "ChebyshevFilter, or the normalized Laplacian's basis"
             )
 
-        after, before = matrix.shape[:1], matrix.shape[1:]
-        blocks = 3 + 3 * after[0] // max(1, before[0])
-        return apply_real(
-            self._backend, product, read_signal(x, before, axis), before, after, blocks
-        )
-
     def _weighted(self, columns: Array) -> Array:
-        return columns if self._weights is None else self._weights[:, None] * columns
+        weights = self._context.weights
+        return columns if weights is None else weights[:, None] * columns
 
     def _merged_values(self) -> Floats:
         """The values with each repeated one made exactly equal, so that no response splits it."""

@@ -30,9 +30,11 @@ def value_errors(values: Floats, residuals: Floats, floors: Floats) -> Floats:
     The error is at most the residual. Given a gap above some group of the lowest pairs, it is of
     second order: the group's worst residual squared, over the distance to the far side of the gap.
     """
-    worst = np.maximum.accumulate(residuals)[:-1]
-    distances = np.triu(floors[1:] - values[:, None])
-    with np.errstate(all="ignore"):
-        bounds = np.where(distances > 0, worst * (worst / distances), np.inf)
-    errors: Floats = np.minimum(residuals, bounds.min(axis=1))
+    worst, errors = np.maximum.accumulate(residuals)[:-1], residuals.copy()
+    for start in range(0, len(values) - 1, 256):
+        part = slice(start, start + 256)
+        distances = np.triu(floors[1:] - values[part, None], start)
+        with np.errstate(all="ignore"):
+            bounds = np.where(distances > 0, worst * (worst / distances), np.inf)
+        errors[part] = np.minimum(residuals[part], bounds.min(axis=1))
     return errors

@@ -6,12 +6,17 @@ from .._backend import Array, Backend, Floats, Step
 from .._errors import ConvergenceError, integer, real
 from .._operators.core import Operator, require_local
 from .._progress import Progress
-from .basis import Eigenbasis
+from .basis import Context, Eigenbasis
+from .light_rows import unscale
 from .null_space import NullSpace
-from .request import ROUNDING, Pairs, Request, eigenspace_ends
+from .request import ROUNDING, TINY, Pairs, Request, eigenspace_ends
+from .sharpening import is_blurred, sharpen
 from .subspace import DENSE_SHARE, SubspaceIteration
 
 DENSE_NODES = 500
+# Up to so many nodes, a dense solver takes over if the block solver is slow or its values blurred.
+RESCUED_NODES, SHARP = 4000, 1e-6
+LOST = 1e-3  # of itself: a value with a larger error is lost in rounding
 
 
 def eigenbasis(
@@ -35,7 +40,8 @@ def eigenbasis(
     whole : bool
         If `k` cuts through a repeated eigenvalue, go on to the end of its eigenspace.
     tol : float
-        The largest residual ‖Lv − λv‖ allowed, relative to the spectral radius.
+        The largest residual ‖Lv − λv‖ / ‖v‖ allowed, relative to the spectral radius. By default
+        each value is also right to 10⁻⁶ of itself wherever float64 allows; see ``errors``.
     progress : bool
         Whether a long run shows a bar in a terminal or a notebook.
 
@@ -46,7 +52,7 @@ def eigenbasis(
     Raises
     ------
     ConvergenceError
-        If the tolerance is not reached.
+        If the tolerance is not reached, or even the largest value is lost in rounding.
     MemoryError
         At once, if the vectors and the solver's blocks would not fit.
 
@@ -66,32 +72,70 @@ def eigenbasis(
 
     with backend.active(), Progress("eigenbasis", progress) as bar:
         null = NullSpace(L)
-        if k is not None and k <= null.size:
-            count = null.size if whole else k
+        if null.size and (k <= null.size if k else cutoff == 0):
+            count = k if k and not whole else null.size
             backend.require_memory(16 * n * count, f"{count:,} null vectors")
-            values, vectors = np.zeros(count), backend.xp.asarray(null.vectors(count))
-            ends = [0, null.size]
+            zeros, ends = np.zeros(count), [0, null.size]
+            pairs = Pairs(zeros, zeros.copy(), backend.xp.asarray(null.vectors(count)))
         else:
-            backend.require_memory(16 * n * (k or null.size), f"{k or null.size:,} eigenvectors")
-            pairs = None
-            if L._matrix.longest_row == 0:
-                pairs = _diagonal(L, request)
-            elif n > DENSE_NODES and (k or null.size) < DENSE_SHARE * n:
-                pairs = SubspaceIteration(L, null, request, tol).run(bar)
-            values, vectors, ends = _select(L, pairs or _dense(L, null), null.size, request)
-        residuals, weights = _residuals(L, values, vectors), None
-        if L._scaling:
-            weights = (L._scaling.size * L._scaling.factors) ** 2
-            vectors /= backend.xp.sqrt(weights)[:, None]
-        _fix_signs(backend, vectors)
+            pairs, ends = _solve(L, null, request, tol, bar)
+            _require_resolved(L, pairs, null.size)
+        return _checked_basis(L, pairs, ends, tol)
+
+
+def _solve(
+    L: Operator, null: NullSpace, request: Request, tol: float, bar: Progress
+) -> tuple[Pairs, list[int]]:
+    n, least = L.shape[0], request.k or null.size
+    L._matrix.backend.require_memory(16 * n * least, f"{least:,} eigenvectors")
+    if L._matrix.longest_row == 0:
+        return _select(L, _diagonal(L, request), null.size, request)
+    most_products = max(3000, n**3 / 100 / L._matrix.entries) if n <= RESCUED_NODES else np.inf
+    iterative = n > DENSE_NODES and least < DENSE_SHARE * n
+    if iterative and (found := SubspaceIteration(L, null, request, tol).run(bar, most_products)):
+        (values, errors, _), _ = selected = _select(L, found, null.size, request)
+        allowed = np.maximum(max(SHARP, 100 * tol) * np.abs(values), 1e-22 * L._largest_entry)
+        blurred = (errors > allowed) & ((values != 0) | (not values.any()))
+        if n > RESCUED_NODES or not blurred.any():
+            return selected
+    return _select(L, _dense(L, null), null.size, request)
+
+
+def _require_resolved(L: Operator, pairs: Pairs, nulls: int) -> None:
+    values, errors = np.abs(pairs.values[nulls:]), pairs.errors[nulls:]
+    if not len(values):
+        return
+    size, error = values.max(), errors[values.argmax() if values.any() else -1]
+    if size == 0:  # zeros are believed if they are zero on the scale of the smallest row too
+        diagonal = np.abs(L._matrix.backend.to_host(L._matrix.diagonal))
+        size = LOST * diagonal[diagonal > 0].min(initial=L._largest_entry)
+    if error > LOST * size:
+        raise ConvergenceError(
+            f"the eigenvalues asked for are lost in rounding: the largest is {values.max():.1e} ± "
+            f"{error:.1e}, beside matrix entries of {L._largest_entry:.1e}. Parts of the graph are "
+            "tied together far more weakly than others. Narrow the range of the weights, by "
+            "capping the heaviest edges or removing the weakest, or ask for pairs beyond those"
+        )
+
+
+def _checked_basis(L: Operator, pairs: Pairs, ends: list[int], tol: float) -> Eigenbasis:
+    backend, (values, errors, vectors) = L._matrix.backend, pairs
+    residuals, weights, doubts = _residuals(L, values, vectors), None, None
+    if L._scaling:
+        vectors, residuals, doubts = unscale(L, values, backend.to_host(vectors), residuals, tol)
+        vectors = backend.xp.asarray(vectors / L._scaling.size)
+        weights = (L._scaling.size * L._scaling.factors) ** 2
+    _fix_signs(backend, vectors)
     worst = residuals.max(initial=0) / 1.01
     if not (worst <= tol * L._largest_entry or worst <= tol * L._enclosure().radius):  # or is NaN
         raise ConvergenceError(
-            f"rounding leaves a residual of {residuals.max():.1e}; ask for a tol above {tol:g}"
+            f"rounding leaves a residual of {worst:.1e}, which is above tol={tol:g}; ask for "
+            f"tol={10 * worst / L._enclosure().radius:.0e}"
         )
     within = [end for end in ends if end <= len(values)]
-    beyond = min(ends[len(within) :], default=None)
-    return Eigenbasis(backend, values, vectors, residuals, within, beyond, weights)
+    top = L._enclosure().inner_high if len(values) < L.shape[0] else None
+    context = Context(min(ends[len(within) :], default=None), L._known, top, tol, weights, doubts)
+    return Eigenbasis(backend, values, vectors, residuals, errors, within, context)
 
 
 def _diagonal(L: Operator, request: Request) -> Pairs:
@@ -122,24 +166,30 @@ def _dense(L: Operator, null: NullSpace) -> Pairs:
         )
     values = np.append(np.zeros(null.size), backend.to_host(values)[: n - null.size])
     vectors = xp.concatenate([known, vectors[:, : n - null.size]], axis=1)
-    return Pairs(values, np.full(n, ROUNDING * np.abs(values).max()), vectors)
+    radius = float(np.abs(values).max())
+    pairs = Pairs(values, np.where(np.arange(n) < null.size, 0, ROUNDING * radius), vectors)
+    low = Pairs(*(part[..., null.size :] for part in pairs))
+    if is_blurred(low.values[0], radius):
+        sharpen(L, low, low.errors / 2, low.errors.copy(), radius)
+    return pairs
 
 
-def _select(
-    L: Operator, pairs: Pairs, nulls: int, request: Request
-) -> tuple[Floats, Array, list[int]]:
+def _select(L: Operator, pairs: Pairs, nulls: int, request: Request) -> tuple[Pairs, list[int]]:
     """The pairs asked for, in ascending order, and where the known eigenspaces end."""
     low, high = L._known
     values = pairs.values.clip(-np.inf if low is None else low, np.inf if high is None else high)
-    if not nulls:  # so that √λ works on a singular matrix, whatever the sign of its rounding
-        values[np.abs(values) <= pairs.errors] = 0
+    errors = pairs.errors.copy()
+    if nulls:  # only a component gives a zero
+        values[nulls:] = np.maximum(values[nulls:], np.maximum(1e-9 * errors[nulls:], TINY))
+    else:  # so that √λ works on a singular matrix, whatever the sign of its rounding
+        zero = np.abs(values) <= errors
+        errors[zero], values[zero] = errors[zero] + np.abs(values[zero]), 0
     order = np.argsort(values, kind="stable")
-    values, errors = values[order], pairs.errors[order]
-    ends = eigenspace_ends(values, errors)
-    ends = sorted({*ends, nulls} | ({len(values)} & {L.shape[0]}))
-    count = request.size(values, errors)
-    xp = L._matrix.backend.xp
-    return values[:count], xp.take(pairs.vectors, xp.asarray(order[:count]), axis=1), ends
+    values, errors = values[order], errors[order]
+    ends = sorted({*eigenspace_ends(values, errors), nulls} | ({len(values)} & {L.shape[0]}))
+    count, xp = request.size(values, errors), L._matrix.backend.xp
+    vectors = xp.take(pairs.vectors, xp.asarray(order[:count]), axis=1)
+    return Pairs(values[:count], errors[:count], vectors), ends
 
 
 def _fix_signs(backend: Backend, vectors: Array) -> None:

@@ -14,9 +14,11 @@ from .._errors import ConvergenceError
 from .._operators.core import Operator
 from .._progress import Progress
 from .accelerators import Polynomial, Rational
+from .census import Census
 from .null_space import NullSpace
 from .request import ROUNDING, Pairs, Request
 from .ritz import small_eigh, value_errors, whitening
+from .sharpening import is_blurred, sharpen
 
 MOST_PASSES, MOST_DEGREE, FIRST_DEGREE = 400, 4096, 16
 PRODUCTS_BEFORE_FACTORISING = 1500
@@ -25,6 +27,9 @@ DENSE_SHARE = 0.2  # of the nodes: a wider block is slower than a dense solver
 # Values are held to a finer tolerance than residuals. Otherwise a cluster that is narrower than
 # the tolerance would count as converged while still mixed.
 VALUE_SHARE, FINEST = 1e-5, 1e-13
+# They must also be right relative to themselves, until rounding stops the residuals from falling.
+RELATIVE_SHARE, COARSEST_RELATIVE, LEAST_RESIDUAL, PATIENCE = 10, 1e-4, 2e-14, 8
+MOST_TIGHTENING = 1e3  # for coordinates that magnify residuals
 _SEED = 0x3C6EF372
 
 
@@ -43,7 +48,9 @@ class SubspaceIteration:
 
         enclosure = L._enclosure()
         self._low, self._radius = enclosure.low, enclosure.radius
-        self._tol = tol * self._radius
+        tightened = max(FINEST, tol / min(L._amplification, MOST_TIGHTENING))
+        self._tol = tightened * self._radius
+        self._relative_tol = min(RELATIVE_SHARE * tol, COARSEST_RELATIVE)
         self._value_tol = max(VALUE_SHARE * tol, FINEST) * self._radius
         top = enclosure.high + 0.01 * (enclosure.high - enclosure.low)
         self._accelerators = [Polynomial(self._engine, enclosure.low, top)]
@@ -51,15 +58,22 @@ class SubspaceIteration:
 
         self._locked = self._enter(null.vectors(null.size))
         self._locked_values, self._locked_errors = np.zeros(null.size), np.zeros(null.size)
+        self._locked_residuals = np.zeros(null.size)
         self._block = self._spare = self._xp.empty((L.shape[0], 0))
+        self._census = Census(L)
 
-    def run(self, progress: Progress) -> Pairs | None:
+    def run(self, progress: Progress, most_products: float) -> Pairs | None:
         """The pairs asked for and one more; or None if a dense solver would be quicker."""
         width, reach, stalls = self._first_width, FIRST_DEGREE, 0
+        if self._request.cutoff is not None and not self._has_room(self._request.cutoff):
+            return None
+        patience = PATIENCE
         excess, before = math.inf, np.empty(0)
         if self._L._null_weights is not None and self._engine.factorises_cheaply():
             self._factorise()
         for _ in range(MOST_PASSES):
+            if self._products > most_products:
+                return None
             if grown := width > self._block.shape[1]:
                 if width + self._locked.shape[1] > DENSE_SHARE * self._L.shape[0]:
                     return None
@@ -68,8 +82,13 @@ class SubspaceIteration:
 
             fallen = np.full(len(values), np.inf) if grown else before[-len(values) :] - values
             before = values
-            errors = value_errors(values, deflated, values - residuals - 2 * abs(fallen))
-            excesses = np.maximum(residuals / self._tol, np.sqrt(errors / self._value_tol))
+            margins = residuals + 2 * abs(fallen) + ROUNDING * self._radius
+            errors = value_errors(values, deflated, values - margins)
+            excesses = absolute = np.maximum(
+                residuals / self._tol, np.sqrt(errors / self._value_tol)
+            )
+            if patience:
+                excesses = np.maximum(absolute, self._relative_excesses(values, deflated, errors))
             errors = 2 * errors + ROUNDING * self._radius
             # Values that have not converged are not thereby repeated, nor under the cutoff.
             settled = np.where(excesses <= 1, errors, ROUNDING * self._radius)
@@ -77,11 +96,10 @@ class SubspaceIteration:
             total = self._request.size(*known) + 1
             wanted = max(1, total - len(self._locked_values))
             if wanted <= len(values) and excesses[:wanted].max() <= 1:
-                self._lock(values, errors, wanted)
-                self._block = self._spare = None
-                vectors = self._engine.leave(self._locked)
-                return Pairs(self._locked_values, self._locked_errors, vectors)
+                return self._finish(values, errors, residuals, margins, wanted)
             if wanted >= len(values) - 3:
+                if self._request.whole and not self._has_room(values[0] + errors[0]):
+                    return None
                 width = max(2 * len(values), width_for(wanted))
                 continue
 
@@ -89,6 +107,7 @@ class SubspaceIteration:
             progress.show(1 - math.log(excess) / 18, f"residual {residuals[:wanted].max():.0e}")
             if gained < 10 and not grown:
                 reach = min(2 * reach, MOST_DEGREE)
+            patience -= bool(patience and gained < 1.2 and absolute[:wanted].max() <= 1)
             # Values that stand still while residuals do not fall: a cluster outreaches the block.
             still = fallen[wanted - 1] < 0.1 * (values[-1] - values[wanted - 1]) + 1e-6 * self._tol
             stalls = stalls + 1 if still and gained < 2 else 0
@@ -97,37 +116,72 @@ class SubspaceIteration:
             ready = (residuals <= 0.1 * self._tol) & (excesses <= 1)
             done = int(np.argmin(np.append(ready[: wanted - 1], False)))
             done = len(values) - 8 * math.ceil((len(values) - done) / 8)
-            self._lock(values, errors, done)
+            self._lock(values, errors, residuals, done)
             self._filter(values[done:], residuals[done], wanted - done, excess, reach)
             width = self._block.shape[1]
             if stalls >= 2 and width < max(512, 4 * self._first_width):
                 width, stalls = 2 * width, 0
         raise ConvergenceError(
             f"after {MOST_PASSES} passes the residuals are still {excess:.1e} times too large. "
-            "Ask for a larger tol, or try the normalized Laplacian, whose spectrum is narrower"
+            "Ask for a larger tol"
+            + ", or use the normalized Laplacian, whose spectrum is narrower"
+            * (self._L.kind == "combinatorial")
         )
+
+    def _relative_excesses(self, values: Floats, residuals: Floats, errors: Floats) -> Floats:
+        sizes = np.maximum(np.abs(values), 1e-3 * ROUNDING * self._radius)
+        excesses: Floats = np.minimum(
+            np.sqrt(errors / sizes / self._relative_tol), residuals / self._radius / LEAST_RESIDUAL
+        )
+        return excesses
+
+    def _has_room(self, value: float) -> bool:
+        """Whether a block should hold all pairs up to a value. It raises if they cannot fit."""
+        n, count = self._L.shape[0], max(0, self._census.at_least(value) - self._nulls)
+        if count <= DENSE_SHARE * n:
+            self._require_memory(width_for(count))
+        return count <= DENSE_SHARE * n
+
+    def _finish(
+        self, values: Floats, errors: Floats, residuals: Floats, margins: Floats, wanted: int
+    ) -> Pairs:
+        nulls, total = self._nulls, len(self._locked_values) + wanted
+        blurred = is_blurred(np.append(self._locked_values[nulls:], values).min(), self._radius)
+        margins = np.append(self._locked_errors, margins)[nulls:]
+        # The rest of the block shows the gap above the wanted values.
+        self._lock(values, errors, residuals, len(values) if blurred else wanted)
+        self._block = self._spare = None
+        pairs = Pairs(self._locked_values, self._locked_errors, self._engine.leave(self._locked))
+        if blurred:
+            low = Pairs(*(part[..., nulls:] for part in pairs))
+            sharpen(self._L, low, self._locked_residuals[nulls:], margins, self._radius)
+        return Pairs(*(part[..., :total] for part in pairs))
 
     def _enter(self, block: Floats) -> Array:
         block = self._xp.asarray(block)
         return self._engine.enter(block, np.float64) if block.size else block
 
-    def _widen(self, width: int) -> None:
-        n, old = self._block.shape
+    def _require_memory(self, width: int) -> None:
         self._backend.require_memory(
-            8 * n * (BLOCKS_IN_MEMORY * width + 2 * self._locked.shape[1]),
+            8 * self._L.shape[0] * (BLOCKS_IN_MEMORY * width + 2 * self._locked.shape[1]),
             f"a block of {width:,} eigenvectors",
         )
+
+    def _widen(self, width: int) -> None:
+        n, old = self._block.shape
+        self._require_memory(width)
         fresh = self._rng.random((n, width - old), np.float32)
         fresh -= 0.5
         block = self._engine.empty((n, width), np.float64)
         block[:, :old], block[:, old:] = self._block, self._xp.asarray(fresh)
         self._block, self._spare = block, self._engine.empty(block.shape, np.float64)
 
-    def _lock(self, values: Floats, errors: Floats, count: int) -> None:
+    def _lock(self, values: Floats, errors: Floats, residuals: Floats, count: int) -> None:
         if count:
             self._locked = self._xp.concatenate([self._locked, self._block[:, :count]], axis=1)
             self._locked_values = np.append(self._locked_values, values[:count])
             self._locked_errors = np.append(self._locked_errors, errors[:count])
+            self._locked_residuals = np.append(self._locked_residuals, residuals[:count])
             n, width = len(self._block), len(values) - count
             rest, spare = (
                 b.reshape(-1)[: n * width].reshape(n, width) for b in (self._spare, self._block)
@@ -197,7 +251,7 @@ class SubspaceIteration:
             return
         self._factorised = True
         low = self._low if self._nulls else self._L._enclosure(5e-5).low
-        shift = low - 1e-10 * self._radius
+        shift = low - (1e-13 if self._nulls else 1e-10) * self._radius
         shifted = self._L._matrix.to_scipy() - shift * sp.eye_array(self._L.shape[0])
         if inverse := self._engine.inverse(shifted):
             self._accelerators.append(Rational(self._engine, inverse, shift))

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 from .._backend import HOST, Array, Backend, Csr
 from .._backend.host import as_scipy
 from .._operators import Operator, operator
-from .._spectrum import Eigenbasis
+from .._spectrum.basis import Context, Eigenbasis
 from .basic import Dense, Dropout, ReLU
 from .graph_conv import GraphConv
 from .layer import Layer, Residual, Sequential
@@ -83,7 +83,7 @@ def rebuild(entry: dict[str, Any], arrays: dict[str, Array], backend: Backend) -
         case "SpectralConv":
             values, vectors, residuals = (arrays[name] for name in entry["basis"]["basis"])
             vectors, ends = backend.xp.asarray(vectors), entry["basis"]["ends"]
-            basis = Eigenbasis(backend, values, vectors, residuals, ends, None)
+            basis = Eigenbasis(backend, values, vectors, residuals, residuals, ends, Context())
             layer = SpectralConv(basis, weight[1], weight[2], entry["n_weights"], bias=bias)
         case "LocallyConnected":
             layer = LocallyConnected(matrix("support"), weight[1], weight[2], bias=bias)

@@ -41,7 +41,7 @@ class SpectralConv(Layer):
         rng: Rng = None,
     ) -> None:
         values = require_basis(basis)._merged_values()
-        if basis._weights is not None:
+        if basis._context.weights is not None:
             raise ValueError(
                 "SpectralConv needs an orthonormal basis; use the normalized Laplacian"
             )

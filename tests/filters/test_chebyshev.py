@@ -109,7 +109,6 @@ def test_layouts_agree_and_signals_are_untouched(device):
         (1.0, ValueError, "nodes first"),
         (["a", "b", "c"], TypeError, "numbers"),
         (np.ma.masked_equal([1, 0, 2], 0), TypeError, "masked"),
-        ([1e308, 0, 0], ValueError, "overflow"),
     ],
 )
 def test_bad_signal(L, x, error, message):

@@ -87,7 +87,9 @@ def test_only_rounding_may_break_symmetry(device, dtype):
     L = entries(gs.laplacian(np.array([[0, 1], [1 + 4 * eps, 0]], dtype), device=device))
     assert_array_equal(L, L.T)
     with pytest.raises(ValueError, match="symmetrize="):
-        gs.laplacian(np.array([[0, 1e-20], [1e-20 * (1 + 1e5 * eps), 0]], dtype), device=device)
+        gs.laplacian(
+            np.array([[0, 1e-20], [1e-20 * (1 + max(2e-8, 1e4 * eps)), 0]], dtype), device=device
+        )
 
 
 def test_operator_accepts_a_product_with_cancellation(device):

@@ -45,6 +45,7 @@ def check(basis, M, expected=None, tol=1e-8):
 def iterative(request, monkeypatch):
     """Each accelerator of the block solver, on graphs small enough to check."""
     monkeypatch.setattr(solve, "DENSE_NODES", 0)
+    monkeypatch.setattr(solve, "RESCUED_NODES", 0)
     monkeypatch.setattr(subspace, "DENSE_SHARE", 0.9)
     monkeypatch.setattr("graphspec._backend.host.LONG_JOB", 0)
     for name in "factorises_cheaply", "may_factorise":

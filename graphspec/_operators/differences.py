@@ -1,0 +1,71 @@
+"""An operator's matrix in terms of differences along its edges, on the host.
+
+A product D x − W x cancels on a smooth signal, and leaves the rounding of its largest terms. The
+sum of w·(xᵢ − xⱼ) does not, and it never touches a degree in which weak edges were rounded away.
+"""
+
+import numpy as np
+
+from .._backend import HOST, Array, Csr, Floats
+from .core import Operator
+
+EPS = float(np.finfo(np.float64).eps)
+_NUMBERS_AT_ONCE = 1 << 22
+
+
+class Differences:
+    """M x = Σⱼ |mᵢⱼ| sⱼ (xᵢ/sᵢ − xⱼ/sⱼ) + ρᵢ xᵢ, in units of the largest entry.
+
+    For a Laplacian, s is the null vector and ρ is 0. Otherwise s is 1 and ρ holds the row sums.
+    """
+
+    def __init__(self, L: Operator) -> None:
+        self._backend = backend = L._matrix.backend
+        self.unit = L._largest_entry or 1.0
+        off, diagonal = (
+            Csr(*map(backend.to_host, L._matrix.off)),
+            backend.to_host(L._matrix.diagonal),
+        )
+        self._edges, self._rows = off._replace(data=-off.data / self.unit), HOST.rows(off)
+        self._null, self._sums = np.ones(len(diagonal)), np.zeros(len(diagonal))
+        if L._null_weights is None:
+            self._sums = _exact_row_sums(diagonal, off, self._rows) / self.unit
+        else:
+            self._null = np.sqrt(backend.to_host(L._null_weights))
+        # Where a row does not cancel exactly, its entries were rounded before they came to us.
+        self._doubts = 4 * EPS * np.abs(diagonal / self.unit) * (self._sums != 0)
+
+    def product(self, x: Floats) -> tuple[Floats, Floats]:
+        """M x for one column, and for each row the sum of its terms' magnitudes."""
+        edges, level = self._edges, x / self._null
+        across = (self._backend.at_columns(values, edges) for values in (self._null, level))
+        terms = edges.data * next(across) * (level[self._rows] - next(across))
+        total, size = (HOST.row_sums(edges._replace(data=t)) for t in (terms, np.abs(terms)))
+        return total + self._sums * x, size + np.abs(self._sums * x)
+
+    def gram(self, vectors: Floats) -> tuple[Floats, float]:
+        """VᵀMV, and the size of its terms, to which its rounding is in proportion."""
+        gram = vectors.T @ (self._sums[:, None] * vectors)
+        sizes = np.abs(self._sums) @ vectors**2
+        once, root = np.flatnonzero(self._rows < self._edges.indices), np.sqrt(self._null)
+        level = vectors / self._null[:, None]
+        for part in np.array_split(once, 1 + len(once) * vectors.shape[1] // _NUMBERS_AT_ONCE):
+            i, j, weights = self._rows[part], self._edges.indices[part], self._edges.data[part]
+            steps = (level[i] - level[j]) * (np.sqrt(np.abs(weights)) * root[i] * root[j])[:, None]
+            gram += steps.T @ (steps if (weights > 0).all() else steps * np.sign(weights)[:, None])
+            sizes += np.einsum("ij,ij->j", steps, steps)
+        return gram, float(sizes.max())
+
+    def doubts(self, vectors: Floats) -> Floats:
+        """How far the rounding of the given entries may have moved each eigenvalue."""
+        doubts: Floats = self._doubts @ vectors**2
+        return doubts
+
+
+def _exact_row_sums(diagonal: Array, off: Csr, rows: Array) -> Array:
+    """Each entry is split into a part on a coarse grid, which sums exactly, and the rest."""
+    sizes = np.abs(diagonal) + HOST.row_sums(off._replace(data=np.abs(off.data)))
+    grid = np.ldexp(4.0, np.frexp(sizes)[1])
+    own, others = (diagonal + grid) - grid, (off.data + grid[rows]) - grid[rows]
+    coarse = own + HOST.row_sums(off._replace(data=others))
+    return coarse + ((diagonal - own) + HOST.row_sums(off._replace(data=off.data - others)))

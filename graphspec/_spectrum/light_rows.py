@@ -1,0 +1,48 @@
+"""Eigenvectors of the random-walk Laplacian that are right on its lightest nodes too.
+
+They are the normalized Laplacian's divided by √degree, which turns a solver's noise into 10³⁰ on an
+outlier. So such entries are solved for again, from their neighbours'.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import norm
+from scipy.sparse.linalg import splu
+
+from .._backend import Floats
+from .._operators.core import Operator
+
+LIGHT = 1e-2  # a node is light if it magnifies the noise in a vector by more than 1 / this
+MOST_ROUNDS = 60
+
+
+class Unscaled(NamedTuple):
+    vectors: Floats  # on the host, each divided by the scaling's factors
+    residuals: Floats  # ‖Lv − λv‖ / ‖v‖
+    doubts: Floats  # the error that each brings to a projection, relative to the signal
+
+
+def unscale(L: Operator, values: Floats, vectors: Floats, noise: Floats, tol: float) -> Unscaled:
+    """From the symmetric matrix's vectors and residuals. The spectral radius is 1 to 2."""
+    assert L._scaling
+    factors, matrix = L._matrix.backend.to_host(L._scaling.factors), L.tocsr()
+    result = Unscaled(vectors / factors[:, None], np.empty(len(values)), np.empty(len(values)))
+    for k, value in enumerate(values):
+        u, shift = result.vectors[:, k].copy(), tol / 50
+        for _ in range(MOST_ROUNDS):
+            size = norm(u)
+            residual = norm(matrix @ (u / size) - value * (u / size))
+            light = np.flatnonzero(factors * size < LIGHT)
+            if residual <= tol / 10 or not len(light):
+                break
+            # A step of inverse iteration on those rows. The shift keeps what belongs to λ itself.
+            rows, old = matrix[light], u[light]
+            u[light] = 0
+            system = rows[:, light] - (value - shift) * sp.eye_array(len(light))
+            u[light] = splu(sp.csc_array(system)).solve(shift * old - rows @ u)
+        moved = norm(factors * u - vectors[:, k])
+        result.vectors[:, k], result.residuals[k] = u, residual
+        result.doubts[k] = size * (noise[k] + moved + 1e-15)
+    return result
