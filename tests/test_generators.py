@@ -5,6 +5,8 @@ from scipy.spatial.distance import cdist
 
 import graphspec as gs
 from graphspec import graphs
+from graphspec.graphs import _search
+from graphspec.graphs.generators import _read_points
 
 from .oracles import noise
 
@@ -38,6 +40,64 @@ def test_duplicates_and_outliers_keep_their_edges(dimensions):
         == graphs.radius(np.ones((4, dimensions)), 1).sum()
         == 12
     )
+
+
+def tied_points(n=300):
+    rng = np.random.default_rng(0)
+    eye, normal, side = np.eye(n), rng.normal(size=(n, 40)), rng.integers(3, size=(n, 1))
+    return {
+        "identity": eye,
+        "shifted identity": 0.1 * eye + 0.3,
+        "rotated identity": np.linalg.qr(rng.normal(size=(n, n)))[0],
+        "nearly tied": eye + 1e-12 * rng.normal(size=(n, n)),
+        "one-hot": np.hstack([eye[rng.integers(100, size=n)] for _ in range(2)]),
+        "binary": rng.random((n, 400)) < 0.005,
+        "lattice": rng.integers(2, size=(n, 13)),
+        "small lattice": rng.integers(4, size=(n, 3)),
+        "duplicates": np.asfortranarray(normal[rng.integers(4, size=n)]),
+        "far clusters": normal + 1e9 * side,
+        "far ties": eye + 1e9 * side,
+        "nested clusters": normal + 1e7 * rng.integers(2, size=(n, 1)) + 1e14 * side,
+        "many scales": normal * 2.0 ** rng.integers(-200, 1, size=(n, 1)),
+    }
+
+
+TIED = tied_points()
+
+
+@pytest.mark.parametrize("name", TIED)
+@pytest.mark.parametrize("at_once", [1 << 22, 20_000])
+def test_ties_and_clusters_are_right_with_few_direct_measurements(name, at_once, monkeypatch):
+    points, measure, measured = TIED[name].astype(float), _search.distances, []
+    monkeypatch.setattr(_search, "_DISTANCES_AT_ONCE", at_once)
+    monkeypatch.setattr(_search, "distances", lambda *a: measured.append(len(a[1])) or measure(*a))
+    n, D = len(points), cdist(points, points) + np.diag([np.inf] * len(points))
+
+    nearest = _search.nearest_others(_read_points(points)[0], 5)
+    assert np.diff(np.sort(nearest)).all()
+    assert_allclose(np.sort(np.take_along_axis(D, nearest, 1)), np.sort(D)[:, :5], rtol=2e-13)
+    assert sum(measured) < 40 * n
+    assert_array_equal(graphs.knn(TIED[name], 5).toarray(), graphs.knn(points, 5).toarray())
+
+    for r in np.quantile(D[np.isfinite(D)], 0.3) * np.array([1 - 2e-13, 1 + 2e-13, 2]) + 1e-300:
+        measured.clear()
+        expected = (r >= D) * np.exp(-((np.minimum(D, r) / r) ** 2))
+        clear = abs(D - r) > 1e-13 * r  # the rest tie with r
+        A = graphs.radius(points, r, sigma=r).toarray()
+        assert_allclose(A[clear], expected[clear], rtol=1e-12)
+        assert sum(measured) < 40 * n or points.shape[1] <= _search.TREE_DIMENSIONS
+
+
+def test_a_radius_that_all_pairs_tie_with():
+    assert graphs.radius(np.eye(200), np.sqrt(2)).nnz == 200 * 199
+    assert graphs.radius(np.eye(200), np.nextafter(np.sqrt(2), 0)).nnz == 0
+    assert graphs.radius(np.eye(200), 1e300).nnz == 200 * 199
+    assert graphs.radius(TIED["rotated identity"], np.sqrt(2)).nnz == 300 * 299
+
+
+def test_rounding_does_not_choose_among_many_ties():
+    rotated, plain = (graphs.knn(TIED[name], 5) for name in ("rotated identity", "identity"))
+    assert_allclose(rotated.toarray(), plain.toarray())
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
