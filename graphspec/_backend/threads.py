@@ -2,17 +2,28 @@
 
 Numba's `parallel=True` kills forked children or aborts on concurrent calls, depending on its
 threading layer. Kernels that release the GIL, on plain threads, survive both.
+
+Ctrl-C can raise anywhere in the calling thread. So that thread uses only queues and locks that are
+written in C: `Future`, `Condition` and `Thread.start` can all be left holding a lock.
 """
 
+import _imp
 import itertools
 import os
+import sys
 import threading
 import time
+from _thread import start_new_thread
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import TypeVar
 
 from .._errors import integer
 from .machine import allowed_cpus
+
+T = TypeVar("T")
+Action = Callable[[], object]
 
 CHUNK_BYTES = 1 << 21
 
@@ -65,28 +76,40 @@ def number() -> int:
     return getattr(_this_thread, "number", 0)
 
 
-def together(work: Callable[[], None], abandon: Callable[[], None], threads: int) -> None:
-    """Run `work` on this thread and on `threads - 1` others.
+def together(work: Action, abandon: Action, threads: int) -> None:
+    """Run `work` on this thread and on up to `threads - 1` others.
 
     `work` draws from a shared queue and must be able to finish it alone, because the pool may be
-    busy with other callers. `abandon` empties that queue, after an error or Ctrl-C.
+    busy with other callers. It must refer to every block that it uses, so that they outlive it
+    whatever becomes of the caller. `abandon` empties the queue, after an error or Ctrl-C.
     """
-    helpers, shared = [], [work]
-    try:
-        for _ in range(threads - 1):
-            try:
-                helpers.append(_pool.submit(lambda: shared[0]()))
-            except RuntimeError:  # the interpreter is exiting, or can start no more threads
-                break
-        work()
-    except BaseException:
-        abandon()
-        raise
-    finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-        shared.clear()  # the pool may hold a job for a while yet, but must not hold its blocks
+    _Job(work, abandon, _pool.hire(threads - 1)).lead(work, _pool.offers.put)
+
+
+def uninterrupted(function: Callable[[], T]) -> T:
+    """Call a function that Ctrl-C would leave broken. An interrupt is raised once it has ended."""
+    # Signal handlers run on the main thread alone, and no other thread runs during finalisation.
+    if threading.get_ident() != threading.main_thread().ident or sys.is_finalizing():
+        return function()
+    # An interrupted import can leave this thread holding Python's import lock, and so block others.
+    with suppress(RuntimeError):
+        while True:
+            _imp.release_lock()
+    results: SimpleQueue[T] = SimpleQueue()
+    ended: SimpleQueue[None] = SimpleQueue()
+
+    def work() -> None:
+        results.put(function())
+        ended.put(None)
+
+    def start(offer: _Offer) -> None:
+        try:
+            start_new_thread(_Job.help, offer)
+        except RuntimeError:  # the interpreter is exiting, or can start no more threads
+            _Job.help(*offer)
+
+    _Job(work, lambda: ended.put(None), 1).lead(ended.get, start)
+    return results.get()
 
 
 def for_chunks(function: Callable[[int, int], None], count: int, item_bytes: int) -> None:
@@ -107,22 +130,95 @@ def for_chunks(function: Callable[[int, int], None], count: int, item_bytes: int
     together(work, starts.clear, min(len(starts), get_num_threads()))
 
 
-def _new_pool() -> ThreadPoolExecutor:
-    numbers = itertools.count(1)
+_Offer = tuple["_Job", int]  # a job, and a seat at it
 
-    def start() -> None:
-        _this_thread.number = next(numbers)
 
-    return ThreadPoolExecutor(max(1, (os.cpu_count() or 1) - 1), "graphspec", start)
+class _Job:
+    """Work with a seat for each helper: a lock that the helper holds while it takes part."""
+
+    def __init__(self, work: Action, abandon: Action, helpers: int) -> None:
+        self._actions = [(work, abandon)]
+        self._seats = [threading.RLock() for _ in range(helpers)]
+        self._errors: list[BaseException] = []
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._actions)
+
+    def lead(self, own_part: Action, send: Callable[[_Offer], None]) -> None:
+        """Offer the seats, do the caller's part, and wait until no helper is left."""
+        abandon = self._actions[0][1]
+        try:
+            for seat in range(len(self._seats)):
+                send((self, seat))
+            own_part()
+            self._close()
+            if self._errors:
+                raise self._errors[0]
+        except BaseException:
+            while True:
+                try:
+                    abandon()
+                    self._close()
+                    break
+                except KeyboardInterrupt:  # one exception is already on its way
+                    pass
+            self._errors.clear()  # their tracebacks hold blocks
+            raise
+
+    def _close(self) -> None:
+        """Take every seat for good. They are re-entrant, so this can start over at any point."""
+        self._actions.clear()  # the pool may hold a job for a while yet, but not its blocks
+        for seat in self._seats:
+            seat.acquire()
+
+    def help(self, seat: int) -> None:
+        if self._seats[seat].acquire(blocking=False):
+            self._attempt()  # its variables die before the caller can go on
+            self._seats[seat].release()
+
+    def _attempt(self) -> None:
+        for work, abandon in self._actions[:]:
+            try:
+                work()
+            except BaseException as error:
+                self._errors.append(error)
+                abandon()
+
+
+class _Pool:
+    """Helpers that start when they are first needed, and do not hold up the interpreter's exit."""
+
+    def __init__(self) -> None:
+        self.offers: SimpleQueue[_Offer] = SimpleQueue()
+        self._most, self._started = max(1, (os.cpu_count() or 1) - 1), 0
+        self._numbers = itertools.count(1)
+        self._jobs: dict[int, _Job] = {}  # each helper's latest
+
+    def hire(self, helpers: int) -> int:
+        """Start threads until so many are free, if there is room. Gives how many to ask."""
+        if helpers and self._started < self._most:
+            busy = sum(job.is_open for job in self._jobs.copy().values())
+            with suppress(RuntimeError):  # the interpreter is exiting, or can start no more threads
+                while self._started < min(busy + helpers, self._most):
+                    start_new_thread(self._serve, ())
+                    self._started += 1
+        return min(helpers, self._started)
+
+    def _serve(self) -> None:
+        _this_thread.number = own = next(self._numbers)
+        while own <= self._most:  # an interrupt can make `hire` start one too many
+            self._jobs[own], seat = self.offers.get()
+            self._jobs[own].help(seat)
 
 
 def _restart_in_child() -> None:
     global _pool
-    _pool = _new_pool()
+    _pool = _Pool()
     COMPILING.release()
 
 
-_pool = _new_pool()
+_pool = _Pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=COMPILING.acquire,

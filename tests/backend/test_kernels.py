@@ -46,7 +46,7 @@ def pretend(patch, cpus, cache):
     """A machine on which even a small graph is cut into levels and tasks."""
     patch.setattr(os, "cpu_count", lambda: cpus)
     patch.setattr(threads, "get_num_threads", lambda: cpus)
-    patch.setattr(threads, "_pool", threads._new_pool())
+    patch.setattr(threads, "_pool", threads._Pool())
     patch.setattr(machine, "cache_per_thread", lambda _: cache)
     patch.setattr(ordering, "SMALLEST_LEVEL", 1)
     patch.setattr(schedule, "SMALLEST_TASK", 1)
