@@ -190,7 +190,7 @@ def _piece(L: Operator, nodes: Array, rows: Any, off: Csr) -> dict[str, Any]:
 
 def _assemble(ranks: Ranks, piece: dict[str, Any], device: str | None) -> DistributedOperator:
     with ranks.collectively():
-        local = _own_device(ranks, device or piece["device"])
+        local = _own_device(ranks, piece["device"] if device is None else device)
     with local.active():
         upload, scaling = local.xp.asarray, piece["scaling"]
         backend = DistributedBackend(ranks, piece["nodes"], local)

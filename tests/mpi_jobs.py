@@ -9,13 +9,14 @@ import pytest
 import scipy.sparse as sp
 from mpi4py import MPI
 from numpy.testing import assert_allclose
+from scipy.linalg import expm
 
 import graphspec as gs
 from benchmarks import data
 from graphspec.distributed import distribute, laplacian_from_rows
 
 from . import devices
-from .oracles import distance, noise, norm, path, ring
+from .oracles import cloud, distance, heavy_path, noise, norm, path, ring, walk
 
 COMM = MPI.COMM_WORLD
 RANK, SIZE = COMM.rank, COMM.size
@@ -125,6 +126,60 @@ def bad_input():
         with pytest.raises(error, match=message):
             call()
     assert_allclose(H @ x, 1, atol=1e-5)  # and the ranks are still in step
+
+
+def one_bad_argument():
+    """Every argument of every public function, wrong or different on the last rank alone."""
+    A, last = data.grid(9), RANK == SIZE - 1
+    L = gs.laplacian(A)
+    Ld = distribute(L)
+    x, heat = np.ones(len(Ld.nodes)), BANK[0]
+    W = gs.ChebyshevFilter([heat, gs.responses.heat(0)], Ld)
+    filtering = {"response": heat, "L": Ld, "tol": 1e-6, "degree": None, "max_degree": 99}
+    probing = {"L": Ld, "degree": 8, "probes": 2, "rng": 0}
+    calls = [
+        (gs.apply_filter, filtering | {"x": x, "method": "chebyshev"}),
+        (gs.ChebyshevFilter, filtering),
+        (gs.ChebyshevFilter.from_coefficients, {"coefficients": [1], "L": Ld, "lambda_max": 8}),
+        (W.solve, {"bands": W @ x, "tol": 1e-6}),
+        (gs.lambda_max, {"L": Ld, "tol": 1e-3}),
+        (gs.spectral_density, probing),
+        (gs.count_eigenvalues, probing | {"low": 0, "high": 1}),
+        (gs.interpolate, {"L": Ld, "x": x, "known": x > 0, "tau": 1, "tol": 1e-6}),
+        (Ld.gather, {"y": x, "axis": 0}),
+        (lambda x: Ld @ x, {"x": x}),
+        (lambda x: Ld.__rmatmul__(x), {"x": x}),
+        (lambda x: W @ x, {"x": x}),
+        (lambda y: W.T @ y, {"y": W @ x}),
+        (distribute, {"L": L, "device": None}),
+        (laplacian_from_rows, {"rows": own_rows(A), "kind": "normalized", "symmetrize": None}),
+    ]
+    different = {
+        "response": lambda lam: -heat(lam), "coefficients": [-1], "tol": 1e-2, "degree": 9,
+        "lambda_max": 9, "method": "exact", "probes": 3, "rng": 1, "low": 0.5, "high": 2, "tau": 2,
+        "kind": "random_walk", "symmetrize": "max",
+    }  # fmt: skip
+    for function, good in calls:
+        for name in sorted(set(good) - {"L"}):
+            wrong = [np.nan, "wrong", [np.nan], (k for k in ()), -np.inf if name == "tol" else {}]
+            for value in [*wrong, different[name]] if name in different else wrong:
+                with pytest.raises((TypeError, ValueError, RuntimeError)):
+                    function(**good | ({name: value} if last else {}))
+        function(**good)  # and the ranks are still in step
+    for local in gs.eigenbasis, lambda L, k: gs.fit_spline(L, x, x, k):
+        with pytest.raises(TypeError, match="one machine"):
+            local(Ld, np.nan if last else 4)
+
+
+def weak_ties():
+    for A in cloud((12, 0)), path(60, np.logspace(0, -100, 59)):
+        Ld, x = distribute(gs.laplacian(A, "random_walk")), noise(A.shape[0])
+        y = Ld.gather(gs.apply_filter(gs.responses.heat(40), Ld, Ld.scatter(x)))
+        assert RANK or distance(y, expm(40 * (walk(A) - np.eye(len(x)))) @ x) <= 1e-6 * norm(x)
+    Ld = distribute(gs.laplacian(sp.block_diag([heavy_path(20, 1e-11), ring(9)])))
+    assert_allclose(gs.count_eigenvalues(Ld, -1, 0), [2, 0])
+    y = gs.interpolate(Ld, np.ones(len(Ld.nodes)), Ld.nodes % 20 == 0)
+    assert_allclose(y, 1, atol=1e-6)
 
 
 def death():

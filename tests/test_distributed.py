@@ -24,6 +24,14 @@ def test_bad_input_on_one_rank_raises_on_all(mpiexec):
     mpiexec(2, *JOBS, "bad_input")
 
 
+def test_each_argument_of_each_function_may_be_bad_on_one_rank(mpiexec):
+    mpiexec(2, *JOBS, "one_bad_argument")
+
+
+def test_weak_ties(mpiexec):
+    mpiexec(2, *JOBS, "weak_ties")
+
+
 @pytest.mark.parametrize("how", ["killed", "raised"])
 def test_a_rank_that_dies_ends_the_job(mpiexec, how):
     done = mpiexec(2, *JOBS, "death", how, check=False)

@@ -25,7 +25,7 @@ STEPS_TO_REORDER = 50
 def compiled(name: str) -> Any:
     """A module of `cpu`, imported on first use because it loads Numba."""
     with threads.COMPILING:
-        return importlib.import_module(f".cpu.{name}", __package__)
+        return threads.uninterrupted(lambda: importlib.import_module(f".cpu.{name}", __package__))
 
 
 class HostEngine(Engine):

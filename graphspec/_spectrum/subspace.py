@@ -114,8 +114,7 @@ class SubspaceIteration:
 
             # Locked pairs limit the accuracy of later ones, so they must be better than needed.
             ready = (residuals <= 0.1 * self._tol) & (excesses <= 1)
-            done = int(np.argmin(np.append(ready[: wanted - 1], False)))
-            done = len(values) - 8 * math.ceil((len(values) - done) / 8)
+            done = int(np.argmin(np.append(ready[: wanted - 1], False))) // 8 * 8
             self._lock(values, errors, residuals, done)
             self._filter(values[done:], residuals[done], wanted - done, excess, reach)
             width = self._block.shape[1]

@@ -203,3 +203,37 @@ def test_exact_has_exact_zeros_and_a_limit(device):
         gs.apply_filter(lambda lam: 1 / lam, L, x, method="exact")
     with pytest.raises(ValueError, match="10,000 nodes"):
         gs.apply_filter(HEAT, gs.laplacian(path(10_001)), np.ones(10_001), method="exact")
+
+
+@pytest.mark.parametrize(
+    ("weight", "gain", "size"),
+    [
+        (1e-200, 1, 1e-150),
+        (1e200, 1, 1e150),
+        (1e-250, 1e-250, 1e100),
+        (1, 1e250, 1e-300),
+        (1, 1, 1e307),
+    ],
+)
+@pytest.mark.parametrize("kind", ["combinatorial", "random_walk"])
+def test_extreme_scales_change_nothing(device, kind, weight, gain, size):
+    x, unit = noise(40), weight if kind == "combinatorial" else 1
+    expected = gs.apply_filter(responses.heat(5), gs.laplacian(path(40), kind), x)
+    L = gs.laplacian(path(40, weight), kind, device=device)
+    for method in "chebyshev", "exact":
+        y = gs.apply_filter(
+            lambda lam: gain * np.exp(-5 * (lam / unit)), L, size * x, method=method
+        )
+        assert distance(y / size / gain, expected) <= 2e-6 * np.linalg.norm(x)
+
+
+@pytest.mark.parametrize(("dtype", "size"), [(np.float32, 1e30), (np.float64, 1e300)])
+def test_a_result_that_overflows_raises(device, dtype, size):
+    L, x = gs.laplacian(path(3, 1e10), device=device), np.array([size, 0, 0], dtype)
+    for call in (
+        lambda: L @ x,
+        lambda: gs.apply_filter(lambda lam: lam, L, x),
+        lambda: gs.apply_filter(lambda lam: lam, L, x, method="exact"),
+    ):
+        with pytest.raises(ValueError, match="overflow"):
+            call()

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -5,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.special import ellipkm1
 
 import graphspec as gs
+from benchmarks import data
 
 from ..oracles import ring, star
 
@@ -45,3 +48,19 @@ def test_small_graphs(device):
     assert np.isfinite(gs.spectral_density(gs.laplacian([[0]], device=device), degree=9)).all()
     with pytest.raises(ValueError, match="must not exceed"):
         gs.count_eigenvalues(L, 1, 0)
+
+
+def test_a_laplacians_zeros_are_counted_exactly():
+    L = gs.laplacian(data.stored("cora"), "normalized")
+    assert gs.count_eigenvalues(L, -1, 0) == (78, 0)
+    assert_allclose(gs.count_eigenvalues(L, 0, 1e-9), [78, 0], atol=1e-3)
+    assert_allclose(gs.count_eigenvalues(L, 1e-12, 1e-9), [0, 0], atol=1e-3)
+
+
+def test_density_at_a_high_degree_takes_little_memory():
+    tracemalloc.start()
+    points, density, _ = gs.spectral_density(gs.laplacian(ring(100)), degree=8000, probes=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2e8  # a table of degree² numbers would be ten times that
+    assert np.trapezoid(density, points) == pytest.approx(1, abs=0.02)

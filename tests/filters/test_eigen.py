@@ -1,14 +1,28 @@
 import pickle
+import warnings
 
 import numpy as np
 import pytest
 from hypothesis import given
 from numpy.testing import assert_allclose
+from scipy.linalg import expm
 
 import graphspec as gs
 from graphspec import responses
 
-from ..oracles import distance, dtypes, graphs, kinds, noise, norm, path, ring, trailing_shapes
+from ..oracles import (
+    dense_filter,
+    distance,
+    dtypes,
+    graphs,
+    heavy_path,
+    kinds,
+    noise,
+    norm,
+    path,
+    ring,
+    trailing_shapes,
+)
 
 BANK = [responses.heat(0.5), responses.spline([1, 0.8, -0.3, 0.1, 0], (0, 6))]
 
@@ -100,5 +114,41 @@ def test_exact_method_takes_poly1d_and_roots_of_singular_matrices():
 
 def test_empty_basis_removes_everything():
     basis = gs.eigenbasis(gs.laplacian(path(5)), cutoff=-1)
-    assert not (gs.EigenFilter(np.cos, basis) @ noise(5)).any()
+    with pytest.warns(UserWarning, match="holds none"):
+        assert not (gs.EigenFilter(np.cos, basis) @ noise(5)).any()
     assert basis.inverse_transform(basis.transform(noise(5))).shape == (5,)
+
+
+def test_a_basis_that_holds_none_of_the_response_warns():
+    basis = gs.eigenbasis(gs.laplacian(path(200)), 5)
+    for response in responses.highpass(1), [responses.bandpass(2, 3), lambda lam: lam > 1]:
+        with pytest.warns(UserWarning, match="holds none"):
+            gs.EigenFilter(response, basis)
+    with warnings.catch_warnings(action="error"):
+        gs.EigenFilter([responses.highpass(1), responses.lowpass(1)], basis)
+
+
+@pytest.mark.parametrize("weight", [1e10, 1e11, 1e14])
+def test_exact_method_beside_a_heavy_edge(weight):
+    # The edge welds its ends into one node of mass 2, but for an error of 1 / weight.
+    x, weld = noise(300), np.eye(299)[np.arange(300) - (np.arange(300) > 100)]
+    mass, M = weld.sum(axis=0)[:, None], gs.laplacian(path(299)).tocsr().toarray()
+    expected = weld @ expm(-5 * M / mass) @ (weld.T / mass) @ x
+    y = gs.apply_filter(responses.heat(5), gs.laplacian(heavy_path(300, weight)), x, method="exact")
+    assert distance(y, expected) <= 1e-8 * norm(x)
+
+
+@pytest.mark.parametrize("g", [lambda lam: lam <= 2, lambda lam: 1 / (lam - 2 + 1e-14)])
+def test_a_jump_or_a_pole_at_an_eigenvalue_is_refused(g):
+    L, x = gs.laplacian(ring(12)), noise(12)
+    with pytest.raises(ValueError, match="clear of the eigenvalues"):
+        gs.apply_filter(g, L, x, method="exact")
+    y = gs.apply_filter(lambda lam: g(lam - 1e-3), L, x, method="exact")
+    assert_allclose(y, dense_filter(lambda lam: g(lam - 1e-3), L.tocsr(), x), atol=1e-6)
+
+
+def test_pseudo_inverse_by_a_jump_at_zero():
+    L, x = gs.laplacian(ring(12)), noise(12)
+    for operator in L, gs.operator(L.tocsr()):
+        y = gs.apply_filter(lambda lam: np.where(lam > 0, 1 / lam, 0), operator, x, method="exact")
+        assert_allclose(y, np.linalg.pinv(L.tocsr().toarray(), hermitian=True) @ x)

@@ -141,3 +141,53 @@ def test_responses_written_for_one_number_or_in_place(unit):
 def test_bad_arguments(unit, response, options, error, message):
     with pytest.raises(error, match=message):
         gs.ChebyshevFilter(response, unit, **options)
+
+
+@pytest.mark.parametrize("method", ["chebyshev", "exact"])
+def test_a_response_that_sums_over_its_own_terms(method):
+    L, x = gs.laplacian(path(3)), noise(3)
+    expected = sum(dense_filter(responses.heat(t), L.tocsr(), x) for t in (1, 2, 3)) / 3
+    for g in (
+        lambda lam: np.mean([np.exp(-t * lam) for t in (1, 2, 3)]),
+        lambda lam: np.exp(-np.arange(1, 4) * lam).sum() / 3,
+    ):
+        assert distance(gs.apply_filter(g, L, x, method=method), expected) <= 1e-6 * norm(x)
+
+
+@pytest.mark.parametrize("method", ["chebyshev", "exact"])
+@pytest.mark.parametrize(
+    "g",
+    [
+        lambda lam: np.exp(-5 * lam / lam.max()),
+        lambda lam: np.exp(-lam) / np.exp(-lam).sum(),
+        lambda lam: np.exp(-np.arange(len(lam))),
+        lambda lam: np.exp(-lam / lam[1]),
+        lambda lam: lam - lam.mean(),
+        lambda lam: np.random.default_rng().random(lam.shape),
+        lambda lam: np.random.default_rng().random(),
+        np.cumsum,
+        np.flip,
+    ],
+)
+def test_a_response_must_be_a_function_of_each_eigenvalue_alone(g, method):
+    with pytest.raises(ValueError, match="not a function of one eigenvalue"):
+        gs.apply_filter(g, gs.laplacian(path(30)), noise(30), method=method)
+
+
+@pytest.mark.parametrize(("power", "tol"), [(1, 1e-3), (0.5, 3e-2), (1.5, 1e-5)])
+def test_a_kink_between_sample_points_is_within_tolerance(power, tol):
+    L = gs.laplacian(path(200))
+    values, vectors = np.linalg.eigh(L.tocsr().toarray())
+    for value, x in zip(values[7::19], vectors.T[7::19]):
+        y = gs.apply_filter(lambda lam, at=value: 1 / (1 + abs(lam - at) ** power), L, x, tol=tol)
+        assert distance(y, x) <= tol
+
+
+@pytest.mark.parametrize("kind", ["combinatorial", "normalized"])
+def test_a_laplacian_that_comes_ready_built_takes_a_stiff_response(kind):
+    L, g = gs.laplacian(path(20_000), kind), responses.heat(1e5)
+    H, x = gs.ChebyshevFilter(g, gs.operator(L.tocsr(), bounds=(0, None))), noise(20_000)
+    built = gs.ChebyshevFilter(g, L)
+    # Only where the constant is a null vector is the response known to reach g(0).
+    assert H.degree == pytest.approx(built.degree, rel=0.01 if kind == "combinatorial" else 0.05)
+    assert distance(H @ x, built @ x) <= 2e-6 * norm(x)

@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -102,3 +104,23 @@ def test_bad_arguments():
     ]:
         with pytest.raises(ValueError, match=message):
             gs.interpolate(*arguments)
+
+
+@pytest.mark.parametrize("tau", [None, 1])
+@pytest.mark.parametrize("kind", ["combinatorial", "normalized"])
+def test_rounding_never_passes_for_convergence(kind, tau):
+    solved = 0
+    for weight in [3.3e-16, *np.geomspace(1e-17, 1e-9, 60), *np.linspace(3e-11, 7e-11, 40)]:
+        A = path(3, np.array([weight, 1]))
+        expected = np.sqrt(A.sum(axis=1) / weight) if kind == "normalized" else np.ones(3)
+        with suppress(gs.ConvergenceError):
+            y = gs.interpolate(gs.laplacian(A, kind), [1, 0, 0], np.arange(3) == 0, tau=tau)
+            assert abs(y - expected).max() <= 1e-6
+            solved += 1
+    assert solved > 60 or kind == "normalized"
+
+
+def test_a_weakly_tied_pair_beside_noisy_data(device):
+    x, known = noise(12), np.isin(np.arange(12), [0, 2, 4, 6, 9])
+    L = gs.laplacian(path(12, np.where(np.arange(11) == 9, 1e-11, 1)), device=device)
+    assert_allclose(gs.interpolate(L, x, known)[10:], x[9], atol=1e-6)

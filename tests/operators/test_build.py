@@ -145,3 +145,17 @@ def test_operator_is_immutable_and_pickles(device):
     copy = pickle.loads(pickle.dumps(L))
     assert_array_equal(copy @ x, before)
     assert (copy.bounds, copy.device) == (L.bounds, device)
+
+
+def test_a_kernel_matrix_may_differ_in_its_tiny_entries(device):
+    for dtype, upper, lower in [
+        (np.float64, 1e-206, 1.00000000003e-206),
+        (np.float64, 1e-320, 0),
+        (np.float32, 1e-35, 1.00002e-35),
+        (np.float32, 1e-45, 0),
+    ]:
+        A = np.array([[0, 1, upper], [1, 0, 0], [lower, 0, 0]], dtype)
+        L = entries(gs.laplacian(A, device=device))
+        assert_array_equal(L, L.T)
+    with pytest.raises(ValueError, match="symmetrize="):
+        gs.laplacian([[0, 1, 1e-100], [1, 0, 0], [0, 0, 0]], device=device)

@@ -18,8 +18,22 @@ from graphspec._backend import machine
 from graphspec._backend.cpu import factor
 from graphspec._backend.cpu.engine import CompiledEngine
 from graphspec._spectrum import solve, subspace
+from graphspec._spectrum.request import eigenspace_ends
 
-from ..oracles import dense, dense_laplacian, graphs, host, kinds, noise, path, product, ring, star
+from ..oracles import (
+    cloud,
+    dense,
+    dense_laplacian,
+    graphs,
+    heavy_path,
+    host,
+    kinds,
+    noise,
+    path,
+    product,
+    ring,
+    star,
+)
 
 
 def cube(dimensions):
@@ -33,6 +47,7 @@ def check(basis, M, expected=None, tol=1e-8):
         expected = np.linalg.eigvalsh(dense(M))
     radius = abs(expected).max() or 1
     assert_allclose(basis.values, np.sort(expected)[:k], rtol=0, atol=1e-11 * radius)
+    assert (abs(basis.values - np.sort(expected)[:k]) <= basis.errors + 1e-14 * radius).all()
     assert_allclose(V.T @ V, np.eye(k), atol=1e-12)
     assert_allclose(
         basis.residuals, np.linalg.norm(M @ V - V * basis.values, axis=0), atol=1e-13 * radius
@@ -228,3 +243,54 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, terminal, wanted):
     monkeypatch.setattr(_progress, "QUIET_SECONDS", 0)
     gs.eigenbasis(gs.laplacian(data.nearest_neighbours(600)), 3, progress=wanted)
     assert ("eigenbasis [" in screen.getvalue()) == (terminal and wanted)
+
+
+@pytest.mark.parametrize("weight", [1e6, 1e11, 1e15])
+def test_values_far_below_a_heavy_edge(weight):
+    # The edge welds its ends into one node of mass 2, but for an error of 1 / weight.
+    mass, M = np.where(np.arange(699) == 233, 2.0, 1.0), dense_laplacian(path(699))
+    expected = np.linalg.eigvalsh(M / np.sqrt(mass * mass[:, None]))[1:4]
+    L = gs.laplacian(heavy_path(700, weight))
+    for operator in L, gs.operator(L.tocsr()):
+        assert_allclose(gs.eigenbasis(operator, 4).values, [0, *expected], rtol=1e-6)
+
+
+@pytest.mark.parametrize("rescued", [0, 4000])
+def test_values_that_are_lost_in_rounding_raise(monkeypatch, rescued):
+    monkeypatch.setattr(solve, "RESCUED_NODES", rescued)
+    L = gs.laplacian(heavy_path(600, 1e30))
+    for operator in L, gs.operator(L.tocsr()):
+        with pytest.raises(gs.ConvergenceError, match=r"lost in rounding.*heaviest"):
+            gs.eigenbasis(operator, 4)
+
+
+def test_outliers_give_tiny_values_and_no_false_zero(iterative):
+    A = cloud((12, 0), (0, -12), (-30, 0))
+    basis, degrees = gs.eigenbasis(gs.laplacian(A), 8), np.sort(A.sum(axis=1))[:3]
+    assert (basis.values[0], basis.errors[0]) == (0, 0)
+    assert (basis.values[1:] > 0).all()
+    assert (abs(basis.values[1:4] - degrees) <= basis.errors[1:4] + degrees / 100).all()
+    assert basis.errors[1:4].max() < 1e-18
+    assert len(gs.eigenbasis(gs.laplacian(A), cutoff=0).values) == 1
+
+
+def test_closeness_never_chains():
+    values = np.array([0, 1, 2, 3.1, 3.1, 4.2, 5.2, 9])
+    assert eigenspace_ends(values, np.full(8, 0.6)) == [0, 1, 3, 5, 7]
+
+
+@pytest.mark.parametrize(
+    ("make", "request_"),
+    [(lambda: data.grid(316), {"cutoff": 4}), (lambda: star(100_000), {"k": 2, "whole": True})],
+)
+def test_a_request_that_cannot_fit_is_refused_before_the_block_grows(monkeypatch, make, request_):
+    widen = subspace.SubspaceIteration._widen
+
+    def stay_narrow(self, width):
+        assert width <= 16
+        return widen(self, width)
+
+    monkeypatch.setattr(subspace.SubspaceIteration, "_widen", stay_narrow)
+    monkeypatch.setattr(machine, "memory", lambda: 32 << 30)
+    with pytest.raises(MemoryError):
+        gs.eigenbasis(gs.laplacian(make()), **request_)

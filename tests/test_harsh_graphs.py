@@ -1,0 +1,71 @@
+"""The promise on weights that span many decades, against arithmetic in 250 digits."""
+
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import graphspec as gs
+from graphspec._spectrum import solve, subspace
+
+from .oracles import Precise, harsh_graphs, noise, walk
+
+KINDS = ["combinatorial", "normalized", "random_walk"]
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "general"])
+@given(A=harsh_graphs(), t=st.sampled_from([0.5, 30, 1e4, 1e13]), smooth=st.booleans())
+def test_a_filter_is_right_or_refused_by_each_method(kind, A, t, smooth):
+    laplacian = "normalized" if kind == "general" else kind
+    L, precise = gs.laplacian(A, laplacian), Precise(A, laplacian)
+    L, top = gs.operator(L.tocsr()) if kind == "general" else L, precise.values[-1]
+
+    def g(library, lam):
+        return library.exp(-t * (lam / top)) if smooth else 1 / (1 + t * (lam / top))
+
+    expected, identity = precise.filter(g), np.eye(A.shape[0])
+    for method in "chebyshev", "exact":
+        may_refuse = t > 30 and (method == "chebyshev" or kind != "combinatorial")
+        with suppress(*[ValueError] * may_refuse):
+            found = gs.apply_filter(lambda lam: g(np, lam), L, identity, method=method)
+            assert np.linalg.norm(found - expected, 2) <= 1e-6
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(A=harsh_graphs(), k=st.integers(2, 12), iterative=st.booleans())
+def test_eigenvalues_are_within_their_errors(monkeypatch, kind, A, k, iterative):
+    if iterative:
+        monkeypatch.setattr(solve, "RESCUED_NODES", 0)
+    monkeypatch.setattr(solve, "DENSE_NODES", 0 if iterative else 500)
+    monkeypatch.setattr(subspace, "DENSE_SHARE", 2)
+    monkeypatch.setattr(subspace, "width_for", lambda wanted: wanted + 4)
+    k = min(k, A.shape[0] - 6 if iterative else A.shape[0])
+    expected = Precise(A, kind).values
+    try:
+        basis = gs.eigenbasis(gs.laplacian(A, kind), max(k, 1))
+    except gs.ConvergenceError:
+        assert expected[k - 1] < (1e-10 if iterative else 1e-20) * expected[-1]
+        return
+    misses = abs(basis.values - expected[: len(basis.values)])
+    assert (misses <= basis.errors).all()
+    allowed = np.maximum(1e-6 * basis.values, (1e-16 if iterative else 1e-24) * expected[-1])
+    assert (misses <= allowed).all()
+    assert np.count_nonzero(basis.values == 0) == 1
+    if kind == "random_walk":
+        V = basis.vectors / abs(basis.vectors).max(axis=0)
+        assert abs(walk(A) @ V - V * (1 - basis.values)).max() <= 1e-7
+
+
+@given(A=harsh_graphs(), kind=st.sampled_from(["combinatorial", "random_walk"]))
+def test_interpolation_is_right_or_refused(A, kind):
+    n, mp = A.shape[0], Precise(A[:1, :1], kind).mp
+    x, W = noise(n), mp.matrix(A.toarray().tolist())
+    system = mp.eye(n)
+    for row in range(2, n):
+        system[row, :] -= W[row, :] / mp.fsum(W[row, :])
+    expected = np.array(mp.lu_solve(system, (x * (np.arange(n) < 2)).tolist()).tolist(), float)
+    with suppress(gs.ConvergenceError):
+        y = gs.interpolate(gs.laplacian(A, kind), x, np.arange(n) < 2)
+        assert abs(y - expected[:, 0]).max() <= 1e-6 * abs(x[:2]).max()
