@@ -31,22 +31,32 @@ def require_not_input(path: PathLike, inputs: Iterable[PathLike]) -> None:
 
 
 @contextmanager
+def naming(name: PathLike) -> Iterator[None]:
+    """A failed write names no file, or only a draft that the user has never heard of."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(name)) from None
+
+
+@contextmanager
 def atomic_writer(path: PathLike) -> Iterator[BinaryIO]:
     """A binary file that takes the place of `path` only if the block ends without an error."""
     if os.path.exists(path) and not os.path.isfile(path):  # a pipe or a device is not replaced
-        with open(path, "wb") as stream:
+        with naming(path), open(path, "wb") as stream:
             yield stream
         return
     require_writable(path)
     target = Path(path).resolve()
     draft = target.with_name(f".{target.name[:100]}.{secrets.token_hex(4)}")
     try:
-        with open(draft, "xb") as file:
+        with naming(path), open(draft, "xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(target)
+        with naming(path):
+            draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

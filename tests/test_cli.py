@@ -1,5 +1,7 @@
 import csv
 import io
+import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -8,9 +10,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import expm
 
-from graphspec.cli import demo, main
+from graphspec.cli import arguments, demo, main
+from graphspec.io.formats import FORMATS
 
-from .oracles import dense_laplacian, noise, ring, run_python
+from .oracles import ROOT, dense_laplacian, noise, ring, run_python
 
 X = noise(40)
 
@@ -45,6 +48,41 @@ def test_info(run):
     status, out, _ = run("info g.csv --plot p.svg")
     assert (status, out.split()[1], out.split()[-2]) == (0, "40,", "4")
     assert "<svg" in Path("p.svg").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "facts"),
+    [
+        (
+            "km;to;from\n1;a;b\n2;b;a\n",
+            "--symmetrize sum",
+            [
+                "edge list, separated by semicolons",
+                "from 2 (from), to 1 (to), weight 0 (km)",
+                "by sum",
+            ],
+        ),
+        ("1 2\n2 1\n", "", ["edge list", "weight none; no header", "merged; 2 listings"]),
+        ("0 1\n1 0\n", "--format table", ["square table", "no row names", "none in the file"]),
+        ("p edge 2 1\ne 1 2\n", "", ["DIMACS", "p edge", "none in the file"]),
+    ],
+)
+def test_info_says_what_it_read(run, text, options, facts):
+    Path("g.txt").write_text(text)
+    said = dict(line.split(maxsplit=1) for line in run(f"info g.txt {options}")[1].splitlines())
+    for name, fact in zip(["format", "columns", "directions"], facts):
+        assert fact in said[name]
+
+
+def test_every_format_can_be_named():
+    assert sorted(arguments.FORMATS) == sorted(FORMATS)
+
+
+def test_ids_are_printed_in_any_locale(tmp_path):
+    (tmp_path / "g.csv").write_text("zoé,b\nb,c\n", "utf-8")
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "graphspec", "info", tmp_path / "g.csv"]
+    assert "zoé".encode() in subprocess.check_output(command, cwd=ROOT, env=os.environ | plain)
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The command line. Parsing imports nothing heavy, so that `--help` is quick."""
 
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -10,6 +11,8 @@ from .arguments import parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # ids are any text, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     arguments = parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
@@ -19,18 +22,26 @@ def main(argv: Sequence[str] | None = None) -> int:
                 arguments
             )
             sys.stdout.flush()
-    except BrokenPipeError:  # as into `head`; Python would complain again on exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except BrokenPipeError:  # as into `head`
+        _discard_output()
         return 141
     except KeyboardInterrupt:
         return 130
     except OSError as error:
+        if error.errno and not error.filename:  # the readers and writers name every other file
+            error.filename = "standard output"
+            _discard_output()
         _say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return 1
     except (ValueError, TypeError, LookupError, RuntimeError, ImportError, MemoryError) as error:
         _say(str(error) or type(error).__name__)
         return 1
     return 0
+
+
+def _discard_output() -> None:
+    """Python would try to write it again on exit, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _say(message: str) -> None:

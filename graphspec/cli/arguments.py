@@ -16,6 +16,7 @@ RESPONSES = {
     "itersine": "BANDS",
     "half_cosine": "BANDS",
 }
+FORMATS = "edgelist table mtx npz metis dimacs konect graphml gml gexf pajek".split()  # noqa: SIM905
 
 
 class _Parser(argparse.ArgumentParser):
@@ -55,9 +56,10 @@ def parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
         add = sub.add_argument
         if "graph" in shared:
-            add("graph", help="an edge list, Matrix Market or .npz file")
+            add("graph", help="an edge list, a matrix, or a file in any format under --format")
             add("--device", choices=["cpu", "cuda"], default="cpu")
             reading = sub.add_argument_group("for files that leave something open").add_argument
+            reading("--format", choices=FORMATS, help="by default, the content and name decide")
             reading(
                 "--symmetrize",
                 choices=["max", "mean", "sum"],

@@ -17,7 +17,7 @@ from .arguments import RESPONSES
 
 
 def run_info(arguments: Namespace) -> None:
-    A, ids = files.read_graph(arguments)
+    (A, ids), decisions = files.read_explained_graph(arguments)
     L = laplacian(A, arguments.laplacian, device=arguments.device)
     sizes, loops = np.bincount(connected_components(A)[1]), A.diagonal() != 0
     neighbours = np.diff(A.indptr) - loops
@@ -25,6 +25,7 @@ def run_info(arguments: Namespace) -> None:
         "nodes": f"{len(ids):,}, from {ids[0]!r} to {ids[-1]!r}",
         "edges": f"{neighbours.sum() // 2:,}, and {loops.sum():,} self-loops",
         "weights": f"{A.data.min():.6g} to {A.data.max():.6g}" if A.nnz else "none",
+        **decisions,
         "neighbours": f"{neighbours.min():,} to {neighbours.max():,}, mean {neighbours.mean():.3g}",
         "components": f"{len(sizes):,}, the largest of {sizes.max():,} nodes",
         "lambda_max": f"{lambda_max(L, 1e-4):.4g} ({L.kind})",

@@ -1,6 +1,5 @@
 """A command's inputs and outputs. Outputs are checked before any work is done."""
 
-import io as streams
 import os
 import sys
 from argparse import Namespace
@@ -12,6 +11,7 @@ from typing import Any
 from .. import io
 from .._errors import optional_import
 from .._files import atomic_writer, require_not_input, require_writable
+from ..io.graph_files import read_and_explain
 from ..io.writing import require_csv_name
 
 _INPUTS = "graph", "signals", "features", "labels", "coords", "load_model"
@@ -39,9 +39,14 @@ def check_outputs(arguments: Namespace) -> None:
 
 
 def read_graph(arguments: Namespace) -> io.LabelledGraph:
+    return read_explained_graph(arguments)[0]
+
+
+def read_explained_graph(arguments: Namespace) -> tuple[io.LabelledGraph, dict[str, str]]:
     check_outputs(arguments)
-    names = "symmetrize", "header", "columns", "decimal", "encoding"
-    return io.read_graph(arguments.graph, **{name: getattr(arguments, name) for name in names})
+    names = "format", "symmetrize", "header", "columns", "decimal", "encoding"
+    options = {name: getattr(arguments, name) for name in names}
+    return read_and_explain(arguments.graph, directed=False, **options)
 
 
 def read_table(arguments: Namespace, path: str, ids: Any) -> io.Table:
@@ -57,8 +62,6 @@ def read_coords(arguments: Namespace, ids: Any) -> Any:
 
 
 def write_result(arguments: Namespace, ids: Any, columns: Any) -> None:
-    if not arguments.output and isinstance(sys.stdout, streams.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
     io.write_table(arguments.output or sys.stdout, ids, columns)
 
 

@@ -1,6 +1,7 @@
 """Graphs, signals, features and labels from files, joined on node ids; and results to CSV."""
 
-from .graph_files import MAX_NODES, LabelledGraph, read_graph
+from .graph_files import LabelledGraph, read_graph
+from .listing import MAX_NODES
 from .node_files import Table, read_labels, read_table
 from .writing import write_table
 

@@ -1,221 +1,180 @@
-"""Edge lists: which row is the header, which columns are which, and what the ids are."""
+"""Edge lists, plain and KONECT's: which columns are which, and what the ids are."""
 
 import re
 import warnings
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._backend import Array
 from .formulas import unprotect
-from .numbers import read_numbers
-from .text import TextTable, is_header_word, is_number, pandas
+from .headers import count_header_words, is_header
+from .listing import Listing, numbered_ids
+from .numbers import pandas, read_numbers
+from .source import FileError, refuse
+from .table import TextTable
 
-_ROLES = [
-    re.compile(rf"(?i)({words})([\s_.-]?(node|nid|id|name|vertex))*")
-    for words in (
-        r"source|src|from|origin|start|(source|from)[\s_.-]\w+|(node|vertex|id)[\s_.-]?[1a]",
-        r"target|dst|dest|destination|to|end|(target|to)[\s_.-]\w+|(node|vertex|id)[\s_.-]?[2b]",
+_NODE = r"([\s_.-]?(node|nid|id|name|vertex))*"
+_ROLES = [  # the source, the target, the weight, what is no weight, and what is no node
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"(source|src|from|origin|start|(source|from)[\s_.-]\w+|(node|vertex|id)\W?_?[1a]){_NODE}",
+        rf"(target|dst|dest(ination)?|to|end|(target|to)[\s_.-]\w+|(node|vertex|id)\W?_?[2b]){_NODE}",
         r"weights?",
+        r"(edge[\s_]?)?(id|key|label|type|kind|date|year|time|timestamp)",
+        r"(edge[\s_]?)?(weight|value|cost|distance|length|score|count|rating|time|timestamp)",
     )
 ]
-_NOT_WEIGHTS = re.compile(r"(?i)(edge[\s_]?)?(id|key|label|type|kind|date|year|time|timestamp)")
 _CHOOSE = "name the columns to use with columns= (--columns)"
 
 
-class Edges(NamedTuple):
-    ids: Array
-    ends: Array  # (edges, 2), as places in `ids`
-    weights: Array
-
-
-def read_edges(table: TextTable, header: bool | None, columns: Any, decimal: str | None) -> Edges:
-    has_header = _has_header(table) if header is None else header
-    used = _columns(table, table.top[0] if has_header else _names_in_comment(table), columns)
-    strict = columns is None and not has_header
-    return _integer_edges(table, has_header, used, decimal) or _text_edges(
-        table, has_header, used, decimal, strict
+def read_edge_list(table: TextTable, header: bool | None, columns: Any, decimal: Any) -> Listing:
+    if table.width < 2:
+        raise FileError("an edge needs two node ids, but there is only one column", table.lines[0])
+    header = _has_header(table) if header is None else bool(header)
+    names = table.top[0] if header else _names_in_comment(table)
+    used = _choose_columns(table, names) if columns is None else _places(table, names, columns)
+    ids, ends, weights = _integer_edges(table, header, used, decimal) or _text_edges(
+        table, header, used, decimal
     )
+    table.require_no_id_in_comments(ids)
+    entries = sp.coo_array((weights, tuple(ends)), shape=(len(ids), len(ids)))
+    shown = [f"{k} ({names[k]})" if names and names[k] else k for k in used]
+    about = "from {}, to {}, weight {}; ".format(*shown, "none") + ("no header", "a header")[header]
+    return Listing(ids, entries, "arcs", about, f"{used[0]},{used[1]}")
+
+
+def read_konect(table: TextTable, columns: Any, decimal: Any) -> Listing:
+    """A fourth column is a time, and each side of a bipartite graph is numbered from 1."""
+    listing = read_edge_list(table, False, columns or range(min(table.width, 3)), decimal)
+    banner, counts, *_ = [text.lstrip("%").split() for text in table.comments.values()] + [[], []]
+    entries, bipartite = listing.entries, banner[:1] == ["bip"]
+    listing = listing._replace(kind="edges" if bipartite or banner[:1] == ["sym"] else "arcs")
+    m, *sides = map(int, counts) if len(counts) == 3 and "".join(counts).isdecimal() else [0]
+    if not (sides or bipartite):
+        return listing
+    numbers = np.array([int(x) - 1 if x.isdecimal() and len(x) < 18 else -1 for x in listing.ids])
+    rows, cols = numbers[entries.row], numbers[entries.col]
+    left, right = sides or (int(rows.max()) + 1, int(cols.max()) + 1)
+    ids = numbered_ids(left + right if bipartite else max(left, right), entries.nnz)
+    if entries.nnz < m:
+        raise FileError(f"its header claims {m:,} edges, but {entries.nnz:,} follow")
+    if numbers.min() < 0 or rows.max() >= left or cols.max() >= right:
+        raise FileError(f"its edges must go from the nodes 1 to {left} to the nodes 1 to {right}")
+    if bipartite:
+        ids, cols = np.concatenate(["L" + ids[:left], "R" + ids[:right]]), cols + left
+    entries = sp.coo_array((entries.data, (rows, cols)), (len(ids), len(ids)))
+    return listing._replace(ids=ids, entries=entries)
 
 
 def _has_header(table: TextTable) -> bool:
-    first, below = table.top[0], table.top[1:]
-    if first[0] == "" and len(first) > 2:
-        return True
-    if all(is_header_word(cell) and cell.isalpha() for cell in first[:2]):
-        below = [row for row in below if row != first]  # files that were joined repeat it
-    ends, ids = first[:2], [cell for row in below for cell in row[:2]]
-    numbered, weighed = all(map(is_number, ids)), any(map(is_number, first[2:]))
-    if len(ends) < 2 or {*ends} & {*ids} or (numbered and all(map(is_number, ends))):
+    first = table.top[0]
+    near = {cell for row in table.top if row != first for cell in row[:2]}
+    if (found := is_header(table.top, [0, 1], near.__contains__)) is not None:
+        return found
+    codes, texts, _ = table.coded(1)
+    if {*first[:2]} & {*texts[np.unique(codes[:, :2])]}:
         return False
-    if not any(map(is_number, first)):
-        stems = {cell.rstrip("0123456789") for cell in ids}
-        alike = any(cell[-1:].isdigit() and cell.rstrip("0123456789") in stems for cell in ends)
-        over_numbers = any(
-            all(is_number(cell) for row in below for cell in row[k : k + 1]) and len(below[0]) > k
-            for k in range(len(first) if below else 0)
-        )
-        if over_numbers or (sum(map(is_header_word, first)) >= 2 and not alike):
-            return True
-    same_kind = any(map(is_number, ends)) == any(map(is_number, ids)) and numbered == all(
-        map(is_number, ends)
-    )
-    if not below or (weighed and same_kind) or table.cells(1).iloc[:, :2].isin(ends).any(axis=None):
-        return False
-    raise table.error(
-        table.first_line,
+    raise FileError(
         f"{' '.join(first[:3])!r} could be a header or an edge, since neither name occurs again; "
         "say which with header= (--header or --no-header)",
+        table.lines[0],
     )
 
 
-def _names_in_comment(table: TextTable) -> list[str] | None:
+def _names_in_comment(table: TextTable) -> list[str]:
     """A header that is commented out, as in "# weight source target"."""
-    above = [table.split(text[1:]) for line, text in table.comments if line < table.first_line]
-    names = above[-1] if above else []
-    return names if len(names) == table.width and sum(map(is_header_word, names)) >= 2 else None
+    above = [text for line, text in table.comments.items() if line < table.lines[0]]
+    names = table.split(above[-1][1:]) if above else []
+    return names if len(names) == table.width and count_header_words(names) >= 2 else []
 
 
-def _columns(table: TextTable, names: list[str] | None, chosen: Any) -> list[int]:
+def _places(table: TextTable, names: list[str], chosen: Any) -> list[int]:
+    named = {name.lower(): k for k, name in reversed([*enumerate(names)])}
+    places = [named.get(c.lower(), -1) if isinstance(c, str) else c for c in chosen]
+    if len(places) not in (2, 3) or len({*places} & {*range(table.width)}) < len(places):
+        raise FileError(
+            "columns must be the two ends and any weight, as header names or numbers from 0 to "
+            f"{table.width - 1}, not {list(chosen)}; the file begins {table.top[0]}"
+        )
+    return places
+
+
+def _choose_columns(table: TextTable, names: list[str]) -> list[int]:
     """The places of the two ends, and of the weight if there is one."""
-    if chosen is not None:
-        lowered = [name.lower() for name in names or []]
-        places = [
-            lowered.index(c.lower()) if isinstance(c, str) and c.lower() in lowered else c
-            for c in chosen
-        ]
-        if (
-            len(set(places)) != len(places)
-            or len(places) not in (2, 3)
-            or any(p not in range(table.width) for p in places)
-        ):
-            raise ValueError(
-                f"columns must be the two ends and any weight, as header names or numbers "
-                f"from 0 to {table.width - 1}, not {list(chosen)}; "
-                f"{table.path} begins {table.top[0]}"
-            )
-        return places
-    if table.width < 2:
-        raise table.error(
-            table.first_line, "an edge needs two node ids, but there is only one column"
-        )
-    names = names or []
-    found = [[k for k, name in enumerate(names) if role.fullmatch(name)] for role in _ROLES]
-    named = [k for k in range(table.width) if k >= len(names) or names[k] or k > 0]
-    ends = (
-        found[0] + found[1]
-        if len(found[0]) == len(found[1]) == 1
-        else [k for k in named if k not in found[2]][:2]
+    source, target, weight, not_weights, not_nodes = (
+        [k for k, name in enumerate(names) if role.fullmatch(name)] for role in _ROLES
     )
-    rest = [
-        k
-        for k in named
-        if k not in ends and not (k < len(names) and _NOT_WEIGHTS.fullmatch(names[k]))
-    ]
-    weight = found[2] or rest
-    if len(names) > 2 and names[1:] == [row[0] for row in table.top[1:]][: len(names) - 1]:
-        raise table.error(table.first_line, "this is a square matrix; save it as a list of edges")
-    if (
-        len(named) > 2 + len(found[2])
-        and ends[0] < len(names)
-        and _NOT_WEIGHTS.fullmatch(names[ends[0]])
-    ):
-        raise table.error(table.first_line, f"{names[ends[0]]!r} may not hold nodes; {_CHOOSE}")
+    free = [k for k in range(table.width) if k not in weight and (k or names[:1] != [""])]
+    ends = source + target if len(source) == len(target) == 1 else free[:2]
+    one_end = len(source + target) == 1
+    line = next(line for line, row in zip(table.lines, table.top) if row[-1])
+    if len(ends) < 2 or {*ends} & {*not_nodes, *(not_weights if len(free) > 2 or one_end else [])}:
+        advice = f"add the one that is lost, or {_CHOOSE}"
+        raise FileError(f"the header {names} may lack a column of nodes; {advice}", line)
     if table.top[-1][-1].endswith("}"):
-        raise table.error(
-            table.first_line, "edge data is not read; use NetworkX's write_weighted_edgelist"
+        raise FileError("edge data is not read; use NetworkX's write_weighted_edgelist", line)
+    weight = weight or [k for k in free if k not in ends + not_weights]
+    if len(weight) > 1 or (names and not names[-1]):
+        raise FileError(
+            f"there are {table.width} columns, and no telling which is the weight; in an edge "
+            f"list, {_CHOOSE}. A table of weights must be square, with format='table' (--format)",
+            line,
         )
-    if len(weight) > 1 or (names and table.width > len(names)):
-        wide = next(k for k, row in enumerate(table.top) if len(row) == table.width)
-        raise table.error(
-            table.line_of(wide),
-            f"there are {table.width} columns, and no telling which is the weight; {_CHOOSE}",
-        )
-    return ends + weight
+    return (ends[::-1] if ends[:1] == target or ends[1:] == source else ends) + weight
 
 
-def _integer_edges(
-    table: TextTable, skip: bool, used: list[int], decimal: str | None
-) -> Edges | None:
+def _integer_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> Any:
     """The quick way, for plain integer ids. None if the text needs a closer look."""
-    plain = all(row[k].isdecimal() for row in table.top[skip:] for k in used[:2] if k < len(row))
-    commas = decimal == "," or (table.separator == ";" and len(used) == 3)
-    if not plain or commas or len(table.top) <= skip or table.may_have_padded_integers():
+    plain = "".join(row[k] for row in table.top[skip:] for k in used[:2]).isdecimal()
+    commas = len(used) == 3 and (decimal == "," or table.separator == ";")
+    if not plain or commas or (frame := table.typed(skip)) is None:
         return None
-    pd = pandas()
-    # Before 3.1, pandas by default gets the last digits of a number wrong.
-    exact = {"float_precision": "round_trip"} if pd.__version__.startswith(("2.", "3.0.")) else {}
-    try:
-        with warnings.catch_warnings(action="error", category=pd.errors.DtypeWarning):
-            frame = table.rows(skip, None, na_filter=False, skip_blank_lines=True, **exact)
-    except (ValueError, Warning):
-        return None
-    if any(frame[k].dtype != np.int64 for k in used[:2]) or frame.shape[1] > table.width:
-        return None
+    ends = frame[used[:2]].to_numpy().T
     weights = frame[used[2]].to_numpy() if len(used) == 3 else np.ones(len(frame))
-    if weights.dtype.kind not in "if" or not (np.isfinite(weights) & (weights >= 0)).all():
+    usable = ends.dtype == np.int64 and weights.dtype.kind in "if" and ends.min() >= 0
+    if not usable or not (np.isfinite(weights) & (weights >= 0)).all():
         return None
-    ends = frame[used[:2]].to_numpy()
-    if ends.max() < 4 * len(ends):
-        present = np.zeros(ends.max() + 1, bool)
-        present[ends] = True
-        ids, ends = np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[ends]
+    if ends.max() < 2 * ends.size:
+        ids, ends = _renumbered(ends)
     else:
-        codes, ids = pandas().factorize(ends.ravel("F"), sort=True)
-        ends = codes.reshape(2, -1).T
-    return Edges(np.array([*map(str, ids.tolist())], object), ends, weights.astype(np.float64))
+        ends, ids = pandas().factorize(ends.ravel(), sort=True)
+    return np.array([*map(str, ids.tolist())], object), ends.reshape(2, -1), weights.astype(float)
 
 
-def _text_edges(
-    table: TextTable, skip: bool, used: list[int], decimal: str | None, strict: bool
-) -> Edges:
+def _text_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> Any:
     codes, texts, lines = table.coded(skip)
-
-    def refuse(rows: Array, problem: str) -> None:
-        if rows.any():
-            raise table.error(lines[rows.argmax()], problem)
-
-    if strict:
-        refuse(
-            (texts != "")[codes[:, table.width :]].any(axis=1),
-            "it has more cells than the rows above",
-        )
-    present = np.zeros(len(texts), bool)
-    present[codes[:, used[:2]]] = True
-    ids, ends = texts[present], (np.cumsum(present, dtype=np.int32) - 1)[codes[:, used[:2]]]
-
-    def rows_with(marked: list[bool]) -> Array:
-        """For each end of each edge, whether its id is marked."""
-        return np.array(marked)[ends] if any(marked) else np.zeros((1, 2), bool)
-
-    refuse(rows_with([not name for name in ids]).any(axis=1), "an edge needs two node ids")
-    refuse(
-        rows_with([" # " in name for name in ids]).any(axis=1), "a comment needs a line of its own"
-    )
-    words = [name for name in ids if not name[-1].isdigit()]
-    header = [table.top[0][k] for k in used[:2] if skip and k < len(table.top[0])]
-    if len(words) == 2 < len(ids) and all(map(is_header_word, words)):  # among numbered nodes
+    present, ends = _renumbered(codes.T[used[:2]])
+    ids, header = texts[present].tolist(), [table.top[0][k] for k in used[:2] if skip]
+    words = [name for name in ids if not name[-1:].isdigit()]
+    if len(words) == count_header_words(words[:2]) == 2 < len(ids):  # among numbered nodes
         header = words
-    refuse(
-        rows_with([name in header for name in ids]).all(axis=1),
-        "the header is repeated; remove this line",
-    )
-    table.require_no_id_in_comments(ids)
-    whole = {name[:-2] for name in ids if name.endswith(".0")}
-    if whole and (twins := whole.intersection(ids)):
-        warnings.warn(
-            f"{table.path}: {min(twins)} and {min(twins)}.0 are different nodes", stacklevel=4
-        )
+    for marked, where, problem in [
+        ({""}, np.any, "an edge needs two node ids"),
+        ({name for name in ids if " # " in name}, np.any, "a comment needs a line of its own"),
+        ({*header}, np.all, "the header is repeated; remove this line"),
+    ]:
+        if not marked.isdisjoint(ids):
+            refuse(where(np.array([name in marked for name in ids])[ends], axis=0), lines, problem)
+    if twins := {name[:-2] for name in ids if name.endswith(".0")}.intersection(ids):
+        warnings.warn(f"{min(twins)} and {min(twins)}.0 are different nodes", stacklevel=5)
 
-    weights = np.ones(len(ends))
+    weights = np.ones(len(lines))
     if len(used) == 3:
-        weights = read_numbers(table, codes[:, used[2:]], texts, lines, ["the weight"], decimal)[
-            :, 0
-        ]
-        refuse(weights < 0, f"the weight {weights[(weights < 0).argmax()]:g} is negative")
-    names = [*map(unprotect, ids)]
+        cells = texts[codes[:, used[2:]]]
+        weights = read_numbers(cells, lines, ["the weight"], table.separator, decimal)[:, 0]
+        refuse(weights < 0, lines, f"the weight {weights[(weights < 0).argmax()]:g} is negative")
+    ids = [*map(unprotect, ids)]
     # The order of the nodes should not depend on that of the rows.
-    order = sorted(range(len(names)), key=names.__getitem__)
-    if all(map(str.isdecimal, names)):
-        order.sort(key=lambda k: len(names[k]))
-    return Edges(np.array(names, object)[order], np.argsort(order).astype(np.int32)[ends], weights)
+    order = sorted(range(len(ids)), key=ids.__getitem__)
+    if all(map(str.isdecimal, ids)):
+        order.sort(key=lambda k: len(ids[k]))
+    return np.array(ids, object)[order], np.argsort(order).astype(np.int32)[ends], weights
+
+
+def _renumbered(ends: Array) -> tuple[Array, Array]:
+    """As `np.unique` with its inverse, for small integers, without sorting."""
+    present = np.zeros(ends.max() + 1, bool)
+    present[ends] = True
+    return np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[ends]

@@ -5,9 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Floats
-from .text import TextTable, pandas
+from .._backend import Array
+from .._errors import optional_import
+from .source import FileError
 
+# In either notation. For judging a table's layout, not for reading values.
+is_number = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?").fullmatch
 _EITHER = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # thousands, or three decimals
 _SPACED = re.compile(r"(?<=\d)[\xa0\u202f](?=\d{3})")  # thousands, as French has them
 _GROUPED = {
@@ -16,51 +19,46 @@ _GROUPED = {
 }
 
 
-def read_numbers(
-    table: TextTable, codes: Any, texts: Any, lines: Any, names: list[str], decimal: str | None
-) -> Floats:
-    """Cells from `TextTable.coded` as finite numbers, or an error that names the cell."""
-    shape = codes.shape
-    codes, used = pandas().factorize(codes.ravel())
-    distinct = [_SPACED.sub("", cell) for cell in texts[used]]
+def pandas() -> Any:
+    return optional_import("pandas", "io")
 
-    def refusal(index: int, problem: str) -> ValueError:
-        row, column = divmod(int(np.argmax(codes == index)), shape[1])
-        shown = repr(distinct[index]) if distinct[index] else "empty"
-        return table.error(lines[row], f"{names[column]} is {shown}, {problem}")
+
+def read_csv(stream: Any, **options: Any) -> Any:
+    if pandas().__version__.startswith(("2.", "3.0.")):  # these get the last digits wrong
+        options["float_precision"] = "round_trip"
+    return pandas().read_csv(stream, header=None, na_filter=False, skipinitialspace=True, **options)
+
+
+def to_float(cell: str) -> float:
+    try:
+        return np.nan if "_" in cell else float(cell)
+    except ValueError:
+        return np.nan
+
+
+def read_numbers(cells: Array, lines: Array, names: list[str], separator: str, decimal: Any) -> Any:
+    """Cells of text as finite numbers, or an error that names the cell."""
+    codes, distinct = pandas().factorize(cells.ravel())
+    distinct = [_SPACED.sub("", cell) for cell in distinct]
+
+    def refuse(wrong: Any, problem: str) -> None:
+        if np.any(wrong):
+            row, column = divmod(int(np.argmax(codes == np.argmax(wrong))), cells.shape[1])
+            shown = repr(cells[row, column]) if cells[row, column] else "empty"
+            raise FileError(f"{names[column]} is {shown}, {problem}", lines[row])
 
     if decimal is None:
-        signs = ".," if table.separator == ";" else ","
-        marked = [k for k, cell in enumerate(distinct) if "," in cell or signs[0] in cell]
-        clear = (
-            cell
-            for cell in distinct
-            if ("," in cell or "." in cell) and not _EITHER.fullmatch(cell)
-        )
-        if (example := next(clear, None)) is None and marked:
-            raise refusal(
-                marked[0],
-                "which may have thousands or decimals; name the decimal sign with decimal= "
-                "(--decimal)",
-            )
-        decimal = _decimal_sign(example or ".")
-
-    other, values = "." if decimal == "," else ",", np.empty(len(distinct))
-    for index, cell in enumerate(distinct):
-        if other in cell and not _GROUPED[decimal].fullmatch(cell):
-            raise refusal(index, f"but the decimal sign here is {decimal!r}")
-        plain = cell.replace(other, "").replace(",", ".").replace("−", "-")
-        try:
-            values[index] = np.nan if "_" in plain else float(plain)
-        except ValueError:
-            values[index] = np.nan
-    if not (finite := np.isfinite(values)).all():
-        raise refusal(int(finite.argmin()), "where a finite number is needed")
-    numbers: Floats = values[codes].reshape(shape)
-    return numbers
-
-
-def _decimal_sign(example: str) -> str:
-    """The last sign in a number is the decimal one, unless it repeats."""
-    last = max(".,", key=example.rfind)
-    return last if example.count(last) == 1 else ".,".replace(last, "")
+        clear = (c for c in distinct if ("," in c or "." in c) and not _EITHER.fullmatch(c))
+        if not (example := next(clear, "")):
+            signed = ["," in cell or (separator == ";" and "." in cell) for cell in distinct]
+            advice = "name the decimal sign with decimal= (--decimal)"
+            refuse(signed, f"which may have thousands or decimals; {advice}")
+        last = max(".,", key=example.rfind)  # it is the decimal sign, unless it repeats
+        decimal = last if example.count(last) < 2 else ".,".replace(last, "")
+    other = ".,".replace(decimal, "")
+    mixed = [other in cell and not _GROUPED[decimal].fullmatch(cell) for cell in distinct]
+    refuse(mixed, f"but the decimal sign here is {decimal!r}")
+    plain = (cell.replace(other, "").replace(",", ".").replace("−", "-") for cell in distinct)
+    values = np.fromiter(map(to_float, plain), float)
+    refuse(~np.isfinite(values), "where a finite number is needed")
+    return values[codes].reshape(cells.shape)

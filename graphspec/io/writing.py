@@ -11,9 +11,10 @@ import numpy as np
 
 from .._files import PathLike, atomic_writer, require_not_input
 from .formulas import protect
-from .text import COMPRESSION, suffix
+from .source import COMPRESSION, suffix
 
 _ROWS_AT_ONCE = 10_000
+_NOT_CSV = {".npy", ".npz", ".mtx", ".xlsx", ".xls", ".zip", ".tsv", ".json", ".parquet"}
 
 
 def write_table(
@@ -35,12 +36,17 @@ def write_table(
     columns : dict of arrays of shape (n,), or pairs of a name and an array
     inputs : list of path
         Files that must not be overwritten.
+
+    Examples
+    --------
+    >>> import sys
+    >>> write_table(sys.stdout, ["ann"], {"height": [1.5]})
+    node,height
+    ann,1.5
     """
     pairs = [("node", np.asarray(ids, object))]
-    pairs += [
-        (k, np.asarray(v))
-        for k, v in (columns.items() if isinstance(columns, Mapping) else columns)
-    ]
+    named = columns.items() if isinstance(columns, Mapping) else columns
+    pairs += [(name, np.asarray(values)) for name, values in named]
     for name, values in pairs:
         if values.shape != (len(ids),) or values.dtype.kind == "c":
             raise ValueError(
@@ -51,34 +57,16 @@ def write_table(
         return _write(target, pairs)
     require_not_input(target, inputs)
     require_csv_name(target)
-    with (
-        atomic_writer(target) as file,
-        COMPRESSION.get(Path(target).suffix.lower(), _plain)(file, "wb") as packed,
-    ):
+    pack = COMPRESSION.get(Path(target).suffix.lower(), lambda file, _: nullcontext(file))
+    with atomic_writer(target) as file, pack(file, "wb") as packed:
         stream = io.TextIOWrapper(packed, "utf-8", newline="")
         _write(stream, pairs)
         stream.detach()
 
 
 def require_csv_name(path: PathLike) -> None:
-    if {suffix(path), Path(path).suffix.lower()} & {
-        ".npy",
-        ".npz",
-        ".mtx",
-        ".xlsx",
-        ".xls",
-        ".zip",
-        ".tsv",
-        ".json",
-        ".parquet",
-    }:
-        raise ValueError(
-            f"results are written as CSV, which {path} would hide; name it .csv or .csv.gz"
-        )
-
-
-def _plain(file: Any, mode: str) -> Any:
-    return nullcontext(file)
+    if {suffix(path), Path(path).suffix.lower()} & _NOT_CSV:
+        raise ValueError(f"results are written as CSV, which {path} would hide; name it .csv")
 
 
 def _write(stream: Any, pairs: list[tuple[str, Any]]) -> None:

@@ -21,15 +21,6 @@ def edges(graph):
     return dict(zip(zip(graph.ids[upper.row], graph.ids[upper.col]), upper.data))
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="graph.csv", **options):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return io.read_graph(tmp_path / name, **options)
-
-    return read
-
-
 @pytest.mark.parametrize(
     "text",
     [
@@ -115,6 +106,10 @@ def test_conflicting_weights(read, how, weight):
     [
         ("", "no rows"),
         ("source,target\n", "no row under it"),
+        ("target,weight\n2,0.5\n3,1\n", "lack a column of nodes"),
+        ("Source;Cost\n2;5\n3;1\n", "lack a column of nodes"),
+        ("to,type,weight\n2,a,1\n3,b,1\n", "lack a column of nodes"),
+        ("# target weight\n2 5\n3 1\n", "lack a column of nodes"),
         ("1\n2\n", "only one column"),
         ("0,1\na,b\nb,c\n", "header or an edge"),
         ("Roads, 2020\n1,2\n2,3\n", "header or an edge"),
@@ -160,9 +155,9 @@ def test_matrices(read, tmp_path):
     for body, message in [
         ("999999999999 999999999999 1\n1 1 1", "limit for files"),
         ("9 9 99999999999\n1 1 1", "claims"),
-        ("3 3 2\n1 2 1", "cannot be read"),
-        ("3 3 1\n1 1 1.5D+02", "line 3 has 'D'"),
-        ("3 3 1\n1 1 0,5", "line 3 has ','"),
+        ("3 3 2\n1 2 1", "claims 2 entries, but 1 follow"),
+        ("3 3 1\n1 1 1.5D+02", "line 3: '1.5D.02'"),
+        ("3 3 1\n1 1 0,5", "line 3: '0,5'"),
         ("3 3 1\n1 2 1", r"entry \(1, 2\) is 1.0 but \(2, 1\) is 0.0.*--symmetrize"),
     ]:
         with pytest.raises(ValueError, match=message):
@@ -179,6 +174,10 @@ def test_matrices(read, tmp_path):
         ("as20graph.txt", (6474, 13_895)),
         ("football.edgelist", (115, 613)),
         ("cora.cites", (2708, 5278)),
+        ("out.moreno_crime_crime", (1380, 1476)),
+        ("airfoil1.graph", (4253, 12_289)),
+        ("twitch_edges.csv.gz", (7126, 35_324)),
+        ("../NY.gr.xz", (264_346, 365_050)),
         ("GD01_b.mtx", "not symmetric"),
         ("west0067.mtx", "negative"),
         ("lp_afiro.mtx", "square"),

@@ -1,4 +1,5 @@
 import csv
+import errno
 import os
 
 import numpy as np
@@ -95,6 +96,38 @@ def test_extra_rows_can_be_dropped(file):
 )
 def test_labels(file, text):
     assert io.read_labels(file(text), IDS).tolist() == ["01", None, "None"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["3.0", "3", "3.000e+00"], ["3", "3", "3"]),
+        (["0,50", "0.5", "-1.00"], ["0.5", "0.5", None]),
+        (["01", "1", "1,000"], ["01", "1", "1,000"]),
+        ([str(2**60), str(2**60 + 1), "2.0"], [str(2**60), str(2**60 + 1), "2.0"]),
+    ],
+)
+def test_equal_numbers_are_one_class(file, cells, labels):
+    text = "id;label\n" + "".join(f"{name};{cell}\n" for name, cell in zip(IDS, cells))
+    assert io.read_labels(file(text), IDS).tolist() == labels
+
+
+def test_any_damage_to_an_npy_header_names_the_file(tmp_path):
+    np.save(path := tmp_path / "x.npy", [3.0, 1.0, 4.0])
+    whole = path.read_bytes()
+    for good, bad in [(b"}", b" "), (b"(3,)", b"(3,("), (b"<f8", b"<?8"), (b"'shape'", b"[1,2,3]")]:
+        path.write_bytes(whole.replace(good, bad, 1))
+        with pytest.raises(ValueError, match=r"x\.npy: it is not a \.npy"):
+            io.read_table(path, IDS)
+
+
+def test_a_failed_write_names_the_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(OSError, match=r"No space.*out\.csv"):
+        io.write_table(tmp_path / "out.csv", IDS, {})
 
 
 def test_npy(tmp_path):

@@ -1,0 +1,108 @@
+"""A file's bytes and text, and the error that says where in it a problem lies."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .._files import PathLike
+
+FREE_BYTES, MAX_RATIO = 50_000_000, 200
+COMPRESSION: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+
+
+class FileError(ValueError):
+    """A problem, with its line if it has one. `reading` adds the path."""
+
+    def __init__(self, problem: str, line: int | None = None, path: PathLike = "") -> None:
+        self.problem, self.line, self.path = problem, line, path
+
+    def __str__(self) -> str:
+        return f"{self.path}{f', line {self.line}' if self.line else ''}: {self.problem}"
+
+
+def refuse(wrong: Any, lines: Any, problem: str) -> None:
+    if wrong.any():
+        raise FileError(problem, int(lines[wrong.argmax()]))
+
+
+@contextmanager
+def blaming(problem: str) -> Iterator[None]:
+    """For a library's reader, which may raise anything at all on a damaged file."""
+    try:
+        yield
+    except (FileError, MemoryError):
+        raise
+    except Exception as error:
+        raise FileError(f"{problem} ({error})") from error
+
+
+def suffix(path: PathLike) -> str:
+    """The file's kind, under any compression."""
+    path = Path(str(path).lower())
+    return (path.with_suffix("") if path.suffix in (*COMPRESSION, ".zip") else path).suffix
+
+
+def require_ratio(unpacked: int, packed: int, advice: str) -> None:
+    if unpacked > FREE_BYTES + MAX_RATIO * packed:
+        limit = f"{FREE_BYTES // 10**6} MB plus {MAX_RATIO} times its size"
+        raise FileError(f"it unpacks to more than the limit of {limit}; if you trust it, {advice}")
+
+
+@contextmanager
+def reading(path: PathLike) -> Iterator[bytes]:
+    """The file's bytes, unpacked according to its name. Errors in the block name the file."""
+    try:
+        yield _unpacked(path)
+    except FileError as error:
+        error.path = path
+        raise
+    except MemoryError:
+        raise MemoryError(f"{path}: what it holds, or claims to, does not fit in memory") from None
+
+
+def _unpacked(path: PathLike) -> bytes:
+    ending, content = Path(path).suffix.lower(), io.BytesIO()
+    if suffix(path) in (".xlsx", ".xls", ".ods"):
+        raise FileError("it is a spreadsheet; save it as CSV first")
+    with open(path, "rb") as file, blaming("it is damaged or cut short"):
+        if ending == ".zip":
+            archive = zipfile.ZipFile(file)
+            names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+            if len(names) != 1:
+                raise FileError(f"it holds {len(names)} files; unpack the one to read")
+        elif ending not in COMPRESSION:
+            return file.read()
+        stream = archive.open(names[0]) if ending == ".zip" else COMPRESSION[ending](file)
+        while content.write(stream.read(1 << 16)):
+            require_ratio(content.tell(), file.tell(), "unpack it first")
+    return content.getvalue()
+
+
+def as_utf8(content: bytes, encoding: str, errors: str = "strict") -> bytes:
+    """The text in UTF-8 with plain line breaks, which is what the parsers take."""
+    advice = "name its encoding with encoding= (--encoding), such as cp1252 or utf-16"
+    try:
+        text = io.TextIOWrapper(io.BytesIO(content), encoding, errors).read()
+    except UnicodeError as error:
+        raise FileError(f"it is not {encoding} text ({error}); {advice}") from None
+    if "\0" in text:
+        raise FileError(f"it holds zero bytes; if it is text, {advice}")
+    return text.removeprefix("\ufeff").rstrip("\x1a").encode()
+
+
+def blank_comments(text: bytes, signs: bytes) -> tuple[bytes, dict[int, str]]:
+    """The text with its comment lines left empty, and the comments by line."""
+    pattern, comments, line, seen = re.compile(rb"(?m)^[ \t]*[%b].*" % signs), {}, 1, 0
+    # Stopping after the last sign keeps this quick on millions of lines.
+    end = text.find(b"\n", max(0, *map(text.rfind, signs))) % (len(text) + 1)
+    for match in pattern.finditer(text, 0, end):
+        line, seen = line + text.count(b"\n", seen, match.start()), match.start()
+        comments[line] = match[0].decode().strip()
+    return pattern.sub(b"", text[:end]) + text[end:] if comments else text, comments

@@ -1,0 +1,164 @@
+"""Text as people save it, to a table of cells. This finds the dialect, and pandas parses."""
+
+import csv
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from .._backend import Array
+from .headers import count_header_words, is_title
+from .numbers import is_number, pandas, read_csv
+from .source import FileError, blank_comments, refuse
+
+# In order of preference. " " is any run of spaces and tabs.
+SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+_UNCLOSED, _TOO_WIDE = "a quote is never closed", "it has more cells than the rows above"
+
+
+class TextTable:
+    """The rows of a delimited file, without comments, titles and blank rows."""
+
+    def __init__(self, text: bytes) -> None:
+        self._text, self.comments = blank_comments(text[5:] if text[:4] == b"sep=" else text, b"#%")
+        if not (sample := dict(islice(self.filled_lines(), 300))):
+            raise FileError("it has no rows")
+        self.separator = _separator([*sample.values()])
+        rows = [self.split(line) for line in sample.values()]
+        widths = [*map(len, rows)]
+        usual = max(set(widths[len(rows) // 2 :]), key=lambda width: (widths.count(width), width))
+        first = 0
+        while first < 10 and is_title(rows[first:], usual, self.separator == " "):
+            first += 1
+        self.width, self.lines = max(widths[first:]), [*sample][first:]
+        self.top = [row + [""] * (self.width - len(row)) for row in rows[first:]]
+        self._room = max(len(_split(sample[line], self.separator)) for line in self.lines)
+
+    def filled_lines(self) -> Iterator[tuple[int, str]]:
+        lines = enumerate((line.decode().strip("\n") for line in io.BytesIO(self._text)), 1)
+        return ((number, line) for number, line in lines if line.strip(' \t,;|"\xa0'))
+
+    def split(self, line: str) -> list[str]:
+        """A line's cells, without the empty ones at its end."""
+        cells = _split(line, self.separator)
+        while cells and not cells[-1]:
+            cells.pop()
+        return cells
+
+    def cells(self) -> tuple[Array, Array]:
+        """Every row, the header too, as stripped text; and the line of each."""
+        codes, texts, lines = self.coded(0)
+        return texts[codes], lines
+
+    def coded(self, skip: int) -> tuple[Array, Array, Array]:
+        """The rows from `skip` on: a code for each cell, each code's text, and the lines."""
+        if skip == len(self.lines):
+            raise FileError("there is a header, but no row under it", self.lines[0])
+        # Making a string for every cell is slow, so short cells are first told apart as bytes.
+        least = 8 * (max(len(cell.encode()) for row in self.top[skip:] for cell in row) // 8 + 1)
+        for size in least, least + 8, 0:
+            kind: Any = f"S{size}" if 0 < size <= 64 else object
+            frame = self._frame(skip, dtype=kind, skip_blank_lines=False)
+            cells = np.concatenate([frame[k].to_numpy(kind) for k in frame])
+            if kind is object or not cells.view(np.uint8)[size - 1 :: size].any():  # none was cut
+                break
+        (codes, texts), lines = _factorize(cells), self.lines[skip] + np.arange(len(frame))
+        filled = (texts != "")[codes := codes.reshape(self._room, -1)]
+        refuse(filled[self.width :].any(axis=0), lines, _TOO_WIDE)
+        kept = slice(None) if filled[0].all() else filled.any(axis=0)
+        return codes[: self.width, kept].T, texts, lines[kept]
+
+    def typed(self, skip: int) -> Any:
+        """The same rows as pandas types them, unless that could lose something, as in 007 or +7."""
+        data, size = np.frombuffer(b"\n" + self._text, np.uint8), 1 << 18
+        for part in (data[start : start + size + 2] for start in range(0, len(data), size)):
+            before, sign, after = part[:-2], part[1:-1], part[2:]
+            opens = (before <= 34) | (before == ord(self.separator))  # a space, a quote or a break
+            if (opens & ((sign == 48) | (sign == 43) | (sign == 45)) & (after - 48 < 10)).any():
+                return None
+        with warnings.catch_warnings(action="ignore", category=pandas().errors.DtypeWarning):
+            frame = self._frame(skip)
+        spare = frame.iloc[:, self.width :]
+        return frame if (spare == "").all(axis=None) else None
+
+    def _frame(self, skip: int, **options: Any) -> Any:
+        stream, start = io.BytesIO(self._text), self.lines[skip]
+        for _ in range(start - 1):
+            stream.readline()
+        separator, names = r"\s+" if self.separator == " " else self.separator, range(self._room)
+        try:
+            return read_csv(stream, sep=separator, names=names, index_col=False, **options)
+        except pandas().errors.ParserError:
+            for number, line in self.filled_lines():
+                unclosed = line.count('"') % 2
+                if number >= start and (unclosed or len(_split(line, self.separator)) > len(names)):
+                    raise FileError(_UNCLOSED if unclosed else _TOO_WIDE, number) from None
+            raise FileError(_UNCLOSED) from None
+
+    def require_no_id_in_comments(self, ids: Any) -> None:
+        """Ids such as #python would be lost as comments wherever they begin a line."""
+        rows = {k: self.split(text) for k, text in self.comments.items() if re.match(r".\w", text)}
+        rows = {line: cells for line, cells in rows.items() if len(cells) == self.width}
+        known = set(ids) if rows else set()
+        marked = any(name[:1] in ("#", "%") for name in known)
+        for line, cells in rows.items():
+            # A row that was commented out names a known node after the sign.
+            unexplained = line > self.lines[0] and cells[0][1:] not in known
+            if marked or (unexplained and (self.separator != " " or cells[1] in known)):
+                advice = "put a space after the sign of a comment, or double quotes around an id"
+                raise FileError(f"{cells[0]!r} could be a comment or a node id; {advice}", line)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    line = line.replace("\t", " ").strip() if separator == " " else line
+    with suppress(csv.Error):
+        cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        return [cell.strip() for cell in cells]
+    return [line]
+
+
+def _separator(lines: list[str]) -> str:
+    def fit(separator: str) -> tuple[float, bool]:
+        """The share of the last lines that it splits, and whether it reveals a header."""
+        split = [len(_split(line, separator)) > 1 for line in lines[len(lines) // 2 :][-20:]]
+        top = (_split(line, separator) for line in lines[:10] if separator in line)
+        headed = separator != " " and any(map(count_header_words, top))
+        return min(sum(split) / len(split), 0.9), headed
+
+    def has_decimal_commas(cells: list[str]) -> bool:
+        numbers = [bool(is_number(cell)) and cell[-1] != "," for cell in cells]
+        if not cells or ("," in cells[0] and "," in lines[0] and not all(numbers)):
+            return False
+        plain = all(number for number, cell in zip(numbers, cells) if "," in cell)
+        return plain and (
+            len(cells) > 2 or (len(cells) == 2 and numbers[0] and "," not in cells[0])
+        )
+
+    best = max(SEPARATORS, key=fit)
+    spaced = best == "," and all(has_decimal_commas(line.split()) for line in lines[1:] or lines)
+    return " " if spaced else best
+
+
+def _factorize(cells: Array) -> tuple[Array, Array]:
+    """A code for each cell, and the stripped text of each code."""
+    factorize = pandas().factorize
+    if cells.dtype == object:
+        codes, texts = factorize(cells)
+    else:  # eight bytes at a time, as integers
+        first, *others = cells.view(np.uint64).reshape(len(cells), -1).T
+        codes, seen = factorize(first)
+        found = seen[:, None]
+        for word in (word for word in others if word.any()):
+            more, seen = factorize(word)
+            codes, pairs = factorize(codes * len(seen) + more)
+            found = np.column_stack([found[pairs // len(seen)], seen[pairs % len(seen)]])
+        texts = map(bytes.decode, found.view(f"S{8 * found.shape[1]}").ravel().tolist())
+    if (stripped := [*map(str.strip, texts := [*texts])]) == texts:
+        return codes, np.array(texts, object)
+    merged, texts = factorize(np.array(stripped, object))
+    return merged[codes], texts
