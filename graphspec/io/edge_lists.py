@@ -23,7 +23,7 @@ _ROLES = [  # the source, the target, the weight, what is no weight, and what is
         rf"(target|dst|dest(ination)?|to|end|(target|to)[\s_.-]\w+|(node|vertex|id)\W?_?[2b]){_NODE}",
         r"weights?",
         r"(edge[\s_]?)?(id|key|label|type|kind|date|year|time|timestamp)",
-        r"(edge[\s_]?)?(weight|value|cost|distance|length|score|count|rating|time|timestamp)",
+        r"(edge[\s_]?)?(weight|value|cost|distance|length|score|count|rating|time|timestamp|type)",
     )
 ]
 _CHOOSE = "name the columns to use with columns= (--columns)"
@@ -108,9 +108,8 @@ def _choose_columns(table: TextTable, names: list[str]) -> list[int]:
     )
     free = [k for k in range(table.width) if k not in weight and (k or names[:1] != [""])]
     ends = source + target if len(source) == len(target) == 1 else free[:2]
-    one_end = len(source + target) == 1
     line = next(line for line, row in zip(table.lines, table.top) if row[-1])
-    if len(ends) < 2 or {*ends} & {*not_nodes, *(not_weights if len(free) > 2 or one_end else [])}:
+    if len(ends) < 2 or {*ends} & {*not_nodes, *(not_weights if len(free) > 2 else [])}:
         advice = f"add the one that is lost, or {_CHOOSE}"
         raise FileError(f"the header {names} may lack a column of nodes; {advice}", line)
     if table.top[-1][-1].endswith("}"):

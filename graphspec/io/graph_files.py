@@ -29,7 +29,7 @@ class LabelledGraph(NamedTuple):
 
     Examples
     --------
-    >>> A, ids = read_graph("roads.csv")  # doctest: +SKIP
+    >>> A, ids = LabelledGraph(sp.csr_array([[0, 1], [1, 0]]), ["ann", "bob"])
     """
 
     adjacency: sp.csr_array
@@ -74,7 +74,11 @@ def read_graph(
 
     Examples
     --------
-    >>> A, ids = read_graph("mesh.txt", format="metis")  # doctest: +SKIP
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (path := pathlib.Path(folder, "roads.csv")).write_text("1,2,0.5")
+    ...     read_graph(path, directed=True).adjacency.toarray().tolist()
+    [[0.0, 0.5], [0.0, 0.0]]
     """
     return read_and_explain(path, format, directed, symmetrize, header, columns, decimal, encoding)[
         0

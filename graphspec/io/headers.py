@@ -27,24 +27,27 @@ def is_header(
     numbered = all(map(is_number, others))
     if numbered and all(is_number(cell) or not cell for cell in ids):
         return False
-    stems = {cell.rstrip("0123456789") for cell in others if not is_number(cell)}
-    alike = any(cell[-1:].isdigit() and cell.rstrip("0123456789") in stems for cell in ids)
-    named = count_header_words(ids) == len(ids) and not alike
     if any(map(is_node, ids)):
         return False
-    over_numbers = [
-        not is_number(cell) and all(is_number(row[k]) for row in below if row[k])
-        for k, cell in enumerate(first)
-    ]
-    years = len(ids) == 1 and all(re.fullmatch(r"\d{4}", cell) for cell in values.values())
-    if named or years or (below and any(over_numbers[k] for k in values)):
+    stems = {cell.rstrip("0123456789") for cell in others if not is_number(cell)}
+    alike = any(cell[-1:].isdigit() and cell.rstrip("0123456789") in stems for cell in ids)
+    years = len(ids) == 1 and values and all(re.fullmatch(r"\d{4}", v) for v in values.values())
+    if years or (count_header_words(ids) == len(ids) and not alike):
         return True
-    if any(is_number(v) or any(row[k] == v for row in below) for k, v in values.items()):
-        same_kind = not numbered and any(map(is_number, ids)) <= any(map(is_number, others))
-        return False if same_kind or not below or len(ids) == 1 else None
-    if not any(map(is_number, ids)) and (
-        (below and numbered) or (count_header_words(first) >= len(ids) and not alike)
+    columns = [[row[k] for row in below if row[k]] for k in range(len(first))]
+    numeric = {k for k, column in enumerate(columns) if column and all(map(is_number, column))}
+    if any(not is_number(values[k]) for k in numeric & {*values}):
+        return True
+    if any(
+        v in columns[k] or (is_number(v) and any(map(is_number, columns[k])))
+        for k, v in values.items()
     ):
+        same_kind = not all(map(is_number, ids)) and {*map(str.isdecimal, ids)} <= {
+            *map(str.isdecimal, others)
+        }
+        return False if same_kind or len(ids) == 1 else None
+    named = count_header_words(first) >= len(ids) and not alike
+    if (named or numeric & {*places}) and not any(map(is_number, ids)):
         return True
     return None if below else False
 

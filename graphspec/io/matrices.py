@@ -28,12 +28,14 @@ def _margins(table: TextTable) -> tuple[int, int] | None:
 
 
 def is_square_table(table: TextTable) -> bool:
-    (corner, *names), first = table.top[0], [row[0] for row in table.top[1:]]
-    if not is_number(corner) and 1 < len(first) == len({*first} & {*names}):
+    head, first = table.top[0], [row[0] for row in table.top[1:]]
+    names = head[:-1] if not head[-1] else [] if is_number(head[0]) else head[1:]
+    if 1 < len(first) == len({*first} & {*names}):
         if table.width == 3:
             raise FileError("this may be a square matrix; say --format table or edgelist (format=)")
         return True
-    if table.width < 4 or not (margins := _margins(table)):
+    ends = {"source", "target", "src", "dst", "from", "to"} & {*map(str.lower, head)}
+    if table.width < 4 or len(ends) > 1 or not (margins := _margins(table)):
         return False
     body = np.array(table.top[:20])[margins[0] :, margins[1] : 20]
     if table.width > 5:

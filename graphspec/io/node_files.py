@@ -36,7 +36,7 @@ class Table(NamedTuple):
 
     Examples
     --------
-    >>> x, names = read_table("signals.csv", ["ann", "bob"])  # doctest: +SKIP
+    >>> x, names = Table(np.array([[1.5], [1.9]]), ["height"])
     """
 
     values: Floats
@@ -71,7 +71,11 @@ def read_table(
 
     Examples
     --------
-    >>> x = read_table("signals.csv", ["ann", "bob"], drop_extra=True).values  # doctest: +SKIP
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (path := pathlib.Path(folder, "heights.csv")).write_text("ann,1.5")
+    ...     read_table(path, ["ann"])
+    Table(values=array([[1.5]]), columns=['1'])
     """
     one_of("decimal", decimal, (None, ".", ","))
     with reading(path) as content:
@@ -113,7 +117,11 @@ def read_labels(
 
     Examples
     --------
-    >>> y = read_labels("labels.csv", ["ann", "bob"])  # doctest: +SKIP
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (path := pathlib.Path(folder, "labels.csv")).write_text("bob,red")
+    ...     read_labels(path, ["ann", "bob"]).tolist()
+    [None, 'red']
     """
     with reading(path) as content:
         if suffix(path) == ".npy":

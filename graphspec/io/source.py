@@ -77,6 +77,7 @@ def _unpacked(path: PathLike) -> bytes:
             names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
             if len(names) != 1:
                 raise FileError(f"it holds {len(names)} files; unpack the one to read")
+            require_ratio(archive.getinfo(names[0]).file_size, file.seek(0, 2), "unpack it first")
         elif ending not in COMPRESSION:
             return file.read()
         stream = archive.open(names[0]) if ending == ".zip" else COMPRESSION[ending](file)

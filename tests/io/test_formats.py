@@ -47,6 +47,7 @@ GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
         ("g.net", "*Vertices 2\n*Matrix\n0 0.5\n0.5 0\n", 2, {("1", "2"): 0.5}),
         ("g.txt", GML.format("value 3", "edge [ source 2 target 1 value 3 ]"), 3, {("1", "2"): 3}),
         ("g.xml", GRAPHML.format(""), 3, {("1", "2"): 4, ("2", "3"): 2}),
+        ("g.csv", "to,from,weight,a,b,c\n" + "1,2,1,0,0,0\n2,3,1,0,0,0\n" * 3, 3, PATH),
         ("g.csv", "1,2,1\n2,3,1\n1,3,1\n", 3, TRIANGLE),
         ("g.csv", "0,1,1\n1,0,1\n1,1,0\n", 2, {("0", "1"): 1}),
     ],
