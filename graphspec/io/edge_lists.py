@@ -154,7 +154,7 @@ def _text_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> A
         ({name for name in ids if " # " in name}, np.any, "a comment needs a line of its own"),
         ({*header}, np.all, "the header is repeated; remove this line"),
     ]:
-        if not marked.isdisjoint(ids):
+        if marked and not marked.isdisjoint(ids):
             refuse(where(np.array([name in marked for name in ids])[ends], axis=0), lines, problem)
     if twins := {name[:-2] for name in ids if name.endswith(".0")}.intersection(ids):
         warnings.warn(f"{min(twins)} and {min(twins)}.0 are different nodes", stacklevel=5)

@@ -54,6 +54,7 @@ def _is_metis(head: str, ending: str, content: bytes, encoding: str) -> bool:
         possible = len(rows) <= n + 1 and 2 * m <= n * (n - 1)
         if not possible or content.count(b"\n") > n + 300 + content.count(b"%"):
             return False
+    # Rows of three lengths or more are no edge list, so damaged METIS is reported as that.
     if ending == ".graph" or 4 * m > len(content):
         return ending == ".graph" or len(widths) > 2
     try:
@@ -61,7 +62,5 @@ def _is_metis(head: str, ending: str, content: bytes, encoding: str) -> bool:
     except FileError:
         return len(widths) > 2
     if len(widths) == 1 and m:
-        raise FileError(
-            "it is valid as METIS and as an edge list; say which with format= (--format)"
-        )
+        raise FileError("it is valid METIS and a valid edge list; choose with format= (--format)")
     return m > 0

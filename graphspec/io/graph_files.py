@@ -95,9 +95,7 @@ def read_and_explain(
     one_of("decimal", decimal, (None, ".", ","))
     with reading(path) as content:
         format, table = decide(suffix(path), content, encoding, format, columns is not None)
-        name = FORMATS[format][0] + (
-            f", separated by {SEPARATORS[table.separator]}" if table else ""
-        )
+        name = FORMATS[format][0]
         try:
             if table and format == "edgelist":
                 listing = read_edge_list(table, header, columns, decimal)
@@ -118,9 +116,8 @@ def read_and_explain(
             adjacency, directions = assemble(listing, symmetrize, directed)
         except FileError as error:
             if format != "edgelist":
-                error.problem += (
-                    f" (read as {FORMATS[format][0]}; format= or --format names another)"
-                )
+                error.problem += f" (read as {name}; format= or --format names another)"
             raise
+    name += f", separated by {SEPARATORS[table.separator]}" if table else ""
     facts = {"format": name, "columns": listing.columns, "directions": directions}
     return LabelledGraph(adjacency, listing.ids), facts

@@ -29,6 +29,7 @@ def is_header(
         return False
     if any(map(is_node, ids)):
         return False
+    # Among node3 and node4, node1 is an id and no header word.
     stems = {cell.rstrip("0123456789") for cell in others if not is_number(cell)}
     alike = any(cell[-1:].isdigit() and cell.rstrip("0123456789") in stems for cell in ids)
     years = len(ids) == 1 and values and all(re.fullmatch(r"\d{4}", v) for v in values.values())
@@ -36,15 +37,13 @@ def is_header(
         return True
     columns = [[row[k] for row in below if row[k]] for k in range(len(first))]
     numeric = {k for k, column in enumerate(columns) if column and all(map(is_number, column))}
-    if any(not is_number(values[k]) for k in numeric & {*values}):
+    if any(not is_number(values[k]) for k in numeric & {*values}):  # a word above numbers
         return True
-    if any(
-        v in columns[k] or (is_number(v) and any(map(is_number, columns[k])))
-        for k, v in values.items()
-    ):
-        same_kind = not all(map(is_number, ids)) and {*map(str.isdecimal, ids)} <= {
-            *map(str.isdecimal, others)
-        }
+    mixed = {k for k in values if is_number(values[k]) and any(map(is_number, columns[k]))}
+    like_data = [k in mixed or values[k] in columns[k] for k in values]
+    if all(like_data) if len(ids) == 1 else any(like_data):
+        kinds = {*map(str.isdecimal, ids)}
+        same_kind = False in kinds and kinds <= {*map(str.isdecimal, others)}
         return False if same_kind or len(ids) == 1 else None
     named = count_header_words(first) >= len(ids) and not alike
     if (named or numeric & {*places}) and not any(map(is_number, ids)):

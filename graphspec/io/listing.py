@@ -38,17 +38,14 @@ def assemble(listing: Listing, symmetrize: str | None, directed: bool) -> tuple[
     if (wrong := ~np.isfinite(entries.data) | (entries.data < 0)).any():
         k = wrong.argmax()
         edge = f"the edge from {ids[entries.row[k]]!r} to {ids[entries.col[k]]!r}"
-        raise FileError(
-            f"{edge} has the weight {entries.data[k]:g}, which is negative or not finite"
-        )
+        raise FileError(f"{edge} has a weight that is negative or not finite: {entries.data[k]:g}")
     merged = "merged" + f" by {symmetrize}" * bool(symmetrize)
     if listing.kind != "matrix":
         kept = directed and listing.kind == "arcs"
         A = _without_repeats(listing, symmetrize, kept)
         how = "kept" if kept else merged if listing.kind == "arcs" else "none in the file"
-        return A if kept else A.maximum(
-            A.T
-        ), f"{how}; {entries.nnz:,} listings gave {A.nnz:,} edges"
+        account = f"{how}; {entries.nnz:,} listings gave {A.nnz:,} edges"
+        return A if kept else A.maximum(A.T), account
     A = sp.csr_array((entries.data.astype(np.float64), entries.coords), entries.shape)
     A.eliminate_zeros()
     if directed:
@@ -61,21 +58,14 @@ def assemble(listing: Listing, symmetrize: str | None, directed: bool) -> tuple[
             f"the matrix is not symmetric: entry ({ids[i]}, {ids[j]}) is {A[i, j]} but "
             f"({ids[j]}, {ids[i]}) is {A[j, i]}; {_SETTLE}"
         )
-    A = (
-        A.maximum(mirror)
-        if symmetrize == "max"
-        else (A + mirror) / (1 if symmetrize == "sum" else 2)
-    )
-    return A, merged if symmetrize else "none in the file; the matrix is symmetric"
+    if symmetrize in ("sum", "mean"):
+        return (A + mirror) / (2 if symmetrize == "mean" else 1), merged
+    return A.maximum(mirror), merged if symmetrize else "none in the file; the matrix is symmetric"
 
 
 def _without_repeats(listing: Listing, how: str | None, directed: bool) -> sp.csr_array:
-    ids, n, weights, ends = (
-        listing.ids,
-        len(listing.ids),
-        listing.entries.data,
-        listing.entries.coords,
-    )
+    ids, n = listing.ids, len(listing.ids)
+    weights, ends = listing.entries.data, listing.entries.coords
     rows, columns = ends if directed else (np.minimum(*ends), np.maximum(*ends))
     keys = rows.astype(np.int64) * n + columns
     if (weights == weights[:1]).all():  # sorting without the weights is several times faster
@@ -92,9 +82,7 @@ def _without_repeats(listing: Listing, how: str | None, directed: bool) -> sp.cs
         elif not how and (differ := ~new[1:] & (abs(np.diff(listed)) > 1e-12 * listed[1:])).any():
             k = int(differ.argmax())
             i, j = divmod(keys[np.searchsorted(starts, k, "right") - 1], n)
-            drop = (
-                f"; if they are times or the like, pass columns= (--columns {listing.unweighted})"
-            )
+            drop = f"; if they are times, drop them with columns= (--columns {listing.unweighted})"
             raise FileError(
                 f"the edge between {ids[i]!r} and {ids[j]!r} has the weights {listed[k]:.15g} and "
                 f"{listed[k + 1]:.15g}; {_SETTLE}{drop if listing.unweighted else ''}"

@@ -19,7 +19,8 @@ def _margins(table: TextTable) -> tuple[int, int] | None:
     width, top = table.width, table.top
     height = sum(line >= table.lines[0] for line, _ in islice(table.filled_lines(), width + 12))
     if height == width:
-        return (0, 0) if is_number(top[0][0]) and top[0][-1] else (1, 1)
+        weighed = is_number(top[0][0]) or top[0][0].lower() in ("nan", "inf")
+        return (0, 0) if weighed and top[0][-1] else (1, 1)
     names = top[0] if height > width else [row[0] for row in top]
     # Numbers that repeat or fall are weights, in a table that has lost a row or a column.
     rising = all(map(str.isdecimal, names)) and [*map(int, names)] == sorted({*map(int, names)})
@@ -39,7 +40,7 @@ def is_square_table(table: TextTable) -> bool:
         return False
     body = np.array(table.top[:20])[margins[0] :, margins[1] : 20]
     if table.width > 5:
-        return sum(map(bool, map(is_number, body.ravel()))) > 0.9 * body.size
+        return sum(map(bool, map(is_number, body.ravel()))) > 0.8 * body.size
     # So few columns could also be an edge list with as many rows, by chance.
     return bool((body == body.T).all() or not any(cell.strip("0.,e+") for cell in body.diagonal()))
 

@@ -24,8 +24,9 @@ def pandas() -> Any:
 
 
 def read_csv(stream: Any, **options: Any) -> Any:
-    if pandas().__version__.startswith(("2.", "3.0.")):  # these get the last digits wrong
-        options["float_precision"] = "round_trip"
+    # Older versions get the last digits wrong, and drop extra cells where a chunk begins.
+    if pandas().__version__.startswith(("2.", "3.0.")):
+        options |= {"float_precision": "round_trip", "low_memory": False}
     return pandas().read_csv(stream, header=None, na_filter=False, skipinitialspace=True, **options)
 
 

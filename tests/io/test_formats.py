@@ -86,6 +86,7 @@ def test_formats_are_recognised(read, name, text, nodes, expected):
         ("g.txt", GRAPHML.format("<graph ></graph>"), "several graphs"),
         ("g.txt", '<?xml version="1.0"?>\n<gexf>', "GEXF"),
         ("g.csv", ",a,b,c,d\na,0,1,1,1\nb,1,0,1,1\n", "must be square"),
+        ("g.csv", "NaN,1,0,0,0,1\n" + "0,1,0,0,0,1\n" * 5, "line 1: column '1' is 'NaN'"),
         ("g.csv", "0,1,0,0,0,1\n" * 5, "must be square"),
     ],
 )

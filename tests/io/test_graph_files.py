@@ -139,6 +139,11 @@ def test_what_is_wrong_or_ambiguous_is_named(read, text, message):
         read(text)
 
 
+def test_an_extra_cell_is_found_where_pandas_starts_a_chunk(read):
+    with pytest.raises(ValueError, match="line 262145: it has more cells"):
+        read("1,2\n" * 2**18 + "1,3,5\n1,2\n")
+
+
 def test_options_settle_what_is_open(read):
     assert edges(read("1;2;1,234\n", decimal=",")) == {("1", "2"): 1.234}
     assert edges(read("1;2;1,234\n", decimal=".")) == {("1", "2"): 1234}
