@@ -15,8 +15,9 @@ _SETTLE = "say how to combine them with symmetrize= (--symmetrize): max, mean or
 class Listing(NamedTuple):
     ids: Array
     entries: sp.coo_array  # as listed, with any repeats
-    # Arcs have directions and edges have none. In a matrix, what is not listed is zero.
-    kind: Literal["arcs", "edges", "matrix"]
+    # Arcs have directions and edges have none. In a matrix, what is not listed is zero,
+    # and half of one stands for its mirror image too.
+    kind: Literal["arcs", "edges", "matrix", "half"]
     columns: str  # where the nodes and weights were found, in words
     unweighted: str = ""  # the columns to choose so as to leave the weights out
 
@@ -32,6 +33,7 @@ def numbered_ids(n: int, entries: int, first: int = 1) -> Array:
     return np.array([*map(str, range(first, first + n))], object)
 
 
+@np.errstate(over="ignore")
 def assemble(listing: Listing, symmetrize: str | None, directed: bool) -> tuple[sp.csr_array, str]:
     """The adjacency, and what became of the directions."""
     ids, entries = listing.ids, listing.entries
@@ -39,28 +41,41 @@ def assemble(listing: Listing, symmetrize: str | None, directed: bool) -> tuple[
         k = wrong.argmax()
         edge = f"the edge from {ids[entries.row[k]]!r} to {ids[entries.col[k]]!r}"
         raise FileError(f"{edge} has a weight that is negative or not finite: {entries.data[k]:g}")
-    merged = "merged" + f" by {symmetrize}" * bool(symmetrize)
-    if listing.kind != "matrix":
-        kept = directed and listing.kind == "arcs"
+    kept = directed and listing.kind != "edges"
+    if listing.kind in ("matrix", "half"):
+        A = _from_matrix(listing, symmetrize, kept)
+        account = "" if kept or symmetrize else "; the matrix is symmetric"
+    else:
         A = _without_repeats(listing, symmetrize, kept)
-        how = "kept" if kept else merged if listing.kind == "arcs" else "none in the file"
-        account = f"{how}; {entries.nnz:,} listings gave {A.nnz:,} edges"
-        return A if kept else A.maximum(A.T), account
-    A = sp.csr_array((entries.data.astype(np.float64), entries.coords), entries.shape)
+        account = f"; {entries.nnz:,} listings gave {A.nnz:,} edges"
+        A = A if kept else A.maximum(A.T)
+    if np.isinf(A.data).any():
+        raise FileError("the sum of an edge's weights is too large for float64; scale them down")
+    how = "kept" if kept else "merged" if listing.kind == "arcs" else "none in the file"
+    return A, (f"merged by {symmetrize}" if symmetrize and not kept else how) + account
+
+
+def _from_matrix(listing: Listing, how: str | None, directed: bool) -> sp.csr_array:
+    ids, entries, half = listing.ids, listing.entries, listing.kind == "half"
+    ends = (np.maximum(*entries.coords), np.minimum(*entries.coords)) if half else entries.coords
+    A = sp.csr_array((entries.data.astype(np.float64, copy=False), ends), entries.shape)
+    if half and A.nnz < entries.nnz:
+        raise FileError("it is marked symmetric, but lists some entry twice; keep one triangle")
+    A = A.maximum(A.T) if half else A
     A.eliminate_zeros()
-    if directed:
-        return A, "kept"
+    if directed or (half and not how):
+        return A
     mirror = A.T.tocsr()
+    if how in ("sum", "mean"):
+        return A + mirror if how == "sum" else (A + mirror) / 2
     rounding = 1e-5 if entries.dtype == np.float32 else 1e-8
-    if not symmetrize and (differ := (A * (1 - rounding) > mirror).tocoo()).nnz:
+    if not how and (differ := (A * (1 - rounding) > mirror).tocoo()).nnz:
         i, j = differ.row[0], differ.col[0]
         raise FileError(
             f"the matrix is not symmetric: entry ({ids[i]}, {ids[j]}) is {A[i, j]} but "
             f"({ids[j]}, {ids[i]}) is {A[j, i]}; {_SETTLE}"
         )
-    if symmetrize in ("sum", "mean"):
-        return (A + mirror) / (2 if symmetrize == "mean" else 1), merged
-    return A.maximum(mirror), merged if symmetrize else "none in the file; the matrix is symmetric"
+    return A.maximum(mirror)
 
 
 def _without_repeats(listing: Listing, how: str | None, directed: bool) -> sp.csr_array:

@@ -11,6 +11,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from .._backend import Array
 from .._files import PathLike
 
 FREE_BYTES, MAX_RATIO = 50_000_000, 200
@@ -88,14 +91,25 @@ def _unpacked(path: PathLike) -> bytes:
 
 def as_utf8(content: bytes, encoding: str, errors: str = "strict") -> bytes:
     """The text in UTF-8 with plain line breaks, which is what the parsers take."""
-    advice = "name its encoding with encoding= (--encoding), such as cp1252 or utf-16"
+    if encoding == "utf-8" and content.isascii() and all(c not in content for c in b"\0\r\x1a"):
+        return content
+    advice = (
+        "if it is an archive, unpack it, and if it is text, name its encoding with encoding= "
+        "(--encoding), such as cp1252 or utf-16"
+    )
     try:
         text = io.TextIOWrapper(io.BytesIO(content), encoding, errors).read()
     except UnicodeError as error:
         raise FileError(f"it is not {encoding} text ({error}); {advice}") from None
     if "\0" in text:
-        raise FileError(f"it holds zero bytes; if it is text, {advice}")
+        raise FileError(f"it holds zero bytes; {advice}")
     return text.removeprefix("\ufeff").rstrip("\x1a").encode()
+
+
+def windows(text: bytes) -> Iterator[Array]:
+    """The bytes in pieces that stay in the cache, and overlap by two."""
+    data, size = np.frombuffer(text, np.uint8), 1 << 18
+    return (data[start : start + size + 2] for start in range(0, len(data), size))
 
 
 def blank_comments(text: bytes, signs: bytes) -> tuple[bytes, dict[int, str]]:

@@ -14,10 +14,11 @@ import numpy as np
 from .._backend import Array
 from .headers import count_header_words, is_title
 from .numbers import is_number, pandas, read_csv
-from .source import FileError, blank_comments, refuse
+from .source import FileError, blank_comments, refuse, windows
 
 # In order of preference. " " is any run of spaces and tabs.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
+_FAILED_FORMULA = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL)!)")
 _UNCLOSED, _TOO_WIDE = "a quote is never closed", "it has more cells than the rows above"
 
 
@@ -75,8 +76,7 @@ class TextTable:
 
     def typed(self, skip: int) -> Any:
         """The same rows as pandas types them, unless that could lose something, as in 007 or +7."""
-        data, size = np.frombuffer(b"\n" + self._text, np.uint8), 1 << 18
-        for part in (data[start : start + size + 2] for start in range(0, len(data), size)):
+        for part in windows(b"\n" + self._text):
             before, sign, after = part[:-2], part[1:-1], part[2:]
             opens = (before <= 34) | (before == ord(self.separator))  # a space, a quote or a break
             if (opens & ((sign == 48) | (sign == 43) | (sign == 45)) & (after - 48 < 10)).any():
@@ -108,7 +108,8 @@ class TextTable:
         marked = any(name[:1] in ("#", "%") for name in known)
         for line, cells in rows.items():
             # A row that was commented out names a known node after the sign.
-            unexplained = line > self.lines[0] and cells[0][1:] not in known
+            inside = line > self.lines[0] or _FAILED_FORMULA.fullmatch(cells[0])
+            unexplained = inside and cells[0][1:] not in known
             if marked or (unexplained and (self.separator != " " or cells[1] in known)):
                 advice = "put a space after the sign of a comment, or double quotes around an id"
                 raise FileError(f"{cells[0]!r} could be a comment or a node id; {advice}", line)
