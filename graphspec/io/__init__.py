@@ -1,4 +1,10 @@
-"""Graphs, signals, features and labels from files, joined on node ids; and results to CSV."""
+"""Graphs, signals, features and labels from files, joined on node ids; and results to CSV.
+
+`MAX_NODES` is the most nodes that a file may claim, however many entries it has.
+
+>>> MAX_NODES
+100000000
+"""
 
 from .graph_files import LabelledGraph, read_graph
 from .listing import MAX_NODES

@@ -163,7 +163,9 @@ def _text_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> A
     if len(used) == 3:
         cells = texts[codes[:, used[2:]]]
         weights = read_numbers(cells, lines, ["the weight"], table.separator, decimal)[:, 0]
-        refuse(weights < 0, lines, f"the weight {weights[(weights < 0).argmax()]:g} is negative")
+        problem = f"the weight {weights[(weights < 0).argmax()]:g} is negative"
+        advice = f"to leave the weights out, pass columns= (--columns {used[0]},{used[1]})"
+        refuse(weights < 0, lines, f"{problem}; {advice}")
     ids = [*map(unprotect, ids)]
     # The order of the nodes should not depend on that of the rows.
     order = sorted(range(len(ids)), key=ids.__getitem__)

@@ -9,6 +9,7 @@ from .numbered import METIS_HEADER, read_metis
 from .source import FileError, as_utf8
 from .table import TextTable
 
+_PROBLEMS = "sp|max|min|asn|edges?|col|clq|tw|ds|cnf"
 # Each format's name, the endings that announce it, and how its text begins.
 FORMATS = {
     "npz": ("SciPy .npz", ".npz", r"PK\x03\x04(?s:.*)format\.npy"),
@@ -17,7 +18,7 @@ FORMATS = {
     "gexf": ("GEXF", ".gexf", r"(?=<[?!g])(?s:.*)<gexf\b"),
     "gml": ("GML", ".gml", r"(\s*+(#|Creator|Version).*+)*+\s*(\w+\s+\S+\s+)?graph\s*\["),
     "pajek": ("Pajek", ".paj", r"(\s*+(%|\*network).*+)*+\s*\*vertices\s+\d"),
-    "dimacs": ("DIMACS", ".gr .dimacs", r"(\s*+c.*+)*+\s*p\s+(sp|max|edges?|col|tw)\s+\d+\s+\d"),
+    "dimacs": ("DIMACS", ".gr .dimacs", rf"(\s*+c.*+)*+\s*p\s+({_PROBLEMS})\s+\d+\s+\d"),
     "konect": ("KONECT", "", r"%[ \t]*(a?sym|bip)([ \t]+\w+)?[ \t]*\n"),
     "metis": ("METIS", ".metis", None),
     "table": ("a square table of weights", "", None),

@@ -80,9 +80,8 @@ def read_graph(
     ...     read_graph(path, directed=True).adjacency.toarray().tolist()
     [[0.0, 0.5], [0.0, 0.0]]
     """
-    return read_and_explain(path, format, directed, symmetrize, header, columns, decimal, encoding)[
-        0
-    ]
+    options = format, directed, symmetrize, header, columns, decimal, encoding
+    return read_and_explain(path, *options)[0]
 
 
 def read_and_explain(
@@ -93,6 +92,7 @@ def read_and_explain(
     one_of("format", format, (None, *FORMATS))
     one_of("symmetrize", symmetrize, (None, "max", "mean", "sum"))
     one_of("decimal", decimal, (None, ".", ","))
+    guessed = format is None
     with reading(path) as content:
         format, table = decide(suffix(path), content, encoding, format, columns is not None)
         name = FORMATS[format][0]
@@ -113,11 +113,13 @@ def read_and_explain(
                 listing = read_npz(content)
             else:  # only comments can hold letters that need an encoding
                 listing = getattr(numbered, f"read_{format}")(as_utf8(content, encoding, "replace"))
-            adjacency, directions = assemble(listing, symmetrize, directed)
         except FileError as error:
-            if format != "edgelist":
-                error.problem += f" (read as {name}; format= or --format names another)"
+            error.problem += f" (read as {name})" * (format != "edgelist")
+            if guessed and format in ("table", "metis", "dimacs", "konect"):
+                way = "columns= (--columns)" if format == "table" else "format= (--format edgelist)"
+                error.problem += f". If it is a plain edge list, read it with {way}"
             raise
+        adjacency, directions = assemble(listing, symmetrize, directed)
     name += f", separated by {SEPARATORS[table.separator]}" if table else ""
     facts = {"format": name, "columns": listing.columns, "directions": directions}
     return LabelledGraph(adjacency, listing.ids), facts

@@ -47,13 +47,18 @@ def is_square_table(table: TextTable) -> bool:
 
 def read_square_table(table: TextTable, decimal: str | None) -> Listing:
     if not (margins := _margins(table)):
-        raise FileError(f"it must be square, with a row for each of its {table.width} columns")
+        raise FileError("it must be square, with a row for each column of weights")
     (above, beside), (cells, lines) = margins, table.cells()
     body, heads = cells[above:, beside:], [name for name in cells[0] if name]
     heads = heads[-len(body) :] if above else []  # R writes no corner
-    ids = [*cells[above:, 0]] if beside else heads or [*numbered_ids(len(body), body.size)]
-    if len({*ids}) < len(body) or (above and {*heads} != {*ids}):
-        raise FileError("its rows and columns must name the same nodes, each once", lines[0])
+    counted = [*numbered_ids(len(body), body.size)]
+    ids = [*cells[above:, 0]] if beside else heads or counted
+    if heads and ids == counted and not any(map(is_number, heads)):  # as R numbers unnamed rows
+        ids = heads
+    if above and (odd := {*heads} ^ {*ids}):
+        raise FileError(f"{min(odd)!a} must name both a row and a column, or neither", lines[0])
+    if len({*ids}) < len(body):
+        raise FileError("each row and column must have a name of its own", lines[0])
     names = [f"column {name!r}" for name in heads or ids]
     weights = read_numbers(body, lines[above:], names, table.separator, decimal)
     weights = weights[:, pandas().Index(heads or ids).get_indexer(ids)]

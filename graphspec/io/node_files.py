@@ -2,6 +2,7 @@
 
 import io
 import re
+import unicodedata
 import warnings
 from collections.abc import Sequence
 from decimal import Decimal
@@ -85,11 +86,7 @@ def read_table(
                 raise FileError(f"the row of node {ids[finite.argmin()]!r} is not finite")
             return Table(values, [str(k + 1) for k in range(values.shape[1])])
         table = TextTable(as_utf8(content, encoding))
-        names, cells, lines, nodes = _join(path, table, ids, drop_extra)
-        if len(missing := np.setdiff1d(np.arange(len(ids)), nodes)):
-            raise FileError(
-                f"there is no row for node {ids[missing[0]]!r}{_and_others(len(missing))}"
-            )
+        names, cells, lines, nodes = _join(path, table, ids, drop_extra, complete=True)
         if len(names) > 1 and all(cell and not is_number(cell) for cell in cells[:, -1]):
             message = f"the last column holds text such as {cells[0, -1]!r}, and is left out"
             warnings.warn(f"{path}: {message}", stacklevel=2)
@@ -126,9 +123,8 @@ def read_labels(
     with reading(path) as content:
         if suffix(path) == ".npy":
             return _read_npy(content, len(ids), "biufU")
-        names, cells, lines, nodes = _join(
-            path, TextTable(as_utf8(content, encoding)), ids, drop_extra
-        )
+        table = TextTable(as_utf8(content, encoding))
+        names, cells, lines, nodes = _join(path, table, ids, drop_extra, complete=False)
         named = [k for k, name in enumerate(names) if name.lower() in ("label", "class")]
         if not named and len(names) > 1:
             wordy = [not all(map(is_number, {*column})) for column in cells.T]
@@ -149,7 +145,7 @@ def read_labels(
 
 
 def _join(
-    path: PathLike, table: TextTable, ids: Sequence[Any], drop_extra: bool
+    path: PathLike, table: TextTable, ids: Sequence[Any], drop_extra: bool, complete: bool
 ) -> tuple[list[str], Array, Array, Array]:
     """The columns' names, their cells as text, and each row's line and node."""
     if table.width < 2:
@@ -158,6 +154,9 @@ def _join(
     place = _id_column(cells, index)
     given = np.array([*map(unprotect, cells[:, place])], object)
     nodes, names = index.get_indexer(given), [str(k) for k in range(table.width)]
+    for form in ("NFC", "NFD"):  # systems spell accents in two ways that look the same
+        respelled = [unicodedata.normalize(form, name) for name in given[nodes < 0]]
+        nodes[nodes < 0] = index.get_indexer(respelled)
     known = nodes[0] >= 0 and not (is_header_word(given[0]) and nodes[0] in nodes[1:])
     if (header := is_header(table.top, [place], lambda _: known)) is None:
         warnings.warn(f"{path}: line {lines[0]} is taken as the header", stacklevel=3)
@@ -168,12 +167,16 @@ def _join(
     table.require_no_id_in_comments(index)
     if not len(nodes):
         raise FileError("there is a header, but no row under it", table.lines[0])
+    missing = index[~np.isin(np.arange(len(index)), nodes) & complete]
+    absent = f"there is no row for node {_first_of(missing)}" if len(missing) else ""
     if (extra := nodes < 0).all() or (extra.any() and not drop_extra):
-        who = f"{given[extra.argmax()]!r}{_and_others(extra.sum())}"
-        advice = ". To leave such rows out, pass drop_extra=True (--drop-extra)" * (not extra.all())
-        refuse(extra, lines, f"{who} is not in the graph, whose ids look like {index[0]!r}{advice}")
+        problem = f"{_first_of(given[extra])} is not in the graph, whose ids look like {index[0]!r}"
+        advice = absent or "to leave such rows out, pass drop_extra=True (--drop-extra)"
+        refuse(extra, lines, problem if extra.all() else f"{problem}; {advice}")
     if (twice := pandas().Index(nodes).duplicated() & ~extra).any():
         refuse(twice, lines, f"node {given[twice.argmax()]!r} has a second row")
+    if absent:
+        raise FileError(absent)
     kept = [k for k in range(table.width) if k != place and (k or names[0] not in _ROW_NUMBERS)]
     return [names[k] for k in kept], cells[~extra][:, kept], lines[~extra], nodes[~extra]
 
@@ -194,8 +197,8 @@ def _id_column(cells: Array, index: Any) -> int:
     return 1
 
 
-def _and_others(count: int) -> str:
-    return f" (and {count - 1:,} more)" if count > 1 else ""
+def _first_of(names: Any) -> str:
+    return repr(names[0]) + f" (and {len(names) - 1:,} more)" * (len(names) > 1)
 
 
 def _read_npy(content: bytes, n: int, kinds: str) -> Array:

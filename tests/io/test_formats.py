@@ -3,8 +3,10 @@
 import bz2
 import gzip
 import lzma
+import tarfile
 import zipfile
 
+import networkx as nx
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -25,6 +27,12 @@ GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
 <graph edgedefault="undirected"><node id="1"/><node id="2"/><node id="3"/>
 <edge source="1" target="2"/><edge source="2" target="3"><data key="w">2</data></edge>
 </graph>{}</graphml>"""
+GEXF = """<gexf xmlns="http://{}"><graph><nodes><node id="1"/><node id="2"/></nodes>
+<edges><edge id="a" source="1" target="2" weight=".5"/>{}</edges></graph></gexf>"""
+AGAIN = '<edge id="a" source="1" target="2" weight="0.5"/>'
+HALF = {("1", "2"): 0.5}
+PAJEK = "*Vertices 2\n1 a\n2 b\n*Edges\n1 2\n"
+R_TABLE = '"",V1,V2,V3,V4\n1,0,5,0,0\n2,5,0,0,0\n3,0,0,0,0\n4,0,0,0,0\n'
 
 
 @pytest.mark.parametrize(
@@ -48,6 +56,16 @@ GRAPHML = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
         ("g.txt", GML.format("value 3", "edge [ source 2 target 1 value 3 ]"), 3, {("1", "2"): 3}),
         ("g.xml", GRAPHML.format(""), 3, {("1", "2"): 4, ("2", "3"): 2}),
         ("g.csv", "to,from,weight,a,b,c\n" + "1,2,1,0,0,0\n2,3,1,0,0,0\n" * 3, 3, PATH),
+        ("g.txt", GML.format('weight 1e-05 label "a 2e3"', ""), 3, {("1", "2"): 1e-5}),
+        ("g.txt", GML.format("weight 2E3", ""), 3, {("1", "2"): 2000}),
+        ("g.xml", GEXF.format("gexf.net/1.2", ""), 2, HALF),
+        ("g.xml", GEXF.format("gexf.net/1.3", f"<!-- {AGAIN} -->"), 2, HALF),
+        ("g.paj", PAJEK + "*Partition p\n*Vertices 2\n1\n2\n", 2, {("a", "b"): 1}),
+        ("g.net", "*Vertices 3\n*Edges\n1 2 c Red\n2 3 1 c Blue\n", 3, PATH),
+        ("g.net", "*Vertices 2\n", 2, {}),
+        ("g.txt", "c x\np clq 3 2\ne 1 2\ne 2 3\n", 3, PATH),
+        ("g.txt", REAL.replace("real", "unsigned-integer") + "2 1 3\n", 3, {("1", "2"): 3}),
+        ("g.csv", R_TABLE, 4, {("V1", "V2"): 5}),
         ("g.csv", "1,2,1\n2,3,1\n1,3,1\n", 3, TRIANGLE),
         ("g.csv", "0,1,1\n1,0,1\n1,1,0\n", 2, {("0", "1"): 1}),
     ],
@@ -75,6 +93,11 @@ def test_formats_are_recognised(read, name, text, nodes, expected):
         ("g.graph", "3 2\n2\n1 3\n1\n", "each of its two ends"),
         ("g.graph", "2 1 1\n2\n1 5 5\n", "line 2: a weight is missing"),
         ("g.txt", "p sp 3 2\na 1 2 5\n", "claims 2 entries, but 1.*DIMACS"),
+        ("g.txt", "c x\np min 2 1\na 1 2 0 4 2\n", "line 2: .*DIMACS"),
+        ("g.csv", R_TABLE.replace("\n1,", "\nV1,"), "'2' must name both"),
+        ("g.mtx", REAL + " 2 1.5\n", "line 3: .* must be 3"),
+        ("g.mtx", REAL + "2 1 1e5-3\n", "line 3: '1e5-3'"),
+        ("g.mtx", REAL + "2 1 1E-\n", "line 3: '1E-'"),
         ("g.gr", "a 1 2 5\n", "line 1: .*DIMACS"),
         ("g.txt", "% bip unweighted\n% 2 1 1\n1 1\n", "claims 2 edges.*KONECT"),
         ("g.txt", "% bip unweighted\n0 1\n1 1\n", "nodes 1 to"),
@@ -93,6 +116,30 @@ def test_formats_are_recognised(read, name, text, nodes, expected):
 def test_damage_is_named(read, name, text, message):
     with pytest.raises(ValueError, match=f"{name}.*{message}"):
         read(text, name)
+    with pytest.raises(ValueError, match=f"{name}.*{message}"):
+        read(text.rstrip("\n") + "\n", name)
+
+
+@pytest.mark.parametrize("weight", ["3", "0.25", "1.5e-07", "1E2", "2.5E+01"])
+def test_plain_matrix_market_takes_the_quick_path(read, monkeypatch, weight):
+    monkeypatch.setattr("graphspec.io.numbered._numbers", None)
+    assert edges(read(f"{REAL}2 1 {weight}\n")) == {("1", "2"): float(weight)}
+
+
+def test_the_quick_path_agrees_on_damaged_entries(read):
+    def outcome(text):
+        try:
+            return edges(read(text))
+        except ValueError as error:
+            return str(error)
+
+    rng = np.random.default_rng(0)
+    for _ in range(300):
+        body = list("2 1 3.5\n3 1 4e-1")
+        for k in rng.integers(len(body), size=2):
+            body[k] = rng.choice(["", *" .eE+-12", *[body[k]] * 4])
+        text = f"{MTX}coordinate real symmetric\n3 3 2\n{''.join(body)}"
+        assert outcome(text + "\n") == outcome(text + " \n")
 
 
 TIMES = "1,2,1500000000\n1,2,1500000040\n2,3,1500000050\n"
@@ -114,6 +161,9 @@ TWICE = GML.format("weight 5", "edge [ source 1 target 2 weight 6 ] edge [ sourc
         ("1 2 1 7\n2 3 1 8\n1 3 1 9\n", "--columns", {"columns": [0, 1, 2]}, TRIANGLE),
         ("% sym x\n% 9 3 3\n1 2\n2 3\n", "--format", {"format": "edgelist"}, PATH),
         ("user,score\n1,2\n2,3\n", "--columns", {"columns": ["user", "score"]}, PATH),
+        ("% sym signed\n1 2 -1\n2 3 1\n", "--columns 0,1", {"columns": [0, 1]}, PATH),
+        ("*Vertices 3\n*Arcs\n1 2 4\n2 1 5\n2 3\n", "--columns 0,1", {"columns": [0, 1]}, PATH),
+        ("1,2,0,0,0,nan\n2,3,0,0,0,0\n" * 3, "edge list.*--columns", {"columns": [0, 1]}, PATH),
         ("x,y\na,b\n", "--header", {"header": True}, {("a", "b"): 1}),
         ("1;2;1,000\n2;3;1\n", "--decimal", {"decimal": ","}, PATH),
         ("1,2\n2,3\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, PATH),
@@ -135,6 +185,11 @@ def test_an_option_that_a_refusal_offers_works(read, text, advice, options, expe
         (REAL.replace("3 3", "90000000 90000000") + "2 1 .5", "correct the count", "0000000", ""),
         ("target,weight\n2,0.5", "add the one", "target,weight\n", "source,target,weight\n1,"),
         ("from,to,w\n1,2,.5\nfrom,to,w", "remove this line", "\nfrom,to,w", ""),
+        ("1\t2\t.5\n#N/A\t2\t1", "put a space", "#", "# "),
+        ("#REF!\t2\t1\n1\t2\t.5", "put a space", "#", "# "),
+        ("a,b,w\n1,2,.5\n1,2 # x,.5", "a line of its own", " # x,.5", ",.5\n# x"),
+        (GEXF.format("gexf.net/1.3", AGAIN), "give each its own", AGAIN, AGAIN.replace('"a', '"b')),
+        ("*Vertices 2\n*Edges\n1 2 .5\n" + PAJEK, "by itself", PAJEK, ""),
         ("1,2,.5\n#x,y,z", "put a space", "#", "# "),
         ("*Vertices 2\n2 1\n*Edges\n1 2 .5", "give each its own", "2 1", "2 2"),
     ],
@@ -143,6 +198,46 @@ def test_an_edit_that_a_refusal_asks_for_works(read, text, advice, old, new):
     with pytest.raises(ValueError, match=advice):
         read(text)
     assert edges(read(text.replace(old, new))) == {("1", "2"): 0.5}
+
+
+def test_an_edge_list_under_another_ending(read):
+    with pytest.raises(ValueError, match="--format edgelist"):
+        read("1 2\n2 3\n", "g.gr")
+    assert edges(read("1 2\n2 3\n", "g.gr", format="edgelist")) == PATH
+
+
+def test_no_other_format_is_offered_for_a_certain_one(read):
+    for text, options in (REAL, {}), ("3 2\n2\n", {"format": "metis"}):
+        with pytest.raises(ValueError, match="claims") as refusal:
+            read(text, **options)
+        assert "--format" not in str(refusal.value)
+
+
+def test_networkx_edge_data_can_be_saved_as_advised(tmp_path):
+    graph = nx.Graph([(1, 2, {"weight": 0.5})])
+    nx.write_edgelist(graph, path := tmp_path / "g.txt")
+    with pytest.raises(ValueError, match="write_weighted_edgelist"):
+        io.read_graph(path)
+    nx.write_weighted_edgelist(graph, path)
+    assert edges(io.read_graph(path)) == HALF
+
+
+def test_archives_can_be_unpacked_as_advised(read, tmp_path):
+    assert edges(read("% sym unweighted\n1 2\n2 3\n", "out.g")) == PATH
+    with tarfile.open(tmp_path / "g.tar.bz2", "w:bz2") as archive:
+        archive.add(tmp_path / "out.g")
+    with zipfile.ZipFile(tmp_path / "g.zip", "w") as archive:
+        archive.write(tmp_path / "out.g")
+        archive.writestr("README", "About the graph")
+    for name in "g.tar.bz2", "g.zip":
+        with pytest.raises(ValueError, match="unpack"):
+            io.read_graph(tmp_path / name)
+
+
+def test_a_sum_that_overflows_is_refused(read):
+    with pytest.raises(ValueError, match="scale them down"):
+        read("1,2,1e308\n2,1,1e308\n", symmetrize="sum")
+    assert edges(read("1,2,0.25\n2,1,0.25\n", symmetrize="sum")) == HALF
 
 
 def test_the_sides_of_a_bipartite_graph_stay_apart():
@@ -163,6 +258,8 @@ def test_an_attribute_can_be_the_weight(read):
     assert edges(read(text, columns=["source", "target", "km"])) == {("1", "2"): 7}
     with pytest.raises(ValueError, match=r"no attribute 'miles', only \['km'\]"):
         read(text, columns=["source", "target", "miles"])
+    with pytest.raises(ValueError, match="the two ends and any weight"):
+        read(text, columns=["km"])
 
 
 @pytest.mark.parametrize("ending", ["gz", "bz2", "xz", "zip", "npz"])

@@ -86,6 +86,26 @@ def test_extra_rows_can_be_dropped(file):
     assert io.read_table(file("007,1\n8,x\n7,2\nNA,3\n"), IDS, drop_extra=True).values.sum() == 6
 
 
+def test_dropping_rows_is_offered_only_where_it_helps(file):
+    with pytest.raises(ValueError, match="--drop-extra"):
+        io.read_table(file("007,1\n8,x\n7,2\nNA,3\n"), IDS)
+    with pytest.raises(ValueError, match=r"'8' is not in the graph.*no row for node '7'$"):
+        io.read_table(file("007,1\n8,2\nNA,3\n"), IDS)
+
+
+def test_columns_can_be_named_as_advised(file):
+    with pytest.raises(ValueError, match="one 'label'"):
+        io.read_labels(file("id,town,team\n7,x,y\n"), IDS)
+    assert io.read_labels(file("id,town,label\n7,x,y\n"), IDS).tolist() == [None, "y", None]
+    labels = io.read_labels(file(",node,label\n0,2,x\n1,0,y\n"), ["0", "1", "2"])
+    assert labels.tolist() == ["y", None, "x"]
+
+
+def test_accents_match_in_either_spelling(file):
+    path = file("zoe\u0301,1\nl\u00e9a,2\n")
+    assert io.read_table(path, ["le\u0301a", "zo\u00e9"]).values.tolist() == [[2], [1]]
+
+
 @pytest.mark.parametrize(
     "text",
     [
