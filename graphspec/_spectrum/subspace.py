@@ -16,12 +16,13 @@ from .._progress import Progress
 from .accelerators import Polynomial, Rational
 from .census import Census
 from .null_space import NullSpace
+from .polishing import polish
 from .request import ROUNDING, Pairs, Request
 from .ritz import small_eigh, value_errors, whitening
 from .sharpening import is_blurred, sharpen
 
 MOST_PASSES, MOST_DEGREE, FIRST_DEGREE = 400, 4096, 16
-PRODUCTS_BEFORE_FACTORISING = 1500
+PRODUCTS_BEFORE_FACTORISING, PRODUCTS_TO_GIVE_UP = 1500, 6000
 BLOCKS_IN_MEMORY = 5
 DENSE_SHARE = 0.2  # of the nodes: a wider block is slower than a dense solver
 # Values are held to a finer tolerance than residuals. Otherwise a cluster that is narrower than
@@ -30,6 +31,8 @@ VALUE_SHARE, FINEST = 1e-5, 1e-13
 # They must also be right relative to themselves, until rounding stops the residuals from falling.
 RELATIVE_SHARE, COARSEST_RELATIVE, LEAST_RESIDUAL, PATIENCE = 10, 1e-4, 2e-14, 8
 MOST_TIGHTENING = 1e3  # for coordinates that magnify residuals
+# Of the radius. With half of the eigenvalues below this, all the passes could not part them.
+CROWDED = 1e-9
 _SEED = 0x3C6EF372
 
 
@@ -117,6 +120,8 @@ class SubspaceIteration:
             done = int(np.argmin(np.append(ready[: wanted - 1], False))) // 8 * 8
             self._lock(values, errors, residuals, done)
             self._filter(values[done:], residuals[done], wanted - done, excess, reach)
+            if most_products == math.inf and self._products >= PRODUCTS_TO_GIVE_UP:
+                self._require_progress()
             width = self._block.shape[1]
             if stalls >= 2 and width < max(512, 4 * self._first_width):
                 width, stalls = 2 * width, 0
@@ -126,6 +131,19 @@ class SubspaceIteration:
             + ", or use the normalized Laplacian, whose spectrum is narrower"
             * (self._L.kind == "combinatorial")
         )
+
+    def _require_progress(self) -> None:
+        """Without a factor, heavy edges can put a Laplacian's low end out of any degree's reach."""
+        if not self._nulls or len(self._accelerators) > 1:
+            return
+        diagonal = self._backend.to_host(self._L._matrix.diagonal)
+        if (typical := np.median(diagonal[diagonal > 0])) < CROWDED * self._radius:
+            raise ConvergenceError(
+                f"the heaviest edges make the spectrum {self._radius / typical:.0e} times as wide "
+                "as a typical node's degree, so no polynomial can tell its lowest values apart, "
+                "and a sparse factorisation is not possible here. Narrow the range of the weights "
+                "by capping the heaviest edges, or use the normalized Laplacian"
+            )
 
     def _relative_excesses(self, values: Floats, residuals: Floats, errors: Floats) -> Floats:
         sizes = np.maximum(np.abs(values), 1e-3 * ROUNDING * self._radius)
@@ -154,6 +172,8 @@ class SubspaceIteration:
         if blurred:
             low = Pairs(*(part[..., nulls:] for part in pairs))
             sharpen(self._L, low, self._locked_residuals[nulls:], margins, self._radius)
+            if total - nulls > 1:
+                polish(self._L, self._engine, low, total - nulls - 1, 10 * self._relative_tol)
         return Pairs(*(part[..., :total] for part in pairs))
 
     def _enter(self, block: Floats) -> Array:

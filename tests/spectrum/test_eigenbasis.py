@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse.linalg import splu
+from scipy.sparse.linalg import LinearOperator, eigsh, splu
 
 import graphspec as gs
 from benchmarks import data
@@ -253,6 +253,48 @@ def test_values_far_below_a_heavy_edge(weight):
     L = gs.laplacian(heavy_path(700, weight))
     for operator in L, gs.operator(L.tocsr()):
         assert_allclose(gs.eigenbasis(operator, 4).values, [0, *expected], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("weight", "request_"),
+    [(1e7, {"k": 4}), (1e11, {"k": 4}), (1e15, {"k": 4}), (1e9, {"cutoff": 5e-6})],
+)
+def test_a_heavy_edge_in_a_graph_too_large_for_the_dense_solver(weight, request_):
+    n, A = 5200, heavy_path(5200, weight)
+
+    def pseudo_inverse(x):  # on a path, flows and then potentials are running sums
+        potentials = np.append(0, np.cumsum(-np.cumsum(x - x.mean())[:-1] / A.diagonal(1)))
+        return potentials - potentials.mean()
+
+    inverse = LinearOperator((n, n), pseudo_inverse, dtype=float)
+    expected = np.append(0, np.sort(1 / eigsh(inverse, 3, v0=noise(n))[0]))
+    basis = gs.eigenbasis(gs.laplacian(A), **request_)
+    assert (abs(basis.values - expected) <= basis.errors + 1e-13 * expected).all()
+    assert (basis.errors <= 1e-6 * expected).all()
+    assert_allclose(basis.vectors.T @ basis.vectors, np.eye(4), atol=1e-12)
+
+
+def test_heavy_edges_in_several_components_with_cycles(monkeypatch):
+    parts = [product(heavy_path(rows, 1e12), path(17)) for rows in (19, 23)]
+    L = gs.laplacian(sp.block_diag([*parts, sp.csr_array((1, 1))]))
+    expected = gs.eigenbasis(L, L.shape[0]).values[:9]
+    monkeypatch.setattr(solve, "RESCUED_NODES", 0)
+    monkeypatch.setattr("graphspec._backend.host.SHORT_JOB", 0)
+    monkeypatch.setattr("graphspec._backend.host.LONG_JOB", 0)
+    basis = gs.eigenbasis(L, 9)
+    assert_allclose(basis.values, expected, rtol=1e-6)
+    assert (basis.errors <= 1e-6 * expected).all()
+
+
+def test_a_heavy_edge_with_no_factor_is_refused_before_the_passes_run_out(monkeypatch):
+    monkeypatch.setattr(solve, "RESCUED_NODES", 0)
+    monkeypatch.setattr(subspace, "MOST_PASSES", 20)
+    monkeypatch.setattr(CompiledEngine, "inverse", lambda *_: None)
+    A = sp.csr_array(product(heavy_path(25, 1e11), path(25)))
+    with pytest.raises(gs.ConvergenceError, match=r"capping the heaviest.*normalized"):
+        gs.eigenbasis(gs.laplacian(A), 4)
+    for L in gs.laplacian(A.minimum(100)), gs.laplacian(A, "normalized"):
+        assert gs.eigenbasis(L, 4).values[1] > 0
 
 
 @pytest.mark.parametrize("rescued", [0, 4000])
