@@ -53,13 +53,18 @@ def one_run(name, seed, model, options):
     return 100 * (ranks[mines].mean() - (mines.sum() + 1) / 2) / (~mines).sum(), seconds  # the AUC
 
 
+def workers():
+    """A process with one thread for each CPU."""
+    processes = gs.get_num_threads()
+    os.environ.update(OMP_NUM_THREADS="1", GRAPHSPEC_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    return ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["gcn", "spectral"])
     parser.add_argument("--seeds", type=int, help="in place of 100, 20 and 10")
-    arguments, processes, results = parser.parse_args(), gs.get_num_threads(), {}
-    os.environ.update(GRAPHSPEC_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"))
+    arguments, pool, results = parser.parse_args(), workers(), {}
 
     def mean_of(name, seeds, model, options):
         runs = [

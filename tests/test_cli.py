@@ -1,4 +1,5 @@
 import csv
+import gzip
 import io
 import os
 import subprocess
@@ -10,6 +11,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import expm
 
+from benchmarks import data
+from graphspec import nn
 from graphspec.cli import arguments, demo, main
 from graphspec.io.formats import FORMATS
 
@@ -124,8 +127,71 @@ def test_classify_saves_and_reuses_a_model(run):
     Path("swapped.csv").write_text(
         "id,b,a\n" + "".join(f"n{k:02},{k // 20},{X[k]}\n" for k in range(40))
     )
-    assert run("classify g.csv --features swapped.csv --load-model m.npz")[1] == out
+    assert columns(out)["given"][18:22] == ["'=hi", "", "$lo_", ""]
+    again = columns(run("classify g.csv --features swapped.csv --load-model m.npz")[1])
+    assert again == columns(out) | {"given": [""] * 40}
     assert "needs features" in run("classify g.csv --load-model m.npz")[2]
+
+
+def write_people(*answers):
+    """Each answer follows one column, and is missing for the last eight. The ids come last."""
+    rows = [["age", "town", "member", *answers, "key"]]
+    for k in range(40):
+        town, member, age = "ABC"[k % 3], k % 4 < 2, "" if k == 7 else 20 + k
+        known = {"team": int(town == "A"), "income": 100 * member - 1, "tall": int(member)}
+        rows.append([age, town, member, *(known[x] if k < 32 else "" for x in answers), f"n{k:02}"])
+    Path("people.csv").write_text("\n".join(",".join(map(str, row)) for row in rows))
+
+
+def test_classify_a_table_with_every_kind_of_column(run):
+    write_people("team")
+    assert "--id-column" in run("classify g.csv --features people.csv --label-column team")[2]
+    command = "classify g.csv --features people.csv --id-column key"
+    _, out, err = run(f"{command} --label-column team --probabilities --save-model m.npz")
+    table = columns(out)
+    assert table["label"][32:] == [str(int(k % 3 == 0)) for k in range(32, 40)]
+    assert_allclose(np.array([table["probability 0"], table["probability 1"]], float).sum(0), 1)
+    assert all(word in err for word in ("majority rate: 65.6%", "recall"))
+    assert "team" not in nn.load("m.npz").feature_names
+    assert columns(run(f"{command} --load-model m.npz")[1])["label"] == table["label"]
+
+    write_people("team", "tall")
+    table = columns(run(f"{command} --label-column team,tall")[1])
+    assert table["tall"][32:] == [*"11001100"]
+    assert table["given team"][30:33] == ["1.0", "0.0", ""]
+
+
+def test_regress(run):
+    write_people("income")
+    command = "regress g.csv --features people.csv --id-column 4"
+    _, out, err = run(f"{command} --label-column income --save-model m.npz --plot p.png")
+    assert_allclose(np.array(columns(out)["income"][32:], float), [99, 99, -1, -1] * 2, atol=12)
+    assert (columns(out)["given income"][31:33], "R²" in err) == (["-1.0", ""], True)
+    assert columns(run(f"{command} --load-model m.npz")[1])["income"] == columns(out)["income"]
+    assert "holds a NodeRegressor" in run("classify g.csv --load-model m.npz")[2]
+    assert "--label-column" in run("regress g.csv --labels x.csv")[2]
+    assert "graphspec regress" in run("classify g.csv --labels x.csv --label-column a")[2]
+
+
+@pytest.mark.parametrize("header", ["id,a,label\n", ""])
+@pytest.mark.parametrize("labels", ["both.csv --label-column {}", "other.csv"])
+def test_the_label_column_is_never_a_feature(run, header, labels):
+    y = [k // 20 if k % 4 == 0 else -1 for k in range(40)]
+    Path("both.csv").write_text(header + "".join(f"n{k:02},{X[k]},{y[k]}\n" for k in range(40)))
+    Path("other.csv").write_text("".join(f"n{k:02},{y[k]}\n" for k in range(0, 40, 4)))
+    labels = labels.format("label" if header else 2)
+    assert run(f"classify g.csv --features both.csv --labels {labels} --save-model m.npz")[0] == 0
+    assert nn.load("m.npz").feature_names == ["a" if header else "1"]
+
+
+def test_the_class_column_of_cora_is_no_feature(run):
+    graph, content = (data.path_of(f"formats/cora.{end}") for end in ("cites", "content.gz"))
+    rows = [line.split() for line in gzip.decompress(content.read_bytes()).decode().splitlines()]
+    Path("few.csv").write_text("".join(f"{row[0]},{row[-1]}\n" for row in rows[::20]))
+    _, out, err = run(f"classify {graph} --features {content} --labels few.csv")
+    predicted = dict(zip(columns(out)["node"], columns(out)["label"]))
+    assert "is left out" in err
+    assert 0.75 < np.mean([predicted[row[0]] == row[-1] for row in rows]) < 0.9
 
 
 @pytest.mark.parametrize(

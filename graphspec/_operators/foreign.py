@@ -20,6 +20,11 @@ def as_adjacency(graph: Any) -> Any:
     return graph
 
 
+def node_names(graph: Any) -> list[Any] | None:
+    """The nodes in the adjacency's order, if the graph has names for them."""
+    return list(graph) if _is(graph, "networkx", "Graph") else None
+
+
 def _is(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 
 from .arguments import parser
 
+_MODULES = {"demo": "demo", "classify": "learning", "regress": "learning"}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # ids are any text, whatever the locale
@@ -17,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say(f"warning: {message}")
-            module = "demo" if arguments.command == "demo" else "commands"
+            module = _MODULES.get(arguments.command, "commands")
             getattr(importlib.import_module(f".{module}", __name__), f"run_{arguments.command}")(
                 arguments
             )

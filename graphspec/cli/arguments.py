@@ -44,8 +44,12 @@ def seed(text: str) -> int:
     return int(text)
 
 
+def _column(text: str) -> str | int:
+    return int(text) if text.strip().isdecimal() else text.strip()
+
+
 def _columns(text: str) -> list[str | int]:
-    return [int(part) if part.isdecimal() else part for part in map(str.strip, text.split(","))]
+    return [*map(_column, text.split(","))]
 
 
 def parser() -> argparse.ArgumentParser:
@@ -79,6 +83,12 @@ def parser() -> argparse.ArgumentParser:
             reading("--decimal", choices=[".", ","], metavar="SIGN", help="the decimal sign")
             reading("--encoding", default="utf-8")
             if "tables" in shared:
+                reading(
+                    "--id-column",
+                    type=_column,
+                    metavar="NAME",
+                    help="the tables' column of node ids: a header name, or a number from 0",
+                )
                 reading(
                     "--drop-extra",
                     action="store_true",
@@ -115,14 +125,23 @@ def parser() -> argparse.ArgumentParser:
     add("-k", type=int, required=True, help="how many")
     add("--whole", action="store_true", help="go on to the end of a repeated eigenvalue")
 
-    add = command(
-        "classify", "predict every node's label from a few", "graph", "tables", "output", "seed"
-    )
-    add("--features", metavar="FILE", help="a table with the node id first, or .npy")
-    add("--labels", metavar="FILE", help="a table of node ids and labels, or .npy")
-    add("--model", choices=["spectral", "gcn"], help="the default is spectral")
-    add("--save-model", metavar="FILE")
-    add("--load-model", metavar="FILE", help="predict with a saved model, in place of --labels")
+    for name, what in ("classify", "label"), ("regress", "value"):
+        summary = f"predict every node's {what} from a few"
+        add = command(name, summary, "graph", "tables", "output", "seed")
+        add("--features", metavar="FILE", help="a table of numbers or categories, or .npy")
+        add("--labels", metavar="FILE", help=f"a table of node ids and {what}s, or .npy")
+        add(
+            "--label-column",
+            type=_columns,
+            metavar="NAME[,NAME]",
+            help=f"the {what}s' column in --labels, or else in --features; it is never a feature",
+        )
+        add("--model", choices=["spectral", "gcn"], help="the default is spectral")
+        if name == "classify":
+            add("--class-weight", choices=["balanced"], help="find more of the rare classes")
+            add("--probabilities", action="store_true", help="add a column for every class")
+        add("--save-model", metavar="FILE")
+        add("--load-model", metavar="FILE", help="predict with a saved model, in place of --labels")
 
     command("demo", "denoise and classify on a generated graph", "seed")
     return top

@@ -1,4 +1,4 @@
-"""The commands that work on files."""
+"""The commands that describe and filter."""
 
 import warnings
 from argparse import Namespace
@@ -6,12 +6,11 @@ from argparse import Namespace
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from .. import io, nn, plot, responses
+from .. import plot, responses
 from .._filters import ChebyshevFilter, apply_filter, spectral_density
 from .._operators import lambda_max, laplacian
 from .._progress import Progress
 from .._spectrum import eigenbasis
-from ..nn.features import in_fitted_order
 from . import files
 from .arguments import RESPONSES
 
@@ -101,42 +100,3 @@ def run_eigs(arguments: Namespace) -> None:
             plot.signal(A, vectors[shown], coords, ax=left, label=f"eigenvector {shown + 1}")
             right.plot(range(1, len(vectors) + 1), basis.values, "o")
             right.set(xlabel="eigenvector", ylabel="λ")
-
-
-def run_classify(arguments: Namespace) -> None:
-    if bool(arguments.labels) == bool(arguments.load_model) or (
-        arguments.load_model and arguments.model
-    ):
-        raise ValueError("give either --labels (and perhaps --model) to train, or --load-model")
-    A, ids = files.read_graph(arguments)
-    table = files.read_table(arguments, arguments.features, ids) if arguments.features else None
-    # Without features, each node is its own feature, so the ids are what the model must know.
-    X, names = table or (None, ids.tolist())
-    coords = files.read_coords(arguments, ids)
-    if arguments.load_model:
-        clf = nn.load(arguments.load_model, device=arguments.device)
-        if not isinstance(clf, nn.NodeClassifier):
-            raise ValueError(f"{arguments.load_model} classifies whole signals, not nodes")
-        probabilities = clf.predict_proba(A, in_fitted_order(X, names, clf.feature_names))
-    else:
-        y = io.read_labels(
-            arguments.labels, ids, drop_extra=arguments.drop_extra, encoding=arguments.encoding
-        )
-        model = arguments.model or "spectral"
-        clf = nn.NodeClassifier(model, device=arguments.device, rng=arguments.seed).fit(A, X, y)
-        clf.feature_names, probabilities = names, clf.predict_proba()
-
-    when = " when it was trained" if arguments.load_model else ""
-    if clf.val_accuracy is None:
-        files.report("no validation accuracy: there were too few labels to set any aside")
-    else:
-        files.report(f"validation accuracy{when}: {clf.val_accuracy:.1%}")
-    files.report(f"{len(clf.classes):,} classes: " + ", ".join(map(str, clf.classes[:12])))
-    labels = clf.classes[probabilities.argmax(axis=1)]
-    if arguments.save_model:
-        clf.save(arguments.save_model)
-    files.write_result(arguments, ids, {"label": labels, "probability": probabilities.max(axis=1)})
-    if arguments.plot:
-        with files.picture(arguments.plot, coords, None) as (left, right):
-            plot.signal(A, labels.astype(str), coords, ax=left)
-            plot.history(clf.history, ax=right)

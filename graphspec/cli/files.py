@@ -49,9 +49,13 @@ def read_explained_graph(arguments: Namespace) -> tuple[io.LabelledGraph, dict[s
     return read_and_explain(arguments.graph, directed=False, **options)
 
 
+def table_options(arguments: Namespace) -> dict[str, Any]:
+    names = "id_column", "drop_extra", "decimal", "encoding"
+    return {name: getattr(arguments, name) for name in names}
+
+
 def read_table(arguments: Namespace, path: str, ids: Any) -> io.Table:
-    names = "drop_extra", "decimal", "encoding"
-    return io.read_table(path, ids, **{name: getattr(arguments, name) for name in names})
+    return io.read_table(path, ids, **table_options(arguments))
 
 
 def read_coords(arguments: Namespace, ids: Any) -> Any:

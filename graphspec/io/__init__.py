@@ -8,13 +8,14 @@
 
 from .graph_files import LabelledGraph, read_graph
 from .listing import MAX_NODES
-from .node_files import Table, read_labels, read_table
+from .node_files import Table, read_frame, read_labels, read_table
 from .writing import write_table
 
 __all__ = [
     "MAX_NODES",
     "LabelledGraph",
     "Table",
+    "read_frame",
     "read_graph",
     "read_labels",
     "read_table",

@@ -2,7 +2,6 @@
 
 import io
 import re
-import unicodedata
 import warnings
 from collections.abc import Sequence
 from decimal import Decimal
@@ -13,14 +12,13 @@ import numpy as np
 from .._backend import Array, Floats
 from .._errors import one_of
 from .._files import PathLike
+from .cells import MISSING, read_columns
 from .formulas import unprotect
-from .headers import is_header, is_header_word
+from .joining import Rows, join
 from .numbers import is_number, pandas, read_numbers
-from .source import FileError, as_utf8, blaming, reading, refuse, suffix
+from .source import FileError, as_utf8, blaming, reading, suffix
 from .table import TextTable
 
-UNKNOWN_LABELS = "", -1, "?", "NA", "nan", "NaN", "<NA>", "#N/A", "N/A", "n/a", "NULL"
-_ROW_NUMBERS = "", "Unnamed: 0"  # how pandas and R head them
 # Codes such as 01 and 1,000 are not taken for numbers.
 _QUANTITY = re.compile(r"[-+]?(0|[1-9]\d*)(\.\d*|,\d\d?)?([eE][-+]?\d{1,3})?")
 
@@ -48,11 +46,12 @@ def read_table(
     path: PathLike,
     ids: Sequence[Any],
     *,
+    id_column: str | int | None = None,
     drop_extra: bool = False,
     decimal: str | None = None,
     encoding: str = "utf-8",
 ) -> Table:
-    """Read signals or features: a table with the node id first, or a .npy in the order of `ids`.
+    """Read signals: a table of numbers with the node id first, or a .npy in the order of `ids`.
 
     A last column with no number in it, such as a class name, is left out with a warning.
 
@@ -61,6 +60,8 @@ def read_table(
     path : path
     ids : array of str, shape (n,)
         From `read_graph`. Each needs a row; the rows may come in any order.
+    id_column : str or int, optional
+        The header or the number, from 0, of the column that holds the node ids.
     drop_extra : bool
         Leave out rows whose id is not in the graph. By default they are an error.
     decimal, encoding : optional
@@ -86,25 +87,84 @@ def read_table(
                 raise FileError(f"the row of node {ids[finite.argmin()]!r} is not finite")
             return Table(values, [str(k + 1) for k in range(values.shape[1])])
         table = TextTable(as_utf8(content, encoding))
-        names, cells, lines, nodes = _join(path, table, ids, drop_extra, complete=True)
-        if len(names) > 1 and all(cell and not is_number(cell) for cell in cells[:, -1]):
-            message = f"the last column holds text such as {cells[0, -1]!r}, and is left out"
-            warnings.warn(f"{path}: {message}", stacklevel=2)
+        names, cells, lines, nodes, _ = join(path, table, ids, id_column, drop_extra, True)
+        if _ends_in_classes(path, cells):
             names, cells = names[:-1], cells[:, :-1]
         shown = [f"column {name!r}" for name in names]
         values = read_numbers(cells, lines, shown, table.separator, decimal)
     return Table(values[np.argsort(nodes)], names)
 
 
+def read_frame(
+    path: PathLike,
+    ids: Sequence[Any],
+    *,
+    id_column: str | int | None = None,
+    partial: bool = False,
+    drop_extra: bool = False,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+) -> Any:
+    """Read features or targets: a table of numbers, categories, booleans and missing values.
+
+    In a file without a header, a last column of text after numbers is taken for the class, as in
+    the LINQS data sets, and is left out with a warning.
+
+    Parameters
+    ----------
+    path, ids, id_column, drop_extra, decimal, encoding
+        As in `read_table`.
+    partial : bool
+        Whether nodes may lack a row. All their values are then missing.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Indexed by `ids`. Each column holds floats, with 0 and 1 for booleans, or text.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "people.csv")
+    ...     _ = path.write_text("id,age,town\\nann,,York\\nbob,31,Hull")
+    ...     read_frame(path, ["bob", "ann"])
+          age  town
+    bob  31.0  Hull
+    ann   NaN  York
+    """
+    one_of("decimal", decimal, (None, ".", ","))
+    with reading(path) as content:
+        if suffix(path) == ".npy":
+            values = _read_npy(content, len(ids), "biuf").reshape(len(ids), -1)
+            return pandas().DataFrame(values, ids, [str(k + 1) for k in range(values.shape[1])])
+        table = TextTable(as_utf8(content, encoding))
+        rows = join(path, table, ids, id_column, drop_extra, not partial)
+        columns = read_columns(rows, table.separator, decimal)
+    only_text = [k for k, column in enumerate(columns) if column.dtype == object]
+    if not rows.headed and only_text == [len(columns) - 1] and _ends_in_classes(path, rows.cells):
+        columns.pop()
+    frame = pandas().DataFrame(dict(enumerate(columns)), rows.nodes).reindex(range(len(ids)))
+    return frame.set_axis(rows.names[: len(columns)], axis=1).set_axis(ids)
+
+
 def read_labels(
-    path: PathLike, ids: Sequence[Any], *, drop_extra: bool = False, encoding: str = "utf-8"
+    path: PathLike,
+    ids: Sequence[Any],
+    *,
+    id_column: str | int | None = None,
+    label_column: str | int | None = None,
+    drop_extra: bool = False,
+    encoding: str = "utf-8",
 ) -> Array:
     """Read labels: a table with the node id first and the label last, or a .npy.
 
     Parameters
     ----------
-    path, ids, drop_extra, encoding
+    path, ids, id_column, drop_extra, encoding
         As in `read_table`.
+    label_column : str or int, optional
+        The header of the column that holds the labels. Without a header, its number from 0.
 
     Returns
     -------
@@ -120,85 +180,53 @@ def read_labels(
     ...     read_labels(path, ["ann", "bob"]).tolist()
     [None, 'red']
     """
+    return read_named_labels(path, ids, id_column, label_column, drop_extra, encoding)[0]
+
+
+def read_named_labels(
+    path: PathLike,
+    ids: Sequence[Any],
+    id_column: str | int | None,
+    label_column: str | int | None,
+    drop_extra: bool,
+    encoding: str,
+) -> tuple[Array, str]:
+    """The labels, and the name of their column."""
     with reading(path) as content:
         if suffix(path) == ".npy":
-            return _read_npy(content, len(ids), "biufU")
-        table = TextTable(as_utf8(content, encoding))
-        names, cells, lines, nodes = _join(path, table, ids, drop_extra, complete=False)
-        named = [k for k, name in enumerate(names) if name.lower() in ("label", "class")]
-        if not named and len(names) > 1:
-            wordy = [not all(map(is_number, {*column})) for column in cells.T]
-            if any(wordy[:-1]) or not wordy[-1]:
-                raise FileError("there are several columns; name the labels' one 'label'", lines[0])
-    column = cells[:, named[0] if named else -1]
+            return _read_npy(content, len(ids), "biufU"), "1"
+        rows = join(path, TextTable(as_utf8(content, encoding)), ids, id_column, drop_extra, False)
+        place = _label_column(rows) if label_column is None else rows.place(label_column)
+    column = rows.cells[:, place]
     if count := (column == "NA").sum():
         message = f"{count:,} labels 'NA' are taken as unknown; if that is a class, rename it"
         warnings.warn(f"{path}: {message}", stacklevel=2)
-    spelling: dict[Any, str | None] = dict.fromkeys(UNKNOWN_LABELS)
+    spelling: dict[Any, str | None] = dict.fromkeys([*MISSING, -1])
     classes = {}
     for cell in sorted(sorted({*column}), key=len):
         value = Decimal(cell.replace(",", ".")) if _QUANTITY.fullmatch(cell) else cell
         classes[cell] = spelling.setdefault(value, unprotect(cell))
     labels = np.full(len(ids), None)
-    labels[nodes] = [classes[cell] for cell in column]
-    return labels
+    labels[rows.nodes] = [classes[cell] for cell in column]
+    return labels, rows.names[place]
 
 
-def _join(
-    path: PathLike, table: TextTable, ids: Sequence[Any], drop_extra: bool, complete: bool
-) -> tuple[list[str], Array, Array, Array]:
-    """The columns' names, their cells as text, and each row's line and node."""
-    if table.width < 2:
-        raise FileError("each row needs a node id and then at least one value", table.lines[0])
-    index, (cells, lines) = pandas().Index([*map(str, ids)], dtype=object), table.cells()
-    place = _id_column(cells, index)
-    given = np.array([*map(unprotect, cells[:, place])], object)
-    nodes, names = index.get_indexer(given), [str(k) for k in range(table.width)]
-    for form in ("NFC", "NFD"):  # systems spell accents in two ways that look the same
-        respelled = [unicodedata.normalize(form, name) for name in given[nodes < 0]]
-        nodes[nodes < 0] = index.get_indexer(respelled)
-    known = nodes[0] >= 0 and not (is_header_word(given[0]) and nodes[0] in nodes[1:])
-    if (header := is_header(table.top, [place], lambda _: known)) is None:
-        warnings.warn(f"{path}: line {lines[0]} is taken as the header", stacklevel=3)
-    if header is not False:
-        names = [*map(unprotect, cells[0])]
-        given, nodes, cells, lines = given[1:], nodes[1:], cells[1:], lines[1:]
-        refuse((cells[:, -1] != "") & (not names[-1]), lines, "it has more cells than the header")
-    table.require_no_id_in_comments(index)
-    if not len(nodes):
-        raise FileError("there is a header, but no row under it", table.lines[0])
-    missing = index[~np.isin(np.arange(len(index)), nodes) & complete]
-    absent = f"there is no row for node {_first_of(missing)}" if len(missing) else ""
-    if (extra := nodes < 0).all() or (extra.any() and not drop_extra):
-        problem = f"{_first_of(given[extra])} is not in the graph, whose ids look like {index[0]!r}"
-        advice = absent or "to leave such rows out, pass drop_extra=True (--drop-extra)"
-        refuse(extra, lines, problem if extra.all() else f"{problem}; {advice}")
-    if (twice := pandas().Index(nodes).duplicated() & ~extra).any():
-        refuse(twice, lines, f"node {given[twice.argmax()]!r} has a second row")
-    if absent:
-        raise FileError(absent)
-    kept = [k for k in range(table.width) if k != place and (k or names[0] not in _ROW_NUMBERS)]
-    return [names[k] for k in kept], cells[~extra][:, kept], lines[~extra], nodes[~extra]
+def _label_column(rows: Rows) -> int:
+    named = [k for k, name in enumerate(rows.names) if name.lower() in ("label", "class")]
+    if not named and len(rows.names) > 1:
+        wordy = [not all(map(is_number, {*column})) for column in rows.cells.T]
+        if any(wordy[:-1]) or not wordy[-1]:
+            advice = "name the labels' one 'label', or pass label_column= (--label-column)"
+            raise FileError(f"there are several columns; {advice}", rows.lines[0])
+    return named[0] if named else -1
 
 
-def _id_column(cells: Array, index: Any) -> int:
-    """The first, unless the header names another or shows the first to be row numbers."""
-    named = [k for k, cell in enumerate(cells[0]) if re.fullmatch("(?i)id|node|node[ _]id", cell)]
-    if len(named) == 1 and cells[0, 0] not in index:
-        return named[0]
-    first, second = cells[1:, :2].T.tolist()
-    if cells[0, 0] not in _ROW_NUMBERS or cells.shape[1] < 3:
-        return 0
-    counted = any(first == [*map(str, range(k, k + len(first)))] for k in (0, 1))
-    if not counted or len({*second} & {*index}) < len(second):
-        return 0
-    if first != second and {*first} <= {*index}:
-        raise FileError("either of the first two columns could hold the node ids; name one 'node'")
-    return 1
-
-
-def _first_of(names: Any) -> str:
-    return repr(names[0]) + f" (and {len(names) - 1:,} more)" * (len(names) > 1)
+def _ends_in_classes(path: PathLike, cells: Array) -> bool:
+    if cells.shape[1] < 2 or not all(cell and not is_number(cell) for cell in cells[:, -1]):
+        return False
+    message = f"the last column holds text such as {cells[0, -1]!r}, and is left out"
+    warnings.warn(f"{path}: {message}", stacklevel=3)
+    return True
 
 
 def _read_npy(content: bytes, n: int, kinds: str) -> Array:

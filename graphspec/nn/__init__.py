@@ -7,8 +7,10 @@ from .layer import Layer, Residual, Sequential
 from .loading import load
 from .losses import softmax, softmax_cross_entropy
 from .node_classifier import NodeClassifier
+from .node_regressor import NodeRegressor
 from .optimizers import SGD, Adam
 from .polynomial import ChebConv, SplineConv
+from .report import Report
 from .signal_classifier import SignalClassifier
 from .spatial import Flatten, LocallyConnected, Pool
 from .spectral_conv import SpectralConv
@@ -25,8 +27,10 @@ __all__ = [
     "Layer",
     "LocallyConnected",
     "NodeClassifier",
+    "NodeRegressor",
     "Pool",
     "ReLU",
+    "Report",
     "Residual",
     "Sequential",
     "SignalClassifier",

@@ -1,26 +1,68 @@
-"""Opening a saved model of either kind."""
+"""Opening a saved model of any kind and any format version."""
 
 from typing import Any
+
+import numpy as np
 
 from .._backend import choose_backend
 from .._files import PathLike
 from . import storage
 from .node_classifier import NodeClassifier
+from .node_regressor import NodeRegressor
 from .signal_classifier import SignalClassifier
 
-_CLASSES: dict[str, Any] = {"NodeClassifier": NodeClassifier, "SignalClassifier": SignalClassifier}
+_CLASSES: dict[str, Any] = {
+    kind.__name__: kind for kind in (NodeClassifier, NodeRegressor, SignalClassifier)
+}
 
 
 def load(path: PathLike, *, device: str | None = None) -> Any:
-    """A classifier that was written by its `save`. The file holds no pickle, and runs no code.
+    """A model that was written by its `save`. The file holds no pickle, and runs no code.
 
     Parameters
     ----------
     path : path
     device : {"cpu", "cuda"}, optional
         Where it predicts, whichever device trained it. The default is where its input lives.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     NodeRegressor().fit([[0, 1], [1, 0]], None, [2, 3]).save(f"{folder}/model.npz")
+    ...     load(f"{folder}/model.npz")
+    NodeRegressor()
     """
     choose_backend(device)
-    return storage.read(
-        path, lambda header, *parts: _CLASSES[header["class"]]._restore(header, *parts, device)
-    )
+
+    def restore(header: dict[str, Any], arrays: storage.Arrays, params: storage.Arrays) -> Any:
+        if header["version"] == 1 and header["class"] == "NodeClassifier":
+            _to_version_2(header, arrays)
+        return _CLASSES[header["class"]]._restore(header, arrays, params, device)
+
+    return storage.read(path, restore)
+
+
+def _to_version_2(header: dict[str, Any], arrays: storage.Arrays) -> None:
+    """Version 1 had a vote of networks alone, and scaled every column by one rule."""
+    classes, scaling, names = len(arrays["classes"]), header["scaling"], header["feature_names"]
+    arrays |= {
+        "names": arrays["classes"],
+        "predicted": arrays["probabilities"],
+        "weight": np.ones(1),
+    }
+    arrays |= {"offset": np.zeros(classes), "units": np.outer([0.0, 1.0], np.ones(classes))}
+    if scaling:
+        fields = scaling | {"shift": arrays["shift"], "scale": arrays["scale"], "quantiles": []}
+        fields |= {"bag": np.full(header["features"], scaling["power"] > 0), "tails": np.arange(0)}
+        arrays |= storage.nest({"scaling": {k: np.asarray(v) for k, v in fields.items()}})
+    spectral = header["members"][0]["design"]["form"] in ("shallow", "deep")
+    settings = {"model": "spectral" if spectral else "gcn", "scaling": header["rule"]}
+    overall = {} if header["val_accuracy"] is None else {"accuracy": header["val_accuracy"]}
+    header |= {
+        "task": "classes",
+        "fingerprint": "",
+        "columns": scaling and names and [{"name": name} for name in names],
+        "settings": settings | {"symmetrize": header["symmetrize"]},
+        "report": {"nodes": 0, "overall": overall, "rows": {}, "caution": ""},
+    }

@@ -1,4 +1,4 @@
-"""The networks behind `NodeClassifier`, and how each is trained."""
+"""The networks behind `NodeClassifier` and `NodeRegressor`, and how each is trained."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from .._operators import Operator, laplacian, propagator
 from .._operators.build import laplacian_with_loops
 from ..responses import pagerank
-from .basic import Dense, Dropout, ReLU
+from .basic import BatchNorm, Dense, Dropout, ReLU
 from .graph_conv import GraphConv
 from .layer import Layer, Params, Residual, Rng, Sequential
 from .polynomial import ChebConv, SplineConv
@@ -22,7 +22,7 @@ PROPAGATIONS = (
 class Design:
     """A network and its training. Saved models hold these fields, so each keeps its meaning."""
 
-    form: str  # one of PROPAGATIONS, or "shallow" or "deep"
+    form: str  # one of PROPAGATIONS, or "shallow", "deep" or "tall"
     hidden: int
     degree: int
     dropout: float
@@ -40,32 +40,35 @@ class Design:
     def is_spectral(self) -> bool:
         return self.form not in PROPAGATIONS
 
-    def adapted(self, nodes: int, options: dict[str, Any]) -> "Design":
-        """With the user's options. A deep network keeps many activations, so it narrows if huge."""
-        if self.blocks and nodes > 500_000:
-            options = {"hidden": self.hidden // 2} | options
-        shared = {"input_dropout": options["dropout"]} if "dropout" in options else {}
-        return replace(self, **options, **shared)
+    def adapted(self, nodes: int, redundant: bool, options: dict[str, Any]) -> "Design":
+        """For the data, and with the user's options. Inputs are dropped only if `redundant`."""
+        changes: dict[str, Any] = (
+            {} if redundant or not self.is_spectral else {"input_dropout": 0.0}
+        )
+        if self.blocks and nodes > 500_000:  # a deep network keeps many activations
+            changes["hidden"] = self.hidden // 2
+        if "dropout" in options:
+            changes["input_dropout"] = options["dropout"]
+        return replace(self, **changes | options)
 
 
 KIPF = Design(
     "renormalization", hidden=16, degree=2, dropout=0.5, input_dropout=0.5,
     weight_decay=5e-4, lr=0.01, epochs=200, patience=10,
 )  # fmt: skip
-_SHALLOW = Design(
+AGREE = Design(
     "shallow", hidden=64, degree=12, dropout=0.5, input_dropout=0.6, weight_decay=1e-3,
-    lr=0.01, epochs=300, patience=60, n_weights=16, start="agree", consistency=1.0,
+    lr=0.01, epochs=300, patience=30, n_weights=16, start="agree", consistency=1.0,
 )  # fmt: skip
-_DEEP = Design(
+AGREE_NARROW = replace(AGREE, hidden=32, weight_decay=4e-3)
+DIFFER = replace(AGREE, hidden=32, start="differ")
+DEEP = Design(
     "deep", hidden=32, degree=3, dropout=0.2, input_dropout=0.0, weight_decay=1e-5,
     lr=0.01, epochs=200, patience=25, n_weights=4, blocks=3,
 )  # fmt: skip
-SPECTRAL = (
-    _SHALLOW,
-    replace(_SHALLOW, hidden=32, weight_decay=4e-3),
-    replace(_SHALLOW, hidden=32, start="differ", patience=30),
-    _DEEP,
-    replace(_DEEP, weight_decay=3e-3, dropout=0.5, input_dropout=0.2),
+DEEP_CAUTIOUS = replace(DEEP, weight_decay=3e-3, dropout=0.5, input_dropout=0.2)
+TALL = replace(
+    DEEP, form="tall", degree=1, blocks=12, lr=0.02, weight_decay=2e-4, epochs=700, patience=120
 )
 RESPONSE_LR = 0.2  # of the learning rate: a few labels would soon overfit a long-range response
 
@@ -79,7 +82,9 @@ def operator_for(design: Design, A: Any, symmetrize: str | None, device: str | N
     return propagator(A, kind, symmetrize=symmetrize, device=device)
 
 
-def build(design: Design, graph: Operator, features: int, classes: int, rng: Rng) -> Sequential:
+def build(
+    design: Design, graph: Operator, features: int, outputs: int, rng: Rng, training: bool
+) -> Sequential:
     """The network in float32. Its first element gives the embedding, and its second the logits."""
     rng, hidden = np.random.default_rng(rng), design.hidden
     first, drop = Dropout(design.input_dropout), Dropout(design.dropout)
@@ -96,14 +101,20 @@ def build(design: Design, graph: Operator, features: int, classes: int, rng: Rng
 
     def block() -> Layer:
         own_and_filtered = Residual(spline(), Dense(hidden, hidden, rng=rng))
+        if design.form == "tall":
+            mix = Dense(hidden, hidden, bias=False, rng=rng)
+            return Sequential(own_and_filtered, mix, BatchNorm(hidden, training), ReLU(), drop)
         return Residual(own_and_filtered, ReLU(), drop, Dense(hidden, hidden, rng=rng))
 
     if design.is_spectral:
         body = [Dense(features, hidden, rng=rng), *(block() for _ in range(design.blocks))]
-        head = [Dense(hidden, classes, rng=rng), *([] if design.blocks else [spline()])]
+        head = [Dense(hidden, outputs, rng=rng), *([] if design.blocks else [spline()])]
     else:
-        body, head = [convolution(features, hidden)], [convolution(hidden, classes)]
-    net = Sequential(Sequential(first, *body, ReLU()), Sequential(drop, *head))
+        body, head = [convolution(features, hidden)], [convolution(hidden, outputs)]
+    if design.form == "tall":  # its blocks end with both
+        net = Sequential(Sequential(first, *body), Sequential(*head))
+    else:
+        net = Sequential(Sequential(first, *body, ReLU()), Sequential(drop, *head))
     return net.to(graph.device, np.float32)
 
 

@@ -1,92 +1,155 @@
 """Training one design on the labelled nodes of a graph."""
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Backend
-from .labels import Split
-from .layer import Layer
-from .losses import Targets, softmax
-from .models import Design, rates_and_decays
+from .._backend import Array
+from .._operators import Operator
+from . import models
+from .losses import Labels, Targets, logits_of, predictions, softmax
 from .optimizers import Adam
-from .training import History, above_recent_mean, badness, train
+from .training import History, above_recent_mean, train
 
-SHARPENING, WARM_UP_EPOCHS = 2.0, 100
-HOPELESS = 0.1  # this far behind the best, a design gets less patience
+SHARPENING, WARM_UP_EPOCHS = 2.0, 40
+TEACHER_WEIGHT, TEACHER_EPOCHS = 2.0, 40
+TEMPERATURES = 0.7, 1.0, 1.4, 2.0, 2.8
+REDUNDANT_COLUMNS, REDUNDANT_ENTRIES = 32, 10
+HOPELESS = 1.05  # times the best loss so far: a design this far behind gets less patience
+
+
+class Problem(NamedTuple):
+    """What every model of one fit shares."""
+
+    graph: Operator
+    X: Any  # the scaled features, on the host
+    x: Any  # the same, on the graph's device
+    has_features: bool  # if not, X is the identity
+    options: dict[str, Any]
+    rng: np.random.Generator
+    progress: bool
+
+    @property
+    def is_redundant(self) -> bool:
+        """Whether a node can lose features to dropout, as a text can and a short table cannot."""
+        n, columns = self.X.shape
+        many = columns >= REDUNDANT_COLUMNS and self.X.size >= REDUNDANT_ENTRIES * n
+        return many or not self.has_features
 
 
 class Trainer:
     """A network with its optimizer and its data."""
 
-    def __init__(self, design: Design, net: Layer, x: Any, split: Split, backend: Backend) -> None:
-        self.design, self._net, self._x, self._split = design, net, x, split
-        rates, decays = rates_and_decays(design, net.params)
-        self._optimizer = Adam(net.params, rates, weight_decay=decays)
-        self._train = Targets(backend.xp, split.train_codes)
-        self._val = Targets(backend.xp, split.val_codes)
+    def __init__(self, design: models.Design, problem: Problem, outputs: int) -> None:
+        graph, _, self._x, _, options, self._rng, self._progress = problem
+        self.design = design.adapted(graph.shape[0], problem.is_redundant, options)
+        self._net = models.build(self.design, graph, self._x.shape[1], outputs, self._rng, True)
+        self._backend, self._xp = graph._matrix.backend, graph._matrix.backend.xp
+        rates, decays = models.rates_and_decays(self.design, self._net.params)
+        self._optimizer = Adam(self._net.params, rates, weight_decay=decays)
+        self._epoch, self._sharpened = 0, None
+        self.history: History = {}
 
-    def run(self, rng: np.random.Generator, progress: bool, rival: float) -> History:
-        """`rival` is the least badness that another design has reached."""
-        spectral = self.design.is_spectral
-        options = self._on_all_nodes(rival) if spectral else self._on_needed_rows()
-        net = options.pop("net")
-        return train(
-            net, self._optimizer, epochs=self.design.epochs, rng=rng, progress=progress, **options
-        )
+    @property
+    def params(self) -> dict[str, Array]:
+        return {name: self._backend.to_host(value) for name, value in self._net.params.items()}
 
-    def _figures(self, logits: Array, penalty: float = 0.0) -> dict[str, float]:
-        loss, accuracy = self._val.score(logits)
-        return {"val_loss": loss + penalty, "val_accuracy": accuracy}
+    @property
+    def val_loss(self) -> float:
+        return min(self.history["val_loss"])
 
-    def _on_needed_rows(self) -> dict[str, Any]:
+    def logits(self) -> Array:
+        return self._backend.to_host(self._net(self._x)).astype(np.float64)
+
+    def follow_the_paper(self, labels: Labels, val: Labels) -> None:
         """Kipf and Welling's training. Rows that reach no labelled node are never computed."""
         nodes = self._x.shape[0]
-        net, needed = self._net.restricted(self._split.train, nodes)
-        batch = [(self._x[needed], self._train)]
-        options = {"net": net, "batches": lambda: batch}
-        if self._val.count:
-            judge, needed = self._net.restricted(self._split.val, nodes)
-            x = self._x[needed]
-            options["validate"] = lambda: self._figures(judge(x), self._optimizer.penalty())
+        options: dict[str, Any] = {}
+        net, needed = self._net.restricted(labels.nodes, nodes)
+        batch = [(self._x[needed], Targets(self._xp, labels))]
+        if len(val):
+            judge, needed = self._net.restricted(val.nodes, nodes)
+            x, targets = self._x[needed], Targets(self._xp, val)
+
+            def validate() -> dict[str, float]:
+                figures = targets.figures(judge(x))
+                return figures | {"val_loss": figures["val_loss"] + self._optimizer.penalty()}
+
             # The penalty can outgrow the first gains, and would end a run that has not begun.
             rising = above_recent_mean(self.design.patience)
+            options["validate"] = validate
             options["stop"] = lambda h: rising(h) and min(h["val_loss"]) < 0.98 * h["val_loss"][0]
-        return options
+        self.history = self._train(net, lambda: batch, self.design.epochs, **options)
 
-    def _on_all_nodes(self, rival: float) -> dict[str, Any]:
-        """With a consistency term: under dropout, every node should predict what it did without,
-        only more sharply (after Feng et al., 2020). Validation computes that target anyway."""
-        design, split, xp = self.design, self._split, self._train.xp
-        target, epochs = None, 0
-
-        def loss(logits: Array) -> tuple[Array, Array]:
-            value, on_labelled = self._train(logits[split.train])
-            gradient = xp.zeros_like(logits)
-            if target is not None:
-                weight = design.consistency * min(1, epochs / WARM_UP_EPOCHS) / len(logits)
-                p = softmax(logits)
-                pull = (p - target) * p
-                value += weight * ((p - target) ** 2).sum()
-                gradient += 2 * weight * (pull - p * pull.sum(axis=1, keepdims=True))
-            gradient[split.train] += on_labelled
-            return value, gradient
+    def race(self, labels: Labels, val: Labels, teacher: Array, rival: float) -> None:
+        """Keep the epoch of least validation loss. `rival` is the least of any other model."""
+        targets = Targets(self._xp, val)
+        usual = self._xp.asarray(logits_of(labels.task, labels.usual), np.float32)
 
         def validate() -> dict[str, float]:
-            nonlocal target, epochs
-            logits, epochs = self._net(self._x), epochs + 1
-            target = softmax(SHARPENING * logits) if design.consistency else None
-            return self._figures(logits[split.val]) if self._val.count else {}
+            # The blend will set the temperature, so mere overconfidence is no fault.
+            logits = self._look(labels)[val.nodes]
+            losses = [float(targets(usual + t * (logits - usual))[0]) for t in TEMPERATURES]
+            return targets.figures(logits) | {"val_loss": min(losses)}
 
         def stop(history: History) -> bool:
-            scores = badness(history)
-            hopeless = scores.min() > rival + HOPELESS
-            return epochs - int(scores.argmin()) > design.patience // (3 if hopeless else 1)
+            losses, patience = np.array(history["val_loss"]), self.design.patience
+            patience //= 3 if losses.min() > HOPELESS * rival else 1
+            return bool(len(losses) > patience and losses[:-patience].min() < 1.002 * losses.min())
 
-        return {
-            "net": self._net,
-            "batches": lambda: [(self._x, loss)],
-            "validate": validate,
-            "stop": stop,
-            "keep_best": lambda history: float(badness(history)[-1]),
-        }
+        batch = [(self._x, self._loss(labels, teacher))]
+        self.history = self._train(
+            self._net, lambda: batch, self.design.epochs, validate=validate, stop=stop,
+            keep_best=lambda history: history["val_loss"][-1],
+        )  # fmt: skip
+
+    def settle(self, labels: Labels, teacher: Array, epochs: int) -> None:
+        """Train with no validation, while the learning rate falls to nothing."""
+        epochs = min(epochs, self.design.epochs)
+        batch, steps = [(self._x, self._loss(labels, teacher))], iter(range(1, epochs + 1))
+
+        def between_epochs() -> dict[str, float]:
+            step = next(steps)
+            self._optimizer.scale = math.cos(math.pi / 2 * step / epochs)
+            if step % 4 == 1:
+                self._look(labels)
+            return {}
+
+        history = self._train(self._net, lambda: batch, epochs, validate=between_epochs)
+        self.history = self.history or history
+
+    def _train(self, net: Any, batches: Any, epochs: int, **options: Any) -> History:
+        options |= {"epochs": epochs, "rng": self._rng, "progress": self._progress}
+        return train(net, self._optimizer, batches, **options)
+
+    def _look(self, labels: Labels) -> Array:
+        """The logits without dropout, which also give the consistency term its target."""
+        logits = self._net(self._x)
+        if self.design.consistency and labels.task == "classes":
+            self._sharpened = softmax(SHARPENING * logits)
+        return logits
+
+    def _loss(self, labels: Labels, teacher: Array) -> Any:
+        """The labels' loss, and two pulls on every node. At first it should predict what a teacher
+        does. Later, what it does itself without dropout, only more sharply (Feng et al., 2020)."""
+        xp, targets = self._xp, Targets(self._xp, labels)
+        teacher = None if teacher is None else xp.asarray(teacher, np.float32)
+
+        def loss(logits: Array) -> tuple[Array, Array]:
+            self._epoch += 1
+            value, on_labelled = targets(logits[labels.nodes])
+            gradient, p = xp.zeros_like(logits), predictions(labels.task, logits)
+            if teacher is not None:
+                # A few labels alone cannot keep the consistency term from merging the classes.
+                lasting = min(1, labels.values.shape[1] / len(labels))
+                weight = TEACHER_WEIGHT * max(lasting, 1 - self._epoch / TEACHER_EPOCHS)
+                gradient += weight / len(logits) * (p - teacher)
+            if self._sharpened is not None:
+                weight = self.design.consistency * min(1, self._epoch / WARM_UP_EPOCHS)
+                pull = (p - self._sharpened) * p
+                gradient += 2 * weight / len(logits) * (pull - p * pull.sum(axis=1, keepdims=True))
+            gradient[labels.nodes] += on_labelled
+            return value, gradient
+
+        return loss

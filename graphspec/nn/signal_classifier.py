@@ -17,7 +17,8 @@ from ..graphs import coarsen
 from . import storage
 from .basic import Dense, Dropout, ReLU
 from .describing import describe, rebuild
-from .labels import split_labels
+from .estimator import Estimator, NotFitted
+from .labels import accuracy, hold_out, read_classes
 from .layer import Layer, Rng, Sequential
 from .losses import Targets, softmax
 from .optimizers import Adam
@@ -29,7 +30,7 @@ VALIDATION_SHARE = 0.1
 _SIGNALS_AT_ONCE = 256
 
 
-class SignalClassifier:
+class SignalClassifier(Estimator):
     """Predicts the class of each signal on a graph, by one of Bruna's networks or by yours.
 
     Parameters
@@ -51,7 +52,7 @@ class SignalClassifier:
     ----------
     net : Layer
         The trained network. It takes signals with each channel standardised.
-    classes, history, val_accuracy
+    classes_, classes, history, val_accuracy
         As in `NodeClassifier`.
     """
 
@@ -69,20 +70,11 @@ class SignalClassifier:
         rng: Rng = None,
         progress: bool = True,
     ) -> None:
-        one_of("model", model, ("local", "spectral"))
-        self._graph, self._model, self._symmetrize = graph, model, symmetrize
-        self._epochs, self._batch = (
-            integer("epochs", epochs, 1),
-            integer("batch_size", batch_size, 1),
-        )
-        self._lr, self._decay = positive("lr", lr), real("weight_decay", weight_decay, 0)
-        self._rng, self._progress = rng, progress
-        self._backend = (
-            graph.backend
-            if isinstance(graph, Layer) and not device
-            else choose_backend(device, graph)
-        )
-        self._shape: tuple[int, ...] = ()
+        self.graph, self.model, self.epochs, self.batch_size = graph, model, epochs, batch_size
+        self.lr, self.weight_decay, self.symmetrize = lr, weight_decay, symmetrize
+        self.device, self.rng, self.progress = device, rng, progress
+
+    _shape: tuple[int, ...] = ()
 
     def fit(self, X: Any, y: Any, *, val: Any = None) -> Self:
         """Train from the start, and keep the epoch that did best on the validation signals.
@@ -96,56 +88,63 @@ class SignalClassifier:
         val : signal numbers or a boolean mask, optional
             By default a tenth of each class is set aside. Pass ``[]`` to train on all.
         """
-        rng, backend, X = np.random.default_rng(self._rng), self._backend, _read_signals(X)
+        one_of("model", self.model, ("local", "spectral"))
+        epochs, size = integer("epochs", self.epochs, 1), integer("batch_size", self.batch_size, 1)
+        lr, decay = positive("lr", self.lr), real("weight_decay", self.weight_decay, 0)
+        at_home = isinstance(self.graph, Layer) and not self.device
+        backend = self.graph.backend if at_home else choose_backend(self.device, self.graph)
+        rng, X = np.random.default_rng(self.rng), _read_signals(X)
         if np.ndim(y) == 1 and len(y) == len(X) != X.shape[1]:
             raise ValueError(f"X has shape {X.shape[:2]}, but nodes come first; pass X.T")
-        split = split_labels(y, X.shape[1], None, val, rng, VALIDATION_SHARE)
+        labels, classes, held = read_classes(y, X.shape[1], None, val)
+        held = hold_out(labels, rng, VALIDATION_SHARE) if held is None else held
+        labels, val = labels[~held], labels[held]
         # One channel at a time, so that only that much is ever held in float64.
-        channels = [X[:, split.train, c] for c in range(X.shape[2])]
+        channels = [X[:, labels.nodes, c] for c in range(X.shape[2])]
         moments = np.array([(c.mean(dtype=float), c.std(dtype=float) or 1.0) for c in channels]).T
         del channels
         with backend.active():
-            net = self._untrained(X.shape[2], len(split.classes), rng).to(backend.name, np.float32)
-            if (shape := net(_batch(backend, X[:, :1], moments)).shape) != (1, len(split.classes)):
+            net = self._untrained(backend, X.shape[2], len(classes), rng).to(
+                backend.name, np.float32
+            )
+            if (shape := net(_batch(backend, X[:, :1], moments)).shape) != (1, len(classes)):
                 raise ValueError(
-                    f"for one signal the network must give shape (1, {len(split.classes)}), one "
+                    f"for one signal the network must give shape (1, {len(classes)}), one "
                     f"logit for each class, but it gives {shape}"
                 )
-            optimizer = Adam(net.params, self._lr, weight_decay=self._decay)
+            optimizer = Adam(net.params, lr, weight_decay=decay)
             signals = np.ascontiguousarray(X.swapaxes(0, 1))  # batches gather whole signals
-            progress = iter(
-                np.linspace(0, math.pi, self._epochs * -(-len(split.train) // self._batch) + 1)
-            )
+            progress = iter(np.linspace(0, math.pi, epochs * -(-len(labels) // size) + 1))
 
             def batches() -> Iterator[tuple[Array, Targets]]:
-                order = rng.permutation(len(split.train))
-                for part in np.array_split(order, -(-len(order) // self._batch)):
+                order = rng.permutation(len(labels))
+                for part in np.array_split(order, -(-len(order) // size)):
                     optimizer.scale = (1 + math.cos(next(progress))) / 2
-                    x = _batch(backend, signals[split.train[part]].swapaxes(0, 1), moments)
-                    yield x, Targets(backend.xp, split.train_codes[part])
+                    x = _batch(backend, signals[labels.nodes[part]].swapaxes(0, 1), moments)
+                    yield x, Targets(backend.xp, labels[part])
 
             def validate() -> dict[str, float]:
-                logits = _logits(backend, net, signals[split.val].swapaxes(0, 1), moments)
-                loss, accuracy = Targets(backend.xp, split.val_codes).score(logits)
-                return {"val_loss": loss, "val_accuracy": accuracy}
+                logits = _logits(backend, net, signals[val.nodes].swapaxes(0, 1), moments)
+                return Targets(backend.xp, val).figures(logits)
 
             self.history = train(
                 net,
                 optimizer,
                 batches,
-                epochs=self._epochs,
-                validate=validate if len(split.val) else None,
+                epochs=epochs,
+                validate=validate if len(val) else None,
                 keep_best=lambda history: float(badness(history)[-1]),
                 rng=rng,
-                progress=self._progress,
+                progress=self.progress,
             )
-        self.net, self.classes, self._moments, self._shape = (
-            net,
-            split.classes,
-            moments,
-            X.shape[::2],
-        )
+        self.net, self.classes, self._moments = net, classes, moments
+        self._backend, self._shape = backend, X.shape[::2]
         return self
+
+    @property
+    def classes_(self) -> Array:
+        self._require_fitted()
+        return self.classes
 
     @property
     def val_accuracy(self) -> float | None:
@@ -169,6 +168,23 @@ class SignalClassifier:
                 softmax(_logits(self._backend, self.net, X, self._moments))
             )
 
+    def score(self, X: Any, y: Any) -> float:
+        """The share of the labelled signals that are predicted rightly.
+
+        Parameters
+        ----------
+        X, y : arrays
+            As in `fit`.
+
+        Examples
+        --------
+        >>> from graphspec import graphs
+        >>> X, y = np.outer(np.ones(8), [1, -1] * 20), ["up", "down"] * 20
+        >>> SignalClassifier(graphs.ring(8), lr=0.03, rng=0).fit(X, y).score(X, y)
+        1.0
+        """
+        return accuracy(y, self.predict(X))
+
     def save(self, path: PathLike) -> None:
         """Write the model, with the graphs that its layers hold, to one .npz file."""
         self._require_fitted()
@@ -191,26 +207,27 @@ class SignalClassifier:
         self = cls(net, device=device)
         self.net, self.classes, self._moments = net, arrays["classes"], arrays["moments"]
         self.history, self._shape = header["history"], tuple(header["shape"])
+        self._backend = backend
         return self
 
     def _require_fitted(self) -> None:
         if not self._shape:
-            raise ValueError("the classifier is not fitted yet; call fit(X, y) first")
+            raise NotFitted("the classifier is not fitted yet; call fit(X, y) first")
 
-    def _untrained(self, channels: int, classes: int, rng: np.random.Generator) -> Layer:
-        if isinstance(self._graph, Layer):
-            return copy.deepcopy(self._graph)
-        A, width = self._graph, 8
-        if self._model == "spectral":
-            L = laplacian(A, "normalized", symmetrize=self._symmetrize, device=self._backend.name)
+    def _untrained(
+        self, backend: Backend, channels: int, classes: int, rng: np.random.Generator
+    ) -> Layer:
+        if isinstance(self.graph, Layer):
+            return copy.deepcopy(self.graph)
+        A, width = self.graph, 8
+        if self.model == "spectral":
+            L = laplacian(A, "normalized", symmetrize=self.symmetrize, device=backend.name)
             nodes = L.shape[0]
-            basis = eigenbasis(L, min(nodes, 300), progress=self._progress)
+            basis = eigenbasis(L, min(nodes, 300), progress=self.progress)
             layers = [SpectralConv(basis, channels, width, 20, bias=True, rng=rng), ReLU()]
         else:
-            nodes = laplacian(A, symmetrize=self._symmetrize, device="cpu").shape[0]
-            levels = coarsen(
-                A, [nodes, -(-nodes // 4), -(-nodes // 8)], symmetrize=self._symmetrize
-            )
+            nodes = laplacian(A, symmetrize=self.symmetrize, device="cpu").shape[0]
+            levels = coarsen(A, [nodes, -(-nodes // 4), -(-nodes // 8)], symmetrize=self.symmetrize)
             nodes, layers = levels[-1].adjacency.shape[0], []
             for fine, coarse, inputs in zip(levels, levels[1:], (channels, width)):
                 local = LocallyConnected(fine.adjacency, inputs, width, bias=True, rng=rng)

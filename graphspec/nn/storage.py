@@ -11,14 +11,13 @@ import numpy as np
 from .._backend import Array
 from .._files import PathLike, atomic_writer
 
-FORMAT, VERSION = "graphspec model", 1
-PARAMS = "params/"
+FORMAT, VERSION = "graphspec model", 2
 Arrays = dict[str, Array]
 T = TypeVar("T")
 
 
 def write(path: PathLike, header: dict[str, Any], arrays: Arrays, params: Arrays) -> None:
-    arrays = arrays | {PARAMS + name: value for name, value in params.items()}
+    arrays = arrays | nest({"params": params})
     text = json.dumps({"format": FORMAT, "version": VERSION} | header)
     with atomic_writer(path) as file:
         np.savez(file, header=np.array(text), **arrays)
@@ -34,9 +33,7 @@ def read(path: PathLike, restore: Callable[[dict[str, Any], Arrays, Arrays], T])
                     raise ValueError("wrong format")
                 if header["version"] <= VERSION:
                     arrays = dict(archive)
-                    names = [name for name in arrays if name.startswith(PARAMS)]
-                    params = {name.removeprefix(PARAMS): arrays.pop(name) for name in names}
-                    return restore(header, arrays, params)
+                    return restore(header, arrays, part(arrays, "params"))
         except (
             zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError,
             LookupError, TypeError, ValueError,
@@ -46,6 +43,16 @@ def read(path: PathLike, restore: Callable[[dict[str, Any], Arrays, Arrays], T])
         f"{path} has format version {header['version']}, and this graphspec reads up to {VERSION}; "
         "upgrade graphspec to open it"
     )
+
+
+def nest(tables: dict[Any, Arrays]) -> Arrays:
+    return {f"{k}/{name}": value for k, table in tables.items() for name, value in table.items()}
+
+
+def part(arrays: Arrays, key: Any) -> Arrays:
+    """One of the tables that `nest` was given."""
+    prefix = f"{key}/"
+    return {name.removeprefix(prefix): v for name, v in arrays.items() if name.startswith(prefix)}
 
 
 def copy_params(source: dict[str, Array], target: dict[str, Array], xp: Any) -> None:

@@ -196,3 +196,24 @@ def test_nothing_is_lost(file, tmp_path):
     with pytest.raises(UnicodeError):
         io.write_table(path, ["a", "\ud800"], {})
     assert (path.read_text(), len(list(tmp_path.iterdir()))) == ("kept", 2)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "size,open,kind,site\n1.5,TRUE,=a,007\n,false,3+,7\n-2,,,NA\n",
+        'site;size;open;kind\r\nNA;-2;?;NULL\r\n7;#N/A; No ;3+\r\n007;1,5;yes;"\'=a"\r\n',
+    ],
+)
+def test_a_frame_keeps_each_columns_kind(file, text):
+    frame = io.read_frame(file(text), IDS, id_column="site")
+    assert_array_equal(frame[["size", "open"]], [[1.5, 1], [np.nan, 0], [-2, np.nan]])
+    assert frame["kind"].fillna("").tolist() == ["=a", "3+", ""]
+
+
+def test_a_word_among_many_numbers_is_a_mistake(file):
+    text = "id,size\n" + "".join(f"{k},{'12 kg' if k == 9 else k}\n" for k in range(30))
+    with pytest.raises(ValueError, match="line 11: column 'size' is '12 kg'"):
+        io.read_frame(file(text), [*range(30)])
+    frame = io.read_frame(file("id,size\n1,4\n"), [0, 1], partial=True)
+    assert_array_equal(frame["size"], [np.nan, 4])

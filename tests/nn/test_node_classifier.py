@@ -177,12 +177,12 @@ def test_damaged_and_newer_files(tmp_path, monkeypatch):
     file, clf = tmp_path / "model.npz", quick().fit(*planted(30)[:3])
     clf.save(file)
     whole, arrays = file.read_bytes(), dict(np.load(file))
-    flipped = whole.replace(arrays["probabilities"].tobytes("A")[:8], b"\0" * 8)
+    flipped = whole.replace(arrays["predicted"].tobytes("A")[:8], b"\0" * 8)
     for content in b"", b"text", whole[:-40], flipped:
         file.write_bytes(content)
         with pytest.raises(ValueError, match="damaged"):
             nn.load(file)
-    newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 2})
+    newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 3})
     for change, message in [
         ({"header": newer}, "upgrade"),
         ({"params/0/0.1.weight": [1]}, "damaged"),

@@ -1,0 +1,121 @@
+"""The commands that learn from labelled nodes."""
+
+import os
+from argparse import Namespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import io, nn, plot
+from ..io.node_files import read_named_labels
+from ..io.numbers import to_float
+from ..nn.labels import is_known, require_classes
+from . import files
+
+
+class _Job(NamedTuple):
+    A: Any
+    ids: Any
+    coords: Any
+    X: Any
+    y: Any  # None for a saved model
+
+
+def run_classify(arguments: Namespace) -> None:
+    job = _read(arguments)
+    clf = _model(arguments, job, nn.NodeClassifier, class_weight=arguments.class_weight)
+    data = (job.A, job.X) if job.y is None else ()
+    probabilities, predicted = clf.predict_proba(*data), clf.predict(*data)
+    every = [(f"probability {name}", p) for name, p in zip(clf.classes_, probabilities.T)]
+    if predicted.ndim == 2:
+        columns = [*zip(map(str, clf.classes_), predicted.T), *every, *_given(job, clf.classes_)]
+    else:
+        y = np.full(len(job.ids), None) if job.y is None else np.ravel(job.y)
+        columns = [("label", predicted), ("probability", probabilities.max(axis=1))]
+        columns += [("given", np.where(is_known(y), y, np.array(None)))]
+        columns += every * arguments.probabilities
+    _write(arguments, job, clf, columns, columns[0][1].astype(str))
+
+
+def run_regress(arguments: Namespace) -> None:
+    job = _read(arguments)
+    model = _model(arguments, job, nn.NodeRegressor)
+    predicted = model.predict(*(job.A, job.X) if job.y is None else ()).reshape(len(job.ids), -1)
+    names = model.target_names
+    columns = [*zip(map(str, names), predicted.T), *_given(job, names)]
+    _write(arguments, job, model, columns, predicted[:, 0])
+
+
+def _read(arguments: Namespace) -> _Job:
+    source = arguments.labels or (arguments.label_column and arguments.features)
+    trains = source or arguments.model or getattr(arguments, "class_weight", None)
+    if trains if arguments.load_model else not source:
+        raise ValueError(
+            "give either --labels, or --features with --label-column, to train; "
+            "or --load-model, with no option for training"
+        )
+    A, ids = files.read_graph(arguments)
+    X, y, options = None, None, files.table_options(arguments)
+    if arguments.features:
+        X = io.read_frame(arguments.features, ids, **options)
+    if source:
+        y, names = _read_labels(arguments, source, ids)
+        if X is not None:
+            # Without a header, columns are known by numbers, which mean nothing in another file.
+            same = os.path.samefile(source, arguments.features)
+            X = X.drop(columns=[x for x in names if x in X and (same or not x.isdecimal())])
+            X = X if X.shape[1] else None
+    return _Job(A, ids, files.read_coords(arguments, ids), X, y)
+
+
+def _read_labels(arguments: Namespace, path: str, ids: Any) -> tuple[Any, list[str]]:
+    """The labels or values, and the names of their columns."""
+    chosen, options = [*map(str, arguments.label_column or [])], files.table_options(arguments)
+    if arguments.command == "classify" and len(chosen) < 2:
+        del options["decimal"]
+        y, name = read_named_labels(path, ids, label_column=next(iter(chosen), None), **options)
+        if y.dtype == object and len(labels := y[is_known(y)]):
+            numbers = np.unique([to_float(label.replace(",", ".")) for label in set(labels)])
+            require_classes(numbers[~np.isnan(numbers)], len(labels), len(ids))
+        return y, [name]
+    frame = io.read_frame(path, ids, partial=True, **options)
+    names = chosen or [name for name in frame if name.lower() in ("label", "target")] or [*frame]
+    if not {*names} <= {*frame} or (not chosen and len(names) > 1):
+        raise ValueError(f"{path}: give --label-column one or more of {', '.join([*frame][:12])}")
+    return frame[names], names
+
+
+def _model(arguments: Namespace, job: _Job, kind: Any, **options: Any) -> Any:
+    if arguments.load_model:
+        model = nn.load(arguments.load_model, device=arguments.device)
+        if not isinstance(model, kind):
+            raise ValueError(
+                f"{arguments.load_model} holds a {type(model).__name__}, and graphspec "
+                f"{arguments.command} needs a {kind.__name__}"
+            )
+        if job.X is None and model.feature_names not in (None, job.ids.tolist()):
+            raise ValueError("this model needs features, or the very nodes that it was trained on")
+        files.report("when it was trained:")
+    else:
+        options |= {"device": arguments.device, "rng": arguments.seed}
+        model = kind(arguments.model or "spectral", **options).fit(job.A, job.X, job.y)
+        # Without features, each node is its own feature, so the ids are what the model must know.
+        model.feature_names = model.feature_names or job.ids.tolist()
+    files.report(str(model.report) or "it had too few labels to hold any out")
+    return model
+
+
+def _given(job: _Job, names: Any) -> list[tuple[str, Any]]:
+    """A column for each output, which is empty where nothing was given."""
+    y = np.full((len(job.ids), len(names)), np.nan) if job.y is None else np.asarray(job.y, float)
+    return [(f"given {x}", np.where(v == v, v, None)) for x, v in zip(names, y.T)]
+
+
+def _write(arguments: Namespace, job: _Job, model: Any, columns: Any, shown: Any) -> None:
+    if arguments.save_model:
+        model.save(arguments.save_model)
+    files.write_result(arguments, job.ids, columns)
+    if arguments.plot:
+        with files.picture(arguments.plot, job.coords, None) as (left, right):
+            plot.signal(job.A, shown, job.coords, ax=left)
+            plot.history(model.history, ax=right)

@@ -1,0 +1,78 @@
+"""A fitted model of nodes: networks that vote, and linear models beside them."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._backend import Array
+from .._operators import Operator
+from . import models, storage
+from .layer import Sequential
+from .losses import Task, logits_of, predictions
+from .views import Views
+
+
+class Member(NamedTuple):
+    design: models.Design
+    params: storage.Arrays
+    share: float
+
+
+def vote(task: Task, shares: list[float], logits: list[Array]) -> Array:
+    """The logits of the networks' mean prediction."""
+    return logits_of(task, sum(share * predictions(task, z) for share, z in zip(shares, logits)))
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """The logits are offset + weight · (the members' vote) + Σ view @ matrix."""
+
+    task: Task
+    inputs: int
+    members: list[Member]  # the best first
+    weight: Array  # a number, or one for each output
+    offset: Array
+    matrices: storage.Arrays = field(default_factory=dict)
+    views: storage.Arrays = field(default_factory=dict)  # what they took from the fitted graph
+
+    def network(self, member: Member, graph: Operator) -> Sequential:
+        net = models.build(member.design, graph, self.inputs, len(self.offset), 0, False)
+        storage.copy_params(member.params, net.params, graph._matrix.backend.xp)
+        return net
+
+    def logits(self, graph: Operator, X: Any, x: Any) -> Array:
+        """For scaled features X on the host, which are x on the graph's device."""
+        outputs = [graph._matrix.backend.to_host(self.network(m, graph)(x)) for m in self.members]
+        shares, views = [member.share for member in self.members], Views(graph, X, self.views)
+        voted = vote(self.task, shares, [z.astype(np.float64) for z in outputs])
+        linear = sum(views[name] @ matrix for name, matrix in self.matrices.items())
+        return self.offset + self.weight * voted + linear
+
+    def describe(self) -> tuple[dict[str, Any], storage.Arrays, storage.Arrays]:
+        """Its part of a model file's header, arrays and parameters."""
+        members = [{"design": asdict(m.design), "share": m.share} for m in self.members]
+        header = {"task": self.task, "features": self.inputs}
+        arrays = storage.nest({"matrices": self.matrices, "views": self.views})
+        params = storage.nest({k: member.params for k, member in enumerate(self.members)})
+        return (
+            header | {"members": members},
+            arrays | {"offset": self.offset, "weight": self.weight},
+            params,
+        )
+
+    @classmethod
+    def rebuild(
+        cls, header: dict[str, Any], arrays: storage.Arrays, params: storage.Arrays
+    ) -> Self:
+        members = [
+            Member(models.Design(**entry["design"]), storage.part(params, k), entry["share"])
+            for k, entry in enumerate(header["members"])
+        ]
+        self = cls(
+            header["task"], header["features"], members, arrays["weight"], arrays["offset"],
+            storage.part(arrays, "matrices"), storage.part(arrays, "views"),
+        )  # fmt: skip
+        for member in members:  # to check the parameters' shapes
+            self.network(member, models.operator_for(member.design, [[0]], None, "cpu"))
+        return self

@@ -1,0 +1,87 @@
+"""Semi-supervised regression on nodes in one call."""
+
+from typing import Any
+
+from .._backend import Array
+from .labels import Given, read_quantities
+from .node_estimator import NodeEstimator
+from .report import report_on
+
+
+class NodeRegressor(NodeEstimator):
+    """Predicts a quantity for every node from a graph, features, and its value at a few nodes.
+
+    `y` has shape (n,), or a column for each of several quantities. NaN means unknown.
+
+    Parameters
+    ----------
+    model, propagation, degree, hidden, dropout, weight_decay, lr, epochs, patience : optional
+        As in `NodeClassifier`. The same models minimise the squared error.
+    scaling, symmetrize, device, rng, progress : optional
+        As in `NodeClassifier`.
+
+    Attributes
+    ----------
+    report : Report
+        R² and the root-mean-square error, from values that were held out.
+    target_names : ndarray, shape (quantities,)
+        The names of the columns of `y`, or their numbers.
+    history, responses, response, feature_names
+        As in `NodeClassifier`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from graphspec import graphs
+    >>> y = np.where(np.arange(100) % 3 == 0, np.sin(np.arange(100) / 9), np.nan)
+    >>> NodeRegressor(rng=0).fit(graphs.path(100), None, y).predict()[[14, 43]].round()
+    array([ 1., -1.])
+    """
+
+    @property
+    def target_names(self) -> Array:
+        return self._fitted.names
+
+    def predict(self, A: Any = None, X: Any = None) -> Array:
+        """Values of shape (n,), or (n, quantities) for several, in the order of the graph's nodes.
+
+        Parameters
+        ----------
+        A, X : optional
+            Another graph, and the same features for its nodes. The default is the fitted graph.
+
+        Examples
+        --------
+        >>> from graphspec import graphs
+        >>> NodeRegressor(rng=0).fit(graphs.path(3), None, [4, None, 6]).predict()[1].round(3)
+        np.float64(5.0)
+        """
+        values = self._predicted(A, X)
+        return values[:, 0] if values.shape[1] == 1 else values
+
+    def score(self, A: Any = None, X: Any = None, y: Any = None) -> float:
+        """R² on the nodes that are known in `y`; for several quantities, its mean.
+
+        Parameters
+        ----------
+        A, X : optional
+            As in `predict`.
+        y : array, Series, DataFrame or dict
+            As in `fit`. For an honest figure, leave unknown the nodes that were trained on.
+
+        Examples
+        --------
+        >>> from graphspec import graphs
+        >>> model = NodeRegressor(rng=0).fit(graphs.path(3), None, [4, None, 6])
+        >>> round(model.score(y=2 * model.predict() - 5), 2)
+        0.75
+        """
+        predicted = self._predicted(A, X)
+        y = self._in_node_order(A, X, y, len(predicted))
+        labels, names, _ = self._read(y, len(predicted), None, None)
+        if len(names) != predicted.shape[1]:
+            raise ValueError(f"y must have {predicted.shape[1]} columns, not {len(names)}")
+        return report_on(labels, predicted[labels.nodes], names).overall["R²"]
+
+    def _read(self, y: Any, n: int, train: Any, val: Any) -> Given:
+        return read_quantities(y, n, train, val)

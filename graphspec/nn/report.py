@@ -1,0 +1,104 @@
+"""How well a model predicts labels that it did not train on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import Array
+from .losses import Labels
+
+FEWEST_NODES, FEWEST_IN_A_CLASS = 30, 10
+Figures = dict[str, Array]
+
+
+class Report(NamedTuple):
+    """Figures from labels that were held out of training. Printing it gives a table.
+
+    The same labels chose among the candidates, so the figures are a little optimistic.
+
+    Attributes
+    ----------
+    nodes : int
+        How many labelled nodes the figures rest on.
+    overall : dict of float
+        For classes, "accuracy" and "majority rate", which is the accuracy of always giving the
+        commonest answer. For quantities, "R²".
+    rows : dict of dicts
+        For each class or label, "nodes", "precision", "recall" and "F1". For each quantity,
+        "nodes", "R²" and "RMSE". A figure that is undefined is NaN.
+    caution : str
+        Why the figures mean little, or "" if they rest on enough nodes.
+
+    Examples
+    --------
+    >>> print(Report(200, {"accuracy": 0.9, "majority rate": 0.6}, {}, ""))
+    validation accuracy: 90.0%, majority rate: 60.0%, on 200 nodes
+    """
+
+    nodes: int
+    overall: dict[str, float]
+    rows: dict[str, dict[str, float]]
+    caution: str
+
+    def __str__(self) -> str:
+        figures = [f"{name}: {_shown(name, value)}" for name, value in self.overall.items()]
+        figures += [f"on {self.nodes:,} nodes"] * bool(self.nodes)
+        lines = [f"validation {', '.join(figures)}"] * bool(figures)
+        if self.rows:
+            table = [["", *next(iter(self.rows.values()))]]
+            table += [[name, *map(_shown, row, row.values())] for name, row in self.rows.items()]
+            width = max(len(row[0]) for row in table)
+            lines += [row[0].ljust(width) + "".join(f"{x:>11}" for x in row[1:]) for row in table]
+        return "\n".join(lines + [self.caution] * bool(self.caution))
+
+
+def report_on(held: Labels, predicted: Array, names: Array) -> Report:
+    """`predicted` is like `held.values`: probabilities, or quantities in the same units."""
+    if not len(held):
+        return Report(0, {}, {}, "no validation figures: too few labels to hold any out")
+    known = np.broadcast_to(held.weights > 0, held.values.shape)
+    with np.errstate(all="ignore"):
+        measure = _of_quantities if held.task == "numbers" else _of_classes
+        overall, columns = measure(held, predicted, known)
+    rows = {
+        str(name): {figure: values[k].item() for figure, values in columns.items()}
+        for k, name in enumerate(names)
+    }
+    thin = [name for name, row in rows.items() if row["nodes"] < FEWEST_IN_A_CLASS]
+    caution = ""
+    if len(held) < FEWEST_NODES:
+        caution = f"{len(held)} nodes are too few for these figures to mean anything"
+    elif thin:
+        shown = ", ".join(thin[:5]) + f" and {len(thin) - 5} more" * (len(thin) > 5)
+        caution = f"the figures for {shown} rest on too few nodes to mean anything"
+    return Report(len(held), {k: float(v) for k, v in overall.items()}, rows, caution)
+
+
+def _of_classes(held: Labels, probabilities: Array, known: Array) -> tuple[Figures, Figures]:
+    truth = (held.values > 0) & known
+    if held.task == "classes":
+        chosen = probabilities.argmax(axis=1)[:, None] == np.arange(truth.shape[1])
+        accuracy, majority = (chosen & truth).sum() / len(held), truth.mean(axis=0).max()
+    else:
+        chosen = (probabilities > 0.5) & known
+        commoner = np.maximum(truth.sum(axis=0), (known & ~truth).sum(axis=0))
+        accuracy, majority = (chosen == truth)[known].mean(), commoner.sum() / known.sum()
+    hits, real, claimed = (chosen & truth).sum(axis=0), truth.sum(axis=0), chosen.sum(axis=0)
+    columns = {"nodes": real, "precision": hits / claimed, "recall": hits / real}
+    columns["F1"] = 2 * hits / (real + claimed)
+    return {"accuracy": accuracy, "majority rate": majority}, columns
+
+
+def _of_quantities(held: Labels, predicted: Array, known: Array) -> tuple[Figures, Figures]:
+    counts, unit = known.sum(axis=0), np.abs(held.values).max(axis=0)  # so that squares fit
+    unit = np.where(unit > 0, unit, 1)
+    values = held.values / unit
+    errors = (known * (predicted / unit - values) ** 2).sum(axis=0) / counts
+    spread = (known * (values - values.sum(axis=0) / counts) ** 2).sum(axis=0) / counts
+    fits = np.where(spread > 0, 1 - errors / spread, np.nan)
+    return {"R²": fits.mean()}, {"nodes": counts, "R²": fits, "RMSE": unit * np.sqrt(errors)}
+
+
+def _shown(name: str, value: float) -> str:
+    form = {"nodes": ",", "R²": ".3f", "RMSE": ".4g"}.get(name, ".1%")
+    return format(value, form) if value == value else "-"

@@ -1,0 +1,154 @@
+"""A table's columns as numbers, each by its own kind."""
+
+import math
+import numbers
+import warnings
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._backend import Array
+
+MOST_LEVELS = 1000
+COINCIDENCE = 1e-100  # a match that is less likely than this is a copy
+
+
+class Table(NamedTuple):
+    """Columns of floats with NaN for missing, or of text with "" for missing."""
+
+    names: list[str]
+    columns: list[Array]
+
+    @classmethod
+    def of(cls, frame: Any) -> "Table":
+        pairs = frame.items() if hasattr(frame, "items") else ((k, frame[k]) for k in frame.columns)
+        named = [(str(name), _read_column(str(name), column)) for name, column in pairs]
+        return cls([name for name, _ in named], [column for _, column in named])
+
+    def without_answers(self, nodes: Array, answers: list[Array], names: list[str]) -> "Table":
+        """Without any column that is `y` itself. `answers` are y's columns at the nodes."""
+        kept, answers = [], [_read_column("y", answer) for answer in answers]
+        for name, column in zip(*self):
+            if any(_is_answer(column, nodes, answer, name in names) for answer in answers):
+                warnings.warn(
+                    f"the column {name!r} holds the labels, and is left out of the features",
+                    stacklevel=4,
+                )
+            else:
+                kept.append((name, column))
+        return Table([name for name, _ in kept], [column for _, column in kept])
+
+
+class Column(NamedTuple):
+    """How one column is encoded. Model files hold these fields."""
+
+    name: str
+    levels: list[str] | None = None  # of a category: each gets a column of 0 and 1
+    fill: float = math.nan  # for missing numbers
+    flagged: bool = False  # whether a further column says where numbers are missing
+
+    @classmethod
+    def fit(cls, name: str, values: Array) -> "Column":
+        if values.dtype.kind == "f":
+            present = values[~np.isnan(values)]
+            fill = float(np.median(present)) if len(present) else 0.0
+            return cls(name, None, fill, 0 < len(present) < len(values))
+        counts = Counter(values.tolist())
+        levels = sorted(level for level, count in counts.most_common(MOST_LEVELS) if count > 1)
+        if sum(counts[level] for level in levels) < len(values) / 2:
+            warnings.warn(
+                f"the column {name!r} holds text such as {max(counts)!r} that seldom repeats, and "
+                "only repeated text is used. If it is a quantity, convert it to numbers",
+                stacklevel=4,
+            )
+        return cls(name, levels)
+
+    def encode(self, values: Array) -> Any:
+        if self.levels is not None:
+            places = {level: k for k, level in enumerate(self.levels)}
+            codes = np.array([places.get(text, -1) for text in _texts(values)])
+            rows = np.flatnonzero(codes >= 0)
+            shape = len(values), len(self.levels)
+            return sp.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=shape)
+        if values.dtype.kind != "f":
+            raise TypeError(f"the column {self.name!r} must hold numbers, not {max(values)!r}")
+        missing = np.isnan(values)
+        return np.column_stack([np.where(missing, self.fill, values), missing][: 1 + self.flagged])
+
+
+def encode(columns: list[Column], table: Table) -> Any:
+    """A matrix of the columns that a model knows, found by name. Others are ignored."""
+    if table.names != [column.name for column in columns]:
+        places = {name: k for k, name in enumerate(table.names)}
+        for name, count in Counter(column.name for column in columns).items():
+            if name not in places or count > 1:
+                raise ValueError(
+                    f"the features differ from those the model was trained on, as in {name!r}"
+                )
+        table = Table([], [table.columns[places[column.name]] for column in columns])
+    parts = [column.encode(values) for column, values in zip(columns, table.columns)]
+    dense, sparse = [x for x in parts if not sp.issparse(x)], [*filter(sp.issparse, parts)]
+    if not sparse:
+        return np.hstack(dense)
+    return sp.hstack([sp.csr_array(np.hstack(dense)), *sparse] if dense else sparse, "csr")
+
+
+def _read_column(name: str, column: Any) -> Array:
+    if hasattr(column, "isna"):  # pandas has several kinds of missing value
+        if column.dtype.name == "category":
+            return _texts(column.astype(object).to_numpy(object, na_value=None))
+        if column.dtype.kind in "biuf":
+            column = column.to_numpy(np.float64, na_value=np.nan)
+        elif column.dtype.kind == "M":
+            column = column.dt.tz_convert(None) if column.dt.tz else column
+        elif column.dtype.kind != "m":
+            column = column.to_numpy(object, na_value=None)
+    values = np.asarray(column)
+    if values.dtype.kind in "mM":
+        seconds = values.astype(f"{values.dtype.kind}8[s]").astype(np.int64)
+        return np.where(np.isnat(values), np.nan, seconds)
+    if values.dtype.kind not in "biuf":
+        cells = values.tolist()
+        if odd := [cell for cell in cells if isinstance(cell, complex | list | np.ndarray)]:
+            raise TypeError(f"the column {name!r} must hold real numbers or text, not {odd[0]!r}")
+        if not all(isinstance(cell, numbers.Number | np.bool_ | None) for cell in cells):
+            return _texts(values)
+    values = values.astype(np.float64)
+    if np.isinf(values).any():
+        raise ValueError(
+            f"the column {name!r} is infinite at node {np.isinf(values).argmax()}; "
+            "give NaN for a missing value"
+        )
+    return values
+
+
+def _texts(values: Array) -> Array:
+    """3, 3.0 and "3" are one level."""
+
+    def text(cell: Any) -> str:
+        if isinstance(cell, float | bool | None):
+            return "" if cell is None or cell != cell else f"{cell:.15g}"
+        return str(cell)
+
+    return np.array([*map(text, values.tolist())], object)
+
+
+def _is_answer(column: Array, nodes: Array, answer: Array, same_name: bool) -> bool:
+    """Whether a column equals the labels, and cannot merely be a very good feature."""
+    if column.dtype != answer.dtype:
+        if not all(a in (b, "") for a, b in zip(_texts(answer[:5]), _texts(column[nodes[:5]]))):
+            return False
+        column, answer = _texts(column), _texts(answer)
+    known = answer != "" if answer.dtype == object else ~np.isnan(answer)
+    if not (column[nodes] == answer)[known].all():
+        return False
+    if same_name or any(isinstance(text, str) and text[:1].isalpha() for text in answer):
+        return True
+    elsewhere = np.unique(np.delete(column, nodes[known]))
+    if len(elsewhere) == 1 and elsewhere[0] not in answer[known]:  # a mark for unknown
+        return True
+    values, counts = np.unique(column, return_counts=True)
+    chances = counts[np.searchsorted(values, answer[known])] / len(column)
+    return bool(np.log(chances).sum() < math.log(COINCIDENCE))

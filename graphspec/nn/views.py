@@ -1,0 +1,118 @@
+"""A node's features as the linear models see them: its own, its neighbours', or smoothed."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.linalg import eigh
+
+from .._backend import Array
+from .._filters import apply_filter
+from .._operators import Operator
+from ..responses import pagerank
+
+RANK = 128  # wider features are cut to so many principal directions
+NARROW = 32  # fewer columns are a table, in which a row's length means something
+RESTART, STEEPNESS, BENDS = 0.05, 8, 200
+
+
+class Views:
+    """`fitted` holds what the views took from the first graph. On another, they use it again."""
+
+    def __init__(self, graph: Operator, X: Any, fitted: dict[str, Array]) -> None:
+        self._graph, self._X, self.fitted = graph, X.astype(np.float32, copy=False), fitted
+        self.is_narrow = X.shape[1] < NARROW
+
+    def __getitem__(self, name: str) -> Array:
+        """Shape (n, columns). The last column is 1, and the others have a length of about 1."""
+        blocks = getattr(self, f"_{name}")()
+        return np.hstack([*blocks, np.ones((len(blocks[0]), 1), np.float32)])
+
+    def _own(self) -> list[Array]:
+        return [self._centred("own", self._reduced)]
+
+    def _smoothed(self) -> list[Array]:
+        if self.is_narrow:
+            return [self._centred("smoothed", self._wide_mean)]
+        return [_unit_rows(self._centred("smoothed", _unit_rows(self._wide_mean)))]
+
+    def _opposed(self) -> list[Array]:
+        return [opposed(self._graph, self._own()[0])]
+
+    def _around(self) -> list[Array]:
+        means = self._centred("means", self._neighbours_mean(self._reduced))
+        return [*self._own(), means, self._centred("degree", self._degrees) / 2, *self._smoothed()]
+
+    def _counts(self) -> list[Array]:
+        """How many neighbours and features a node has, which scaling and averaging both hide."""
+        entries = np.log1p((self._X != 0).sum(axis=1), dtype=np.float32)[:, None]
+        hops = [np.hstack([self._degrees, entries])]
+        for _ in range(2):
+            hops.append(self._neighbours_mean(hops[-1]))
+        columns = np.hstack(hops).T
+        return [self._centred(f"count {k}", x[:, None]) / 2 for k, x in enumerate(columns)]
+
+    def _curved(self) -> list[Array]:
+        """Random ReLU units of a node's own features, so that a linear model can follow a curve."""
+        (own,), draw = self._own(), np.random.default_rng(0).standard_normal
+        units = self._once("units", lambda: draw((own.shape[1] + 1, BENDS), np.float32))
+        return [self._centred("curved", np.maximum(own @ units[:-1] + units[-1] / 2, 0))]
+
+    def _neighbours_mean(self, x: Array) -> Array:
+        total = self._edges.sum(axis=1)[:, None]
+        return np.divide(self._edges @ x, total, x.copy(), where=total > 0)
+
+    @cached_property
+    def _edges(self) -> sp.csr_array:
+        """The weights between different nodes, each row up to a factor."""
+        L, degrees = self._graph.tocsr(), self._graph._null_weights
+        roots = np.sqrt(self._graph._matrix.backend.to_host(degrees))
+        edges = (sp.diags_array(L.diagonal()) - L) @ sp.diags_array(roots / roots.max())
+        return edges.astype(np.float32)
+
+    @property
+    def _degrees(self) -> Array:
+        return np.log1p(np.diff(self._edges.indptr), dtype=np.float32)[:, None]
+
+    @cached_property
+    def _wide_mean(self) -> Array:
+        x = np.column_stack([self._reduced, np.ones(len(self._reduced), np.float32)])
+        x = apply_filter(pagerank(RESTART), self._graph, x, tol=1e-3)
+        return x[:, :-1] / x[:, -1:]
+
+    @cached_property
+    def _reduced(self) -> Array:
+        if self._X.shape[1] <= RANK:
+            return self._X.toarray() if sp.issparse(self._X) else self._X
+        return self._X @ self._once("directions", lambda: _leading_directions(self._X))
+
+    def _centred(self, name: str, x: Array) -> Array:
+        x = x - self._once(f"{name} mean", lambda: x.mean(axis=0, dtype=float).astype(np.float32))
+        size = self._once(f"{name} size", lambda: np.sqrt((x * x).sum(dtype=float) / len(x)))
+        x /= float(size) if size > 1e-4 else 1.0
+        return x
+
+    def _once(self, name: str, compute: Callable[[], Array]) -> Array:
+        if name not in self.fitted:
+            self.fitted[name] = compute()
+        return self.fitted[name]
+
+
+def opposed(graph: Operator, x: Array) -> Array:
+    """The part of x that changes sign from each node to its neighbours, with rows of length 1."""
+    return _unit_rows(apply_filter(lambda lam: np.exp(STEEPNESS * (lam - 1)), graph, x, tol=1e-4))
+
+
+def _unit_rows(x: Array) -> Array:
+    return x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-6)
+
+
+def _leading_directions(X: Any) -> Array:
+    """About the leading right singular vectors, by a few steps of subspace iteration."""
+    basis = np.random.default_rng(0).standard_normal((X.shape[1], RANK + 16), np.float32)
+    for _ in range(3):
+        basis = np.linalg.qr(X.T @ (X @ basis))[0]
+    image = X @ basis
+    return basis @ eigh(image.T @ image)[1][:, -RANK:]
