@@ -161,6 +161,16 @@ def test_classify_a_table_with_every_kind_of_column(run):
     assert table["given team"][30:33] == ["1.0", "0.0", ""]
 
 
+def test_several_label_columns_need_their_own_names_and_mark_only_what_was_given(run):
+    rows = "".join(f"n{k:02},{k % 3 - 1},{k % 2}\n" for k in range(40))
+    Path("flags.csv").write_text("id,a,b\n" + rows)
+    table = columns(run("classify g.csv --labels flags.csv --label-column a,b")[1])
+    assert table["given a"][:3] == ["", "0.0", "1.0"]
+    Path("flags.csv").write_text("id,a,a\n" + rows)
+    assert "several columns 'a'" in run("classify g.csv --labels flags.csv --label-column a")[2]
+    assert "name of its own" in run("regress g.csv --labels flags.csv --label-column a")[2]
+
+
 def test_regress(run):
     write_people("income")
     command = "regress g.csv --features people.csv --id-column 4"

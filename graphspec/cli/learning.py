@@ -28,7 +28,10 @@ def run_classify(arguments: Namespace) -> None:
     probabilities, predicted = clf.predict_proba(*data), clf.predict(*data)
     every = [(f"probability {name}", p) for name, p in zip(clf.classes_, probabilities.T)]
     if predicted.ndim == 2:
-        columns = [*zip(map(str, clf.classes_), predicted.T), *every, *_given(job, clf.classes_)]
+        given = [
+            (name, np.where(v == -1, np.array(None), v)) for name, v in _given(job, clf.classes_)
+        ]
+        columns = [*zip(map(str, clf.classes_), predicted.T), *every, *given]
     else:
         y = np.full(len(job.ids), None) if job.y is None else np.ravel(job.y)
         columns = [("label", predicted), ("probability", probabilities.max(axis=1))]
@@ -82,6 +85,8 @@ def _read_labels(arguments: Namespace, path: str, ids: Any) -> tuple[Any, list[s
     names = chosen or [name for name in frame if name.lower() in ("label", "target")] or [*frame]
     if not {*names} <= {*frame} or (not chosen and len(names) > 1):
         raise ValueError(f"{path}: give --label-column one or more of {', '.join([*frame][:12])}")
+    if frame[names].shape[1] > len({*names}):
+        raise ValueError(f"{path}: each label column needs a name of its own, given once")
     return frame[names], names
 
 

@@ -34,6 +34,8 @@ class Rows(NamedTuple):
         if str(column) not in self.names:
             shown = ", ".join(self.names[:12]) + ", …" * (len(self.names) > 12)
             raise FileError(f"it has no column {str(column)!r}; beside the ids, it has {shown}")
+        if self.names.count(str(column)) > 1:
+            raise FileError(f"it has several columns {str(column)!r}; rename all but one")
         return self.names.index(str(column))
 
 

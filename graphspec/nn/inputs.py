@@ -26,6 +26,8 @@ class Encoder(NamedTuple):
         columns = [*map(Column.fit, *X)] if isinstance(X, Table) else None
         if columns == []:
             raise ValueError("X has no columns but the labels; leave the features out")
+        if columns and all(column.levels == [] for column in columns):
+            raise ValueError("X has only text that never repeats; leave the features out")
         X = read_features(X if columns is None else encode(columns, X), n)
         scaling = Scaling.fit(X, rule, power)
         return cls(columns, scaling), scaling.apply(X)

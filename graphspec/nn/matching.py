@@ -1,18 +1,28 @@
 """Putting the rows of pandas objects in the order of the graph's nodes."""
 
+import warnings
 from collections.abc import Mapping
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
+from .._backend import from_gpu
 from .._operators.foreign import node_names
+
+
+def _index_of(table: Any) -> list[Any] | None:
+    """A pandas object's index, unless that only counts its rows."""
+    labels = table.index.tolist() if hasattr(table, "iloc") else []
+    return None if labels == [*range(len(labels))] else labels
 
 
 class Matcher:
     """Nodes have the graph's names, or else those of the first table that has any."""
 
     def __init__(self, A: Any, n: int, names: list[Any] | None = None) -> None:
-        self._n, self.names = n, names if A is None else node_names(A)
+        self._n, self.names = n, names if A is None else _index_of(A) or node_names(A)
+        self._moved = self._unnamed = ""  # a full table that was reordered, and one without names
 
     def rows(self, what: str, table: Any, partial: bool = False) -> Any:
         """The table in node order. If `partial`, a node without a row gets a missing value."""
@@ -20,13 +30,42 @@ class Matcher:
             values = [*table.values(), None]
             return [values[place] for place in self._places(what, [*table], partial)]
         if not hasattr(table, "iloc") or self._is_in_order(what, table.index):
+            if table is not None and not _index_of(table):
+                self._unnamed = what
             return table
         places = self._places(what, table.index.tolist(), partial)
+        if len(table) == self._n and (np.diff(places) < 0).any():
+            self._moved = what
         return table.reset_index(drop=True).reindex(places)
 
     def mask(self, what: str, chosen: Any) -> Any:
         """A Series of booleans in node order. Node numbers need no matching."""
-        return self.rows(what, chosen) if getattr(chosen, "dtype", None) == "bool" else chosen
+        if chosen is None or (rows := np.asarray(from_gpu(chosen))).ndim != 1:
+            return chosen
+        if rows.dtype == bool:
+            return self.rows(what, chosen)
+        numbers = rows.tolist()
+        if self.names and {*numbers} <= {*self.names}:
+            advice = (
+                "To choose by name, pass a mask: with nodes = list(G) or the index of X, "
+                f"pd.Series(nodes, nodes).isin({what})"
+            )
+            if not all(isinstance(k, Integral) for k in numbers):
+                raise TypeError(f"{what} takes places in the graph's order, not names. {advice}")
+            if self.names != [*range(self._n)] and numbers:
+                message = f"{what} is read as places in the graph's order, not as names. {advice}"
+                warnings.warn(message, stacklevel=3)
+        return chosen
+
+    def warn_if_mixed(self, stacklevel: int) -> None:
+        """An array that was taken from a DataFrame does not follow it when its rows are moved."""
+        if self._moved and self._unnamed:
+            warnings.warn(
+                f"the rows of {self._moved} were put in the graph's order, and {self._unnamed}, "
+                "which names no nodes, is taken to be in that order already. If its rows go with "
+                f"those of {self._moved}, give it the same index",
+                stacklevel=stacklevel + 1,
+            )
 
     def _is_in_order(self, what: str, index: Any) -> bool:
         if len(index) != self._n:

@@ -100,6 +100,7 @@ class NodeEstimator(Estimator, ABC):
         n, matcher = graph.shape[0], Matcher(A, graph.shape[0])
         X, y = matcher.rows("X", X), matcher.rows("y", y, partial=True)
         parts = matcher.mask("train", train), matcher.mask("val", val)
+        matcher.warn_if_mixed(stacklevel=2)
         given = self._read(y, n, *parts)
         tilt, (labels, units) = self._tilt(given), _standardised(given.labels)
         if hasattr(X, "columns"):
@@ -266,7 +267,18 @@ class NodeEstimator(Estimator, ABC):
                 f"a model fitted without features knows only its own {ensemble.inputs} nodes, "
                 f"and this graph has {n}"
             )
-        scaled = encoder(Matcher(A, n).rows("X", X), n)
+        matcher, fitted = Matcher(A, n), self._nodes or []
+        if (
+            X is None
+            and matcher.names
+            and matcher.names != fitted
+            and {*matcher.names} == {*fitted}
+        ):
+            raise ValueError(
+                "a model fitted without features knows its nodes by their order, and this graph "
+                f"has them in another. Add them to it as they were when fitting: {fitted[:3]}…"
+            )
+        scaled = encoder(matcher.rows("X", X), n)
         with graph._matrix.backend.active():
             return graph, on_device(scaled, graph), scaled
 
@@ -285,7 +297,15 @@ class NodeEstimator(Estimator, ABC):
             raise TypeError("score needs the true values, as in score(A, X, y) or score(y=y)")
         matcher = Matcher(A, n, self._nodes)
         matcher.rows("X", X)  # which may name the nodes
-        return matcher.rows("y", y, partial=True)
+        y, outputs = matcher.rows("y", y, partial=True), self._fitted.names.astype(str).tolist()
+        matcher.warn_if_mixed(stacklevel=3)
+        if (
+            hasattr(y, "iloc")
+            and y.ndim == 2
+            and sorted(names := column_names(y)) == sorted(outputs)
+        ):
+            y = y.iloc[:, [*map(names.index, outputs)]]
+        return y
 
 
 def _standardised(labels: Labels) -> tuple[Labels, Array]:

@@ -1,7 +1,9 @@
 """A table's columns as numbers, each by its own kind."""
 
+import datetime
 import math
 import numbers
+import unicodedata
 import warnings
 from collections import Counter
 from typing import Any, NamedTuple
@@ -12,6 +14,8 @@ import scipy.sparse as sp
 from .._backend import Array
 
 MOST_LEVELS = 1000
+MOST_NUMBERED_LEVELS = 20  # with more different numbers, a word among them is likely a mistake
+TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 COINCIDENCE = 1e-100  # a match that is less likely than this is a copy
 
 
@@ -63,11 +67,21 @@ class Column(NamedTuple):
                 "only repeated text is used. If it is a quantity, convert it to numbers",
                 stacklevel=4,
             )
+        else:
+            words = [text for text in counts if text and math.isnan(_number(text))]
+            if words and len(counts) - len(words) > max(MOST_NUMBERED_LEVELS, len(words)):
+                warnings.warn(
+                    f"the column {name!r} has {words[0]!r} among its numbers, and is taken for a "
+                    "category. If it is a quantity, use pd.to_numeric(column, errors='coerce')",
+                    stacklevel=4,
+                )
         return cls(name, levels)
 
     def encode(self, values: Array) -> Any:
         if self.levels is not None:
             places = {level: k for k, level in enumerate(self.levels)}
+            if values.dtype.kind == "f":  # without its other levels, "yes" or "01" is read as 1
+                places = {f"{_number(level):.15g}": k for level, k in places.items()} | places
             codes = np.array([places.get(text, -1) for text in _texts(values)])
             rows = np.flatnonzero(codes >= 0)
             shape = len(values), len(self.levels)
@@ -99,6 +113,8 @@ def _read_column(name: str, column: Any) -> Array:
     if hasattr(column, "isna"):  # pandas has several kinds of missing value
         if column.dtype.name == "category":
             return _texts(column.astype(object).to_numpy(object, na_value=None))
+        if column.dtype.name.startswith("period"):
+            column = column.dt.start_time
         if column.dtype.kind in "biuf":
             column = column.to_numpy(np.float64, na_value=np.nan)
         elif column.dtype.kind == "M":
@@ -107,12 +123,14 @@ def _read_column(name: str, column: Any) -> Array:
             column = column.to_numpy(object, na_value=None)
     values = np.asarray(column)
     if values.dtype.kind in "mM":
-        seconds = values.astype(f"{values.dtype.kind}8[s]").astype(np.int64)
-        return np.where(np.isnat(values), np.nan, seconds)
+        microseconds = values.astype(f"{values.dtype.kind}8[us]").astype(np.int64)
+        return np.where(np.isnat(values), np.nan, microseconds / 1e6)
     if values.dtype.kind not in "biuf":
         cells = values.tolist()
         if odd := [cell for cell in cells if isinstance(cell, complex | list | np.ndarray)]:
             raise TypeError(f"the column {name!r} must hold real numbers or text, not {odd[0]!r}")
+        if all(isinstance(cell, datetime.date | None) for cell in cells):
+            return np.array([math.nan if cell is None else _seconds(cell) for cell in cells])
         if not all(isinstance(cell, numbers.Number | np.bool_ | None) for cell in cells):
             return _texts(values)
     values = values.astype(np.float64)
@@ -124,13 +142,36 @@ def _read_column(name: str, column: Any) -> Array:
     return values
 
 
+def _seconds(day: datetime.date) -> float:
+    time = datetime.datetime.fromisoformat(day.isoformat())
+    return time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp()
+
+
+def _number(text: str) -> float:
+    """What a file's reader makes of this cell in a column of numbers or booleans, or else NaN."""
+    try:
+        return float(text)
+    except ValueError:
+        return TRUTHS.get(text.lower(), math.nan)
+
+
+def _as_numbers(values: Array) -> Array | None:
+    """None if some text is no number."""
+    if values.dtype != object:
+        return values
+    found = {text: _number(text) for text in set(values)}
+    if any(text and math.isnan(number) for text, number in found.items()):
+        return None
+    return np.array([found[text] for text in values])
+
+
 def _texts(values: Array) -> Array:
-    """3, 3.0 and "3" are one level."""
+    """3, 3.0 and "3" are one level, and so are two ways to store an accent."""
 
     def text(cell: Any) -> str:
         if isinstance(cell, float | bool | None):
             return "" if cell is None or cell != cell else f"{cell:.15g}"
-        return str(cell)
+        return unicodedata.normalize("NFC", str(cell))
 
     return np.array([*map(text, values.tolist())], object)
 
@@ -138,9 +179,14 @@ def _texts(values: Array) -> Array:
 def _is_answer(column: Array, nodes: Array, answer: Array, same_name: bool) -> bool:
     """Whether a column equals the labels, and cannot merely be a very good feature."""
     if column.dtype != answer.dtype:
-        if not all(a in (b, "") for a, b in zip(_texts(answer[:5]), _texts(column[nodes[:5]]))):
+        first = _as_numbers(column[nodes[:5]]), _as_numbers(answer[:5])  # to spare the rest
+        if first[0] is None or first[1] is None or (abs(first[0] - first[1]) > 0).any():
             return False
-        column, answer = _texts(column), _texts(answer)
+        both = _as_numbers(column), _as_numbers(answer)
+        if both[0] is None or both[1] is None:
+            column, answer = _texts(column), _texts(answer)
+        else:
+            column, answer = both[0], both[1]
     known = answer != "" if answer.dtype == object else ~np.isnan(answer)
     if not (column[nodes] == answer)[known].all():
         return False

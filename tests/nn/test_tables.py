@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from graphspec import nn
 from graphspec.nn.features import Scaling
+from graphspec.nn.tables import Table
 
 from ..oracles import dense, noise
 from .test_node_classifier import planted, quick
@@ -130,3 +131,113 @@ def test_a_shuffled_index_beside_a_matrix_offers_both_readings():
     expected = quick().fit(A, X, y).predict_proba()
     for labels in shuffled.sort_index(), shuffled[shuffled >= 0]:
         assert_array_equal(quick().fit(A, X, labels).predict_proba(), expected)
+
+
+def named():
+    A, X, y, _ = planted(60)
+    names, order = [f"n{k}" for k in range(60)], np.random.default_rng(0).permutation(60)
+    G = nx.relabel_nodes(nx.from_scipy_sparse_array(A), names.__getitem__)
+    return G, pd.DataFrame(X, names).iloc[order], pd.Series(y, names).iloc[order]
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_adjacency_in_a_frame_and_a_nullable_mask_are_matched_by_name():
+    G, X, y = named()
+    expected = quick().fit(G, X, y).predict_proba()
+    clf = quick().fit(nx.to_pandas_adjacency(G), X, y, train=(y >= 0).astype("boolean"))
+    assert_allclose(clf.predict_proba(), expected, atol=1e-6)
+
+
+def test_rows_without_names_beside_moved_rows_give_a_warning():
+    G, X, y = named()
+    expected = quick().fit(G, X, y).predict_proba()
+    for features, labels in (X, y[[*G]].to_numpy()), (X.loc[[*G]].reset_index(drop=True), y):
+        with pytest.warns(UserWarning, match="give it the same index"):
+            clf = quick().fit(G, features, labels)
+        assert_allclose(clf.predict_proba(), expected, atol=1e-6)
+    with pytest.warns(UserWarning, match="give it the same index"):
+        clf.score(G, X, y.to_numpy())
+
+
+def test_train_takes_places_and_says_so_where_they_could_be_names():
+    G, X, y = named()
+    with pytest.raises(TypeError, match=r"pd.Series\(nodes, nodes\).isin\(train\)"):
+        quick().fit(G, X, y, train=y.index[y >= 0])
+    clf = quick().fit(G, X, y, train=pd.Series([*G], [*G]).isin(y.index[y >= 0]))
+    assert_array_equal(clf.predict_proba(), quick().fit(G, X, y).predict_proba())
+    with pytest.warns(UserWarning, match="not as names"):
+        clf = quick().fit(nx.path_graph([3, 2, 1, 0]), None, [*"abcd"], train=[0, 1])
+    assert clf.classes_.tolist() == ["a", "b"]
+
+
+def test_without_features_the_nodes_must_keep_their_order():
+    clf = quick().fit(nx.path_graph("abcd"), None, {"a": 0, "d": 1})
+    assert_array_equal(clf.predict(nx.path_graph("abcd")), clf.predict())
+    with pytest.raises(ValueError, match="by their order"):
+        clf.predict(nx.path_graph("dcba"))
+
+
+@pytest.mark.parametrize("kind", [nn.NodeClassifier, nn.NodeRegressor])
+def test_score_finds_the_columns_of_y_by_name(kind):
+    A, X, _, truth = planted(60)
+    y = pd.DataFrame({"b": truth, "a": 1 - truth})
+    model = kind(rng=0, epochs=5).fit(A, X, y)
+    assert model.score(y=y[["a", "b"]]) == model.score(y=y) > 0.5
+    with pytest.raises(ValueError, match="different names"):
+        model.fit(A, X, y[["a", "a"]])
+
+
+def test_an_accent_is_one_level_however_it_is_stored():
+    (column,) = Table.of(pd.DataFrame({"town": ["S\u00e3o", "Sa\u0303o"]})).columns
+    assert column.tolist() == ["S\u00e3o"] * 2
+
+
+def test_dates_of_every_type_are_seconds():
+    days = pd.Series(pd.to_datetime(["1970-01-02", None, "1970-01-04"]))
+    spans = pd.to_timedelta([250, None, 500], "ms")
+    frame = pd.DataFrame(
+        {"a": days, "b": days.dt.date, "c": days.dt.to_period("D"), "d": days.astype(object)}
+    )
+    *dates, seconds = Table.of(frame.assign(e=spans)).columns
+    assert_array_equal(dates, [[86400, np.nan, 3 * 86400]] * 4)
+    assert_array_equal(seconds, [0.25, np.nan, 0.5])
+
+
+@pytest.mark.parametrize("levels", [("no", "yes", "maybe"), ("00", "01", "A")])
+def test_a_level_is_recognised_when_it_is_read_as_a_number(levels):
+    A, _, y, truth = planted(60)
+    X = pd.DataFrame({"it": np.take(levels, np.arange(60) % 3)})
+    clf = quick().fit(A, X, y)
+    expected = clf.predict_proba(A, X.assign(it=np.take(levels, truth)))
+    assert_array_equal(clf.predict_proba(A, X.assign(it=truth)), expected)
+
+
+@pytest.mark.parametrize("spelling", [("False", "True"), ("no", "yes"), ("00", "01")])
+def test_a_copy_of_the_labels_is_found_in_another_spelling(spelling):
+    A, X, y, _ = planted(60)
+    text, numbers = np.array([*spelling, None])[y], np.where(y < 0, np.nan, y)
+    for column, labels in (numbers, text), (text, numbers):
+        with pytest.warns(UserWarning, match="'it' holds the labels"):
+            assert (
+                "it" not in quick().fit(A, pd.DataFrame(X).assign(it=column), labels).feature_names
+            )
+
+
+@pytest.mark.filterwarnings("ignore:.*seldom repeats")
+def test_mistakes_in_features_and_labels_are_named():
+    A, X, y, truth = planted(60)
+    with pytest.warns(UserWarning, match=r"has '\?' among its numbers"):
+        quick().fit(A, pd.DataFrame({"a": [*range(29), "?"] * 2}), y)
+    with pytest.warns(UserWarning, match="column 0 of y has no 0"):
+        quick().fit(A, X, np.column_stack([2 * truth - 1, truth]))
+    with pytest.raises(ValueError, match="never repeats"):
+        quick().fit(A, pd.DataFrame({"a": [f"n{k}" for k in range(60)]}), y)
+    with pytest.raises(TypeError, match="not Interval"):
+        quick().fit(A, X, pd.cut(X[:, 0], 2))
+    with pytest.raises(ValueError, match="too large"):
+        quick().fit(A, X, truth * 1e30)
+    with pytest.raises(TypeError, match="must hold numbers"):
+        nn.NodeRegressor().fit(A, X, pd.date_range("2020", periods=60))
+    for huge in X * 1e25, X * -1e100, sp.eye_array(60) * 1e100:
+        with pytest.raises(ValueError, match="scaling='auto'"):
+            quick(scaling=None).fit(A, huge, y)
