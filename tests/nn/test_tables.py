@@ -241,3 +241,13 @@ def test_mistakes_in_features_and_labels_are_named():
     for huge in X * 1e25, X * -1e100, sp.eye_array(60) * 1e100:
         with pytest.raises(ValueError, match="scaling='auto'"):
             quick(scaling=None).fit(A, huge, y)
+
+
+@pytest.mark.filterwarnings("error")
+def test_edges_that_vanish_beside_the_self_loops_give_a_warning():
+    A, X, y, _ = planted(60)
+    for scale in 1e-4, 1e-100:
+        with pytest.warns(UserWarning, match="edge weights are tiny"):
+            nn.NodeClassifier(rng=0, epochs=1).fit(scale * A, X, y)
+    for scale in 0, 0.1, 1e100:
+        nn.NodeClassifier(rng=0, epochs=1).fit(scale * A, X, y)
