@@ -139,9 +139,9 @@ class Bench:
         """As first calls run, in the caller's order, and as later ones do, in a locality order."""
         cupy, problem, row = self._gpu(), self._problem(graph), {}
         H, x = problem.filter("cuda"), problem.signal(cupy.asarray, columns)
-        matrix = problem.operator("cuda")._matrix
+        matrix = problem.operator("cuda").matrix
         for name, work in ("GPU, first calls", -1e18), ("GPU", 1e18):
-            matrix._work_so_far = work
+            matrix.work_so_far = work
             problem.require_right(name, H @ x, cupy.asnumpy)
             row[name] = self._time(lambda: H @ x)
         moved = DEGREE * (8 * matrix.entries + 4 * len(x) + 4 * x.nbytes)
@@ -178,8 +178,8 @@ class Bench:
         self._gpu()
         from graphspec._backend.cuda.engine import CudaEngine
 
-        matrix, start = self._problem(graph).operator("cuda")._matrix, time.perf_counter()
-        CudaEngine(matrix.diagonal, matrix.off, reorder=True)
+        matrix, start = self._problem(graph).operator("cuda").matrix, time.perf_counter()
+        CudaEngine(matrix, reorder=True)
         return {"ns an entry": 1e9 * (time.perf_counter() - start) / matrix.entries}
 
     def tuning(self, graphs, widths, change):
@@ -190,7 +190,7 @@ class Bench:
         with gpu_tuning.changed(cupy, change):
             for graph in graphs:
                 problem = self._problem(graph)
-                engine = problem.operator("cuda")._matrix.engine(1, 10**12, repeatable=True)
+                engine = problem.operator("cuda").matrix.engine(1, 10**12)
                 launch = Launcher(engine.pattern, len(problem.base))
                 for columns in widths:
                     signal = problem.signal(cupy.asarray, columns)

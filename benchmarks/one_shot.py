@@ -6,7 +6,6 @@ import numpy as np
 import pygsp
 
 import graphspec as gs
-from graphspec._backend.cpu.memory import Allocator
 
 from . import data
 from .filters import DEGREE, GRAPHS, RESPONSE, signal
@@ -42,8 +41,7 @@ def against_pygsp(A, kind):
 
 
 def peak_bytes(run):
-    if allocator := Allocator._latest():
-        allocator._recent.clear()  # blocks kept from an earlier call would go uncounted
+    gs.release_memory()  # blocks kept from an earlier call would go uncounted
     tracemalloc.start()
     run()
     peak = tracemalloc.get_traced_memory()[1]

@@ -5,21 +5,19 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from . import datasets, graphs, io, nn, plot, responses
-    from ._backend import get_num_threads, set_num_threads
+    from ._backend import get_num_threads, release_memory, set_num_threads
     from ._errors import ConvergenceError
-    from ._filters import (
-        ChebyshevFilter,
+    from ._filters import ChebyshevFilter, EigenFilter, apply_filter
+    from ._operators import Operator, lambda_max, laplacian, operator, propagator
+    from ._spectrum import (
         Count,
         Density,
-        EigenFilter,
-        apply_filter,
+        Eigenbasis,
         count_eigenvalues,
-        fit_spline,
-        interpolate,
+        eigenbasis,
         spectral_density,
     )
-    from ._operators import Operator, lambda_max, laplacian, operator, propagator
-    from ._spectrum import Eigenbasis, eigenbasis
+    from ._tasks import fit_spline, interpolate
 
 __all__ = [
     "ChebyshevFilter",
@@ -44,6 +42,7 @@ __all__ = [
     "operator",
     "plot",
     "propagator",
+    "release_memory",
     "responses",
     "set_num_threads",
     "spectral_density",
@@ -51,7 +50,7 @@ __all__ = [
 
 
 # Names load on first use, so that the command line can answer without importing SciPy.
-_PACKAGES = "_errors", "_backend", "_operators", "_spectrum", "_filters"
+_PACKAGES = "_errors", "_backend", "_operators", "_spectrum", "_filters", "_tasks"
 
 if not TYPE_CHECKING:
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ._backend import HOST, Array, Backend, Csr, choose_backend, from_gpu
+from ._backend import Array, Backend, Csr, choose_backend, from_gpu
 from ._backend.host import as_scipy
-from ._backend.mpi.backend import DistributedBackend
+from ._backend.mpi.building import RowsOfRanks
+from ._backend.mpi.matrix import DistributedMatrix
 from ._backend.mpi.ranks import Ranks
 from ._errors import one_of
 from ._operators import Operator
@@ -17,6 +18,7 @@ from ._operators.core import require_local
 from ._operators.partition import partition as cut
 
 __all__ = ["DistributedOperator", "distribute", "laplacian_from_rows"]
+_Piece = tuple[Any, ...]
 
 
 class DistributedOperator(Operator):
@@ -28,9 +30,11 @@ class DistributedOperator(Operator):
         The caller's number of each row on this rank, ascending.
     """
 
+    matrix: DistributedMatrix
+
     @property
     def nodes(self) -> Array:
-        return self._backend.nodes.copy()
+        return self.matrix.nodes.copy()
 
     def scatter(self, x: Any, axis: int = 0) -> Array:
         """Each rank's rows of a signal that rank 0 holds. The other ranks' `x` is ignored.
@@ -41,13 +45,10 @@ class DistributedOperator(Operator):
         axis : int
             Where the nodes are: 1 for a bank's bands.
         """
-        ranks, parts = self._backend.ranks, None
-        everyones = ranks.comm.gather(self._backend.nodes)
-        with ranks.collectively():
-            if ranks.rank == 0:
-                x = _with_nodes("x", x, axis, self.shape[0])
-                parts = [x.take(nodes, axis) for nodes in everyones]
-        return ranks.comm.scatter(parts)
+        ranks = self.matrix.comm
+        everyones = ranks.comm.gather(self.nodes)
+        x = ranks.together(lambda: ranks.rank or _with_nodes("x", x, axis, self.shape[0]))
+        return ranks.comm.scatter(everyones and [x.take(nodes, axis) for nodes in everyones])
 
     def gather(self, y: Any, axis: int = 0) -> Array:
         """The whole signal on rank 0, in the caller's node order, and None elsewhere.
@@ -58,11 +59,13 @@ class DistributedOperator(Operator):
         axis : int
             Where the nodes are: 1 for a bank's bands.
         """
-        ranks = self._backend.ranks
-        with ranks.collectively():
-            y = np.moveaxis(_with_nodes("y", y, axis, len(self._backend.nodes)), axis, 0)
-        ranks.require_same("the signal's other axes", (axis, y.shape[1:], y.dtype))
-        parts = ranks.comm.gather((self._backend.nodes, y))
+        ranks = self.matrix.comm
+        y = ranks.agree(
+            "the signal's other axes",
+            lambda: np.moveaxis(_with_nodes("y", y, axis, self.matrix.rows), axis, 0),
+            lambda y: (axis, y.shape[1:], y.dtype),
+        )
+        parts = ranks.comm.gather((self.matrix.nodes, y))
         if ranks.rank:
             return None
         whole = np.empty((self.shape[0], *y.shape[1:]), y.dtype)
@@ -72,10 +75,6 @@ class DistributedOperator(Operator):
 
     def tocsr(self) -> Any:
         raise TypeError("a distributed operator is never gathered; use the one given to distribute")
-
-    @property
-    def _backend(self) -> Any:
-        return self._matrix.backend
 
 
 def distribute(
@@ -97,11 +96,10 @@ def distribute(
     -------
     DistributedOperator
     """
-    ranks, pieces = Ranks.of(comm), None
-    with ranks.collectively():
-        if ranks.rank == 0:
-            L = require_local(L)
-            pieces = [*_pieces(L, _owners(L, partition, ranks.size), ranks.size)]
+    ranks = Ranks.of(comm)
+    pieces = ranks.together(
+        lambda: None if ranks.rank else [*_pieces(require_local(L), partition, ranks.size)]
+    )
     return _assemble(ranks, ranks.comm.scatter(pieces), device)
 
 
@@ -129,29 +127,31 @@ def laplacian_from_rows(
     DistributedOperator
     """
     ranks = Ranks.of(comm)
-    with ranks.collectively():
+
+    def checked() -> Any:
         one_of("kind", kind, KINDS)
         one_of("symmetrize", symmetrize, tuple(SYMMETRIZE))
-        if len((rows := real_matrix(rows)).shape) != 2:
-            raise ValueError(f"rows must have shape (rows on this rank, nodes), not {rows.shape}")
-    ranks.require_same(
-        "the number of columns, kind or symmetrize", (rows.shape[1], kind, symmetrize)
-    )
+        if len(shape := (matrix := real_matrix(rows)).shape) != 2:
+            raise ValueError(f"rows must have shape (rows on this rank, nodes), not {shape}")
+        return matrix
+
+    what = "the number of columns, kind or symmetrize"
+    rows = ranks.agree(what, checked, lambda rows: (rows.shape[1], kind, symmetrize))
     counts = ranks.comm.allgather(rows.shape[0])
     if not 1 <= sum(counts) == rows.shape[1] <= MAX_NODES:
         raise ValueError(
             f"the ranks hold {sum(counts):,} rows in all, of {rows.shape[1]:,} columns; "
             f"an adjacency is square, with 1 to {MAX_NODES:,} nodes"
         )
-    nodes = sum(counts[: ranks.rank]) + np.arange(rows.shape[0])
-    backend = DistributedBackend(ranks, nodes, HOST)
-    L = laplacian_of(backend, *symmetric_parts(backend, rows, symmetrize), kind)
-    return _assemble(ranks, _piece(L, nodes, slice(None), L._matrix.off), device)
+    backend = RowsOfRanks(ranks, np.cumsum([0, *counts]))
+    L = laplacian_of(kind, backend, *symmetric_parts(backend, rows, symmetrize))
+    nodes = backend.first_row + np.arange(rows.shape[0])
+    return _assemble(ranks, _piece(L, nodes, slice(None), L.matrix.off), device)
 
 
 def _owners(L: Operator, given: Any, size: int) -> Array:
     if given is None:
-        return cut(L._matrix.to_scipy(), size)
+        return cut(L.matrix.to_scipy(), size)
     owners = np.asarray(given)
     if (
         owners.shape != L.shape[:1]
@@ -164,8 +164,9 @@ def _owners(L: Operator, given: Any, size: int) -> Array:
     return owners
 
 
-def _pieces(L: Operator, owners: Array, size: int) -> Iterator[dict[str, Any]]:
-    off = as_scipy(Csr(*map(L._matrix.backend.to_host, L._matrix.off)))
+def _pieces(L: Operator, partition: Any, size: int) -> Iterator[_Piece]:
+    owners = _owners(L, partition, size)
+    off = as_scipy(Csr(*map(from_gpu, L.matrix.off)))
     order = np.argsort(owners, kind="stable")
     position = np.argsort(order).astype(np.int32)
     for nodes in np.split(order, np.searchsorted(owners[order], np.arange(1, size))):
@@ -175,33 +176,28 @@ def _pieces(L: Operator, owners: Array, size: int) -> Iterator[dict[str, Any]]:
         )
 
 
-def _piece(L: Operator, nodes: Array, rows: Any, off: Csr) -> dict[str, Any]:
+def _piece(L: Operator, nodes: Array, rows: Any, off: Csr) -> _Piece:
     """All that one rank needs, on the host."""
 
     def own(values: Array) -> Array:
-        return None if values is None else L._matrix.backend.to_host(values[rows])
+        return None if values is None else from_gpu(values[rows])
 
-    scaling = L._scaling and L._scaling._replace(factors=own(L._scaling.factors))
-    return {
-        "nodes": nodes, "diagonal": own(L._matrix.diagonal), "off": off, "device": L.device,
-        "kind": L.kind, "known": L._known, "weights": own(L._null_weights), "scaling": scaling,
-    }  # fmt: skip
+    facts = L.facts._replace(null_weights=own(L.facts.null_weights))
+    return L.kind, L.device, nodes, own(L.matrix.diagonal), off, facts, L.coordinates.map(own)
 
 
-def _assemble(ranks: Ranks, piece: dict[str, Any], device: str | None) -> DistributedOperator:
-    with ranks.collectively():
-        local = _own_device(ranks, piece["device"] if device is None else device)
-    with local.active():
-        upload, scaling = local.xp.asarray, piece["scaling"]
-        backend = DistributedBackend(ranks, piece["nodes"], local)
-        matrix = backend.matrix(upload(piece["diagonal"]), Csr(*map(upload, piece["off"])))
-        scaling = scaling and scaling._replace(factors=upload(scaling.factors))
-        return DistributedOperator(matrix, piece["kind"], piece["known"], piece["weights"], scaling)
+def _assemble(ranks: Ranks, piece: _Piece, device: str | None) -> DistributedOperator:
+    kind, home, nodes, diagonal, off, facts, coordinates = piece
+    backend = ranks.together(lambda: _own_device(ranks, home if device is None else device))
+    with backend.active():
+        upload = backend.xp.asarray
+        matrix = DistributedMatrix(backend, ranks, nodes, upload(diagonal), Csr(*map(upload, off)))
+        return DistributedOperator(kind, matrix, facts, coordinates.map(upload))
 
 
 def _own_device(ranks: Ranks, device: str) -> Backend:
     backend = choose_backend(device)
-    if backend is HOST:
+    if backend.name == "cpu":
         return backend
     cuda = backend.xp.cuda
     with cuda.Device(ranks.place_on_machine % cuda.runtime.getDeviceCount()):

@@ -10,12 +10,12 @@ from scipy.sparse.csgraph import connected_components
 from ._backend import HOST, Array, Floats, from_gpu
 from ._backend.host import as_scipy
 from ._errors import one_of, optional_import
-from ._filters import ChebyshevFilter, spectral_density
+from ._filters import ChebyshevFilter
 from ._filters.sampling import Responses, as_bank, sample
 from ._operators import Operator, laplacian
 from ._operators.adjacency import read_symmetric
 from ._operators.core import require_operator
-from ._spectrum import eigenbasis
+from ._spectrum import eigenbasis, spectral_density
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -4,14 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._backend import Array, Floats, choose_backend
+from ._backend import Array, choose_backend, from_gpu
 from ._errors import optional_import
-from ._filters import recurrences
-from ._filters.base import Filter, Transposed
 from ._filters.series import Interval
-from ._filters.splines import spline_series, spline_start
-from ._operators.core import Operator, require_symmetric
+from ._operators import Operator
+from ._operators.linear_map import LinearMap
 from ._operators.signals import read_signal
+from .nn import SplineConv
 
 if TYPE_CHECKING:
     import torch
@@ -21,7 +20,7 @@ else:
 __all__ = ["SplineFilter", "apply_filter"]
 
 
-def apply_filter(H: Filter | Transposed | Operator, x: "torch.Tensor") -> "torch.Tensor":
+def apply_filter(H: LinearMap, x: "torch.Tensor") -> "torch.Tensor":
     """``H @ x``, differentiable in x to any order. Nothing is saved for the backward pass.
 
     Parameters
@@ -34,11 +33,11 @@ def apply_filter(H: Filter | Transposed | Operator, x: "torch.Tensor") -> "torch
     -------
     Tensor, shape (n, ...) or (bands, n, ...)
     """
-    if not isinstance(H, Filter | Transposed | Operator):
+    if not isinstance(H, LinearMap):
         raise TypeError(
             f"expected a prepared filter such as gs.ChebyshevFilter, not {type(H).__name__}"
         )
-    return _Linear.apply(x, H, False)
+    return _Linear.apply(x, H)
 
 
 class SplineFilter(torch.nn.Module):
@@ -62,10 +61,13 @@ class SplineFilter(torch.nn.Module):
         start: Any = None,
     ) -> None:
         super().__init__()
-        self._operator = require_symmetric(L)
-        self.interval, self.domain, weight = spline_start(L, n_weights, degree, domain, start)
+        self._layer = layer = SplineConv(L, n_weights, degree, domain=domain, start=start)
+        self.interval, self.domain, weight = (
+            layer.interval,
+            layer.domain,
+            from_gpu(layer.params["weight"]),
+        )
         self.weight = torch.nn.Parameter(torch.tensor(weight, dtype=torch.get_default_dtype()))
-        self._series = spline_series(n_weights, self.domain, self.interval, degree)
 
     @property
     def response(self) -> np.polynomial.Chebyshev:
@@ -75,63 +77,46 @@ class SplineFilter(torch.nn.Module):
     def forward(self, x: "torch.Tensor") -> "torch.Tensor":
         if x.dtype not in (torch.float32, torch.float64):
             raise TypeError(f"SplineFilter takes float32 or float64, not {x.dtype}")
-        return _Series.apply(x, self._coefficients(), self._operator, self.interval)
+        return _Series.apply(x, self._coefficients(), self._layer)
 
     def _coefficients(self) -> "torch.Tensor":
-        return torch.tensor(self._series) @ self.weight.cpu().double()
+        return torch.tensor(self._layer.series) @ self.weight.cpu().double()
 
 
 class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, x: Any, H: Any, adjoint: bool) -> Any:
-        context.arguments, context.real = (H, not adjoint), not x.is_complex()
-        if not adjoint:
-            return _tensor(H @ _array(x))
-        if isinstance(H, Transposed):
-            return _tensor(H._adjoint(_array(x)))
-        return _tensor((H.T if isinstance(H, Operator) else H.H) @ _array(x))
+    def forward(context: Any, x: Any, H: LinearMap) -> Any:
+        context.map, context.real = H, not x.is_complex()
+        return _tensor(H @ _array(x))
 
     @staticmethod
     def backward(context: Any, dy: Any) -> Any:
-        dx = _Linear.apply(dy, *context.arguments)
-        return dx.real if context.real else dx, None, None
+        dx = _Linear.apply(dy, context.map.H)
+        return dx.real if context.real else dx, None
 
 
 class _Series(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, x: Any, coefficients: Any, L: Operator, interval: Interval) -> Any:
+    def forward(context: Any, x: Any, coefficients: Any, layer: SplineConv) -> Any:
         context.save_for_backward(x, coefficients)
-        context.operator, context.interval = L, interval
-        with L._matrix.backend.active():
-            block, c = _block(L, x), coefficients.detach().numpy()
-            y = recurrences.clenshaw(_engine(L, block, c), interval, c, block, block.dtype)
-            return _tensor(y, x.device).reshape(x.shape)
+        context.layer = layer
+        with layer.backend.active():
+            return _tensor(
+                layer._filter(coefficients.detach().numpy(), _signal(layer, x)), x.device
+            )
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, dy: Any) -> Any:
-        (x, coefficients), L = context.saved_tensors, context.operator
-        with L._matrix.backend.active():
-            block, c = _block(L, x), coefficients.detach().numpy()
-            dx, dc = recurrences.gradients(
-                _engine(L, block, c), context.interval, c, block, _block(L, dy)
-            )
-            return (
-                _tensor(dx, x.device).reshape(x.shape),
-                _tensor(dc, coefficients.device).double(),
-                None,
-                None,
-            )
+        (x, c), layer = context.saved_tensors, context.layer
+        with layer.backend.active():
+            dx, dc = layer._gradients(c.detach().numpy(), _signal(layer, x), _signal(layer, dy))
+            return _tensor(dx, x.device), _tensor(dc, c.device).double(), None
 
 
-def _engine(L: Operator, block: Array, c: Floats) -> Any:
-    return L._matrix.engine(block.shape[1], recurrences.CALLS_IN_TRAINING * len(c), repeatable=True)
-
-
-def _block(L: Operator, x: Any) -> Array:
-    backend, signal = L._matrix.backend, read_signal(_array(x), L.shape[:1])
-    backend.require_reachable(signal)
-    return backend.xp.asarray(signal).reshape(len(signal), -1)
+def _signal(layer: SplineConv, x: Any) -> Array:
+    layer.backend.require_reachable(signal := read_signal(_array(x), layer._operator.shape[:1]))
+    return layer.backend.xp.asarray(signal)
 
 
 def _array(x: Any) -> Array:

@@ -4,13 +4,14 @@ import functools
 import os
 import shutil
 
+import numpy as np
 import pytest
 
-from graphspec._backend import host, machine
-from graphspec._backend.cpu import ordering, schedule
-from graphspec._operators import bounds
+from graphspec._backend import Engine, Matrix
+from graphspec._backend.host import HostBackend
+from graphspec._backend.policy import Policy
 
-ENGINES = ["scipy", "compiled", "blocked", "cuda"]
+ENGINES = ["minimal", "scipy", "compiled", "blocked", "cuda"]
 cuda_report = None
 
 
@@ -32,19 +33,46 @@ def cupy():
     return stand_in.install()
 
 
-def use(engine, monkeypatch):
+def use(engine, **changes):
+    """A backend to pass as `device=`, with any changes to its policy."""
+    policy = Policy()
     if engine != "scipy":
-        monkeypatch.setattr(bounds, "DENSE_NODES", 3)
-        monkeypatch.setattr(host, "LONG_JOB", 0)
-        monkeypatch.setattr(host, "SHORT_JOB", 0)
-        monkeypatch.setattr(host, "STEPS_TO_REORDER", 0 if engine == "blocked" else float("inf"))
-        monkeypatch.setattr(schedule, "SMALLEST_TASK", 10)
-        monkeypatch.setattr(schedule, "SMALLEST_JOB", 1000)
+        policy = Policy(
+            long_job=0, short_job=0, steps_to_reorder=float("inf"), gpu_steps_to_reorder=40,
+            smallest_task=10, smallest_job=1000, dense_bounds=3,
+        )  # fmt: skip
     if engine == "blocked":
-        monkeypatch.setattr(ordering, "SMALLEST_LEVEL", 1)
-        monkeypatch.setattr(machine, "cache_per_thread", lambda threads: 4096)
+        policy = policy._replace(steps_to_reorder=0, smallest_level=1, cache=4096)
     if engine != "cuda":
-        return "cpu"
+        return (MinimalBackend if engine == "minimal" else HostBackend)(policy._replace(**changes))
     cupy()
-    monkeypatch.setattr("graphspec._backend.cuda.engine.work_to_reorder", lambda entries: 40)
-    return "cuda"
+    from graphspec._backend.cuda.backend import CudaBackend
+
+    return CudaBackend(policy._replace(**changes))
+
+
+def changed(device, **changes):
+    return type(device)(device.policy._replace(**changes))
+
+
+class MinimalEngine(Engine):
+    """`step` alone, with the nodes in reverse. The algorithms may need no more."""
+
+    def __init__(self, matrix):
+        self.order = self.position = np.arange(matrix.n)[::-1]
+        self._matrix = matrix.to_scipy()[self.order][:, self.order]
+
+    def step(self, step):
+        out, x, z, a, b, c, d = step
+        terms = (weight * block for weight, block in [(b, x), (c, out), (d, z)] if weight)
+        out[...] = a * (self._matrix @ x) + sum(terms)
+
+
+class MinimalMatrix(Matrix):
+    def _build(self, kind):
+        return MinimalEngine(self)
+
+
+class MinimalBackend(HostBackend):
+    def matrix(self, diagonal, off):
+        return MinimalMatrix(self, diagonal, off)

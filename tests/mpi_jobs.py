@@ -71,7 +71,7 @@ def agreement():
         L = gs.laplacian(A, kind)
         Ld = distribute(L if RANK == 0 else None, COMM)
         compare(L, Ld)
-        entries = COMM.allgather(Ld._matrix.entries)
+        entries = COMM.allgather(Ld.matrix.entries)
         assert A.shape[0] < 1000 or max(entries) < 1.2 * np.mean(entries)
         compare(L, laplacian_from_rows(own_rows(sp.triu(A)), COMM, kind, symmetrize="max"), False)
 
@@ -184,6 +184,9 @@ def weak_ties():
 
 def death():
     Ld = distribute(gs.laplacian(data.grid(9)))
+    Ld @ np.ones(len(Ld.nodes))
+    print("ready", flush=True)
+    COMM.barrier()
     if RANK == 1:
         os._exit(3) if sys.argv[2] == "killed" else 1 / 0
     Ld @ np.ones(len(Ld.nodes))

@@ -36,5 +36,7 @@ def test_weak_ties(mpiexec):
 def test_a_rank_that_dies_ends_the_job(mpiexec, how):
     done = mpiexec(2, *JOBS, "death", how, check=False)
     assert done.returncode != 0
+    assert done.stdout.count("ready") == 2  # and not some earlier crash
+    assert ("ZeroDivisionError" in done.stderr) == (how == "raised")
     assert "survived" not in done.stdout
     assert "TIMED OUT" not in done.stdout + done.stderr

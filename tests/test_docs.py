@@ -1,7 +1,6 @@
 """Every code block in the README and the manual runs, and every public name is documented."""
 
 import importlib
-import inspect
 import os
 import re
 import shutil
@@ -57,4 +56,6 @@ def test_links_lead_somewhere(page):
 def test_public_names_have_docstrings(name):
     module = importlib.import_module(gs.__name__ + name)
     for value in (getattr(module, public) for public in module.__all__):
-        assert not callable(value) or inspect.getdoc(value)
+        if callable(value):  # `inspect.getdoc` would settle for a base class's text
+            assert value.__doc__, value
+            assert not value.__doc__.startswith(f"{value.__name__}("), value  # a tuple's own

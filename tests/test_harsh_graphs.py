@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphspec as gs
-from graphspec._spectrum import solve, subspace
+from graphspec._spectrum import subspace
 
+from . import devices
 from .oracles import Precise, harsh_graphs, noise, walk
 
 KINDS = ["combinatorial", "normalized", "random_walk"]
@@ -36,15 +37,14 @@ def test_a_filter_is_right_or_refused_by_each_method(kind, A, t, smooth):
 @pytest.mark.parametrize("kind", KINDS)
 @given(A=harsh_graphs(), k=st.integers(2, 12), iterative=st.booleans())
 def test_eigenvalues_are_within_their_errors(monkeypatch, kind, A, k, iterative):
-    if iterative:
-        monkeypatch.setattr(solve, "RESCUED_NODES", 0)
-    monkeypatch.setattr(solve, "DENSE_NODES", 0 if iterative else 500)
-    monkeypatch.setattr(subspace, "DENSE_SHARE", 2)
+    device = devices.use(
+        "scipy", **{"dense_nodes": 0, "rescued_nodes": 0, "dense_share": 2} if iterative else {}
+    )
     monkeypatch.setattr(subspace, "width_for", lambda wanted: wanted + 4)
     k = min(k, A.shape[0] - 6 if iterative else A.shape[0])
     expected = Precise(A, kind).values
     try:
-        basis = gs.eigenbasis(gs.laplacian(A, kind), max(k, 1))
+        basis = gs.eigenbasis(gs.laplacian(A, kind, device=device), max(k, 1))
     except gs.ConvergenceError:
         assert expected[k - 1] < (1e-10 if iterative else 1e-20) * expected[-1]
         return

@@ -1,7 +1,11 @@
-"""Imports point down only."""
+"""Imports point down only, and each layer keeps to the interface of the one below."""
 
 import ast
+import re
+from graphlib import TopologicalSorter
 from importlib.util import resolve_name
+
+import pytest
 
 from .oracles import ROOT
 
@@ -9,14 +13,18 @@ LAYERS = [
     {"_errors", "_files", "_progress"},
     {"_splines"},
     {"_backend", "responses"},
+    {"_solvers"},
     {"_operators"},
     {"_spectrum", "graphs", "io", "datasets", "distributed"},
     {"_filters"},
-    {"nn", "torch", "plot"},
+    {"_tasks"},
+    {"nn"},
+    {"torch", "plot"},
     {"cli", "__init__"},
     {"__main__"},
 ]
 HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}
+SOURCES = [*(ROOT / "graphspec").rglob("*.py")]
 
 
 def imports(file):
@@ -30,7 +38,7 @@ def imports(file):
 
 
 def test_imports_point_down():
-    for file in (ROOT / "graphspec").rglob("*.py"):
+    for file in SOURCES:
         part = file.relative_to(ROOT).parts[1].removesuffix(".py")
         for name in imports(file):
             if name[0] in ("numba", "llvmlite", "cupy", "cupyx"):
@@ -38,3 +46,39 @@ def test_imports_point_down():
             elif name[0] == "graphspec":
                 target = name[1] if name[1] in HEIGHT else "__init__"
                 assert target == part or HEIGHT[target] < HEIGHT[part], f"{file} imports {target}"
+
+
+def test_no_modules_form_a_cycle():
+    files = {
+        ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+        for file in SOURCES
+    }
+
+    def module_of(name):
+        return next(
+            (found for k in range(len(name), 0, -1) if (found := ".".join(name[:k])) in files), None
+        )
+
+    graph = {name: {*map(module_of, imports(file))} - {name} for name, file in files.items()}
+    assert len([*TopologicalSorter(graph).static_order()]) > len(files) / 2  # a cycle would raise
+
+
+@pytest.mark.parametrize(
+    ("pattern", "allowed"),
+    [
+        (r"\b(L|graph|operator)\.kind\s*(==|!=|in |not in )", ()),  # ask for a fact
+        (r"\bcopy\.copy\(", ()),  # build the object that is wanted
+        (r"\b(L|graph)\._[a-z]", ()),
+        (r"Allreduce", ("_backend/mpi/ranks.py",)),
+        (r"\.(before|after)\b", ("_operators/", "_spectrum/light_rows.py")),
+        (r"\.matrix\.|\.engine\(", ("_", "distributed.py", "nn/polynomial.py")),
+        (r"\.network\.", ("nn/", "_backend/")),
+    ],
+)
+def test_layers_keep_to_their_interfaces(pattern, allowed):
+    names = (
+        file.relative_to(ROOT / "graphspec").as_posix()
+        for file in SOURCES
+        if re.search(pattern, file.read_text("utf-8"))
+    )
+    assert [name for name in names if not name.startswith(allowed)] == []

@@ -1,54 +1,25 @@
 """Devices. Where the data lives picks the backend; there is no global switch."""
 
-import sys
 from typing import Any
 
-import numpy as np
-
 from .._errors import one_of
+from .communicator import ALONE, Communicator
 from .host import HOST
-from .seam import (
-    Array,
-    Backend,
-    Csr,
-    Engine,
-    Floats,
-    Inverse,
-    Matrix,
-    Step,
-    from_gpu,
-    largest,
-    on_gpu,
-)
-from .threads import get_num_threads, set_num_threads
+from .pool import release_memory
+from .seam import Array, Backend, Csr, Engine, Floats, Matrix, Step, from_gpu, namespace, on_gpu
+from .threads import compiled, get_num_threads, set_num_threads
 
 __all__ = [
-    "HOST",
-    "Array",
-    "Backend",
-    "Csr",
-    "Engine",
-    "Floats",
-    "Inverse",
-    "Matrix",
-    "Step",
-    "choose_backend",
-    "from_gpu",
-    "get_num_threads",
-    "largest",
-    "namespace",
-    "on_gpu",
-    "set_num_threads",
-]
+    "ALONE", "HOST", "Array", "Backend", "Communicator", "Csr", "Engine", "Floats", "Matrix",
+    "Step", "choose_backend", "compiled", "from_gpu", "get_num_threads", "namespace", "on_gpu",
+    "release_memory", "set_num_threads",
+]  # fmt: skip
 
 
-def namespace(array: Any) -> Any:
-    """CuPy for a CuPy array, and NumPy for anything else."""
-    return sys.modules["cupy"] if on_gpu(array) else np
-
-
-def choose_backend(device: str | None, data: Any = None) -> Backend:
+def choose_backend(device: str | Backend | None, data: Any = None) -> Backend:
     """The backend for a `device=` argument, or by default for where the data lives."""
+    if isinstance(device, Backend):  # one with a policy of its own
+        return device
     one_of("device", device, (None, "cpu", "cuda"))
     if device == "cpu" or (device is None and not on_gpu(data)):
         return HOST
@@ -65,4 +36,4 @@ def choose_backend(device: str | None, data: Any = None) -> Backend:
         ) from None
     from .cuda.backend import CudaBackend
 
-    return CudaBackend(data)
+    return CudaBackend(None, data)

@@ -1,31 +1,15 @@
 """The CPU backend: SciPy for small jobs, compiled kernels for large ones."""
 
-import functools
-import importlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
 
-from . import machine, tall, threads
-from .seam import Array, Backend, Csr, Engine, Matrix, Step, on_gpu
+from . import machine, network, tall, threads
+from .seam import Array, Backend, Csr, Engine, Matrix, Step, from_gpu, on_gpu
 
-# Work is entries × columns × steps, and SciPy takes about a nanosecond for each. Loading the
-# kernels takes half a second, so they serve long jobs, and all but the shortest on large graphs.
-LONG_JOB = 30_000_000
-LARGE_GRAPH, SHORT_JOB = 30_000, 800_000
 LARGE_PRODUCT = 3_000  # entries: rectangular products serve training, which repeats them
-# Reordering costs about as much as it saves in this many steps on one column.
-STEPS_TO_REORDER = 50
-
-
-@functools.cache
-def compiled(name: str) -> Any:
-    """A module of `cpu`, imported on first use because it loads Numba."""
-    with threads.COMPILING:
-        return threads.uninterrupted(lambda: importlib.import_module(f".cpu.{name}", __package__))
 
 
 class HostEngine(Engine):
@@ -35,17 +19,20 @@ class HostEngine(Engine):
     def moments(self, stack: Array, block: Array) -> Array:
         return self._sum_over_rows("kij,ij->k", stack, block)
 
+    def inner(self, u: Array, v: Array) -> Array:
+        return tall.inner(u, v)
+
     def _sum_over_rows(self, formula: str, u: Array, v: Array) -> Array:
         # Not BLAS: its bits depend on its thread count, and its threads spin beside ours.
         if v.nbytes <= threads.CHUNK_BYTES:
-            return self.allsum(np.einsum(formula, u, v))
+            return np.einsum(formula, u, v)
         sums = {}
 
         def chunk(start: int, stop: int) -> None:
             sums[start] = np.einsum(formula, u[..., start:stop, :], v[start:stop])
 
         threads.for_chunks(chunk, len(v), 2 * v[0].nbytes)
-        return self.allsum(np.sum([sums[start] for start in sorted(sums)], axis=0, dtype=float))
+        return np.sum([sums[start] for start in sorted(sums)], axis=0, dtype=float)
 
 
 class ScipyEngine(HostEngine):
@@ -78,39 +65,25 @@ class ScipyProduct:
 
 
 class HostMatrix(Matrix):
-    def __init__(self, backend: Backend, diagonal: Array, off: Csr) -> None:
-        super().__init__(backend, diagonal, off)
-        # No locks, which a fork could inherit held: threads that race build equal engines.
-        self._engines: dict[str, Engine] = {}
-
-    def engine(self, columns: int, steps: int, repeatable: bool = False) -> Engine:
-        work = self.entries * columns * steps
-        if work < (SHORT_JOB if self.entries >= LARGE_GRAPH else LONG_JOB):
-            kind = "scipy"
-        else:
-            pays = self._record(columns, steps, repeatable) >= STEPS_TO_REORDER
-            kind = "reordered" if pays else "compiled"
-        if kind not in self._engines:
-            self._engines[kind] = self._build(kind)
-        return self._engines[kind]
+    def _choose(self, columns: int, steps: int, work: float) -> str:
+        policy = self.policy
+        least = policy.short_job if self.entries >= policy.large_graph else policy.long_job
+        if self.entries * columns * steps < least:
+            return "scipy"
+        return "reordered" if work >= policy.steps_to_reorder else "compiled"
 
     def _build(self, kind: str) -> Engine:
         if kind == "scipy":
             return ScipyEngine(self)
-        engine: Engine = compiled("engine").CompiledEngine(
-            self.diagonal, self.off, kind == "reordered"
-        )
+        engine: Engine = threads.compiled("engine").CompiledEngine(self, kind == "reordered")
         return engine
 
 
 class HostBackend(Backend):
-    name = "cpu"
-    xp = np
+    name, xp, network = "cpu", np, network
 
     def read(self, matrix: Any) -> Csr:
-        if on_gpu(matrix):
-            matrix = matrix.get()
-        if not sp.issparse(matrix):
+        if not sp.issparse(matrix := from_gpu(matrix)):
             csr = sp.csr_array(np.asarray(matrix, np.float64))
         elif matrix.format in ("csr", "csc"):
             # Not `astype`, which sums the caller's duplicates in place and in their narrow dtype.
@@ -146,9 +119,6 @@ class HostBackend(Backend):
     def matrix(self, diagonal: Array, off: Csr) -> Matrix:
         return HostMatrix(self, diagonal, off)
 
-    def to_host(self, array: Array) -> NDArray[Any]:
-        return np.asarray(array)
-
     def peak(self, array: Array) -> float:
         flat = array.reshape(-1)
         ends: list[float] = []
@@ -162,28 +132,14 @@ class HostBackend(Backend):
     def product(self, pattern: Csr, columns: int) -> Callable[[Array, Array], Array]:
         if len(pattern.indices) < LARGE_PRODUCT:
             return ScipyProduct(pattern, columns)
-        product: Callable[[Array, Array], Array] = compiled("product").CompiledProduct(pattern)
+        product: Callable[[Array, Array], Array] = threads.compiled("product").CompiledProduct(
+            pattern
+        )
         return product
-
-    def local_product(self, pattern: Csr, weight: Array, x: Array) -> Array:
-        return compiled("local").product(pattern, weight, x)
-
-    def local_gradient(self, pattern: Csr, x: Array, dy: Array) -> Array:
-        return compiled("local").gradient(pattern, x, dy)
-
-    def random_bits(self, rng: np.random.Generator, count: int) -> Array:
-        return rng.integers(0, 2**64, -(-count // 4), np.uint64).view(np.uint16)[:count]
-
-    def channel_sums(self, array: Array) -> Array:
-        # Several times faster than `sum` when the last axis is short.
-        return np.einsum(array, range(array.ndim), [array.ndim - 1])
 
     def column_peaks(self, block: Array) -> Array:
         # NumPy reduces a tall block slowly, a short row at a time.
         return np.abs(block.T, order="C").max(axis=1, initial=0)
-
-    def inner(self, u: Array, v: Array) -> Array:
-        return tall.inner(u, v)
 
     def times(self, u: Array, matrix: Array, out: Array = None, add: bool = False) -> Array:
         if out is None:
@@ -200,9 +156,6 @@ class HostBackend(Backend):
                 "the signal is on a GPU but the operator is on the CPU. Build the operator with "
                 "device='cuda', or copy the signal over with .get()"
             )
-
-    def map_columns(self, function: Callable[[Array], Array], signal: Array, blocks: int) -> Array:
-        return function(signal)
 
 
 def as_scipy(csr: Csr, columns: int | None = None) -> sp.csr_array:

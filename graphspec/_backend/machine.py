@@ -8,6 +8,7 @@ from pathlib import Path
 
 CGROUP = Path("/sys/fs/cgroup")
 CACHES = Path("/sys/devices/system/cpu/cpu0/cache")
+LINE = 64  # bytes in a cache line
 TYPICAL_CACHE, TYPICAL_MEMORY = 4 << 20, 16 << 30  # where the system does not say
 
 

@@ -1,9 +1,10 @@
-"""The seam: all that an algorithm may ask of a device.
+"""The seam: all that an algorithm may ask of the machine.
 
 A `Backend` is a device. It builds a `Matrix`, which hands out an `Engine` suited to a job.
 An engine computes on *blocks*: row-major (nodes, columns) arrays in a node order of its own.
 """
 
+import functools
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -14,6 +15,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
+
+from .communicator import ALONE, Communicator
+from .policy import Policy
 
 Array: TypeAlias = Any  # a NumPy or a CuPy array
 Floats: TypeAlias = NDArray[np.float64]
@@ -27,6 +31,11 @@ def on_gpu(data: object) -> bool:
     """Whether this is a dense or sparse CuPy array, without importing CuPy."""
     cupy, sparse = sys.modules.get("cupy"), sys.modules.get("cupyx.scipy.sparse")
     return bool((cupy and isinstance(data, cupy.ndarray)) or (sparse and sparse.issparse(data)))
+
+
+def namespace(array: Any) -> Any:
+    """CuPy for a CuPy array, and NumPy for anything else."""
+    return sys.modules["cupy"] if on_gpu(array) else np
 
 
 def from_gpu(data: Any) -> Any:
@@ -57,18 +66,8 @@ class Step(NamedTuple):
     d: float = 0.0
 
 
-class Inverse(ABC):
-    """A sparse factorisation."""
-
-    cost: float  # of a solve, in sparse products
-
-    @abstractmethod
-    def solve(self, block: Array) -> None:
-        """Overwrite a float64 block with the solution."""
-
-
 class Engine(ABC):
-    """A matrix laid out for computing."""
+    """A matrix laid out for computing. It must supply `step`; the rest only make it faster."""
 
     xp: Any = np
     order: Array = None  # the caller's node at each row of a block; None if the orders agree
@@ -100,29 +99,17 @@ class Engine(ABC):
             self.sweep(steps)
             self.take(steps[-1].out[:, overlap:], rows_out, out[:, first : first + width])
 
-    def allsum(self, partial: Array) -> Array:
-        """Finish a sum over nodes, of which this process may hold only some."""
-        return partial
-
-    @abstractmethod
     def dot(self, u: Array, v: Array) -> Array:
         """The inner product of each column of u with that of v, left on the device."""
+        return (u * v).sum(axis=0)
 
     def moments(self, stack: Array, block: Array) -> Array:
         """The inner product of a whole block with each block of a stack."""
-        return self.allsum(stack.reshape(len(stack), -1) @ block.reshape(-1))
+        return stack.reshape(len(stack), -1) @ block.reshape(-1)
 
-    def factorises_cheaply(self) -> bool:
-        """Whether the graph looks flat, like a road map, so that its factor is sparse."""
-        return False
-
-    def may_factorise(self) -> bool:
-        """Whether it is worth finding out, once polynomials have proved slow."""
-        return False
-
-    def inverse(self, matrix: sp.csr_array) -> Inverse | None:
-        """Of a positive definite matrix on the same graph; None if its factor is too large."""
-        return None
+    def inner(self, u: Array, v: Array) -> Array:
+        """uᵀv."""
+        return u.T @ v
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return self.xp.empty(shape, dtype)
@@ -166,31 +153,58 @@ class Engine(ABC):
 class Matrix(ABC):
     """An immutable symmetric matrix in the caller's node order, with its diagonal kept apart."""
 
+    comm = ALONE
+
     def __init__(self, backend: "Backend", diagonal: Array, off: Csr) -> None:
-        self.backend, self.diagonal, self.off = backend, diagonal, off
+        self.backend, self.policy, self.diagonal, self.off = backend, backend.policy, diagonal, off
         self.n = self.rows = len(diagonal)  # in all, and in this process
-        self.single_use = False  # if so, no node order can pay
         self.entries = len(off.data) + self.n
-        self.longest_row = int((off.indptr[1:] - off.indptr[:-1]).max()) if self.rows else 0
-        self._work_so_far = 0.0
+        self.longest_row = int(max(0, self.comm.largest(off.indptr[1:] - off.indptr[:-1])))
+        self.work_so_far = 0.0  # in steps on one column
+        # No locks, which a fork could inherit held: threads that race build equal engines.
+        self._engines: dict[Any, Engine] = {}
+
+    def engine(self, columns: int, steps: int | None = None, repeatable: bool = True) -> Engine:
+        """The best engine for so many steps on blocks so wide, or for an open-ended iteration.
+
+        A step's bits never depend on the node order, but those of a sum over nodes do. A job with
+        no such sum need not be `repeatable`, and then gets an order that earlier ones paid for.
+        """
+        steps = self.policy.usual_steps if steps is None else steps
+        work = steps * (columns + 3) / 4
+        self.work_so_far += work
+        kind = self._choose(columns, steps, work if repeatable else self.work_so_far)
+        if kind not in self._engines:
+            self._engines[kind] = self._build(kind)
+        return self._engines[kind]
+
+    def _choose(self, columns: int, steps: int, work: float) -> Any:
+        """Which engine to `_build`. `work` is what counts towards reordering."""
+        return None
 
     @abstractmethod
-    def engine(self, columns: int, steps: int, repeatable: bool = False) -> Engine:
-        """The best engine for so many steps on blocks so wide.
+    def _build(self, kind: Any) -> Engine: ...
 
-        A step's bits never depend on the node order, but those of a sum over nodes do. With
-        `repeatable`, the order depends on this request alone and not on earlier ones.
-        """
+    def like(self, diagonal: Array, data: Array) -> "Matrix":
+        """A matrix with the same pattern, and other values."""
+        return self.backend.matrix(diagonal, self.off._replace(data=data))
 
-    def _record(self, columns: int, steps: int, repeatable: bool) -> float:
-        """Note a job, and give the work that counts towards reordering, in steps on one column."""
-        work = steps * (columns + 3) / 4
-        self._work_so_far += work
-        return 0.0 if self.single_use else work if repeatable else self._work_so_far
+    @functools.cached_property
+    def largest_entry(self) -> float:
+        return largest_entry(self.backend, self.comm, self.diagonal, self.off)
+
+    def terms_in_a_row(self, single: bool = False) -> int:
+        """For rounding bounds. A long row is summed in pieces, and the pieces in float64."""
+        longest, piece = self.longest_row, self.backend.piece
+        return min(longest, piece) + (0 if single else longest // piece)
 
     def random_block(self, draw: Callable[[tuple[int, int]], NDArray[Any]], columns: int) -> Array:
         """Random rows that depend only on the caller's node numbers. `draw` takes a shape."""
         return self.backend.xp.asarray(draw((self.n, columns)))
+
+    def at_columns(self, values: Array) -> Array:
+        """For each entry off the diagonal, the value of its column's node, on the host."""
+        return values[from_gpu(self.off.indices)]
 
     def components(self) -> tuple[int, NDArray[Any]]:
         """How many components there are, and each row's, in order of first node, on the host."""
@@ -200,28 +214,31 @@ class Matrix(ABC):
         return count, np.argsort(np.argsort(first))[labels]
 
     def to_scipy(self) -> sp.csr_array:
-        indptr, indices, data = map(self.backend.to_host, self.off)
+        indptr, indices, data = map(from_gpu, self.off)
         index = np.int32 if self.entries < 2**31 else np.int64
         off = sp.csr_array((data, indices, indptr.astype(index)), shape=(self.n, self.n))
-        return off + sp.diags_array(self.backend.to_host(self.diagonal), format="csr")
+        return off + sp.diags_array(from_gpu(self.diagonal), format="csr")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.backend.matrix, (self.diagonal, self.off)  # engines are rebuilt on demand
 
 
-def largest(backend: "Backend", *arrays: Array) -> float:
-    """The greatest entry in any process, or −inf if there is none."""
-    local = max((float(array.max()) for array in arrays if array.size), default=-np.inf)
-    return float(backend.allmax(np.array(local)))
+def largest_entry(backend: "Backend", comm: Communicator, diagonal: Array, off: Csr) -> float:
+    peaks = [backend.peak(part) for part in (diagonal, off.data) if len(part)]
+    return comm.largest(np.array([0.0, *peaks]))
 
 
 class Backend(ABC):
-    """A device: its arrays, and the few sparse operations that building an operator needs."""
+    """A device: its arrays, and the few sparse operations that building a matrix needs."""
 
     name: str
     xp: Any
-    is_distributed, first_row = False, 0  # the number of this process's first row
+    network: Any  # the kernels that only `nn` needs: see `network.py`
     piece = PIECE  # the most terms in a running float32 sum
+    comm, first_row = ALONE, 0  # while a matrix is built from several processes' rows
+
+    def __init__(self, policy: Policy | None = None) -> None:
+        self.policy = policy or Policy()
 
     @abstractmethod
     def read(self, matrix: Any) -> Csr:
@@ -241,54 +258,28 @@ class Backend(ABC):
     @abstractmethod
     def matrix(self, diagonal: Array, off: Csr) -> Matrix: ...
 
-    @abstractmethod
-    def to_host(self, array: Array) -> NDArray[Any]: ...
-
-    @abstractmethod
     def peak(self, array: Array) -> float:
         """The largest magnitude in a real array that is not empty; not finite if an entry isn't."""
+        return float(self.column_peaks(array.reshape(-1, 1))[0])
 
     @abstractmethod
     def require_reachable(self, signal: Array) -> None:
         """Raise unless this device can work on the signal where it lives."""
 
-    @abstractmethod
     def map_columns(self, function: Callable[[Array], Array], signal: Array, blocks: int) -> Array:
-        """Apply a function that treats each column alone and needs `blocks` blocks of memory.
+        """Apply a function that treats each column alone, and leave the result beside the signal.
 
-        The result lives where the signal lives.
+        It needs so many `blocks` of memory. With 0, it gets all the columns at once.
         """
+        return function(signal)
 
     @abstractmethod
     def product(self, pattern: Csr, columns: int) -> Callable[[Array, Array], Array]:
         """For a rectangular pattern, the function from its values and a block to their product."""
 
     @abstractmethod
-    def local_product(self, pattern: Csr, weight: Array, x: Array) -> Array:
-        """out[j] = Σ weight[e]ᵀ x[i] over the entries (j, i) of a pattern whose values are e.
-
-        x is row-major with shape (nodes, channels, batch), and so is the result.
-        """
-
-    @abstractmethod
-    def local_gradient(self, pattern: Csr, x: Array, dy: Array) -> Array:
-        """x[i] dy[j]ᵀ for each entry (j, i), with shapes as in `local_product`."""
-
-    @abstractmethod
-    def random_bits(self, rng: np.random.Generator, count: int) -> Array:
-        """Uniform uint16 numbers, drawn on the device."""
-
-    @abstractmethod
-    def channel_sums(self, array: Array) -> Array:
-        """The sum over every axis but the last."""
-
-    @abstractmethod
     def column_peaks(self, block: Array) -> Array:
         """The largest magnitude in each column, left on the device. It is NaN if an entry is."""
-
-    def inner(self, u: Array, v: Array) -> Array:
-        """uᵀv, for tall blocks."""
-        return u.T @ v
 
     def times(self, u: Array, matrix: Array, out: Array = None, add: bool = False) -> Array:
         """A tall block times a small matrix, written or added to `out` if that is given."""
@@ -308,24 +299,9 @@ class Backend(ABC):
                 f"{self.memory() / 1e9:,.1f}. Ask for fewer, or use a Chebyshev filter"
             )
 
-    def allsum(self, partial: NDArray[Any]) -> NDArray[Any]:
-        """Finish a sum over nodes, on the host."""
-        return partial
-
-    def allmax(self, partial: NDArray[Any]) -> NDArray[Any]:
-        return partial
-
-    def require_same(self, what: str, value: Any) -> None:
-        """Raise unless every process has the same value."""
-        return None
-
     def at_columns(self, values: Array, csr: Csr) -> Array:
         """For each entry, the value of its column's node."""
         return values[csr.indices]
-
-    def collectively(self) -> AbstractContextManager[Any]:
-        """A context for checks on local data: an error in one process is raised in all."""
-        return nullcontext()
 
     def active(self) -> AbstractContextManager[Any]:
         """A context in which new arrays go to this device."""

@@ -8,6 +8,8 @@ written in C: `Future`, `Condition` and `Thread.start` can all be left holding a
 """
 
 import _imp
+import functools
+import importlib
 import itertools
 import os
 import sys
@@ -17,7 +19,7 @@ from _thread import start_new_thread
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from .._errors import integer
 from .machine import allowed_cpus
@@ -110,6 +112,13 @@ def uninterrupted(function: Callable[[], T]) -> T:
 
     _Job(work, lambda: ended.put(None), 1).lead(ended.get, start)
     return results.get()
+
+
+@functools.cache
+def compiled(name: str) -> Any:
+    """A module of `cpu`, imported on first use because it loads Numba."""
+    with COMPILING:
+        return uninterrupted(lambda: importlib.import_module(f".cpu.{name}", __package__))
 
 
 def for_chunks(function: Callable[[int, int], None], count: int, item_bytes: int) -> None:

@@ -53,12 +53,13 @@ def apply_filter(
     >>> apply_filter(responses.heat(500), laplacian([[0, 1], [1, 0]]), [1, 0]).round(5)
     array([0.5, 0.5])
     """
-    backend = require_operator(L)._matrix.backend
-    with backend.collectively():  # a wrong shape fails before the slow part
+
+    def checked() -> Any:  # a wrong shape fails before the slow part
         one_of("method", method, ("chebyshev", "exact"))
         as_bank(response)
-        x = x if sp.issparse(x) else read_signal(x, (L._matrix.rows,))
-    backend.require_same("the method", method)
+        return x if sp.issparse(x) else read_signal(x, (L.matrix.rows,))
+
+    x = require_operator(L).comm.agree("the method", checked, lambda _: method)
     if method == "chebyshev":
         return ChebyshevFilter(response, L, tol=tol, degree=degree, max_degree=max_degree) @ x
     require_local(L)

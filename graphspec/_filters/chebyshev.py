@@ -1,25 +1,23 @@
 """Polynomial filters."""
 
-import copy
 import math
 from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
 
-from .._backend import Array, Backend, Floats
+from .._backend import Array, Communicator
 from .._errors import integer, positive
 from .._operators.core import Operator, require_operator
 from .._operators.differences import EPS
-from .._operators.scaling import scale_in, scale_out
-from .._operators.signals import read_own_rows, suits_single
-from . import recurrences
-from .base import Filter
+from .._operators.linear_map import View
+from .._operators.signals import Space, suits_single
+from .._solvers.recurrences import Disc
 from .fitting import Fit, growth_on
 from .frames import FrameFunction, require_frame
-from .impulses import local_pieces
+from .polynomial import Polynomial
 from .refusals import Unfit
-from .sampling import Responses, as_bank
+from .sampling import Response, Responses, as_bank
 from .series import Interval, peaks
 from .weak_ties import fit_for
 
@@ -29,7 +27,7 @@ MOST_AMPLIFICATION = 10
 FRAME_SLACK = 2e-3
 
 
-class ChebyshevFilter(Filter):
+class ChebyshevFilter(Polynomial):
     """A response, or a bank of them, prepared for an operator as a Chebyshev series.
 
     ``H @ x`` filters a signal of shape (n, ...); a bank returns (bands, n, ...). Unless `degree`
@@ -57,6 +55,8 @@ class ChebyshevFilter(Filter):
     coefficients : ndarray, shape (degree + 1,) or (bands, degree + 1)
         As `numpy.polynomial.Chebyshev` takes them, with `interval` as the domain.
     interval : (float, float)
+    shape, dtype, T, H
+        As for a matrix. A bank has shape (bands · n, n).
 
     Examples
     --------
@@ -75,17 +75,18 @@ class ChebyshevFilter(Filter):
         degree: int | None = None,
         max_degree: int = 10_000,
     ) -> None:
-        backend = require_operator(L)._matrix.backend
-        with backend.collectively():
-            bank, is_bank = as_bank(response)
-            tol = positive("tol", tol, 1)
-            max_degree = integer("max_degree", max_degree, 0, DEGREE_LIMIT)
+        def checked() -> tuple[list[Response], bool, float]:
+            integer("max_degree", max_degree, 0, DEGREE_LIMIT)
             if degree is not None and integer("degree", degree) > max_degree:
                 raise ValueError(
                     f"degree={degree:,} is above max_degree={max_degree:,}; raise that too"
                 )
-        backend.require_same("the filter", (len(bank), is_bank, tol, degree, max_degree))
-        fit = fit_for(bank, L, tol, degree, max_degree)
+            return *as_bank(response), positive("tol", tol, 1)
+
+        bank, is_bank, tol = require_operator(L).comm.agree(
+            "the filter", checked, lambda found: (len(found[0]), *found[1:], degree, max_degree)
+        )
+        fit = fit_for(L, bank, tol, degree, max_degree)
         self._prepare(L, fit, is_bank, tol, promised=degree is None)
 
     @classmethod
@@ -102,11 +103,14 @@ class ChebyshevFilter(Filter):
             Makes L̃ = 2L / lambda_max − I. By default the interval is ``L.bounds``. A value that
             leaves an eigenvalue so far outside that some Tₖ exceeds 10 there is an error.
         """
-        backend = require_operator(L)._matrix.backend
-        with backend.collectively():
-            table, is_bank = _read_coefficients(coefficients)
-            top = None if lambda_max is None else positive("lambda_max", lambda_max)
-        backend.require_same("the filter", (table.shape, is_bank, top))
+        table, is_bank, top = require_operator(L).comm.agree(
+            "the filter",
+            lambda: (
+                *_read_coefficients(coefficients),
+                lambda_max if lambda_max is None else positive("lambda_max", lambda_max),
+            ),
+            lambda found: (found[0].shape, *found[1:]),
+        )
         if top is None:
             interval = L.bounds
         else:
@@ -114,26 +118,31 @@ class ChebyshevFilter(Filter):
         if interval[0] == interval[1]:  # L̃ is −I in the limit, as for a graph with no edges
             table = table @ (-1.0) ** np.arange(table.shape[1])[:, None]
         growth = growth_on(L, table, interval)
-        fit = Fit(table, interval, peaks(table), EPS * growth * L._amplification, growth)
+        fit = Fit(table, interval, peaks(table), EPS * growth * L.coordinates.amplification, growth)
         prepared = cls.__new__(cls)
         prepared._prepare(L, fit, is_bank, SINGLE_TOL, promised=False)
         return prepared
 
     def _prepare(self, L: Operator, fit: Fit, is_bank: bool, tol: float, promised: bool) -> None:
         table = fit.coefficients if fit.powers is None else fit.powers
-        super().__init__(L._matrix.backend, L._matrix.rows, table, is_bank)
-        if self._backend.is_distributed:
-            _require_same_table(self._backend, table)
-        self._operator, self._fit, self._largest_entry = L, fit, L._largest_entry
+        if L.comm.is_distributed:
+            _require_same_table(L.comm, table)
+        self._operator, self._fit = L, fit
         self._inverses: dict[float, ChebyshevFilter] = {}
         room = max(tol, SINGLE_TOL) * fit.scales - (fit.errors if promised else 0)
         growth = fit.growth
-        if L._matrix.longest_row > L._matrix.backend.piece:
+        if L.matrix.longest_row > L.backend.piece:
             growth = growth_on(L, fit.coefficients, fit.interval, single=True)
-        self._single_is_enough = (
+        single = (
             fit.powers is None
-            and bool((SINGLE_EPS * growth <= room / L._amplification).all())
-            and suits_single(fit.interval[1] - fit.interval[0], *fit.scales / L._amplification)
+            and bool((SINGLE_EPS * growth <= room / L.coordinates.amplification).all())
+            and suits_single(
+                fit.interval[1] - fit.interval[0], *fit.scales / L.coordinates.amplification
+            )
+        )
+        interval = fit.interval if fit.powers is None else Disc((0.0, 2.0))
+        super().__init__(
+            L.matrix, interval, Space.of(L.matrix, L.coordinates), table, is_bank, single
         )
 
     @property
@@ -162,7 +171,7 @@ class ChebyshevFilter(Filter):
         return self._extremes(FrameFunction(self._fit.coefficients, self.interval))
 
     def _extremes(self, function: FrameFunction) -> tuple[float, float]:
-        enclosure = self._operator._enclosure(FRAME_SLACK)
+        enclosure = self._operator.enclosure(FRAME_SLACK)
         return function.extremes(enclosure.inner_low, enclosure.inner_high)
 
     def solve(self, bands: Any, *, tol: float = 1e-6) -> Array:
@@ -184,23 +193,16 @@ class ChebyshevFilter(Filter):
         ValueError
             If the bank is not a frame: together its bands miss some part of the spectrum.
         """
-        L = self._operator
-        with self._backend.collectively():
-            tol = positive("tol", tol, 1)
-        self._backend.require_same("tol", tol)
+        tol = self._space.comm.agree("tol", lambda: positive("tol", tol, 1))
         if tol not in self._inverses:
             self._inverses[tol] = self._inverse(tol)
-        y = read_own_rows(
-            self._backend,
-            bands,
-            (len(self._table), self._nodes) if self._is_bank else (self._nodes,),
-        )
-        # The inverse amplifies the synthesis's rounding, so that is done in double precision.
-        synthesis = copy.copy(self)
-        synthesis._operator = L.T
-        with self._backend.active():
+        y = self._space.read(bands, (len(self._table), self._space.rows)[1 - self._is_bank :])
+        # The adjoint in the operator's own inner product keeps its coordinates.
+        adjoint = View(self, self._space, self._table.conj(), backward=True)
+        with self._space.backend.active():
+            # The inverse amplifies the synthesis's rounding, so that is done in double precision.
             x = self._inverses[tol] @ (
-                synthesis.H @ y.astype(np.result_type(y.dtype, float), copy=False)
+                adjoint @ y.astype(np.result_type(y.dtype, float), copy=False)
             )
             return x.astype(np.result_type(y.dtype, 1j if x.dtype.kind == "c" else 1), copy=False)
 
@@ -226,30 +228,6 @@ class ChebyshevFilter(Filter):
             f"{upper:.1e}. Use a smoother, tighter frame, on a symmetric operator"
         )
 
-    def _sparse_pieces(self, x: Any, apply: Any) -> Any:
-        return local_pieces(self, x, apply)
-
-    def _analyse(self, table: Floats, columns: Array) -> Array:
-        scaling = self._operator._scaling
-        if len(table) == 1:
-            return self._run(recurrences.clenshaw, table[0], columns, scaling)[None]
-        return self._run(recurrences.analyse, table, columns, scaling)
-
-    def _synthesise(self, table: Floats, columns: Array) -> Array:
-        scaling = self._operator.T._scaling
-        if len(table) == 1:
-            return self._run(recurrences.clenshaw, table[0], columns[0], scaling)
-        return self._run(recurrences.synthesise, table, columns, scaling)
-
-    def _run(self, recurrence: Any, c: Floats, columns: Array, scaling: Any) -> Array:
-        dtype = columns.dtype if self._single_is_enough else np.float64
-        engine = self._operator._matrix.engine(columns.shape[-1], self.degree)
-        interval = self.interval if self._fit.powers is None else recurrences.Disc((0.0, 2.0))
-        if self.degree == 0:  # the interval may have no width; with a weight of 0 any will do
-            c, interval = np.stack([c[..., 0], 0 * c[..., 0]], axis=-1), (0.0, 1.0)
-        y = recurrence(engine, interval, c, scale_in(scaling, columns, dtype), dtype)
-        return scale_out(scaling, y)
-
 
 def _read_coefficients(coefficients: Any) -> tuple[Array, bool]:
     """A row for each band, and whether they came as a bank."""
@@ -265,11 +243,11 @@ def _read_coefficients(coefficients: Any) -> tuple[Array, bool]:
     return np.atleast_2d(table).astype(dtype), table.ndim == 2
 
 
-def _require_same_table(backend: Backend, table: Array) -> None:
+def _require_same_table(comm: Communicator, table: Array) -> None:
     """To within rounding, since machines may differ in their last bits."""
-    backend.require_same("the filter", (table.shape, table.dtype))
+    comm.agree("the filter", lambda: (table.shape, table.dtype))
     parts = np.hstack([table.real, table.imag])
-    most, least = backend.allmax(parts), -backend.allmax(-parts)
+    most, least = comm.max(parts), -comm.max(-parts)
     if (most - least > 1e-12 * np.abs(most).max(axis=1, keepdims=True)).any():
         raise ValueError("the filter differs between ranks; give each the same response")
 
@@ -278,14 +256,14 @@ def require_cover(L: Operator, interval: Interval, degree: int) -> None:
     """Raise if T_degree is large at an eigenvalue outside the interval."""
     if degree == 0:
         return
-    reach = interval[1] * (math.cosh(math.acosh(MOST_AMPLIFICATION) / degree) - 1) / 2
+    margin = interval[1] * (math.cosh(math.acosh(MOST_AMPLIFICATION) / degree) - 1) / 2
     for slack in 0.05, 1e-3:
-        low, inner_low, inner_high, high = L._enclosure(slack)
-        if inner_high > interval[1] + reach or inner_low < -reach:
+        low, inner_low, inner_high, high = L.enclosure(slack)
+        if inner_high > interval[1] + margin or inner_low < -margin:
             raise ValueError(
                 f"lambda_max={interval[1]:g} stands for a spectrum in [0, {interval[1]:g}], but "
                 f"this one reaches from {inner_low:.6g} to {inner_high:.6g}, where degree {degree} "
                 "blows up. Raise lambda_max, or leave it out to use L.bounds"
             )
-        if -reach <= low and high <= interval[1] + reach:
+        if -margin <= low and high <= interval[1] + margin:
             return

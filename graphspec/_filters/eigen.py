@@ -1,6 +1,5 @@
 """Filters through an eigenbasis."""
 
-import copy
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -9,9 +8,9 @@ import numpy as np
 
 from .._backend import Array, Floats, from_gpu
 from .._operators.core import Operator
+from .._operators.linear_map import LinearMap, View
 from .._spectrum import eigenbasis
 from .._spectrum.basis import USUAL_TOL, Eigenbasis
-from .base import Filter
 from .frames import require_frame
 from .sampling import Response, as_bank, require_finite, sample
 from .sensitivity import require_projectable, require_settled
@@ -19,10 +18,10 @@ from .sensitivity import require_projectable, require_settled
 NEGLIGIBLE = 1e-6  # of a band's largest multiplier
 
 
-class EigenFilter(Filter):
+class EigenFilter(LinearMap):
     """V g(Λ) Vᵀ on a basis, which may be truncated: what lies outside the basis is removed.
 
-    It has the ``@``, ``.T``, ``.H`` and ``aslinearoperator`` of `ChebyshevFilter`.
+    It has the ``@``, ``.T``, ``.H``, ``shape`` and ``dtype`` of `ChebyshevFilter`.
 
     Parameters
     ----------
@@ -76,8 +75,8 @@ class EigenFilter(Filter):
             > NEGLIGIBLE * sizes.max(axis=1, initial=0)
         ).any():
             require_whole(basis)
-        super().__init__(basis._backend, len(basis.vectors), table, is_bank)
-        self._vectors, self._weighted, self._inverting = basis.vectors, basis._weighted, False
+        super().__init__(basis._space, table, is_bank, single=False)
+        self._vectors = basis.vectors
 
     @property
     def multipliers(self) -> Array:
@@ -92,23 +91,12 @@ class EigenFilter(Filter):
     def solve(self, bands: Any) -> Array:
         """The signal within the basis whose bands are nearest to these. See `ChebyshevFilter`."""
         require_frame(*self.frame_bounds)
-        dual = copy.copy(self)
-        dual._table = self._table / (np.abs(self._table) ** 2).sum(axis=0)
-        dual._inverting = True
-        return dual.H @ bands
+        dual = self._table.conj() / (np.abs(self._table) ** 2).sum(axis=0)
+        return View(self, self._space, dual, backward=True) @ bands
 
-    def _analyse(self, table: Floats, columns: Array) -> Array:
-        spectra = self._backend.xp.asarray(table)[:, :, None] * (
-            self._vectors.T @ self._weighted(columns)
-        )
-        return self._vectors @ spectra
-
-    def _synthesise(self, table: Floats, columns: Array) -> Array:
-        # With weights D the filter is V g VᵀD. Its transpose has D last; its inverse, D first.
-        y = self._weighted(columns) if self._inverting else columns
-        spectra = self._backend.xp.asarray(table)[:, :, None] * (self._vectors.T @ y)
-        x = self._vectors @ spectra.sum(axis=0)
-        return x if self._inverting else self._weighted(x)
+    def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
+        spectra = self._space.backend.xp.asarray(table)[:, :, None] * (self._vectors.T @ columns)
+        return self._vectors @ (spectra.sum(axis=0) if backward else spectra)
 
 
 def require_basis(basis: object) -> Eigenbasis:

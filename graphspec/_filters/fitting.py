@@ -51,22 +51,26 @@ def fit_bank(
 
     The operator is taken to amplify errors by so much. Finding advice for a refusal takes time.
     """
-    backend, share = L._matrix.backend, tol / amplification
+    share = tol / amplification
+
+    def attempt() -> list[_Band] | _InSlack:
+        try:
+            return [_fit(g, L, enclosure, share, degree, max_degree, final) for g in bank]
+        except _InSlack as trouble:
+            return trouble
+
+    def outcome(found: list[_Band] | _InSlack) -> bool | None:
+        return any(band.excess for band in found) if isinstance(found, list) else None
+
     for slack in SLACKS:
-        enclosure, bands, trouble = L._enclosure(slack), None, (0.0, 0.0)
+        enclosure = L.enclosure(slack)
         if final := slack == SLACKS[-1] or enclosure.within(SLACKS[-1]):
             enclosure = _with_stated_ends(enclosure, L)
-        with backend.collectively():
-            try:
-                bands = [_fit(g, L, enclosure, share, degree, max_degree, final) for g in bank]
-            except _InSlack as error:
-                trouble = error.args
         # Tightening communicates, so every process must take the same turn.
-        backend.require_same("the response", bands and any(band.excess for band in bands))
-        if bands or final:
+        if isinstance(bands := L.comm.agree("the response", attempt, outcome), list) or final:
             break
-    if not bands:
-        raise refusals.beyond_the_spectrum(L, enclosure, *trouble)
+    if isinstance(bands, _InSlack):
+        raise refusals.beyond_the_spectrum(L, enclosure, *bands.args)
     interval = enclosure.low, enclosure.high
     if any(band.excess for band in bands):
         raise _refusal(bank, bands, L, interval, tol, share, max_degree) if advise else Unfit()
@@ -83,19 +87,13 @@ def side_by_side(rows: list[Array]) -> Array:
 
 
 def growth_on(L: Operator, coefficients: Array, interval: Interval, single: bool = False) -> Floats:
-    return rounding_growth(coefficients, interval, terms_in_a_row(L, single))
-
-
-def terms_in_a_row(L: Operator, single: bool = False) -> int:
-    """A long row is summed in pieces, and the pieces are summed in float64."""
-    longest, piece = L._matrix.longest_row, L._matrix.backend.piece
-    return min(longest, piece) + (0 if single else longest // piece)
+    return rounding_growth(coefficients, interval, L.matrix.terms_in_a_row(single))
 
 
 def _with_stated_ends(enclosure: Enclosure, L: Operator) -> Enclosure:
     """The spectrum reaches an end that the user stated, if Lanczos cannot tell the two apart."""
     low, inner_low, inner_high, high = enclosure
-    at_low, at_high = low == L._stated[0], high == L._stated[1]
+    at_low, at_high = low == L.facts.stated_ends[0], high == L.facts.stated_ends[1]
     return Enclosure(low, low if at_low else inner_low, high if at_high else inner_high, high)
 
 
@@ -153,14 +151,14 @@ def _refusal(
 ) -> Unfit:
     """What it offers holds for every band, and for the proven amplification."""
     missed = [(g, band) for g, band in zip(bank, bands) if band.excess]
-    reachable = 2 * share * max(band.excess for band in bands) * L._amplification
+    reachable = 2 * share * max(band.excess for band in bands) * L.coordinates.amplification
     by_rounding = all(
         band.series.error / band.scale <= max(band.excess * share / 2, 1e3 * EPS)
         for _, band in missed
     )
     degree = 0
     for g, band in [] if by_rounding else missed:
-        allowed = tol / L._amplification * band.scale
+        allowed = tol / L.coordinates.amplification * band.scale
         series, reached = _shortest(Samples(g, interval), L, allowed, ADVISED_DEGREE)
         if not reached <= allowed:
             degree = 0

@@ -14,7 +14,7 @@ from scipy.fft import fft
 from .._backend import Array
 from .._operators.core import Operator
 from .._operators.differences import EPS
-from .fitting import Fit, side_by_side, terms_in_a_row
+from .fitting import Fit, side_by_side
 from .sampling import Response
 from .series import Samples
 
@@ -26,11 +26,11 @@ def fit_powers(
 ) -> Fit | None:
     """For responses that take complex eigenvalues and are moderate on the disc, such as `heat`."""
     norm, rows, errors = math.sqrt(L.shape[0]), [], []
-    for g, scale in zip(bank, symmetric.scales):
+    for g, scale in zip(bank, symmetric.scales) if L.facts.averages else ():
         allowed = tol * scale / norm
         if (row := _series(g, allowed / 2, max_degree)) is None:
             break
-        rounding = (terms_in_a_row(L) + 4) * (np.abs(row) @ np.arange(1, len(row) + 1))
+        rounding = (L.matrix.terms_in_a_row() + 4) * (np.abs(row) @ np.arange(1, len(row) + 1))
         errors.append(allowed / 2 + EPS * rounding)
         # A formula with `abs` or a comparison may mean something else off the real line.
         real = Samples(g, symmetric.interval)
@@ -39,7 +39,7 @@ def fit_powers(
         if not max(errors[-1], np.abs(differences).max()) <= allowed:
             break
         rows.append(row if np.iscomplexobj(symmetric.coefficients) else row.real)
-    L._matrix.backend.require_same("the response", len(rows))
+    L.comm.agree("the response", lambda: len(rows))
     if len(rows) < len(bank):
         return None
     powers = side_by_side(rows)

@@ -41,7 +41,7 @@ def no_polynomial(
 
 def beyond_the_spectrum(L: Operator, known: Enclosure, outside: float, inside: float) -> Unfit:
     ways = ["Give the response moderate values a little beyond the spectrum"]
-    if L.kind == "general" and L._stated[0] is None:
+    if L.facts.stated and L.facts.ends[0] is None:
         ways.append("if you know an end, state it, as in gs.operator(M, bounds=(0, None))")
     return Unfit(
         f"the response cannot be fitted on the operator's bounds [{known.low:.6g}, "
@@ -52,6 +52,6 @@ def beyond_the_spectrum(L: Operator, known: Enclosure, outside: float, inside: f
 
 
 def _exact(L: Operator) -> list[str]:
-    works = L.shape[0] <= MAX_EXACT_NODES and not L._matrix.backend.is_distributed
-    works &= L._amplification <= EXACT_AMPLIFICATION
+    works = L.shape[0] <= MAX_EXACT_NODES and not L.comm.is_distributed
+    works &= L.coordinates.amplification <= EXACT_AMPLIFICATION
     return ["a whole eigenbasis through method='exact'"] * works

@@ -8,9 +8,8 @@ from scipy.fft import dct, next_fast_len
 from scipy.ndimage import maximum_filter1d
 
 from .._backend import Array, Floats
+from .._solvers.recurrences import Interval as Interval
 from .sampling import Response, sample
-
-Interval = tuple[float, float]
 
 # Never fewer points than this, whatever the degree: a coarse grid can miss a narrow peak entirely.
 FEWEST_POINTS = 1 << 13

@@ -11,10 +11,9 @@ import numpy as np
 from scipy.special import chdtri, ndtr
 
 from .._backend import Array
-from .._operators.core import Operator
-from .._operators.lanczos import FAILURE_PROBABILITY
-from .._operators.scaling import scale_in, scale_out
-from . import recurrences
+from .._operators.core import Operator, on_its_device
+from .._solvers import recurrences
+from .._solvers.lanczos import FAILURE_PROBABILITY
 from .fitting import ADVISED_DEGREE, Fit, fit_bank
 from .powers import fit_powers
 from .refusals import Unfit
@@ -28,12 +27,13 @@ FIRST_MARGIN, FIRST_MARGIN_WITH_KINK = 300.0, 2.0
 _SEED = 0x510E527F
 
 
+@on_its_device
 def fit_for(
-    bank: list[Response], L: Operator, tol: float, degree: int | None, max_degree: int
+    L: Operator, bank: list[Response], tol: float, degree: int | None, max_degree: int
 ) -> Fit:
     """A fit that keeps the promise in the user's own coordinates, for any operator."""
-    if L._amplification == 1 or degree is not None:
-        return fit_bank(bank, L, tol, degree, max_degree, L._amplification)
+    if L.coordinates.amplification == 1 or degree is not None:
+        return fit_bank(bank, L, tol, degree, max_degree, L.coordinates.amplification)
     if fit := _any_fit(bank, L, tol, max_degree):
         return fit
     symmetric = fit_bank(bank, L, tol, None, max_degree, 1.0)  # which raises if it too must
@@ -46,8 +46,8 @@ def fit_for(
         ways.insert(0, f"tol={looser:g}")
     raise Unfit(
         f"no polynomial up to max_degree={max_degree:,} reaches tol={tol:g}: the degrees span a "
-        f"factor of 1e{2 * math.log10(L._amplification):.0f}, and along the weak ties the "
-        f"random-walk Laplacian amplifies this response's errors. Use {', or '.join(ways)}"
+        f"factor of 1e{2 * math.log10(L.coordinates.amplification):.0f}, and along the weak ties "
+        f"the random-walk Laplacian amplifies this response's errors. Use {', or '.join(ways)}"
     )
 
 
@@ -58,14 +58,14 @@ def _any_fit(bank: list[Response], L: Operator, tol: float, max_degree: int) -> 
                 return fit_bank(bank, L, tol, None, max_degree, margin, advise=False)
         return None
 
-    if proven := with_margin(L._amplification):
+    if proven := with_margin(L.coordinates.amplification):
         return proven
     if not (plain := with_margin(1.0)):
         return None
     closer = with_margin(10.0)
     kinked = not closer or closer.coefficients.size > 1.4 * plain.coefficients.size > 40
     margin = FIRST_MARGIN_WITH_KINK if kinked else FIRST_MARGIN
-    too_small, too_large = 1.0, L._amplification
+    too_small, too_large = 1.0, L.coordinates.amplification
     for _ in range(MOST_FITS):
         if not margin < too_large:
             margin = math.sqrt(too_small * min(too_large, tol / FINEST))
@@ -90,8 +90,9 @@ def _tapered(bank: list[Response], L: Operator, interval: Interval, degree: int)
     interval, while a smooth one keeps them near the response's kinks.
     """
     points = max(2 * degree, 1500) + 64  # never the grid that the plain series came from
-    with L._matrix.backend.collectively():
-        rows = [Samples(g, interval, points).truncated(2 * degree).coefficients for g in bank]
+    rows = L.comm.together(
+        lambda: [Samples(g, interval, points).truncated(2 * degree).coefficients for g in bank]
+    )
     return np.stack(rows) * ndtr(14 * (1.5 - np.arange(2 * degree + 1) / degree))
 
 
@@ -101,17 +102,15 @@ def _measured_error(bank: list[Response], L: Operator, fit: Fit, tol: float) -> 
     The error is taken against a much longer series. That comes from other sample points, so the
     two round differently, and rounding is measured too.
     """
-    matrix, backend = L._matrix, L._matrix.backend
-    degree = fit.coefficients.shape[1]
+    matrix, degree = L.matrix, fit.coefficients.shape[1]
     longer = _tapered(bank, L, fit.interval, degree + degree // 2)
     scales = np.where(fit.scales > 0, fit.scales, 1)[:, None]
     tables = [table / scales for table in (fit.coefficients, longer)]
     if np.iscomplexobj(fit.coefficients):
         tables = [np.concatenate([table.real, table.imag]) for table in tables]
 
-    with backend.active(), np.errstate(all="ignore"):
-        engine = matrix.engine(PROBES, 4 * degree, repeatable=True)
-
+    with np.errstate(all="ignore"):
+        engine = matrix.engine(PROBES, 4 * degree)
         x = matrix.random_block(np.random.default_rng(_SEED).standard_normal, PROBES)
         size = math.sqrt(float(engine.dot(x, x).sum()))
         # With that probability of failure, the worst signal has at least this share in the noise.
@@ -119,10 +118,10 @@ def _measured_error(bank: list[Response], L: Operator, fit: Fit, tol: float) -> 
         for passes in range(1, MOST_PASSES + 1):
             forward = passes % 2 == 1
             recurrence = recurrences.analyse if forward else recurrences.synthesise
-            scaling = (L if forward else L.T)._scaling
-            x = scale_in(scaling, x / size, np.float64)
+            coordinates = (L if forward else L.T).coordinates
+            x = coordinates.into(x / size, np.float64)
             ours, better = (recurrence(engine, fit.interval, c, x, np.float64) for c in tables)
-            x = scale_out(scaling, ours - better)
+            x = coordinates.out_of(ours - better)
             blocks = x if forward else x[None]
             size = math.sqrt(sum(float(engine.dot(block, block).sum()) for block in blocks))
             if not 0 < size < math.inf:

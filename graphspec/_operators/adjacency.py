@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._backend import Array, Backend, Csr
+from .._backend.seam import largest_entry
 from .._errors import one_of
 from .foreign import as_adjacency
 
@@ -19,42 +20,36 @@ SYMMETRIZE: dict[str | None, Callable[[Any, Array, Array], Array]] = {
 }
 
 
-def read_symmetric(
-    backend: Backend, matrix: Any, symmetrize: str | None, signed: bool = False
-) -> tuple[Array, Csr]:
-    """The diagonal and the rest of a checked matrix, exactly symmetric, in float64."""
-    return symmetric_parts(backend, square_and_real(matrix), symmetrize, signed)
+def read_symmetric(backend: Backend, A: Any, symmetrize: str | None, signed: bool = False) -> Any:
+    return symmetric_parts(backend, square_and_real(A), symmetrize, signed)
 
 
 def symmetric_parts(
     backend: Backend, matrix: Any, symmetrize: str | None, signed: bool = False
 ) -> tuple[Array, Csr]:
-    """The same, for this process's rows."""
+    """The diagonal and the rest of this process's rows: checked, exactly symmetric, in float64."""
     one_of("symmetrize", symmetrize, tuple(SYMMETRIZE))
-    with backend.collectively():
-        csr = read_weights(backend, matrix, signed)
-    csr, mirror = backend.with_mirror(csr)
-    with backend.collectively():
-        if symmetrize or not bool((csr.data == mirror).all()):
-            if not symmetrize:
-                _require_symmetry(backend, csr, mirror, matrix.dtype, signed)
-            with np.errstate(over="ignore"):
-                csr = csr._replace(data=SYMMETRIZE[symmetrize](backend.xp, csr.data, mirror))
+    csr, mirror = backend.with_mirror(
+        backend.comm.together(lambda: read_weights(backend, matrix, signed))
+    )
+    uneven = symmetrize or not bool((csr.data == mirror).all())
+    if not symmetrize:
+        backend.comm.together(
+            lambda: uneven and _require_symmetry(backend, csr, mirror, matrix.dtype, signed)
+        )
+    if uneven:
+        with np.errstate(over="ignore"):
+            csr = csr._replace(data=SYMMETRIZE[symmetrize](backend.xp, csr.data, mirror))
     diagonal, off = _split_diagonal(backend, csr)
 
     # With this much room no degree, bound or recurrence overflows.
-    size = largest_entry(backend, diagonal, off)
+    size = largest_entry(backend, backend.comm, diagonal, off)
     if size > 1e290 or 0 < size < 1e-290:
         raise ValueError(
             f"the largest entry is {size:g}, too near the limits of float64; "
             "multiply the matrix by a constant that brings it nearer to 1"
         )
     return diagonal, off
-
-
-def largest_entry(backend: Backend, diagonal: Array, off: Csr) -> float:
-    local = max((backend.peak(part) for part in (diagonal, off.data) if len(part)), default=0.0)
-    return float(backend.allmax(np.array(local)))
 
 
 def read_weights(backend: Backend, matrix: Any, signed: bool = False) -> Csr:
@@ -93,7 +88,7 @@ def square_and_real(matrix: Any) -> Any:
     return matrix
 
 
-def _require_symmetry(backend: Backend, csr: Csr, mirror: Array, dtype: Any, signed: bool) -> None:
+def _require_symmetry(backend: Backend, csr: Csr, mirror: Array, dtype: Any, signed: bool) -> Any:
     xp = backend.xp
     narrow = dtype.kind == "f" and dtype.itemsize < 8
     larger = xp.maximum(xp.abs(csr.data), xp.abs(mirror))

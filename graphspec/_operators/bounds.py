@@ -5,12 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Matrix, Step, largest
-from .lanczos import Lanczos
+from .._backend import Matrix, Step
+from .._solvers.lanczos import Lanczos
+from .facts import Facts
 
-Known = tuple[float | None, float | None]
-
-DENSE_NODES = 64
 MOST_STEPS = 200_000
 PADDING = 1e-13  # of the radius, for rounding
 _POWER_STEPS = 10
@@ -40,30 +38,29 @@ class Enclosure(NamedTuple):
 
 
 def enclose(
-    matrix: Matrix, kind: str, known: Known, enough: Callable[[Enclosure], bool], steps: int
+    matrix: Matrix, facts: Facts, enough: Callable[[Enclosure], bool], steps: int
 ) -> Enclosure:
     """The first enclosure that is good enough, or else the best. `steps` is a guess at the work."""
     with matrix.backend.active():
-        for enclosure in _narrowing(matrix, kind, known, steps):
+        for enclosure in _narrowing(matrix, facts, steps):
             if enough(enclosure):
                 break
     return enclosure
 
 
-def _narrowing(matrix: Matrix, kind: str, known: Known, steps: int) -> Iterator[Enclosure]:
+def _narrowing(matrix: Matrix, facts: Facts, steps: int) -> Iterator[Enclosure]:
     """Ever tighter enclosures: from the entries alone, and then from Lanczos."""
-    proven = (None, None) if kind == "general" else known
-    # The end that a graph's operator reaches exactly, with one eigenvalue for each component.
-    exact_low, exact_high = kind not in ("general", "propagator"), kind == "propagator"
-    least, most = (
-        -largest(matrix.backend, -matrix.diagonal),
-        largest(matrix.backend, matrix.diagonal),
-    )
+    proven = (None, None) if facts.stated else facts.ends
+    exact_low, exact_high = facts.is_laplacian, facts.reaches_top
+    least, most = -matrix.comm.largest(-matrix.diagonal), matrix.comm.largest(matrix.diagonal)
     if matrix.longest_row == 0:
         yield Enclosure(least, least, most, most)
         return
 
-    if kind == "general":  # a Laplacian that comes ready built has its end at the constant signal
+    if proven == (
+        None,
+        None,
+    ):  # a Laplacian that comes ready built has its end at the constant signal
         mean = _mean_row_sum(matrix)
         least, most = min(least, mean), max(most, mean)
     low = -_proven_top(matrix, -1) if proven[0] is None else proven[0]
@@ -82,7 +79,7 @@ def _narrowing(matrix: Matrix, kind: str, known: Known, steps: int) -> Iterator[
             min(high, top[1] + padding),
         )
 
-    if matrix.n <= DENSE_NODES:
+    if matrix.n <= matrix.policy.dense_bounds:
         first, last = map(float, np.linalg.eigvalsh(matrix.to_scipy().toarray())[[0, -1]])
         yield combine((low, low) if exact_low else (first, first), (last, last))
         return
@@ -100,7 +97,7 @@ def _narrowing(matrix: Matrix, kind: str, known: Known, steps: int) -> Iterator[
 def _mean_row_sum(matrix: Matrix) -> float:
     """The Rayleigh quotient of the constant signal."""
     total = float((matrix.diagonal / matrix.n).sum() + (matrix.off.data / matrix.n).sum())
-    return float(matrix.backend.allsum(np.array(total)))
+    return float(matrix.comm.sum(np.array(total)))
 
 
 def _proven_top(matrix: Matrix, sign: int) -> float:
@@ -109,17 +106,15 @@ def _proven_top(matrix: Matrix, sign: int) -> float:
     They are at most those of B, the same matrix with magnitudes off the diagonal, and those are
     at most max(Bv / v) for any positive v. Power steps make v a good choice.
     """
-    backend, xp = matrix.backend, matrix.backend.xp
-    shift = -largest(backend, -sign * matrix.diagonal)
-    magnitudes = matrix.off._replace(data=xp.abs(matrix.off.data))
-    engine = backend.matrix(sign * matrix.diagonal - shift, magnitudes).engine(
-        1, _POWER_STEPS, repeatable=True
-    )
+    largest, xp = matrix.comm.largest, matrix.backend.xp
+    shift = -largest(-sign * matrix.diagonal)
+    magnitudes = matrix.like(sign * matrix.diagonal - shift, xp.abs(matrix.off.data))
+    engine = magnitudes.engine(1, _POWER_STEPS)
     v, product = xp.ones((matrix.rows, 1)), xp.empty((matrix.rows, 1))
     ratios = []
     for _ in range(_POWER_STEPS):
         engine.step(Step(product, v))
-        ratios.append(largest(backend, product / v))
+        ratios.append(largest(product / v))
         # Adding some of v keeps it positive, and stops it swinging on a bipartite graph.
         v *= 0.1
         v += product / ratios[-1]

@@ -1,15 +1,28 @@
 """Operators from adjacencies and from other symmetric matrices."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from .._backend import Array, Backend, Csr, choose_backend, largest
+from .._backend import Array, Backend, Csr, choose_backend
 from .._errors import one_of, real
 from .adjacency import read_symmetric
+from .coordinates import PLAIN, Coordinates
 from .core import Operator
-from .scaling import Scaling
+from .facts import Facts
 
 KINDS = "combinatorial", "normalized", "random_walk"
+Builder = Callable[[Backend, Array, Csr], Operator]  # from a matrix's diagonal and other entries
+
+
+def build(
+    builder: Builder, A: Any, symmetrize: str | None, device: Any, signed: bool = False
+) -> Operator:
+    """Run a builder on a user's matrix. A new kind of operator needs only a builder."""
+    backend = choose_backend(device, A)
+    with backend.active():
+        return builder(backend, *read_symmetric(backend, A, symmetrize, signed))
 
 
 def laplacian(
@@ -41,34 +54,27 @@ def laplacian(
            [-2.,  2.]])
     """
     one_of("kind", kind, KINDS)
-    backend = choose_backend(device, A)
-    with backend.active():
-        return laplacian_of(backend, *read_symmetric(backend, A, symmetrize), kind)
+    return build(partial(laplacian_of, kind), A, symmetrize, device)
 
 
-def laplacian_with_loops(A: Any, symmetrize: str | None, device: str | None) -> Operator:
-    """The normalized Laplacian of A + I."""
-    backend = choose_backend(device, A)
-    with backend.active():
-        loops, edges = read_symmetric(backend, A, symmetrize)
-        return laplacian_of(backend, loops + 1, edges, "normalized")
-
-
-def laplacian_of(backend: Backend, loops: Array, edges: Csr, kind: str) -> Operator:
+def laplacian_of(kind: str, backend: Backend, loops: Array, edges: Csr) -> Operator:
     # Loops stay out of this sum: in D − A they cancel exactly, however large they are.
     strength = backend.row_sums(edges)
     if kind == "combinatorial":
         matrix = backend.matrix(strength, edges._replace(data=-edges.data))
-        return Operator(matrix, kind, (0.0, None), backend.xp.ones(matrix.rows))
+        return Operator(kind, matrix, Facts((0.0, None), null_weights=backend.xp.ones(matrix.rows)))
     degree = strength + loops
     # An isolated node may have any degree, so it takes one that does not widen their range.
-    most = largest(backend, degree) or 1.0
+    most = backend.comm.largest(degree) or 1.0
     degree = backend.xp.where(degree > 0, degree, most)
-    off, scaling = edges._replace(data=-_normalized(backend, edges, degree)), None
+    off, coordinates = edges._replace(data=-_normalized(backend, edges, degree)), PLAIN
     if kind == "random_walk":
         factors = backend.xp.sqrt(degree) / math.sqrt(most)
-        scaling = Scaling(factors, -largest(backend, -factors), math.sqrt(most))
-    return Operator(backend.matrix(strength / degree, off), kind, (0.0, 2.0), degree, scaling)
+        coordinates = Coordinates(
+            factors, factors, -backend.comm.largest(-factors), math.sqrt(most)
+        )
+    facts = Facts((0.0, 2.0), null_weights=degree, averages=kind == "random_walk")
+    return Operator(kind, backend.matrix(strength / degree, off), facts, coordinates)
 
 
 def propagator(
@@ -93,16 +99,17 @@ def propagator(
     Operator, shape (n, n)
     """
     one_of("kind", kind, ("renormalization", "first_order_term", "single_parameter"))
-    backend = choose_backend(device, A)
-    with backend.active():
-        loops, edges = read_symmetric(backend, A, symmetrize)
+
+    def builder(backend: Backend, loops: Array, edges: Csr) -> Operator:
         loops += kind == "renormalization"
         degree = backend.row_sums(edges) + loops
         degree = backend.xp.where(degree > 0, degree, 1.0)
         off = edges._replace(data=_normalized(backend, edges, degree))
         shift = float(kind == "single_parameter")
         matrix = backend.matrix(loops / degree + shift, off)
-        return Operator(matrix, "propagator", known=(shift - 1, shift + 1))
+        return Operator("propagator", matrix, Facts((shift - 1, shift + 1), reaches_top=True))
+
+    return build(builder, A, symmetrize, device)
 
 
 def operator(
@@ -134,10 +141,11 @@ def operator(
     low, high = (None if end is None else real("each bound", end) for end in (low, high))
     if low is not None and high is not None and low > high:
         raise ValueError(f"bounds must be (lower, upper), not {bounds}")
-    backend = choose_backend(device, matrix)
-    with backend.active():
-        parts = read_symmetric(backend, matrix, symmetrize, signed=True)
-        return Operator(backend.matrix(*parts), "general", known=(low, high))
+
+    def builder(backend: Backend, diagonal: Array, off: Csr) -> Operator:
+        return Operator("general", backend.matrix(diagonal, off), Facts((low, high), stated=True))
+
+    return build(builder, matrix, symmetrize, device, signed=True)
 
 
 def _normalized(backend: Backend, edges: Csr, degree: Array) -> Array:

@@ -6,7 +6,7 @@ sum of w·(xᵢ − xⱼ) does not, and it never touches a degree in which weak 
 
 import numpy as np
 
-from .._backend import HOST, Array, Csr, Floats
+from .._backend import HOST, Array, Csr, Floats, from_gpu
 from .core import Operator
 
 EPS = float(np.finfo(np.float64).eps)
@@ -20,25 +20,22 @@ class Differences:
     """
 
     def __init__(self, L: Operator) -> None:
-        self._backend = backend = L._matrix.backend
-        self.unit = L._largest_entry or 1.0
-        off, diagonal = (
-            Csr(*map(backend.to_host, L._matrix.off)),
-            backend.to_host(L._matrix.diagonal),
-        )
+        self.unit = L.matrix.largest_entry or 1.0
+        off, diagonal = Csr(*map(from_gpu, L.matrix.off)), from_gpu(L.matrix.diagonal)
+        self._at_columns = L.matrix.at_columns
         self._edges, self._rows = off._replace(data=-off.data / self.unit), HOST.rows(off)
         self._null, self._sums = np.ones(len(diagonal)), np.zeros(len(diagonal))
-        if L._null_weights is None:
+        if not L.facts.is_laplacian:
             self._sums = _exact_row_sums(diagonal, off, self._rows) / self.unit
         else:
-            self._null = np.sqrt(backend.to_host(L._null_weights))
+            self._null = np.sqrt(from_gpu(L.facts.null_weights))
         # Where a row does not cancel exactly, its entries were rounded before they came to us.
         self._doubts = 4 * EPS * np.abs(diagonal / self.unit) * (self._sums != 0)
 
     def product(self, x: Floats) -> tuple[Floats, Floats]:
         """M x for one column, and for each row the sum of its terms' magnitudes."""
         edges, level = self._edges, x / self._null
-        across = (self._backend.at_columns(values, edges) for values in (self._null, level))
+        across = (self._at_columns(values) for values in (self._null, level))
         terms = edges.data * next(across) * (level[self._rows] - next(across))
         total, size = (HOST.row_sums(edges._replace(data=t)) for t in (terms, np.abs(terms)))
         return total + self._sums * x, size + np.abs(self._sums * x)

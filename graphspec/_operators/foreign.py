@@ -17,6 +17,8 @@ def as_adjacency(graph: Any) -> Any:
         return graph.W
     if _is(graph, "torch_geometric.data", "Data"):
         return _from_geometric(graph)
+    if _is(graph, "pandas", "DataFrame") and {*graph.index} == {*graph.columns}:
+        return graph[graph.index] if graph.index.is_unique else graph
     return graph
 
 

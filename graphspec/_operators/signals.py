@@ -3,16 +3,43 @@
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import HOST, Array, Backend, namespace
+from .._backend import HOST, Array, Backend, Communicator, Matrix, namespace
+from .coordinates import PLAIN, Coordinates
 
 # While a signal, a matrix and a response each stay within this range, their products neither
 # overflow float32 nor sink into its subnormal numbers.
 _SINGLE_RANGE = 1e-9, 1e9
+
+
+class Space(NamedTuple):
+    """Where a linear map's signals live."""
+
+    backend: Backend
+    comm: Communicator
+    rows: int  # in this process
+    n: int
+    coordinates: Coordinates = PLAIN
+    entry: float = 1.0  # the largest in the matrix that the map multiplies by
+
+    @classmethod
+    def of(cls, matrix: Matrix, coordinates: Coordinates) -> "Space":
+        parts = matrix.backend, matrix.comm, matrix.rows, matrix.n
+        return cls(*parts, coordinates, matrix.largest_entry)
+
+    def read(self, x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
+        """`read_signal`, agreed among all the processes."""
+
+        def checked() -> Array:
+            self.backend.require_reachable(signal := read_signal(x, leading, axis))
+            return signal
+
+        what = "the signal's dtype or trailing shape"
+        return self.comm.agree(what, checked, lambda x: (x.dtype, x.shape[len(leading) :]))
 
 
 def read_signal(x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
@@ -39,15 +66,6 @@ def read_signal(x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
         return x.astype(dtype, order="C", copy=False)
 
 
-def read_own_rows(backend: Backend, x: Any, leading: tuple[int, ...]) -> Array:
-    """`read_signal`, agreed among all the processes that share the operator."""
-    with backend.collectively():
-        x = read_signal(x, leading)
-        backend.require_reachable(x)
-    backend.require_same("the signal's dtype or trailing shape", (x.dtype, x.shape[len(leading) :]))
-    return x
-
-
 def read_sparse_signal(x: Any, nodes: int) -> sp.csc_array:
     """A checked copy in the precision that a dense one would have."""
     if x.ndim != 2 or x.shape[0] != nodes:
@@ -66,24 +84,27 @@ def read_sparse_signal(x: Any, nodes: int) -> sp.csc_array:
 
 
 def apply_real(
-    backend: Backend,
+    space: Space,
     function: Callable[[Array], Array],
     x: Array,
     before: tuple[int, ...],
     after: tuple[int, ...],
     blocks: int,
-    entry: float = 1.0,
     exponent: int = 0,
 ) -> Array:
-    """Apply a real linear map, times 2^exponent, to a signal from `read_signal`.
+    """Apply a real linear map, times 2^exponent, to a signal from `Space.read`.
 
     `function` takes a real array of shape (*before, columns) to one of shape (*after, columns), in
-    either precision, with `blocks` blocks of memory. It multiplies by a matrix whose largest entry
-    is `entry`. Extreme signals reach it scaled and in float64, so nothing is lost on the way.
+    either precision, with `blocks` blocks of memory. Extreme signals reach it scaled and in
+    float64, so nothing is lost on the way.
     """
-    backend.require_reachable(x)
-    trailing, xp = x.shape[len(before) :], backend.xp
-    if 0 in trailing or (0 in before + after and not backend.is_distributed):
+    backend, comm, xp, trailing = (
+        space.backend,
+        space.comm,
+        space.backend.xp,
+        x.shape[len(before) :],
+    )
+    if 0 in trailing or (0 in before + after and not comm.is_distributed):
         return namespace(x).zeros(after + trailing, x.dtype)
 
     def in_range(part: Array) -> Array:
@@ -92,24 +113,20 @@ def apply_real(
             return y
         with np.errstate(over="ignore"):
             y = (xp.ldexp(y, exponent - inward) if extreme else y).astype(part.dtype, copy=False)
-        with backend.collectively():
-            if y.size and not math.isfinite(backend.peak(y)):
-                wider = ", or pass it as float64" * (part.dtype == np.float32)
-                raise ValueError(
-                    f"the result would overflow {y.dtype}; scale the signal down{wider}"
-                )
+        if comm.sum(np.array(int(y.size and not math.isfinite(backend.peak(y))))):
+            wider = ", or pass it as float64" * (part.dtype == np.float32)
+            raise ValueError(f"the result would overflow {y.dtype}; scale the signal down{wider}")
         return y
 
     with backend.active():
         # Real and imaginary parts lie side by side, so they are simply two columns.
         columns = x.reshape(*before, math.prod(trailing)).view(x.real.dtype)
-        with backend.collectively():
-            peak = require_finite_signal(backend, x)
-        peak = float(backend.allmax(np.array(peak)))
-        extreme = exponent or not suits_single(peak, entry)
+        peak = comm.largest(np.array(comm.together(lambda: require_finite_signal(backend, x))))
+        extreme = exponent or not suits_single(peak, space.entry)
         # The signal and its products then lie equally far from 1.
-        inward = -math.frexp(peak)[1] - math.frexp(entry)[1] // 2
-        y = backend.map_columns(in_range, columns, blocks)
+        inward = -math.frexp(peak)[1] - math.frexp(space.entry)[1] // 2
+        # Processes cannot go in chunks, whose number would depend on each one's free memory.
+        y = backend.map_columns(in_range, columns, 0 if comm.is_distributed else blocks)
         return y.view(x.dtype).reshape(after + trailing)
 
 

@@ -5,7 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._backend import Array, Engine, Inverse, Step
+from .._backend import Array, Engine, Step
+from .._solvers.factors import Inverse
+from .._solvers.recurrences import forward
 
 Projection = Callable[[Array], object]
 
@@ -49,35 +51,25 @@ class Polynomial:
     ) -> tuple[Array, Array]:
         """Filter a block with the help of a spare one, and return the two in those roles."""
         engine, (nodes, columns) = self._engine, newer.shape
+        interval, ks = (cut, self._top), range(1, degree + 1)
         width = engine.tile_width(columns, np.float64, degree)
         if width == columns:
-            engine.sweep(steps := self._steps(newer, older, cut, degree))
+            engine.sweep(steps := forward(interval, ks, (newer, older)))
             return steps[-1].out, steps[-1].x
         one, other = older.reshape(-1)[: 2 * nodes * width].reshape(2, nodes, width)
-        engine.sweep_tiles(self._steps(one, other, cut, degree), newer, newer, inside=True)
+        engine.sweep_tiles(forward(interval, ks, (one, other)), newer, newer, inside=True)
         return newer, older
-
-    def _steps(self, newer: Array, older: Array, cut: float, degree: int) -> list[Step]:
-        (a, b), steps = self._shift(cut), []
-        for k in range(degree):
-            weights = (2 * a, 2 * b, -1.0) if k else (a, b, 0.0)
-            steps.append(Step(older, newer, None, *weights))
-            newer, older = older, newer
-        return steps
-
-    def _shift(self, cut: float) -> tuple[float, float]:
-        return 2 / (self._top - cut), -(self._top + cut) / (self._top - cut)
 
 
 class Rational(Polynomial):
     """The same in −(M − shift·I)⁻¹, which pulls apart the eigenvalues just above the shift."""
 
-    def __init__(self, engine: Engine, inverse: Inverse, shift: float) -> None:
+    def __init__(self, engine: Engine, inverse: Inverse, shift: float, radius: float) -> None:
         super().__init__(engine, shift, 0.0)
-        self._inverse, self.cost = inverse, inverse.cost
+        self._inverse, self.cost, self._least = inverse, inverse.cost, max(1e-20 * radius, 1e-300)
 
     def variable(self, value: float) -> float:
-        return -1 / max(value - self._low, 1e-300)
+        return -1 / max(value - self._low, self._least)
 
     def safe_degree(self, active: float, locked: float, cut: float) -> float:
         return LOG_SPREAD / max(self.rate(active, cut), 1e-30)  # each solve is projected
@@ -85,15 +77,13 @@ class Rational(Polynomial):
     def apply(
         self, newer: Array, older: Array, cut: float, degree: int, project: Projection
     ) -> tuple[Array, Array]:
-        engine, (a, b) = self._engine, self._shift(cut)
-        solved = engine.empty(newer.shape, np.float64)
-        for k in range(degree - 1):
-            solved[...] = newer
+        solved = self._engine.empty(newer.shape, np.float64)
+        for out, x, _, a, b, c, _ in forward((cut, self._top), range(1, degree), (newer, older)):
+            solved[...] = x
             self._inverse.solve(solved)
             project(solved)
-            weights = (2 * b, -1.0, -2 * a) if k else (b, 0.0, -a)
-            engine.step(Step(older, newer, solved, 0.0, *weights))
-            newer, older = older, newer
+            self._engine.step(Step(out, x, solved, 0.0, b, c, -a))
+            newer, older = out, x
         # A plain solve comes last. It removes the top of the spectrum, which dominates residuals.
         newer *= -1 / cut
         self._inverse.solve(newer)

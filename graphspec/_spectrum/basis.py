@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Backend, Floats
-from .._operators.bounds import Known
-from .._operators.signals import apply_real, read_signal
+from .._backend import ALONE, Array, Backend, Floats, from_gpu
+from .._operators.coordinates import Coordinates
+from .._operators.facts import Ends
+from .._operators.signals import Space, apply_real
 
 USUAL_TOL = 1e-6  # of a filter on a basis
 
@@ -15,7 +16,7 @@ class Context(NamedTuple):
     """What a filter needs to know about where a basis came from."""
 
     next_end: int | None = None  # the k at which the next eigenspace ends, if known
-    known: Known = (None, None)
+    known: Ends = (None, None)
     top: float | None = None  # about λ_max, if the basis is truncated
     tol: float = 1e-8
     weights: Array = None  # of the inner product in which the vectors are orthonormal
@@ -59,6 +60,10 @@ class Eigenbasis:
     ) -> None:
         """`ends` are the k at which eigenspaces end."""
         self._backend, self._ends, self._context = backend, ends, context
+        # The vectors are in the user's coordinates already, but a projection needs the weights.
+        self._space = Space(
+            backend, ALONE, len(vectors), len(vectors), Coordinates(context.weights)
+        )
         self.values, self.vectors, self.residuals, self.errors = values, vectors, residuals, errors
         for array in values, vectors, residuals, errors:
             if isinstance(array, np.ndarray):
@@ -70,7 +75,8 @@ class Eigenbasis:
 
     def transform(self, x: Any) -> Array:
         """Vᵀx: a signal of shape (n, ...) to coefficients of shape (k, ...)."""
-        return self._multiply(lambda columns: self.vectors.T @ self._weighted(columns), x, True)
+        weighted = self._space.coordinates.into
+        return self._multiply(lambda columns: self.vectors.T @ weighted(columns, float), x, True)
 
     def inverse_transform(self, coefficients: Any) -> Array:
         """V c: coefficients of shape (k, ...) to a signal of shape (n, ...).
@@ -92,27 +98,23 @@ class Eigenbasis:
 
     def _multiply(self, product: Any, x: Any, forward: bool) -> Array:
         before, after = self.vectors.shape[:: 1 if forward else -1]
-        x = read_signal(x, (before,), "nodes" if forward else "eigenvectors")
+        x = self._space.read(x, (before,), "nodes" if forward else "eigenvectors")
         blocks = 3 + 3 * after // max(1, before)
-        return apply_real(self._backend, product, x, (before,), (after,), blocks)
+        return apply_real(self._space, product, x, (before,), (after,), blocks)
 
     def _require_significant(self, columns: Array, signal: Array) -> None:
         """A vector that is huge on a light node must not have a coefficient that is mere noise."""
-        to_host, context = self._backend.to_host, self._context
-        sizes, unsafe = np.abs(to_host(columns)), context.doubts > USUAL_TOL
-        heights = to_host(self._backend.column_peaks(self.vectors))[unsafe, None]
+        context = self._context
+        sizes, unsafe = np.abs(from_gpu(columns)), context.doubts > USUAL_TOL
+        heights = from_gpu(self._backend.column_peaks(self.vectors))[unsafe, None]
         noise = sizes[unsafe] < 100 * context.tol * sizes.max(axis=0)
-        peaks = to_host(self._backend.column_peaks(signal))
+        peaks = from_gpu(self._backend.column_peaks(signal))
         if (noise & (sizes[unsafe] * heights > USUAL_TOL * peaks)).any():
             raise ValueError(
                 f"eigenvector {np.flatnonzero(unsafe)[0]} lives on nodes of tiny degree, where it "
                 "magnifies the rounding of its coefficient beyond the signal. Use a "
                 "ChebyshevFilter, or the normalized Laplacian's basis"
             )
-
-    def _weighted(self, columns: Array) -> Array:
-        weights = self._context.weights
-        return columns if weights is None else weights[:, None] * columns
 
     def _merged_values(self) -> Floats:
         """The values with each repeated one made exactly equal, so that no response splits it."""

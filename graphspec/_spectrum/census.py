@@ -7,7 +7,7 @@ from scipy.linalg import eigh_tridiagonal
 
 from .._backend import Floats
 from .._operators.core import Operator
-from .._operators.lanczos import Lanczos
+from .._solvers.lanczos import Lanczos
 
 MOST_STEPS = 200
 
@@ -20,7 +20,7 @@ class Census:
 
     def at_least(self, value: float) -> int:
         nodes, weights, settled = self._quadrature
-        below = int(np.searchsorted(nodes, value / self._L._enclosure().radius + 1e-13, "right"))
+        below = int(np.searchsorted(nodes, value / self._L.enclosure().radius + 1e-13, "right"))
         # The last node's weight may lie on either side of it, unless it is itself an eigenvalue.
         below -= bool(below and not settled[below - 1])
         count = self._L.shape[0] * weights[:below].sum()
@@ -29,7 +29,7 @@ class Census:
     @functools.cached_property
     def _quadrature(self) -> tuple[Floats, Floats, Floats]:
         steps = min(MOST_STEPS, 8 + self._L.shape[0] // 50)
-        lanczos = Lanczos(self._L._matrix, self._L._enclosure().radius, steps)
+        lanczos = Lanczos(self._L.matrix, self._L.enclosure().radius, steps)
         lanczos.advance(steps)
         nodes, vectors = eigh_tridiagonal(lanczos.alphas, lanczos.betas[:-1], lapack_driver="stev")
         return nodes, vectors[0] ** 2, np.abs(lanczos.betas[-1] * vectors[-1]) < 1e-9

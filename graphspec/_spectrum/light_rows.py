@@ -4,33 +4,28 @@ They are the normalized Laplacian's divided by √degree, which turns a solver's
 outlier. So such entries are solved for again, from their neighbours'.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import norm
 from scipy.sparse.linalg import splu
 
-from .._backend import Floats
+from .._backend import Array, Floats, from_gpu
 from .._operators.core import Operator
 
 LIGHT = 1e-2  # a node is light if it magnifies the noise in a vector by more than 1 / this
 MOST_ROUNDS = 60
 
 
-class Unscaled(NamedTuple):
-    vectors: Floats  # on the host, each divided by the scaling's factors
-    residuals: Floats  # ‖Lv − λv‖ / ‖v‖
-    doubts: Floats  # the error that each brings to a projection, relative to the signal
-
-
-def unscale(L: Operator, values: Floats, vectors: Floats, noise: Floats, tol: float) -> Unscaled:
-    """From the symmetric matrix's vectors and residuals. The spectral radius is 1 to 2."""
-    assert L._scaling
-    factors, matrix = L._matrix.backend.to_host(L._scaling.factors), L.tocsr()
-    result = Unscaled(vectors / factors[:, None], np.empty(len(values)), np.empty(len(values)))
+def unscale(
+    L: Operator, values: Floats, vectors: Floats, noise: Floats, tol: float
+) -> tuple[Array, ...]:
+    """From the symmetric matrix's vectors and residuals: the user's vectors, each one's
+    ‖Lv − λv‖ / ‖v‖, and the error that each brings to a projection, relative to the signal."""
+    factors, unit = from_gpu(L.coordinates.after), L.matrix.largest_entry or 1.0
+    matrix, values, noise = L.tocsr() / unit, values / unit, noise / unit
+    unscaled, (residuals, doubts) = vectors / factors[:, None], np.empty((2, len(values)))
     for k, value in enumerate(values):
-        u, shift = result.vectors[:, k].copy(), tol / 50
+        u, shift = unscaled[:, k].copy(), tol / 50
         for _ in range(MOST_ROUNDS):
             size = norm(u)
             residual = norm(matrix @ (u / size) - value * (u / size))
@@ -43,6 +38,6 @@ def unscale(L: Operator, values: Floats, vectors: Floats, noise: Floats, tol: fl
             system = rows[:, light] - (value - shift) * sp.eye_array(len(light))
             u[light] = splu(sp.csc_array(system)).solve(shift * old - rows @ u)
         moved = norm(factors * u - vectors[:, k])
-        result.vectors[:, k], result.residuals[k] = u, residual
-        result.doubts[k] = size * (noise[k] + moved + 1e-15)
-    return result
+        unscaled[:, k], residuals[k] = u / L.coordinates.size, unit * residual
+        doubts[k] = size * (noise[k] + moved + 1e-15)
+    return unscaled, residuals, doubts

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import Array, Floats
+from .._backend import Array, Floats, from_gpu
 from .._operators.core import Operator
 
 
@@ -11,14 +11,12 @@ class NullSpace:
     """One vector for each component, the largest component first. Empty for other operators."""
 
     def __init__(self, L: Operator) -> None:
-        self._n, self._backend, self.size = L._matrix.rows, L._matrix.backend, 0
-        if L._null_weights is None:
+        self._n, self._comm, self.size = L.matrix.rows, L.comm, 0
+        if not L.facts.is_laplacian:
             return
-        with self._backend.active():
-            self.size, labels = L._matrix.components()
-            weights = self._backend.to_host(L._null_weights)
+        (self.size, labels), weights = L.matrix.components(), from_gpu(L.facts.null_weights)
         sizes, totals = (
-            self._backend.allsum(np.bincount(labels, each, self.size).astype(float))
+            self._comm.sum(np.bincount(labels, each, self.size).astype(float))
             for each in (None, weights)
         )
         rank = np.empty(self.size, np.int64)
@@ -32,7 +30,7 @@ class NullSpace:
             return x[:0], x
         parts = self._entries, self._column, np.arange(self._n + 1)
         vectors = sp.csr_array(parts, shape=(self._n, self.size))
-        coefficients = self._backend.allsum(vectors.T @ x)
+        coefficients = self._comm.sum(vectors.T @ x)
         return coefficients, x - vectors @ coefficients
 
     def vectors(self, count: int) -> Floats:

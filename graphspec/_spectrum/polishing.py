@@ -11,9 +11,10 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import breadth_first_order, connected_components, minimum_spanning_tree
 
-from .._backend import Engine, Floats
+from .._backend import Engine, Floats, from_gpu
 from .._operators.core import Operator
 from .._operators.differences import Differences
+from .._solvers.factors import LateFactor
 from .null_space import NullSpace
 from .request import ROUNDING, Pairs
 from .ritz import small_eigh, value_errors
@@ -32,20 +33,20 @@ def polish(L: Operator, engine: Engine, pairs: Pairs, wanted: int, tol: float) -
         sizes = np.maximum(values[:wanted], max(DEPTH * values[wanted - 1], LEAST))
         return float((errors[:wanted] / sizes).max() / tol)
 
-    weights, unit = L._null_weights, L._largest_entry
+    weights, unit = L.facts.null_weights, L.matrix.largest_entry
     values = pairs.values / unit
     if weights is None or excess(values, pairs.errors / unit) <= 1:
         return
-    degrees = L._matrix.backend.to_host(L._matrix.diagonal) / unit
+    degrees = from_gpu(L.matrix.diagonal) / unit
     least = max(LEAST, WEAK * float(np.median(degrees)))
-    if values[wanted - 1] < least or not engine.may_factorise() or weights.min() != weights.max():
+    if values[wanted - 1] < least or weights.min() != weights.max():
         return
-    L._matrix.backend.require_memory(8 * BLOCKS_IN_MEMORY * pairs.vectors.size, "the eigenvectors")
-    matrix, form, null = L._matrix.to_scipy() / unit, Differences(L), NullSpace(L)
+    matrix, factor = L.matrix.to_scipy() / unit, LateFactor(L.matrix, engine, 0)
     lift = np.where(degrees > 1e-200, 1e-14 * degrees, 1)
-    if not (inverse := engine.inverse(matrix + sp.diags_array(lift))):
+    if not (inverse := factor.arrives(0, lambda: matrix + sp.diags_array(lift))):
         return
-    tree, vectors = _Tree(matrix), np.array(pairs.vectors)
+    L.backend.require_memory(8 * BLOCKS_IN_MEMORY * pairs.vectors.size, "the eigenvectors")
+    form, null, tree, vectors = Differences(L), NullSpace(L), _Tree(matrix), np.array(pairs.vectors)
     moves: list[Floats] = []
     with suppress(FloatingPointError), np.errstate(all="raise", under="ignore"):
         for _ in range(MOST_STEPS):

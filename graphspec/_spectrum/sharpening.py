@@ -7,7 +7,7 @@ do not cancel. Then the lowest of those are, and so on down.
 
 import numpy as np
 
-from .._backend import Floats
+from .._backend import Floats, from_gpu
 from .._operators.core import Operator
 from .._operators.differences import Differences
 from .request import ROUNDING, Pairs
@@ -24,9 +24,9 @@ def is_blurred(lowest: float, scale: float) -> bool:
 
 def sharpen(L: Operator, pairs: Pairs, residuals: Floats, margins: Floats, radius: float) -> Pairs:
     """Improve ascending pairs in place. Each eigenvalue is at least its value less its margin."""
-    backend, form = L._matrix.backend, Differences(L)
+    backend, form = L.backend, Differences(L)
     count = int(np.count_nonzero(pairs.values < LOW * radius))
-    values, vectors = pairs.values / form.unit, backend.to_host(pairs.vectors[:, :count]).copy()
+    values, vectors = pairs.values / form.unit, from_gpu(pairs.vectors[:, :count]).copy()
     scale, rounding, size = radius / form.unit, np.zeros(count), count
     residuals = (residuals + ROUNDING / 20 * radius) / form.unit
     for level in range(MOST_LEVELS):

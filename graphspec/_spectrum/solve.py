@@ -2,23 +2,22 @@
 
 import numpy as np
 
-from .._backend import Array, Backend, Floats, Step
+from .._backend import Array, Backend, Floats, Step, from_gpu
 from .._errors import ConvergenceError, integer, real
-from .._operators.core import Operator, require_local
+from .._operators.core import Operator, on_its_device, require_local
 from .._progress import Progress
 from .basis import Context, Eigenbasis
 from .light_rows import unscale
 from .null_space import NullSpace
 from .request import ROUNDING, TINY, Pairs, Request, eigenspace_ends
 from .sharpening import is_blurred, sharpen
-from .subspace import DENSE_SHARE, SubspaceIteration
+from .subspace import SubspaceIteration
 
-DENSE_NODES = 500
-# Up to so many nodes, a dense solver takes over if the block solver is slow or its values blurred.
-RESCUED_NODES, SHARP = 4000, 1e-6
+SHARP = 1e-6  # of itself: a value with a larger error is worth a dense solver
 LOST = 1e-3  # of itself: a value with a larger error is lost in rounding
 
 
+@on_its_device
 def eigenbasis(
     L: Operator,
     k: int | None = None,
@@ -62,7 +61,7 @@ def eigenbasis(
     >>> eigenbasis(laplacian([[0, 1, 0], [1, 0, 1], [0, 1, 0]]), k=2).values.round(9)
     array([0., 1.])
     """
-    n, backend = require_local(L).shape[0], L._matrix.backend
+    n, backend = require_local(L).shape[0], L.backend
     if (k is None) == (cutoff is None):
         raise ValueError("give either k (how many eigenpairs) or cutoff (the largest eigenvalue)")
     if k is not None and integer("k", k, 1) > n:
@@ -70,7 +69,7 @@ def eigenbasis(
     request = Request(k and int(k), None if cutoff is None else real("cutoff", cutoff), whole)
     tol = real("tol", tol, 1e-13, 1e-2)
 
-    with backend.active(), Progress("eigenbasis", progress) as bar:
+    with Progress("eigenbasis", progress) as bar:
         null = NullSpace(L)
         if null.size and (k <= null.size if k else cutoff == 0):
             count = k if k and not whole else null.size
@@ -86,17 +85,19 @@ def eigenbasis(
 def _solve(
     L: Operator, null: NullSpace, request: Request, tol: float, bar: Progress
 ) -> tuple[Pairs, list[int]]:
-    n, least = L.shape[0], request.k or null.size
-    L._matrix.backend.require_memory(16 * n * least, f"{least:,} eigenvectors")
-    if L._matrix.longest_row == 0:
+    n, least, policy = L.shape[0], request.k or null.size, L.matrix.policy
+    L.backend.require_memory(16 * n * least, f"{least:,} eigenvectors")
+    if L.matrix.longest_row == 0:
         return _select(L, _diagonal(L, request), null.size, request)
-    most_products = max(3000, n**3 / 100 / L._matrix.entries) if n <= RESCUED_NODES else np.inf
-    iterative = n > DENSE_NODES and least < DENSE_SHARE * n
+    most_products = (
+        max(3000, n**3 / 100 / L.matrix.entries) if n <= policy.rescued_nodes else np.inf
+    )
+    iterative = n > policy.dense_nodes and least < policy.dense_share * n
     if iterative and (found := SubspaceIteration(L, null, request, tol).run(bar, most_products)):
         (values, errors, _), _ = selected = _select(L, found, null.size, request)
-        allowed = np.maximum(max(SHARP, 100 * tol) * np.abs(values), 1e-22 * L._largest_entry)
+        allowed = np.maximum(max(SHARP, 100 * tol) * np.abs(values), 1e-22 * L.matrix.largest_entry)
         blurred = (errors > allowed) & ((values != 0) | (not values.any()))
-        if n > RESCUED_NODES or not blurred.any():
+        if n > policy.rescued_nodes or not blurred.any():
             return selected
     return _select(L, _dense(L, null), null.size, request)
 
@@ -107,40 +108,44 @@ def _require_resolved(L: Operator, pairs: Pairs, nulls: int) -> None:
         return
     size, error = values.max(), errors[values.argmax() if values.any() else -1]
     if size == 0:  # zeros are believed if they are zero on the scale of the smallest row too
-        diagonal = np.abs(L._matrix.backend.to_host(L._matrix.diagonal))
-        size = LOST * diagonal[diagonal > 0].min(initial=L._largest_entry)
+        diagonal = np.abs(from_gpu(L.matrix.diagonal))
+        size = LOST * diagonal[diagonal > 0].min(initial=L.matrix.largest_entry)
     if error > LOST * size:
         raise ConvergenceError(
             f"the eigenvalues asked for are lost in rounding: the largest is {values.max():.1e} ± "
-            f"{error:.1e}, beside matrix entries of {L._largest_entry:.1e}. Parts of the graph are "
-            "tied together far more weakly than others. Narrow the range of the weights, by "
-            "capping the heaviest edges or removing the weakest, or ask for pairs beyond those"
+            f"{error:.1e}, beside matrix entries of {L.matrix.largest_entry:.1e}. Parts of the "
+            "graph are tied together far more weakly than others. Narrow the range of the "
+            "weights, by capping the heaviest edges or removing the weakest, or ask for pairs "
+            "beyond those"
         )
 
 
 def _checked_basis(L: Operator, pairs: Pairs, ends: list[int], tol: float) -> Eigenbasis:
-    backend, (values, errors, vectors) = L._matrix.backend, pairs
+    backend, (values, errors, vectors) = L.backend, pairs
     residuals, weights, doubts = _residuals(L, values, vectors), None, None
-    if L._scaling:
-        vectors, residuals, doubts = unscale(L, values, backend.to_host(vectors), residuals, tol)
-        vectors = backend.xp.asarray(vectors / L._scaling.size)
-        weights = (L._scaling.size * L._scaling.factors) ** 2
+    if not L.coordinates.is_plain:
+        vectors, residuals, doubts = unscale(L, values, from_gpu(vectors), residuals, tol)
+        vectors, weights = backend.xp.asarray(vectors), L.coordinates.weights
     _fix_signs(backend, vectors)
     worst = residuals.max(initial=0) / 1.01
-    if not (worst <= tol * L._largest_entry or worst <= tol * L._enclosure().radius):  # or is NaN
+    if not (
+        worst <= tol * L.matrix.largest_entry or worst <= tol * L.enclosure().radius
+    ):  # or is NaN
         raise ConvergenceError(
             f"rounding leaves a residual of {worst:.1e}, which is above tol={tol:g}; ask for "
-            f"tol={10 * worst / L._enclosure().radius:.0e}"
+            f"tol={10 * worst / L.enclosure().radius:.0e}"
         )
     within = [end for end in ends if end <= len(values)]
-    top = L._enclosure().inner_high if len(values) < L.shape[0] else None
-    context = Context(min(ends[len(within) :], default=None), L._known, top, tol, weights, doubts)
+    top = L.enclosure().inner_high if len(values) < L.shape[0] else None
+    context = Context(
+        min(ends[len(within) :], default=None), L.facts.ends, top, tol, weights, doubts
+    )
     return Eigenbasis(backend, values, vectors, residuals, errors, within, context)
 
 
 def _diagonal(L: Operator, request: Request) -> Pairs:
-    backend, n = L._matrix.backend, L.shape[0]
-    diagonal = backend.to_host(L._matrix.diagonal)
+    backend, n = L.backend, L.shape[0]
+    diagonal = from_gpu(L.matrix.diagonal)
     order = np.argsort(diagonal, kind="stable")
     count = max(1, request.size(diagonal[order], np.zeros(n)))
     backend.require_memory(16 * n * count, f"{count:,} eigenvectors")
@@ -150,21 +155,21 @@ def _diagonal(L: Operator, request: Request) -> Pairs:
 
 
 def _dense(L: Operator, null: NullSpace) -> Pairs:
-    backend, n = L._matrix.backend, L.shape[0]
+    backend, n = L.backend, L.shape[0]
     backend.require_memory(40 * n * n, f"a dense eigendecomposition of {n:,} nodes")
     xp = backend.xp
-    matrix, known = xp.asarray(L._matrix.to_scipy().toarray()), xp.asarray(null.vectors(null.size))
+    matrix, known = xp.asarray(L.matrix.to_scipy().toarray()), xp.asarray(null.vectors(null.size))
     # Lifting the null space above the rest keeps nearly null vectors from mixing with it.
     # No eigenvalue of a Laplacian exceeds twice its largest entry.
-    matrix += (3 * L._largest_entry * known) @ known.T
+    matrix += (3 * L.matrix.largest_entry * known) @ known.T
     values, vectors = xp.linalg.eigh(matrix)
     # cuSOLVER fails without a word, and leaves NaN or whatever it had got to.
-    lengths = backend.to_host(backend.channel_sums(vectors * vectors))
-    if not (np.isfinite(backend.to_host(values)).all() and np.allclose(lengths, 1)):
+    lengths = from_gpu(L.matrix.engine(1, 1).dot(vectors, vectors))
+    if not (np.isfinite(from_gpu(values)).all() and np.allclose(lengths, 1)):
         raise ConvergenceError(
             f"the dense eigensolver failed on {backend.name}; build the operator on another device"
         )
-    values = np.append(np.zeros(null.size), backend.to_host(values)[: n - null.size])
+    values = np.append(np.zeros(null.size), from_gpu(values)[: n - null.size])
     vectors = xp.concatenate([known, vectors[:, : n - null.size]], axis=1)
     radius = float(np.abs(values).max())
     pairs = Pairs(values, np.where(np.arange(n) < null.size, 0, ROUNDING * radius), vectors)
@@ -176,7 +181,7 @@ def _dense(L: Operator, null: NullSpace) -> Pairs:
 
 def _select(L: Operator, pairs: Pairs, nulls: int, request: Request) -> tuple[Pairs, list[int]]:
     """The pairs asked for, in ascending order, and where the known eigenspaces end."""
-    low, high = L._known
+    low, high = L.facts.ends
     values = pairs.values.clip(-np.inf if low is None else low, np.inf if high is None else high)
     errors = pairs.errors.copy()
     if nulls:  # only a component gives a zero
@@ -187,7 +192,7 @@ def _select(L: Operator, pairs: Pairs, nulls: int, request: Request) -> tuple[Pa
     order = np.argsort(values, kind="stable")
     values, errors = values[order], errors[order]
     ends = sorted({*eigenspace_ends(values, errors), nulls} | ({len(values)} & {L.shape[0]}))
-    count, xp = request.size(values, errors), L._matrix.backend.xp
+    count, xp = request.size(values, errors), L.backend.xp
     vectors = xp.take(pairs.vectors, xp.asarray(order[:count]), axis=1)
     return Pairs(values[:count], errors[:count], vectors), ends
 
@@ -205,13 +210,13 @@ def _fix_signs(backend: Backend, vectors: Array) -> None:
 
 def _residuals(L: Operator, values: Floats, vectors: Array) -> Floats:
     """Measured afresh, a few columns at a time."""
-    backend, xp, residuals = L._matrix.backend, L._matrix.backend.xp, np.empty(len(values))
-    scale = L._largest_entry or 1.0
+    xp, residuals = L.backend.xp, np.empty(len(values))
+    scale = L.matrix.largest_entry or 1.0
     for start in range(0, len(values), 32):
         part = vectors[:, start : start + 32]
-        engine = L._matrix.engine(part.shape[1], 1, repeatable=True)
+        engine = L.matrix.engine(part.shape[1], 1)
         block = engine.enter(xp.ascontiguousarray(part), np.float64)
         out = xp.ascontiguousarray(block * xp.asarray(values[start : start + 32] / scale))
         engine.step(Step(out, block, a=1 / scale, c=-1.0))
-        residuals[start : start + 32] = scale * np.sqrt(backend.to_host(engine.dot(out, out)))
+        residuals[start : start + 32] = scale * np.sqrt(from_gpu(engine.dot(out, out)))
     return residuals

@@ -7,10 +7,11 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from .. import plot, responses
-from .._filters import ChebyshevFilter, apply_filter, spectral_density
+from .._backend import from_gpu
+from .._filters import ChebyshevFilter, apply_filter
 from .._operators import lambda_max, laplacian
 from .._progress import Progress
-from .._spectrum import eigenbasis
+from .._spectrum import eigenbasis, spectral_density
 from . import files
 from .arguments import RESPONSES
 
@@ -91,7 +92,7 @@ def run_eigs(arguments: Namespace) -> None:
             "--whole gives all of its vectors",
             stacklevel=1,
         )
-    vectors = L._matrix.backend.to_host(basis.vectors).T
+    vectors = from_gpu(basis.vectors).T
     names = [f"v{k} lambda={value!r}" for k, value in enumerate(basis.values.tolist(), 1)]
     files.write_result(arguments, ids, zip(names, vectors))
     if arguments.plot:

@@ -3,9 +3,8 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from .._backend import HOST, Array, Backend, Csr
+from .._backend import HOST, Array, Backend, Csr, from_gpu
 from .._backend.host import as_scipy
 from .._operators import Operator, operator
 from .._spectrum.basis import Context, Eigenbasis
@@ -32,7 +31,7 @@ def describe(layer: Layer, arrays: dict[str, Array]) -> dict[str, Any]:
         return {"type": type(layer).__name__, "layers": [describe(x, arrays) for x in layer.layers]}
 
     def name(array: Array) -> str:
-        arrays[key := f"array{len(arrays)}"] = layer._backend.to_host(array)
+        arrays[key := f"array{len(arrays)}"] = from_gpu(array)
         return key
 
     def encode(value: Any) -> Any:
@@ -40,53 +39,33 @@ def describe(layer: Layer, arrays: dict[str, Array]) -> dict[str, Any]:
             parts = value.values, value.vectors, value.residuals
             return {"basis": [*map(name, parts)], "ends": value._ends}
         if hasattr(value, "tocsr"):
-            return {"csr": [*map(name, HOST.read(value.tocsr()))]}
+            form = "operator" if isinstance(value, Operator) else "csr"
+            return {form: [*map(name, HOST.read(value.tocsr()))]}
+        value = value.item() if isinstance(value, np.generic) else value
         return {"array": name(value)} if isinstance(value, np.ndarray) else value
 
-    shapes = {key: value.shape for key, value in layer.params.items()}
-    arguments = {key: encode(value) for key, value in layer._arguments.items()}
-    return {"type": type(layer).__name__, "shapes": shapes, **arguments}
+    configuration = {key: encode(value) for key, value in layer.configuration().items()}
+    return {"type": type(layer).__name__, **configuration}
 
 
 def rebuild(entry: dict[str, Any], arrays: dict[str, Array], backend: Backend) -> Layer:
     """The network that `describe` saw, on any device, with fresh parameters."""
     kind: Any = {known.__name__: known for known in _KNOWN}[entry["type"]]
-    shapes = entry.get("shapes", {})
-    weight, bias = shapes.get("weight", ()), "bias" in shapes
 
-    def matrix(key: str) -> sp.csr_array:
-        return as_scipy(Csr(*(arrays[name] for name in entry[key]["csr"])))
+    def decode(value: Any) -> Any:
+        match value:
+            case {"basis": names, "ends": ends}:
+                values, vectors, errors = (arrays[name] for name in names)
+                vectors = backend.xp.asarray(vectors)
+                return Eigenbasis(backend, values, vectors, errors, errors, ends, Context())
+            case {"operator": names}:
+                return operator(decode({"csr": names}), device=backend.name)
+            case {"csr": names}:
+                return as_scipy(Csr(*(arrays[name] for name in names)))
+        return arrays[value["array"]] if isinstance(value, dict) else value
 
-    def graph() -> Operator:
-        return operator(matrix("operator"), device=backend.name)
-
-    layer: Layer
-    match entry["type"]:
-        case "Sequential" | "Residual":
-            layer = kind(*(rebuild(part, arrays, backend) for part in entry["layers"]))
-        case "Dense":
-            layer = Dense(*weight, bias=bias)
-        case "Dropout":
-            layer = Dropout(entry["rate"])
-        case "Pool":
-            layer = Pool(arrays[entry["parent"]["array"]], entry["mode"])
-        case "GraphConv":
-            layer = GraphConv(graph(), *weight, own_weight="own_weight" in shapes, bias=bias)
-        case "ChebConv":
-            layer = ChebConv(graph(), weight[1], weight[2], weight[0] - 1, bias=bias)._on(
-                entry["interval"]
-            )
-        case "SplineConv":
-            layer = SplineConv(graph(), weight[0], entry["degree"], domain=entry["domain"])._on(
-                entry["interval"]
-            )
-        case "SpectralConv":
-            values, vectors, residuals = (arrays[name] for name in entry["basis"]["basis"])
-            vectors, ends = backend.xp.asarray(vectors), entry["basis"]["ends"]
-            basis = Eigenbasis(backend, values, vectors, residuals, residuals, ends, Context())
-            layer = SpectralConv(basis, weight[1], weight[2], entry["n_weights"], bias=bias)
-        case "LocallyConnected":
-            layer = LocallyConnected(matrix("support"), weight[1], weight[2], bias=bias)
-        case _:
-            layer = kind()
+    if "layers" in entry:
+        layer: Layer = kind(*(rebuild(part, arrays, backend) for part in entry["layers"]))
+    else:
+        layer = kind.configured(**{k: decode(v) for k, v in entry.items() if k != "type"})
     return layer.to(backend.name)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._backend import Array
+from .._backend import Array, from_gpu
 from .._operators import Operator
 from . import models, storage
 from .layer import Sequential
@@ -38,12 +38,12 @@ class Ensemble:
 
     def network(self, member: Member, graph: Operator) -> Sequential:
         net = models.build(member.design, graph, self.inputs, len(self.offset), 0, False)
-        storage.copy_params(member.params, net.params, graph._matrix.backend.xp)
+        storage.copy_params(member.params, net.params, graph.backend.xp)
         return net
 
     def logits(self, graph: Operator, X: Any, x: Any) -> Array:
         """For scaled features X on the host, which are x on the graph's device."""
-        outputs = [graph._matrix.backend.to_host(self.network(m, graph)(x)) for m in self.members]
+        outputs = [from_gpu(self.network(m, graph)(x)) for m in self.members]
         shares, views = [member.share for member in self.members], Views(graph, X, self.views)
         voted = vote(self.task, shares, [z.astype(np.float64) for z in outputs])
         linear = sum(views[name] @ matrix for name, matrix in self.matrices.items())

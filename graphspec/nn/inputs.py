@@ -57,7 +57,7 @@ class Encoder(NamedTuple):
 
 
 def on_device(X: Any, graph: Operator) -> Any:
-    backend = graph._matrix.backend
+    backend = graph.backend
     return SparseMatrix.of(X, backend, np.float32) if sp.issparse(X) else backend.xp.asarray(X)
 
 

@@ -36,7 +36,9 @@ def load(path: PathLike, *, device: str | None = None) -> Any:
     choose_backend(device)
 
     def restore(header: dict[str, Any], arrays: storage.Arrays, params: storage.Arrays) -> Any:
-        if header["version"] == 1 and header["class"] == "NodeClassifier":
+        if header["version"] == 1 and "net" in header:
+            _state_channels(header["net"])
+        elif header["version"] == 1:
             _to_version_2(header, arrays)
         return _CLASSES[header["class"]]._restore(header, arrays, params, device)
 
@@ -66,3 +68,20 @@ def _to_version_2(header: dict[str, Any], arrays: storage.Arrays) -> None:
         "settings": settings | {"symmetrize": header["symmetrize"]},
         "report": {"nodes": 0, "overall": overall, "rows": {}, "caution": ""},
     }
+
+
+def _state_channels(layer: dict[str, Any]) -> None:
+    """Version 1 gave a layer's parameters' shapes, in place of its constructor's arguments."""
+    for part in layer.get("layers", ()):
+        _state_channels(part)
+    shapes, kind = layer.pop("shapes", {}), layer["type"]
+    if kind == "SplineConv":
+        layer["n_weights"] = shapes["weight"][0]
+    elif shapes:
+        *_, layer["in_channels"], layer["out_channels"] = shapes["weight"]
+        layer |= {name: True for name in ("bias", "own_weight") if name in shapes}
+        layer.setdefault("bias", False)
+    if "operator" in layer:
+        layer["P" if kind == "GraphConv" else "L"] = {"operator": layer.pop("operator")["csr"]}
+    if "support" in layer:
+        layer["A"] = layer.pop("support")

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import Array, Backend, Csr, from_gpu
 from .._operators import Operator, laplacian, propagator
-from .._operators.build import laplacian_with_loops
+from .._operators import build as operators
 from ..responses import pagerank
 from .basic import BatchNorm, Dense, Dropout, ReLU
 from .graph_conv import GraphConv
@@ -35,6 +36,7 @@ class Design:
     blocks: int = 0
     start: str = ""  # the response before training: "agree" or "differ"
     consistency: float = 0.0
+    usual_loops: bool = False  # whether the added self-loops weigh as a median edge does, or 1
 
     @property
     def is_spectral(self) -> bool:
@@ -59,12 +61,13 @@ KIPF = Design(
 AGREE = Design(
     "shallow", hidden=64, degree=12, dropout=0.5, input_dropout=0.6, weight_decay=1e-3,
     lr=0.01, epochs=300, patience=30, n_weights=16, start="agree", consistency=1.0,
+    usual_loops=True,
 )  # fmt: skip
 AGREE_NARROW = replace(AGREE, hidden=32, weight_decay=4e-3)
 DIFFER = replace(AGREE, hidden=32, start="differ")
 DEEP = Design(
     "deep", hidden=32, degree=3, dropout=0.2, input_dropout=0.0, weight_decay=1e-5,
-    lr=0.01, epochs=200, patience=25, n_weights=4, blocks=3,
+    lr=0.01, epochs=200, patience=25, n_weights=4, blocks=3, usual_loops=True,
 )  # fmt: skip
 DEEP_CAUTIOUS = replace(DEEP, weight_decay=3e-3, dropout=0.5, input_dropout=0.2)
 TALL = replace(
@@ -75,7 +78,13 @@ RESPONSE_LR = 0.2  # of the learning rate: a few labels would soon overfit a lon
 
 def operator_for(design: Design, A: Any, symmetrize: str | None, device: str | None) -> Operator:
     if design.is_spectral:
-        return laplacian_with_loops(A, symmetrize, device)
+
+        def with_loops(backend: Backend, loops: Array, edges: Csr) -> Operator:
+            weights = from_gpu(edges.data)
+            added = float(np.median(weights)) if design.usual_loops and len(weights) else 1.0
+            return operators.laplacian_of("normalized", backend, loops + added, edges)
+
+        return operators.build(with_loops, A, symmetrize, device)
     if design.form in ("chebyshev", "none"):
         return laplacian(A, "normalized", symmetrize=symmetrize, device=device)
     kind = "first_order_term" if design.form == "first_order" else design.form

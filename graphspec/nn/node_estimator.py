@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._backend import Array
+from .._backend import Array, from_gpu
 from .._errors import integer, one_of, positive, real
 from .._files import PathLike
 from .._operators import Operator
@@ -108,7 +108,7 @@ class NodeEstimator(Estimator, ABC):
             X = Table.of(X).without_answers(labels.nodes, [*answers], column_names(y))
         encoder, scaled = Encoder.fit(X, n, self.scaling, 1 if self.model == "gcn" else 2)
 
-        with graph._matrix.backend.active():
+        with graph.backend.active():
             x = on_device(scaled, graph)
             problem = Problem(graph, scaled, x, X is not None, options, rng, self.progress)
             if self.model == "gcn":
@@ -149,12 +149,12 @@ class NodeEstimator(Estimator, ABC):
         graph, x = (
             self._data if A is None and X is None and self._data else self._prepared(A, X)[:2]
         )
-        with graph._matrix.backend.active():
+        with graph.backend.active():
             body, head = ensemble.network(ensemble.members[0], graph).layers
             assert isinstance(head, Sequential)
             # The response commutes with the last dense layer, so the embedding can see the graph.
             h, last = body(x), head.layers[-1]
-            return graph._matrix.backend.to_host(last(h) if isinstance(last, SplineConv) else h)
+            return from_gpu(last(h) if isinstance(last, SplineConv) else h)
 
     @property
     def history(self) -> History:
@@ -279,7 +279,7 @@ class NodeEstimator(Estimator, ABC):
                 f"has them in another. Add them to it as they were when fitting: {fitted[:3]}…"
             )
         scaled = encoder(matcher.rows("X", X), n)
-        with graph._matrix.backend.active():
+        with graph.backend.active():
             return graph, on_device(scaled, graph), scaled
 
     def _predicted(self, A: Any, X: Any) -> Array:
@@ -287,7 +287,7 @@ class NodeEstimator(Estimator, ABC):
         if A is not None or X is not None:
             graph, x, scaled = self._prepared(A, X)
             if not state.fingerprint or state.fingerprint != fingerprint(graph, scaled):
-                with graph._matrix.backend.active():
+                with graph.backend.active():
                     logits = state.ensemble.logits(graph, scaled, x)
                 return state.units[0] + state.units[1] * predictions(state.ensemble.task, logits)
         return state.predicted.copy()

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import Array
+from .._backend import Array, from_gpu
 from .._operators import Operator
 from . import models
 from .losses import Labels, Targets, logits_of, predictions, softmax
@@ -45,7 +45,7 @@ class Trainer:
         graph, _, self._x, _, options, self._rng, self._progress = problem
         self.design = design.adapted(graph.shape[0], problem.is_redundant, options)
         self._net = models.build(self.design, graph, self._x.shape[1], outputs, self._rng, True)
-        self._backend, self._xp = graph._matrix.backend, graph._matrix.backend.xp
+        self._backend, self._xp = graph.backend, graph.backend.xp
         rates, decays = models.rates_and_decays(self.design, self._net.params)
         self._optimizer = Adam(self._net.params, rates, weight_decay=decays)
         self._epoch, self._sharpened = 0, None
@@ -53,14 +53,14 @@ class Trainer:
 
     @property
     def params(self) -> dict[str, Array]:
-        return {name: self._backend.to_host(value) for name, value in self._net.params.items()}
+        return {name: from_gpu(value) for name, value in self._net.params.items()}
 
     @property
     def val_loss(self) -> float:
         return min(self.history["val_loss"])
 
     def logits(self) -> Array:
-        return self._backend.to_host(self._net(self._x)).astype(np.float64)
+        return from_gpu(self._net(self._x)).astype(np.float64)
 
     def follow_the_paper(self, labels: Labels, val: Labels) -> None:
         """Kipf and Welling's training. Rows that reach no labelled node are never computed."""

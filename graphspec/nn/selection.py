@@ -1,10 +1,8 @@
 """Fitting the models of nodes: which candidates are tried, and how much each then counts."""
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._backend import Array
 from . import convex, models
@@ -24,7 +22,6 @@ MOST_IMBALANCE = 6  # between the classes' labels: beyond it, a network loses th
 # A network's share of the vote falls by e for each MARGIN by which its loss trails the best.
 MARGIN, LEAST_SHARE = 0.05, 0.1
 MOST_TALL_NODES = 250_000
-FAINT = 0.02  # weighted degrees that are all below this count for little beside self-loops of 1
 NETWORKS, EVERY_NODE = "networks", slice(None)
 # The root mean square of the logits, if the labels cannot tell. More classes need larger ones.
 CONFIDENCE = {"classes": 0.38, "flags": 0.8, "numbers": 0.6}
@@ -52,13 +49,6 @@ def fit_gcn(problem: Problem, labels: Labels, val: Array) -> Outcome:
 
 def fit_spectral(problem: Problem, labels: Labels, val: Array) -> Outcome:
     """`val` is a mask of labels never to train on."""
-    L = problem.graph.tocsr()
-    if 0 < (sp.diags_array(L.diagonal()) - L).sum(axis=1).max() < FAINT:
-        warnings.warn(
-            "the edge weights are tiny beside the self-loops of 1 that the model adds, so it "
-            "hardly uses the graph. Multiply them so that a usual one is about 1",
-            stacklevel=3,
-        )
     selection = _Selection(problem, labels, val)
     return selection.race() if selection.has_validation else selection.teach()
 

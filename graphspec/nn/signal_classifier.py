@@ -164,9 +164,7 @@ class SignalClassifier(Estimator):
             nodes, channels = self._shape
             raise ValueError(f"X must have shape ({nodes}, signals, {channels}), not {X.shape}")
         with self._backend.active():
-            return self._backend.to_host(
-                softmax(_logits(self._backend, self.net, X, self._moments))
-            )
+            return from_gpu(softmax(_logits(self._backend, self.net, X, self._moments)))
 
     def score(self, X: Any, y: Any) -> float:
         """The share of the labelled signals that are predicted rightly.
@@ -190,7 +188,7 @@ class SignalClassifier(Estimator):
         self._require_fitted()
         arrays = {"classes": self.classes, "moments": self._moments}
         header = {"class": "SignalClassifier", "shape": self._shape, "history": self.history}
-        params = {name: self._backend.to_host(value) for name, value in self.net.params.items()}
+        params = {name: from_gpu(value) for name, value in self.net.params.items()}
         storage.write(path, header | {"net": describe(self.net, arrays)}, arrays, params)
 
     @classmethod

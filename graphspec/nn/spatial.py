@@ -55,21 +55,25 @@ class LocallyConnected(Layer):
         super().__init__(
             choose_backend(None, A), weight=weight, bias=np.zeros(out_channels) if bias else None
         )
-        self._arguments = {"support": self.support}
+        self._state(A=self.support, in_channels=in_channels, out_channels=out_channels, bias=bias)
         self._on_device: dict[str, list[Csr]] = {}
 
     def forward(self, x: Any, rng: Rng = None) -> tuple[Array, Any]:
         x = self._dense_input(x, self._params["weight"].shape[1], self.support.shape[0])
         saved = batch_last(x)
-        y = self._backend.local_product(self._patterns()[0], self._param("weight", x), saved)
+        y = self._backend.network.local_product(
+            self._patterns()[0], self._param("weight", x), saved
+        )
         return self._add_bias(channels_last(y, x.shape)), saved
 
     def backward(self, dy: Array, saved: Any, need_dx: bool = True) -> tuple[Array, Params]:
         (pattern, transposed), dx, block = self._patterns(), None, batch_last(dy)
         if need_dx:
             weight = self._param("weight", dy).swapaxes(1, 2)
-            dx = channels_last(self._backend.local_product(transposed, weight, block), dy.shape)
-        grads = {"weight": self._backend.local_gradient(pattern, saved, block)}
+            dx = channels_last(
+                self._backend.network.local_product(transposed, weight, block), dy.shape
+            )
+        grads = {"weight": self._backend.network.local_gradient(pattern, saved, block)}
         return dx, self._with_bias_gradient(grads, dy)
 
     def restricted(self, rows: Array, nodes: int) -> tuple[Layer, Array]:
@@ -114,7 +118,7 @@ class Pool(Layer):
                 "parent must give each node a cluster, numbered from 0 with none empty"
             )
         self._parent, self.mode = parent.astype(np.int64), mode
-        self._arguments = {"parent": self._parent, "mode": mode}
+        self._state(parent=self._parent, mode=mode)
         self._on_device: dict[Any, tuple[SparseMatrix, Array, Array, list[Array]]] = {}
 
     def forward(self, x: Any, rng: Rng = None) -> tuple[Array, Any]:

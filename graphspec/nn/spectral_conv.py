@@ -52,7 +52,13 @@ class SpectralConv(Layer):
         super().__init__(
             basis._backend, weight=weight, bias=np.zeros(out_channels) if bias else None
         )
-        self._arguments = {"basis": basis, "n_weights": n_weights}
+        self._state(
+            basis=basis,
+            in_channels=in_channels,
+            out_channels=out_channels,
+            n_weights=n_weights,
+            bias=bias,
+        )
         self._vectors, self._spline = {8: basis.vectors}, None
         if n_weights is not None:
             domain = values[0], values[-1] if values[-1] > values[0] else values[0] + 1

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import eigh
 
-from .._backend import Array
+from .._backend import Array, from_gpu
 from .._filters import apply_filter
 from .._operators import Operator
 from ..responses import pagerank
@@ -67,8 +67,8 @@ class Views:
     @cached_property
     def _edges(self) -> sp.csr_array:
         """The weights between different nodes, each row up to a factor."""
-        L, degrees = self._graph.tocsr(), self._graph._null_weights
-        roots = np.sqrt(self._graph._matrix.backend.to_host(degrees))
+        L, degrees = self._graph.tocsr(), self._graph.facts.null_weights
+        roots = np.sqrt(from_gpu(degrees))
         edges = (sp.diags_array(L.diagonal()) - L) @ sp.diags_array(roots / roots.max())
         return edges.astype(np.float32)
 

@@ -130,8 +130,8 @@ def test_compiling_after_an_import_was_interrupted():
 
 def test_a_helper_that_is_left_behind_keeps_its_block():
     script = """
-    from graphspec._backend.cpu.memory import Allocator
-    allocator, entered, go = Allocator(), threading.Event(), threading.Event()
+    from graphspec._backend.pool import Pool
+    allocator, entered, go = Pool(), threading.Event(), threading.Event()
 
     def fail():
         raise TimeoutError  # as a signal handler might, during the clean-up

@@ -12,10 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import graphspec as gs
 from benchmarks import data
-from graphspec._backend import Step, machine, threads
-from graphspec._backend.cpu import ordering, panels, rows, schedule, slices
+from graphspec._backend import Step, threads
+from graphspec._backend.cpu import panels, rows, schedule, slices
 from graphspec._backend.cpu.engine import CompiledEngine
-from graphspec._backend.host import ScipyEngine
+from graphspec._backend.host import HostBackend, ScipyEngine
+from graphspec._backend.policy import Policy
 from graphspec._backend.seam import PIECE
 
 from .. import devices
@@ -31,8 +32,9 @@ SLICED = {
 }
 
 
-def compiled(matrix, reorder=True):
-    return CompiledEngine(matrix.diagonal, matrix.off, reorder)
+def compiled(matrix, reorder=True, **policy):
+    backend = HostBackend(Policy(**policy))
+    return CompiledEngine(backend.matrix(matrix.diagonal, matrix.off), reorder)
 
 
 def run(engine, blocks, program):
@@ -43,14 +45,11 @@ def run(engine, blocks, program):
 
 
 def pretend(patch, cpus, cache):
-    """A machine on which even a small graph is cut into levels and tasks."""
+    """So many CPUs, and a policy by which even a small graph is cut into levels and tasks."""
     patch.setattr(os, "cpu_count", lambda: cpus)
     patch.setattr(threads, "get_num_threads", lambda: cpus)
     patch.setattr(threads, "_pool", threads._Pool())
-    patch.setattr(machine, "cache_per_thread", lambda _: cache)
-    patch.setattr(ordering, "SMALLEST_LEVEL", 1)
-    patch.setattr(schedule, "SMALLEST_TASK", 1)
-    patch.setattr(schedule, "SMALLEST_JOB", 1)
+    return {"cache": cache, "smallest_level": 1, "smallest_task": 1, "smallest_job": 1}
 
 
 def random_program(steps, seed):
@@ -61,7 +60,7 @@ def random_program(steps, seed):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_every_width(dtype):
-    matrix = gs.laplacian(star(200) + ring(200), "normalized")._matrix
+    matrix = gs.laplacian(star(200) + ring(200), "normalized").matrix
     program = random_program(3, 0)
     for width in [*range(1, 70), 100, 129, 257]:
         blocks = noise(4, 200, width, dtype=dtype)
@@ -75,7 +74,7 @@ def test_every_width(dtype):
 @pytest.mark.parametrize("kind", ["combinatorial", "normalized"])
 @pytest.mark.parametrize("A", SLICED.values(), ids=SLICED)
 def test_slices_give_the_same_bits_as_rows(A, kind, dtype):
-    matrix, program = gs.laplacian(A, kind)._matrix, random_program(5, 0)
+    matrix, program = gs.laplacian(A, kind).matrix, random_program(5, 0)
     blocks = noise(4, matrix.n, 1, dtype=dtype)
     by_rows = run(compiled(matrix, False), blocks, program)
     assert_array_equal(run(compiled(matrix), blocks, program), by_rows)
@@ -86,7 +85,7 @@ def test_slices_give_the_same_bits_as_rows(A, kind, dtype):
 def test_those_graphs_reach_every_kind_of_slice():
     reached = set()
     for A in SLICED.values():
-        table = compiled(gs.laplacian(A)._matrix)._sliced(np.dtype(float), 1)[0].reshape(-1, 4)
+        table = compiled(gs.laplacian(A).matrix)._sliced(np.dtype(float), 1)[0].reshape(-1, 4)
         reached |= {(kind, length > PIECE) for _, _, length, kind in table.tolist()}
     kinds = itertools.product((slices.GATHERED, slices.IN_RUNS), (False, True))
     assert reached == {(slices.BY_ROWS, False), *kinds}
@@ -94,14 +93,14 @@ def test_those_graphs_reach_every_kind_of_slice():
 
 @pytest.mark.parametrize("A", [data.grid(300), data.nearest_neighbours(9000)])
 def test_slices_share_equal_weights(A):
-    values = compiled(gs.laplacian(A)._matrix)._sliced(np.dtype(float), 1)[2]
+    values = compiled(gs.laplacian(A).matrix)._sliced(np.dtype(float), 1)[2]
     assert len(values) < (0.2 if A.shape[0] > 9000 else 0.9) * A.nnz
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("width", [1, 16])
 def test_a_diagonal_that_cancels_in_some_rows(width, dtype):
-    matrix = gs.laplacian(sp.block_diag([ring(50), sp.csr_array((3, 3))]), "normalized")._matrix
+    matrix = gs.laplacian(sp.block_diag([ring(50), sp.csr_array((3, 3))]), "normalized").matrix
     blocks, program = noise(3, 53, width, dtype=dtype), [((0, 1, 2), (2.0, -2.0, -1.0, 0.5))]
     expected = run(ScipyEngine(matrix), blocks, program)
     assert_allclose(run(compiled(matrix), blocks, program), expected, atol=30 * np.finfo(dtype).eps)
@@ -116,22 +115,20 @@ def test_a_diagonal_that_cancels_in_some_rows(width, dtype):
     t=st.sampled_from([3, 3000]),  # the second needs float64 inside
 )
 def test_tiles_give_the_same_bits(A, columns, lines, dtype, engine, t):
-    with pytest.MonkeyPatch.context() as patch:
-        devices.use(engine, patch)
-        H = gs.ChebyshevFilter(gs.responses.heat(t), gs.laplacian(A, "normalized"))
-        x = noise(A.shape[0], columns, dtype=dtype)
-        patch.setattr(schedule, "lines_to_a_tile", lambda *_: columns)
-        expected = H @ x
-        patch.setattr(schedule, "lines_to_a_tile", lambda *_: lines)
-        assert_array_equal(H @ x, expected)
+    x = noise(A.shape[0], columns, dtype=dtype)
+    operators = (
+        gs.laplacian(A, "normalized", device=devices.use(engine, tile_lines=k))
+        for k in (columns, lines)
+    )
+    assert_array_equal(*(gs.apply_filter(gs.responses.heat(t), L, x) for L in operators))
 
 
-def test_tiles_give_the_same_eigenbasis(monkeypatch):
-    devices.use("blocked", monkeypatch)
+def test_tiles_give_the_same_eigenbasis():
     A, found = data.nearest_neighbours(600), []
     for lines in 100, 1, 2:  # 40 columns, so that the last tile of two lines overlaps
-        monkeypatch.setattr(schedule, "lines_to_a_tile", lambda *_, lines=lines: lines)
-        found.append(gs.eigenbasis(gs.laplacian(A), 26))
+        found.append(
+            gs.eigenbasis(gs.laplacian(A, device=devices.use("blocked", tile_lines=lines)), 26)
+        )
         assert_array_equal(found[-1].vectors, found[0].vectors)
     assert_allclose(
         found[0].values, np.linalg.eigvalsh(gs.laplacian(A).tocsr().toarray())[:26], atol=1e-10
@@ -140,30 +137,13 @@ def test_tiles_give_the_same_eigenbasis(monkeypatch):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_take_between_parts_of_wider_arrays(dtype):
-    engine, source = compiled(gs.laplacian(ring(50))._matrix), noise(50, 45, dtype=dtype)
+    engine, source = compiled(gs.laplacian(ring(50)).matrix), noise(50, 45, dtype=dtype)
     order = np.random.default_rng(0).permutation(50).astype(np.uint32)
     for width in range(1, 41):
         out, expected = np.zeros((2, 50, 44), dtype)
         expected[:, 1 : 1 + width] = source[order, 2 : 2 + width]
         engine.take(source[:, 2 : 2 + width], order, out[:, 1 : 1 + width])
         assert_array_equal(out, expected)
-
-
-@pytest.mark.parametrize(
-    ("A", "cache", "width"),
-    [
-        (data.grid(200), 8 << 20, 64),
-        (data.grid(200), 1 << 20, 16),
-        (data.nearest_neighbours(20_000), 8 << 20, 32),
-        (data.power_law(20_000), 4 << 20, 16),
-        (data.power_law(20_000), 1 << 19, 64),  # no tile would fit
-    ],
-)
-def test_tiles_follow_the_levels_and_the_cache(A, cache, width, monkeypatch):
-    monkeypatch.setattr(machine, "cache_per_thread", lambda _: cache)
-    engine = compiled(gs.laplacian(A)._matrix)
-    assert engine.tile_width(256, np.float32, 30) == width
-    assert engine.tile_width(256, np.float32, 2) == 256
 
 
 @pytest.mark.parametrize(
@@ -177,10 +157,9 @@ def test_tiles_follow_the_levels_and_the_cache(A, cache, width, monkeypatch):
         (data.power_law(5000), 4096, 1, rows.STREAMS),
     ],
 )
-def test_each_way_to_prefetch(A, cache, columns, prefetching, monkeypatch):
-    monkeypatch.setattr(machine, "cache_per_thread", lambda _: cache)
-    matrix, program = gs.laplacian(A, "normalized")._matrix, random_program(3, 0)
-    engine, blocks = compiled(matrix), noise(4, matrix.n, columns, dtype="f4")
+def test_each_way_to_prefetch(A, cache, columns, prefetching):
+    matrix, program = gs.laplacian(A, "normalized").matrix, random_program(3, 0)
+    engine, blocks = compiled(matrix, cache=cache), noise(4, matrix.n, columns, dtype="f4")
     assert engine._prefetching(4 * columns, sliced=columns == 1) == prefetching
     expected = run(ScipyEngine(matrix), blocks, program)
     assert_allclose(run(engine, blocks, program), expected, atol=30 * np.finfo("f4").eps)
@@ -191,7 +170,7 @@ def test_each_way_to_prefetch(A, cache, columns, prefetching, monkeypatch):
 def test_mix_in_place(count, dtype):
     stack, weights = noise(6, 67, 3, dtype=dtype), noise(count, 5)
     expected = np.tensordot(weights, stack[:5], 1) + stack[-count:]
-    compiled(gs.laplacian(ring(67))._matrix).mix(weights, stack[:5], stack[-count:], add=True)
+    compiled(gs.laplacian(ring(67)).matrix).mix(weights, stack[:5], stack[-count:], add=True)
     assert_allclose(stack[-count:], expected, atol=50 * np.finfo(dtype).eps)
 
 
@@ -203,13 +182,13 @@ def test_variants_are_bounded():
 
 
 def test_output_is_not_read_when_its_weight_is_zero():
-    engine, out = compiled(gs.laplacian(ring(9))._matrix), np.full((9, 3), np.nan)
+    engine, out = compiled(gs.laplacian(ring(9)).matrix), np.full((9, 3), np.nan)
     engine.step(Step(out, np.ones((9, 3))))
     assert not out.any()
 
 
 def test_bad_blocks_never_reach_the_kernel():
-    engine, x = compiled(gs.laplacian(ring(9))._matrix), np.ones((9, 2))
+    engine, x = compiled(gs.laplacian(ring(9)).matrix), np.ones((9, 2))
     for out in x, np.ones((8, 2)), np.ones((9, 2), np.float32), np.ones((9, 4))[:, ::2]:
         with pytest.raises(ValueError, match="blocks"):
             engine.step(Step(out, x))
@@ -225,16 +204,16 @@ def test_bad_blocks_never_reach_the_kernel():
 )
 @settings(max_examples=60)
 def test_every_schedule_and_order_gives_the_same_bits(A, side, cpus, steps, columns, seed):
-    matrix = gs.laplacian(product(A[:7, :7], path(3 * side)), "normalized")._matrix
+    matrix = gs.laplacian(product(A[:7, :7], path(3 * side)), "normalized").matrix
     blocks, program = (
         noise(4, matrix.n, columns, dtype=["f4", "f8"][seed % 2]),
         random_program(steps, seed),
     )
     expected = run(compiled(matrix, reorder=False), blocks, program)
     with pytest.MonkeyPatch.context() as patch:
-        pretend(patch, cpus, cache=4000 * columns * (1 + seed // 2 % 8))
+        policy = pretend(patch, cpus, cache=4000 * columns * (1 + seed // 2 % 8))
         for reorder in False, True:
-            assert_array_equal(run(compiled(matrix, reorder), blocks, program), expected)
+            assert_array_equal(run(compiled(matrix, reorder, **policy), blocks, program), expected)
 
 
 @pytest.mark.parametrize("columns", [1, 16])
@@ -243,13 +222,11 @@ def test_every_schedule_and_order_gives_the_same_bits(A, side, cpus, steps, colu
     [(1, 10**9, (1, 1, 1)), (1, 10**5, (2, 1, 2)), (2, 10**9, (2, 2, 4)), (16, 10**9, (2, 16, 1))],
 )
 def test_each_shape_of_blocked_schedule(cpus, largest, shape, columns, monkeypatch):
-    matrix = gs.laplacian(product(path(700), ring(16)), "normalized")._matrix
+    matrix = gs.laplacian(product(path(700), ring(16)), "normalized").matrix
     blocks, program = noise(4, matrix.n, columns, dtype="f4"), random_program(17, 0)
     expected = run(compiled(matrix), blocks, program)
-    pretend(monkeypatch, cpus, cache=1 << 17)
-    monkeypatch.setattr(schedule, "DEEPEST", 6)
-    monkeypatch.setattr(schedule, "LARGEST_TASK", largest)
-    engine = compiled(matrix)
+    policy = pretend(monkeypatch, cpus, cache=1 << 17)
+    engine = compiled(matrix, deepest=6, largest_task=largest, **policy)
     assert_array_equal(run(engine, blocks, program), expected)
     [plan] = engine._schedules.values()
     assert (plan.depth, plan.tasks.shape[:3]) == (6, shape)
@@ -265,11 +242,8 @@ def test_each_shape_of_blocked_schedule(cpus, largest, shape, columns, monkeypat
 def test_tasks_that_may_run_together_share_no_level(widths, cpus, steps, cache):
     """Races are too rare to catch by running, so this follows the schedule on paper."""
     levels = np.cumsum([0, *widths])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(machine, "cache_per_thread", lambda _: 500 * cache)
-        patch.setattr(schedule, "SMALLEST_TASK", 1)
-        patch.setattr(schedule, "SMALLEST_JOB", 1)
-        plan = schedule.plan(np.arange(levels[-1] + 1), levels, 64, steps, cpus)
+    policy = Policy(cache=500 * cache, smallest_task=1, smallest_job=1)
+    plan = schedule.plan(np.arange(levels[-1] + 1), levels, 64, steps, cpus, policy)
     assume(plan.depth > 1)
     owner = np.full((plan.depth, len(widths)), -1)
     per_phase = plan.tasks[0].size // 2
@@ -287,10 +261,9 @@ def test_tasks_that_may_run_together_share_no_level(widths, cpus, steps, cache):
 
 @pytest.mark.parametrize("cpus", [1, 2, 16, 64])
 @pytest.mark.parametrize("row_bytes", [64, 256])
-def test_a_grid_is_blocked_with_work_for_every_thread(cpus, row_bytes, monkeypatch):
-    monkeypatch.setattr(machine, "cache_per_thread", lambda _: 4 << 20)
-    engine = compiled(gs.laplacian(data.grid(1000))._matrix)
-    plan = schedule.plan(engine._work, engine._levels, row_bytes, 30, cpus)
+def test_a_grid_is_blocked_with_work_for_every_thread(cpus, row_bytes):
+    engine = compiled(gs.laplacian(data.grid(1000)).matrix)
+    plan = schedule.plan(engine._work, engine._levels, row_bytes, 30, cpus, Policy(cache=4 << 20))
     assert plan.depth > 1
     assert plan.tasks.shape[1] == cpus
     widths = np.diff(plan.tasks)[..., 0]  # in levels, which on a grid have equal work
@@ -300,8 +273,8 @@ def test_a_grid_is_blocked_with_work_for_every_thread(cpus, row_bytes, monkeypat
 
 
 def test_tasks_are_balanced_by_entries():
-    engine = compiled(gs.laplacian(data.power_law(50_000))._matrix)
-    plan = schedule.plan(engine._work, engine._levels, 64, 30, 4)
+    engine = compiled(gs.laplacian(data.power_law(50_000)).matrix)
+    plan = schedule.plan(engine._work, engine._levels, 64, 30, 4, Policy())
     work = np.diff(engine._work[plan.levels])
     assert len(work) >= 4
     assert work.max() < work.sum() / 4 / 2  # well under one thread's share, hubs and all
@@ -309,9 +282,9 @@ def test_tasks_are_balanced_by_entries():
 
 def test_order_is_used_only_where_it_helps():
     A, shuffle = data.grid(200), np.random.default_rng(0).permutation(40_000)
-    assert compiled(gs.laplacian(A)._matrix).order is None
+    assert compiled(gs.laplacian(A).matrix).order is None
     L = gs.laplacian(A[shuffle][:, shuffle])
-    assert L._matrix.engine(columns=16, steps=1).order is None
-    order = L._matrix.engine(columns=16, steps=30).order
+    assert L.matrix.engine(columns=16, steps=1).order is None
+    order = L.matrix.engine(columns=16, steps=30).order
     edges = L.tocsr()[order][:, order].tocoo()
     assert abs(edges.row - edges.col).max() < 1000

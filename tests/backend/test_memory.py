@@ -13,8 +13,7 @@ from numpy.testing import assert_array_equal
 
 import graphspec as gs
 from benchmarks import data
-from graphspec._backend import machine
-from graphspec._backend.cpu import memory
+from graphspec._backend import machine, pool
 
 from ..oracles import noise
 
@@ -26,7 +25,7 @@ def prepared(kind="normalized"):
 
 
 def remembered():
-    return [weakref.ref(raw) for raw in memory.Allocator._latest()._recent.values()]
+    return [weakref.ref(raw) for raw in pool.shared().recent.values()]
 
 
 @pytest.fixture
@@ -79,12 +78,22 @@ def test_little_stays_idle_and_it_goes_with_the_operator(traced):
     results = [H @ x for _ in range(12)]
     del results
     blocks = remembered()
-    assert len(blocks) == memory.REMEMBERED
+    assert len(blocks) == pool.REMEMBERED
     y = H @ x
     del H
     assert sum(block() is not None for block in blocks) == 1
     del y
     assert all(block() is None for block in blocks)
+
+
+def test_releasing_frees_what_is_idle_and_spares_results():
+    H, x = prepared(), noise(N, 8)
+    y = H @ x
+    blocks, expected = remembered(), y.copy()
+    gs.release_memory()
+    assert sum(block() is not None for block in blocks) == 1
+    assert_array_equal(H @ -x, -expected)
+    assert_array_equal(y, expected)
 
 
 def test_operators_share_one_store():
@@ -110,7 +119,7 @@ def test_idle_blocks_do_not_add_to_a_filters_four(kind, traced):
     H, signals = prepared(kind), [noise(N, columns) for columns in (60, 61, 62, 63, 64)]
     for x in signals:
         H @ x
-    memory.Allocator._latest()._recent.clear()
+    gs.release_memory()
     before = traced()[0]
     tracemalloc.reset_peak()
     for x in signals:

@@ -102,9 +102,9 @@ def test_recurrences_never_wait_for_the_device(cupy, stand_in):
 
 
 def test_lanczos_waits_only_now_and_then(stand_in):
-    from graphspec._operators.lanczos import Lanczos
+    from graphspec._solvers.lanczos import Lanczos
 
-    process = Lanczos(gs.laplacian(path(300), device="cuda")._matrix, 4.0, 50)
+    process = Lanczos(gs.laplacian(path(300), device="cuda").matrix, 4.0, 50)
     assert count_syncs(stand_in, lambda: process.advance(50)) == 1
 
 
@@ -181,7 +181,7 @@ def test_no_sum_over_nodes_is_left_to_one_multiprocessor(cupy, stand_in, monkeyp
 @pytest.mark.parametrize("axes", [(0, 1), (1, 0), (0, 1, 2), (0, 2, 1), (3, 1, 0, 2)])
 def test_channel_sums_in_any_layout(cupy, axes):
     x = noise(*(50, 3, 4, 2)[: len(axes)], dtype=np.float32)
-    sums = choose_backend("cuda").channel_sums(cupy.asarray(x).transpose(axes)).get()
+    sums = choose_backend("cuda").network.channel_sums(cupy.asarray(x).transpose(axes)).get()
     assert sums.dtype == np.float32
     assert_allclose(sums, x.transpose(axes).reshape(-1, len(sums)).sum(axis=0), atol=1e-4)
 
@@ -196,14 +196,14 @@ def test_elementwise_layers_keep_the_batch_last(cupy):
 def test_order_is_found_only_once_the_work_done_would_have_repaid_it(cupy, monkeypatch):
     from graphspec._backend.cuda import engine
 
-    matrix = gs.laplacian(path(9), device="cuda")._matrix
+    matrix = gs.laplacian(path(9), device="cuda").matrix
     matrix.entries = 40_000_000
-    monkeypatch.setattr(engine, "CudaEngine", lambda diagonal, off, reorder: reorder)
-    reordered = [matrix.engine(256, 30) for _ in range(20)]
+    monkeypatch.setattr(engine, "CudaEngine", lambda matrix, reorder: reorder)
+    reordered = [matrix.engine(256, 30, repeatable=False) for _ in range(20)]
     # A call moves over a terabyte, which takes half a second; the order takes a few seconds.
     assert (reordered[:3], reordered[-1]) == ([False] * 3, True)
-    assert not matrix.engine(48, 400, repeatable=True)
-    assert matrix.engine(64, 10_000, repeatable=True)
+    assert not matrix.engine(48, 400)
+    assert matrix.engine(64, 10_000)
 
 
 @pytest.mark.parametrize("request_", [{"k": 3}, {"cutoff": 0.5}])

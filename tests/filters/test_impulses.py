@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 
 import graphspec as gs
 from benchmarks import data
-from graphspec._filters import impulses
 
+from ..devices import changed
 from ..oracles import dtypes, graphs, noise, path
 
 HEAT = gs.responses.heat(0.5)
@@ -19,10 +19,8 @@ kinds = st.sampled_from(["combinatorial", "random_walk"])
 @given(
     A=graphs(), kind=kinds, g=responses, degree=st.integers(0, 4), dtype=dtypes, local=st.booleans()
 )
-def test_sparse_result_equals_the_dense_one(device, monkeypatch, A, kind, g, degree, dtype, local):
-    monkeypatch.setattr(impulses, "LONG_JOB", -1 if local else np.inf)
-    monkeypatch.setattr(impulses, "BUDGET", 60)
-    monkeypatch.setattr(impulses, "DENSE_SHARE", 0.7)
+def test_sparse_result_equals_the_dense_one(device, A, kind, g, degree, dtype, local):
+    device = changed(device, long_job=0 if local else np.inf, ball_budget=60, ball_share=0.7)
     x = (
         noise(A.shape[0], 5, dtype=dtype)
         * (noise(A.shape[0], 5, seed=1) > 1.5)
@@ -38,7 +36,7 @@ def test_sparse_result_equals_the_dense_one(device, monkeypatch, A, kind, g, deg
 
 def test_work_stays_within_the_hops(monkeypatch):
     H = gs.ChebyshevFilter(HEAT, gs.laplacian(data.grid(300)), degree=5)
-    monkeypatch.setattr(H._operator._matrix, "engine", None)
+    monkeypatch.setattr(H._operator.matrix, "engine", None)
     y = H @ sp.eye_array(90_000, format="csc")[:, 45_100:45_200]
     assert np.diff(y.indptr).tolist() == [61] * 100
     assert_allclose(y.sum(axis=0), 1, atol=H.error_bound)

@@ -45,7 +45,7 @@ TAKE_SPARSE = ["Dense", "GraphConv", "ChebConv", "Sequential"]
 
 
 def namespace(device):
-    return devices.cupy() if device == "cuda" else np
+    return devices.cupy() if device.name == "cuda" else np
 
 
 def test_the_gradient_check_covers_every_layer():

@@ -244,10 +244,12 @@ def test_mistakes_in_features_and_labels_are_named():
 
 
 @pytest.mark.filterwarnings("error")
-def test_edges_that_vanish_beside_the_self_loops_give_a_warning():
+def test_the_unit_of_the_weights_changes_nothing():
     A, X, y, _ = planted(60)
-    for scale in 1e-4, 1e-100:
-        with pytest.warns(UserWarning, match="edge weights are tiny"):
-            nn.NodeClassifier(rng=0, epochs=1).fit(scale * A, X, y)
-    for scale in 0, 0.1, 1e100:
-        nn.NodeClassifier(rng=0, epochs=1).fit(scale * A, X, y)
+    expected = nn.NodeClassifier(rng=0, epochs=1).fit(A, X, y).predict_proba()
+    for scale in 2.0**-14, 2.0**-330, 2.0**330:
+        assert_allclose(
+            nn.NodeClassifier(rng=0, epochs=1).fit(scale * A, X, y).predict_proba(),
+            expected,
+            atol=1e-5,
+        )

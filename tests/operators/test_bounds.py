@@ -4,7 +4,8 @@ import scipy.sparse as sp
 
 import graphspec as gs
 from benchmarks import data
-from graphspec._operators import bounds, lanczos
+from graphspec._operators import bounds
+from graphspec._solvers import lanczos
 
 from ..oracles import dense_laplacian, path, product, ring, star
 
@@ -43,7 +44,7 @@ def test_one_heavy_edge_does_not_hide_from_lanczos(monkeypatch, seed):
     L, top = gs.laplacian(ring(20_000, weights)), 4 * w**2 / (2 * w - 1)
     assert top <= L.bounds[1] <= 1.05 * top
     assert top * (1 - 1e-3) <= gs.lambda_max(L) <= top * (1 + 1e-13)
-    process = lanczos.Lanczos(L._matrix, 5.0, 64)  # without the proven bound's help
+    process = lanczos.Lanczos(L.matrix, 5.0, 64)  # without the proven bound's help
     for _ in range(8):
         process.advance(8)
         assert process.end(+1)[1] >= top
@@ -88,7 +89,7 @@ def test_running_out_of_steps_raises(monkeypatch):
 
 def test_lanczos_goes_on_unchanged_when_it_moves_to_a_better_order():
     A = data.nearest_neighbours(6000)
-    moving, staying = (lanczos.Lanczos(gs.laplacian(A)._matrix, 40.0, steps) for steps in (16, 49))
+    moving, staying = (lanczos.Lanczos(gs.laplacian(A).matrix, 40.0, steps) for steps in (16, 49))
     for process in moving, staying, moving, staying:
         process.advance(16)
     assert moving._engine.order is not None

@@ -144,7 +144,7 @@ def test_operator_is_immutable_and_pickles(device):
         L.bounds = (0, 1)
     copy = pickle.loads(pickle.dumps(L))
     assert_array_equal(copy @ x, before)
-    assert (copy.bounds, copy.device) == (L.bounds, device)
+    assert (copy.bounds, copy.device) == (L.bounds, device.name)
 
 
 def test_a_kernel_matrix_may_differ_in_its_tiny_entries(device):

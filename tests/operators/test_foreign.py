@@ -37,3 +37,12 @@ def test_pytorch_geometric():
     check(Data(edge_weight=weights.requires_grad_(), **edges))
     check(Data(edge_attr=weights[:, None], **edges))
     check(Data(edge_attr=torch.ones(4, 3), **edges), W > 0)
+
+
+def test_a_data_frames_columns_follow_its_index():
+    frame = pytest.importorskip("pandas").DataFrame(
+        [[0, 1, 0], [1, 0, 2], [0, 2, 0]], [*"abc"], [*"abc"]
+    )
+    assert (
+        gs.laplacian(frame[[*"cab"]]).tocsr() != gs.laplacian(frame.to_numpy()).tocsr()
+    ).nnz == 0

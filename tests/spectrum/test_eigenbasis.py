@@ -1,7 +1,7 @@
 import io
 import itertools
 import pickle
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import pytest
@@ -16,10 +16,10 @@ from benchmarks import data
 from graphspec import _progress
 from graphspec._backend import machine
 from graphspec._backend.cpu import factor
-from graphspec._backend.cpu.engine import CompiledEngine
 from graphspec._spectrum import solve, subspace
 from graphspec._spectrum.request import eigenspace_ends
 
+from .. import devices
 from ..oracles import (
     cloud,
     dense,
@@ -56,21 +56,24 @@ def check(basis, M, expected=None, tol=1e-8):
     assert (np.diff(basis.values) >= 0).all()
 
 
+def blocks_only(**changes):
+    return devices.use("compiled", dense_nodes=0, rescued_nodes=0, **{"dense_share": 0.9} | changes)
+
+
 @pytest.fixture(params=["polynomial", "factor"])
 def iterative(request, monkeypatch):
-    """Each accelerator of the block solver, on graphs small enough to check."""
-    monkeypatch.setattr(solve, "DENSE_NODES", 0)
-    monkeypatch.setattr(solve, "RESCUED_NODES", 0)
-    monkeypatch.setattr(subspace, "DENSE_SHARE", 0.9)
-    monkeypatch.setattr("graphspec._backend.host.LONG_JOB", 0)
-    for name in "factorises_cheaply", "may_factorise":
-        monkeypatch.setattr(CompiledEngine, name, lambda _: request.param == "factor")
+    """A device that takes small graphs through each accelerator of the block solver."""
+    calls, with_factor = [], request.param == "factor"
+    for owner, name in (factor.Factor, "solve"), (subspace.SubspaceIteration, "_filter"):
+        spy = lambda *a, name=name, real=getattr(owner, name): calls.append(name) or real(*a)  # noqa: B008, E731
+        monkeypatch.setattr(owner, name, spy)
+    yield blocks_only(eigen_patience=0, most_fill=1000 * with_factor, small_factor=10**9)
+    assert ("solve" in calls) == (with_factor and "_filter" in calls)
 
 
 @given(A=graphs(), kind=kinds, share=st.floats(0, 0.4), whole=st.booleans())
-def test_random_graphs(device, monkeypatch, A, kind, share, whole):
-    monkeypatch.setattr(solve, "DENSE_NODES", 0)
-    monkeypatch.setattr(subspace, "DENSE_SHARE", 0.5)
+def test_random_graphs(device, A, kind, share, whole):
+    device = devices.changed(device, dense_nodes=0, dense_share=0.5)
     k = 1 + int(share**2 * A.shape[0])
     basis = gs.eigenbasis(gs.laplacian(A, kind, device=device), k, whole=whole)
     check(basis, dense_laplacian(A, kind))
@@ -111,13 +114,16 @@ HARD = {
 def test_no_eigenvalue_is_lost(iterative, name, kind):
     make, k = HARD[name]
     M = dense_laplacian(make(), kind)
-    values, basis = np.linalg.eigvalsh(M), gs.eigenbasis(gs.laplacian(make(), kind), k)
+    values, basis = (
+        np.linalg.eigvalsh(M),
+        gs.eigenbasis(gs.laplacian(make(), kind, device=iterative), k),
+    )
     check(basis, M, values)
     assert basis.cut == (values[k] - values[k - 1] < 1e-13 * values[-1])
 
 
 def test_a_cluster_far_below_the_tolerance_is_resolved(iterative):
-    values = gs.eigenbasis(gs.laplacian(chained_grids()), 5).values
+    values = gs.eigenbasis(gs.laplacian(chained_grids(), device=iterative), 5).values
     assert_allclose(values, 1e-8 / 25 * (2 - 2 * np.cos(np.pi * np.arange(5) / 30)), rtol=1e-3)
 
 
@@ -158,7 +164,7 @@ def test_large_graphs_against_closed_forms():
 @pytest.mark.parametrize("scale", [1, 1e-150, 1e150])
 def test_any_operator(iterative, scale):
     M = sp.csr_array(data.nearest_neighbours(300) - sp.diags_array(noise(300)))
-    basis = gs.eigenbasis(gs.operator(M * scale), 7)
+    basis = gs.eigenbasis(gs.operator(M * scale, device=iterative), 7)
     assert_allclose(basis.values / scale, np.linalg.eigvalsh(M.toarray())[:7], rtol=1e-10)
 
 
@@ -166,18 +172,19 @@ def test_any_operator(iterative, scale):
     ("cutoff", "count"), [(-1, 0), (0, 1), (1.9, 1), (2, 10), (4, 46), (99, 512)]
 )
 def test_cutoff_includes_whole_eigenspaces(iterative, cutoff, count):
-    basis = gs.eigenbasis(gs.laplacian(cube(9)), cutoff=cutoff)
+    basis = gs.eigenbasis(gs.laplacian(cube(9), device=iterative), cutoff=cutoff)
     assert (len(basis.values), basis.cut) == (count, False)
 
 
 def test_whole_extends_to_the_end_of_the_eigenspace(iterative):
-    assert len(gs.eigenbasis(gs.laplacian(cube(9)), 11, whole=True).values) == 46
+    assert len(gs.eigenbasis(gs.laplacian(cube(9), device=iterative), 11, whole=True).values) == 46
 
 
 def test_cutoff_below_the_tolerance_keeps_the_block_narrow(monkeypatch):
-    monkeypatch.setattr(subspace, "DENSE_SHARE", 0.04)
     monkeypatch.setattr(solve, "_dense", None)
-    L = gs.laplacian(path(6000, np.logspace(-3, 3, 5999)))
+    L = gs.laplacian(
+        path(6000, np.logspace(-3, 3, 5999)), device=devices.use("scipy", dense_share=0.04)
+    )
     lowest = gs.eigenbasis(L, 4).values
     assert_allclose(gs.eigenbasis(L, cutoff=lowest[2:].mean()).values, lowest[:3], rtol=1e-4)
 
@@ -188,15 +195,15 @@ def test_large_diagonal_operator():
 
 
 def test_calls_repeat_exactly(iterative):
-    L = gs.laplacian(ring(120))
+    L = gs.laplacian(ring(120), device=iterative)
     first = gs.eigenbasis(L, 2)
-    for again in gs.eigenbasis(L, 2), gs.eigenbasis(gs.laplacian(ring(120)), 2):
+    for again in gs.eigenbasis(L, 2), gs.eigenbasis(gs.laplacian(ring(120), device=iterative), 2):
         assert_array_equal(again.vectors, first.vectors)
     assert_array_equal(pickle.loads(pickle.dumps(first)).vectors, first.vectors)
 
 
 def test_signs_do_not_depend_on_the_solver(iterative):
-    V = gs.eigenbasis(gs.laplacian(path(120)), 3).vectors
+    V = gs.eigenbasis(gs.laplacian(path(120), device=iterative), 3).vectors
     cosines = np.cos(np.pi * np.outer(np.arange(120) + 0.5, np.arange(3)) / 120)
     assert_allclose(V, cosines / np.linalg.norm(cosines, axis=0), atol=1e-5)
 
@@ -213,10 +220,10 @@ def test_fill_is_counted_exactly_and_a_large_factor_is_never_started(monkeypatch
     M = sp.csc_array(gs.laplacian(data.grid(30)).tocsr() + sp.eye_array(900))
     fill = factor.count_fill(M.indptr.astype(np.int64), M.indices.astype(np.uint32), 10**9)
     assert fill == sp.tril(splu(M, "NATURAL", diag_pivot_thresh=0).L, -1).count_nonzero()
-    assert factor.factorise(M, None) is not None
+    assert factor.factorise(M, None, 40) is not None
     monkeypatch.setattr(machine, "memory", lambda: 1 << 20)
     monkeypatch.setattr(factor, "splu", None)
-    assert factor.factorise(M, None) is None
+    assert factor.factorise(M, None, 40) is None
 
 
 def test_running_out_of_passes_raises(monkeypatch):
@@ -274,46 +281,42 @@ def test_a_heavy_edge_in_a_graph_too_large_for_the_dense_solver(weight, request_
     assert_allclose(basis.vectors.T @ basis.vectors, np.eye(4), atol=1e-12)
 
 
-def test_heavy_edges_in_several_components_with_cycles(monkeypatch):
+def test_heavy_edges_in_several_components_with_cycles():
     parts = [product(heavy_path(rows, 1e12), path(17)) for rows in (19, 23)]
-    L = gs.laplacian(sp.block_diag([*parts, sp.csr_array((1, 1))]))
-    expected = gs.eigenbasis(L, L.shape[0]).values[:9]
-    monkeypatch.setattr(solve, "RESCUED_NODES", 0)
-    monkeypatch.setattr("graphspec._backend.host.SHORT_JOB", 0)
-    monkeypatch.setattr("graphspec._backend.host.LONG_JOB", 0)
-    basis = gs.eigenbasis(L, 9)
+    A = sp.block_diag([*parts, sp.csr_array((1, 1))])
+    expected = gs.eigenbasis(gs.laplacian(A), A.shape[0]).values[:9]
+    basis = gs.eigenbasis(gs.laplacian(A, device=blocks_only(dense_share=0.2)), 9)
     assert_allclose(basis.values, expected, rtol=1e-6)
     assert (basis.errors <= 1e-6 * expected).all()
 
 
 def test_a_heavy_edge_with_no_factor_is_refused_before_the_passes_run_out(monkeypatch):
-    monkeypatch.setattr(solve, "RESCUED_NODES", 0)
     monkeypatch.setattr(subspace, "MOST_PASSES", 20)
-    monkeypatch.setattr(CompiledEngine, "inverse", lambda *_: None)
+    laplacian = partial(gs.laplacian, device=blocks_only(dense_share=0.2, most_fill=0))
     A = sp.csr_array(product(heavy_path(25, 1e11), path(25)))
     with pytest.raises(gs.ConvergenceError, match=r"capping the heaviest.*normalized"):
-        gs.eigenbasis(gs.laplacian(A), 4)
-    for L in gs.laplacian(A.minimum(100)), gs.laplacian(A, "normalized"):
+        gs.eigenbasis(laplacian(A), 4)
+    for L in laplacian(A.minimum(100)), laplacian(A, "normalized"):
         assert gs.eigenbasis(L, 4).values[1] > 0
 
 
 @pytest.mark.parametrize("rescued", [0, 4000])
-def test_values_that_are_lost_in_rounding_raise(monkeypatch, rescued):
-    monkeypatch.setattr(solve, "RESCUED_NODES", rescued)
-    L = gs.laplacian(heavy_path(600, 1e30))
-    for operator in L, gs.operator(L.tocsr()):
+def test_values_that_are_lost_in_rounding_raise(rescued):
+    device = devices.use("scipy", rescued_nodes=rescued)
+    L = gs.laplacian(heavy_path(600, 1e30), device=device)
+    for operator in L, gs.operator(L.tocsr(), device=device):
         with pytest.raises(gs.ConvergenceError, match=r"lost in rounding.*heaviest"):
             gs.eigenbasis(operator, 4)
 
 
 def test_outliers_give_tiny_values_and_no_false_zero(iterative):
     A = cloud((12, 0), (0, -12), (-30, 0))
-    basis, degrees = gs.eigenbasis(gs.laplacian(A), 8), np.sort(A.sum(axis=1))[:3]
+    basis, degrees = gs.eigenbasis(gs.laplacian(A, device=iterative), 8), np.sort(A.sum(axis=1))[:3]
     assert (basis.values[0], basis.errors[0]) == (0, 0)
     assert (basis.values[1:] > 0).all()
     assert (abs(basis.values[1:4] - degrees) <= basis.errors[1:4] + degrees / 100).all()
     assert basis.errors[1:4].max() < 1e-18
-    assert len(gs.eigenbasis(gs.laplacian(A), cutoff=0).values) == 1
+    assert len(gs.eigenbasis(gs.laplacian(A, device=iterative), cutoff=0).values) == 1
 
 
 def test_closeness_never_chains():

@@ -5,11 +5,11 @@ from typing import Any
 
 from numba import int64, njit, types, uint32, uint64
 
+from ..machine import LINE
+from ..pool import aligned
 from ..seam import Array
 from .intrinsics import AHEAD, add_product, load, prefetch, store, zeros
 from .jit import compile_kernel, kernel, vector
-from .memory import aligned
-from .panels import LINE
 
 STRIP = 4 * LINE  # the bytes of each block that are mixed together
 

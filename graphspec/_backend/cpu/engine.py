@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from .. import machine, threads
-from ..host import HostEngine, compiled
-from ..seam import Array, Csr, Floats, Inverse, Step
+from .. import pool, threads
+from ..host import HostEngine
+from ..machine import LINE
+from ..seam import Array, Floats, Matrix, Step
 from . import ordering, schedule, slices, sweep
 from .blocks import mix, take
-from .memory import Allocator
-from .panels import LINE, Panel, panels
+from .panels import Panel, panels
 from .rows import LINES_AHEAD, NEIGHBOURS, NOTHING, STREAMS
 
 STEPS_TO_TILE = 12  # fewer do not repay copying the tiles in and out
@@ -32,9 +31,13 @@ _NO_SLICES = {
 
 
 class CompiledEngine(HostEngine):
-    def __init__(self, diagonal: Array, off: Csr, reorder: bool) -> None:
+    def __init__(self, matrix: Matrix, reorder: bool) -> None:
+        diagonal, off, self._policy = matrix.diagonal, matrix.off, matrix.policy
+        least = self._policy.smallest_level
         self.order, self._levels = (
-            ordering.locality_order(off) if reorder else (None, ordering.find_levels(off))
+            ordering.locality_order(off, least)
+            if reorder
+            else (None, ordering.find_levels(off, least))
         )
         if self.order is not None:
             self.position = ordering.invert(self.order)
@@ -47,16 +50,16 @@ class CompiledEngine(HostEngine):
         self._work = off.indptr + np.arange(len(off.indptr))
         self._schedules: dict[tuple[int, int, int], schedule.Schedule] = {}
         self._scattered = not ordering.is_stencil(off)
-        self._allocator = Allocator()
+        self._pool = pool.shared()
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        return self._allocator.empty(shape, dtype)
+        return self._pool.empty(shape, dtype)
 
     def tile_width(self, columns: int, dtype: Any, steps: int) -> int:
         lanes: int = LINE // np.dtype(dtype).itemsize
         if columns < 2 * lanes or steps < STEPS_TO_TILE:
             return columns
-        lines = schedule.lines_to_a_tile(self._work, self._levels, threads.get_num_threads())
+        lines = schedule.lines_to_a_tile(self._work, self._levels, self._policy)
         if columns < 2 * lines * lanes:  # three tiles and a result must fit in three blocks' room
             return columns
         tiles = -(-columns // (lines * lanes))
@@ -116,7 +119,7 @@ class CompiledEngine(HostEngine):
         n_threads = threads.get_num_threads()
         job = panel.last + panel.lanes * itemsize, len(steps), n_threads
         if job not in self._schedules:
-            self._schedules[job] = schedule.plan(self._work, self._levels, *job)
+            self._schedules[job] = schedule.plan(self._work, self._levels, *job, self._policy)
         plan = self._schedules[job]
         team = plan.tasks.shape[1]
         counters = np.zeros((1 + team, sweep.APART // 8), np.int64)
@@ -133,24 +136,10 @@ class CompiledEngine(HostEngine):
     def _prefetching(self, vector_bytes: int, sliced: bool) -> int:
         # Narrow rows share their cache lines, so asking for each costs more than it saves.
         wide = vector_bytes >= LINE // 2
-        outgrows_cache = schedule.ENTRY_BYTES * self._work[-1] > machine.cache_per_thread(1)
+        outgrows_cache = schedule.ENTRY_BYTES * self._work[-1] > self._policy.cache_per_thread(1)
         if (wide or sliced) and outgrows_cache and len(self._levels) == 2:  # no order is local
             return STREAMS
         return NEIGHBOURS if wide and self._scattered else NOTHING
-
-    def factorises_cheaply(self) -> bool:
-        # A level separates the graph, and a factor is dense on its separators.
-        n = len(self._work) - 1
-        return n > 5000 and ordering.typical_width(self._levels) ** 2 <= 16 * n
-
-    def may_factorise(self) -> bool:
-        # Otherwise even the search for an elimination order could take minutes.
-        n = len(self._work) - 1
-        return self.factorises_cheaply() or self._work[-1] < max(200_000, 3.5 * n)
-
-    def inverse(self, matrix: sp.csr_array) -> Inverse | None:
-        inverse: Inverse | None = compiled("factor").factorise(matrix, self.position)
-        return inverse
 
     def take(self, source: Array, rows: Array, out: Array) -> None:
         def chunk(start: int, stop: int) -> None:

@@ -9,18 +9,17 @@ from numba import float64, int64, uint32, uint64
 from scipy.sparse.linalg import spilu, splu
 
 from .. import machine, threads
-from ..seam import Array, Inverse
+from ..seam import Array
 from .intrinsics import add_product, store, zeros
 from .jit import compile_kernel, kernel, vector
 from .panels import panels
 
 BYTES_PER_ENTRY = 64  # SuperLU's two triangles as they grow, and our two copies
 MEMORY_SHARE = 0.25
-MOST_FILL = 40  # times the matrix's entries: a denser factor is slower than a polynomial
 _SYMMETRIC = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
 
 
-class Factor(Inverse):
+class Factor:
     def __init__(self, matrix: sp.csc_array, rows: Array) -> None:
         """Factorise a matrix whose row i is row `rows[i]` of a block."""
         lu = splu(matrix, permc_spec="NATURAL", **_SYMMETRIC)
@@ -51,7 +50,7 @@ class Factor(Inverse):
         threads.for_chunks(substitute, len(parts), threads.CHUNK_BYTES)
 
 
-def factorise(matrix: sp.csr_array, position: Array) -> Factor | None:
+def factorise(matrix: sp.csr_array, position: Array, most_fill: float) -> Factor | None:
     """Factorise a positive definite matrix, unless that would take too much memory or time."""
     matrix = sp.csc_array(matrix)
     # SciPy gives SuperLU's minimum-degree order only with a factorisation, so drop all of one.
@@ -59,7 +58,7 @@ def factorise(matrix: sp.csr_array, position: Array) -> Factor | None:
     order = np.argsort(ordering.perm_c)
     matrix = matrix[order][:, order]
     limit = int(
-        min(MOST_FILL * matrix.nnz, MEMORY_SHARE * machine.memory() / BYTES_PER_ENTRY, 2**29)
+        min(most_fill * matrix.nnz, MEMORY_SHARE * machine.memory() / BYTES_PER_ENTRY, 2**29)
     )
     if count_fill(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), limit) > limit:
         return None

@@ -11,23 +11,21 @@ from .intrinsics import AHEAD, prefetch
 from .jit import kernel, vector
 from .slices import SLICE
 
-SMALLEST_LEVEL = 512
 WINDOW = 256  # rows are sorted by length only within runs this short, which keeps them near
 
 _PATTERN = vector(int64), vector(uint32)
 
 
-def locality_order(off: Csr) -> tuple[Array, Array]:
+def locality_order(off: Csr, smallest: int) -> tuple[Array, Array]:
     """The node at each row, or None if the caller's order is as good; and the levels."""
     lengths = np.diff(off.indptr)
     n = len(lengths)
     # Hubs leave no order local, and a search would only show that slowly.
     if lengths.max() < max(n / 32, 2048):
-        order, reach = breadth_first(off)
-        levels = _levels(reach)
+        order, levels = breadth_first(off, smallest)
         # Where lengths vary, the CPU mispredicts the end of each row.
         if np.count_nonzero(np.diff(lengths)) < n / 16:
-            own_levels = find_levels(off)
+            own_levels = find_levels(off, smallest)
             if typical_width(own_levels) <= 2 * typical_width(levels):
                 return None, own_levels
         if typical_width(levels) < n / 4:
@@ -38,12 +36,12 @@ def locality_order(off: Csr) -> tuple[Array, Array]:
     return np.argsort(-lengths, kind="stable").astype(np.uint32), np.array([0, n])
 
 
-def find_levels(off: Csr) -> Array:
+def find_levels(off: Csr, smallest: int) -> Array:
     """Cut the rows into runs that touch only themselves and the runs on either side."""
     reach = np.zeros(len(off.indptr) - 1, np.uint32)
     filled = np.flatnonzero(np.diff(off.indptr))
     reach[filled] = np.maximum.reduceat(off.indices, off.indptr[filled]) + 1
-    return _levels(np.maximum.accumulate(reach))
+    return _levels(np.maximum.accumulate(reach), smallest)
 
 
 def is_stencil(off: Csr) -> bool:
@@ -84,19 +82,20 @@ def typical_width(levels: Array) -> float:
     return float(np.average(widths, weights=widths))
 
 
-def breadth_first(off: Csr) -> tuple[Array, Array]:
-    """The order, and how far each row and those before it reach."""
+def breadth_first(off: Csr, smallest: int) -> tuple[Array, Array]:
+    """The order, and its levels, each of at least so many rows."""
     n = len(off.indptr) - 1
     order, reach = np.zeros(n + 2 * AHEAD, np.uint32), np.empty(n, np.uint32)
     _search(off.indptr, off.indices.view(np.uint32), np.zeros(n, np.uint8), order, reach)
-    return order[:n], reach
+    return order[:n], _levels(reach, smallest)
 
 
-def _levels(reach: Array) -> Array:
-    n, levels, least = len(reach), [0], SMALLEST_LEVEL
+def _levels(reach: Array, smallest: int) -> Array:
+    """From the last column that each row, or one before it, touches."""
+    n, levels, least = len(reach), [0], smallest
     while levels[-1] < n:
         levels.append(min(n, -(-least // SLICE) * SLICE))  # never through a slice
-        least = max(reach.item(levels[-1] - 1), levels[-1] + SMALLEST_LEVEL)
+        least = max(reach.item(levels[-1] - 1), levels[-1] + smallest)
     return np.array(levels, np.int64)
 
 

@@ -4,7 +4,9 @@ import functools
 from itertools import pairwise
 from typing import NamedTuple
 
-LINE, MOST_VECTORS = 64, 4  # the bytes of a cache line and of our widest vector; vectors to a row
+from ..machine import LINE
+
+MOST_VECTORS = 4  # to a row. The widest vector is a cache line.
 
 
 class Panel(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any
 
 from numba import int64, njit, uint64
 
+from ..machine import LINE
 from ..seam import PIECE
 from .intrinsics import (
     add,
@@ -25,7 +26,6 @@ from .intrinsics import (
     store,
     zeros,
 )  # fmt: skip
-from .panels import LINE
 from .slices import BY_ROWS, IN_RUNS, SLICE
 
 LINES_AHEAD = 80  # how many cache lines of neighbours to keep on their way from memory

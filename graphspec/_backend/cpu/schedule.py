@@ -20,16 +20,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import machine
+from ..machine import LINE
+from ..policy import Policy
 from ..seam import Array
-from .panels import LINE, MOST_VECTORS
+from ..threads import get_num_threads
+from .panels import MOST_VECTORS
 from .slices import SLICE
 
-SMALLEST_TASK = 16_000  # entries × cache lines in a row: less is not worth a hand-over
-SMALLEST_JOB = 400_000  # the same, times steps: less is done before another thread wakes
-LARGEST_TASK = 50_000_000  # short enough to answer Ctrl-C
 ENTRY_BYTES = 12  # an index and a value
-DEEPEST = 32
 DEEP_ENOUGH = 8  # beyond this, depth gains less than wide rows do
 CACHE_SHARE = 0.75  # too deep a round loses little, and too shallow a one up to half the speed
 
@@ -40,18 +38,20 @@ class Schedule(NamedTuple):
     depth: int
 
 
-def plan(work: Array, levels: Array, row_bytes: int, steps: int, threads: int) -> Schedule:
+def plan(
+    work: Array, levels: Array, row_bytes: int, steps: int, threads: int, policy: Policy
+) -> Schedule:
     """Choose a schedule. `work[i]` counts the entries before row i, diagonal ones included."""
     total = int(work[-1]) * -(-row_bytes // LINE)
-    most = total // SMALLEST_TASK if total * steps >= SMALLEST_JOB else 1
+    most = total // policy.smallest_task if total * steps >= policy.smallest_job else 1
     team = max(1, min(threads, most))
 
     def tasks_each(wanted: int, depth: int) -> int:
         for_balance = min(wanted, most // team) if team > 1 else 1
-        return max(for_balance, -(-total * depth // (team * LARGEST_TASK)))
+        return max(for_balance, -(-total * depth // (team * policy.largest_task)))
 
-    fits = _depth_that_fits(work, levels, row_bytes, machine.cache_per_thread(threads))
-    depth = 1 if fits == math.inf else int(min(DEEPEST, steps, fits))
+    fits = _depth_that_fits(work, levels, row_bytes, policy.cache_per_thread(threads))
+    depth = 1 if fits == math.inf else int(min(policy.deepest, steps, fits))
     while depth > 1:
         depth = -(-steps // -(-steps // depth))  # rounds of equal length
         # Each cut costs about `depth` levels of blocking, so only long graphs get spare ones.
@@ -70,17 +70,19 @@ def plan(work: Array, levels: Array, row_bytes: int, steps: int, threads: int) -
     return Schedule(cuts, _deal(np.arange(len(cuts)), 1, team), 1)
 
 
-def lines_to_a_tile(work: Array, levels: Array, threads: int) -> int:
+def lines_to_a_tile(work: Array, levels: Array, policy: Policy) -> int:
     """How many cache lines of each row to sweep at once.
 
     Wide rows spread the cost of each entry, but narrow ones let more rows stay in the cache.
     """
-    cache = machine.cache_per_thread(threads)
+    if policy.tile_lines:
+        return policy.tile_lines
+    cache = policy.cache_per_thread(get_num_threads())
     for lines in MOST_VECTORS, 2:
         if _depth_that_fits(work, levels, lines * LINE, cache) >= DEEP_ENOUGH:
             return lines
     # Even without blocking, it pays to keep the block that is read at random.
-    block_fits = levels[-1] * LINE <= machine.cache_per_thread(1)
+    block_fits = levels[-1] * LINE <= policy.cache_per_thread(1)
     return 1 if block_fits or _depth_that_fits(work, levels, LINE, cache) >= 2 else MOST_VECTORS
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from numba import int64, types, uint32
 
+from ..machine import LINE
 from .intrinsics import atomic_claim, atomic_increment, atomic_read, prefetch
 from .jit import compile_kernel, vector
-from .panels import LINE
 from .rows import STREAMS, advance_rows, advance_slices
 
 # The counters are of finished tasks, and then of those claimed from each queue. They are this many

@@ -6,30 +6,30 @@ from typing import Any
 
 import cupy
 import numpy as np
-from numpy.typing import NDArray
 
 from ..host import HOST
+from ..policy import Policy
 from ..seam import Array, Backend, Csr, Matrix, Step, on_gpu
+from . import network
 from .engine import CudaMatrix
-from .launcher import LONG_ROW, MOST_COLUMNS, Launcher, launch_local, reduce_rows
+from .launcher import LONG_ROW, MOST_COLUMNS, Launcher, reduce_rows
 
 MEMORY_SHARE = 0.8  # of what is free; the rest is for fragmentation and library workspaces
 
 
 class CudaBackend(Backend):
-    name = "cuda"
-    xp = cupy
-    piece = LONG_ROW
+    name, xp, network, piece = "cuda", cupy, network, LONG_ROW
 
-    def __init__(self, data: Any = None) -> None:
+    def __init__(self, policy: Policy | None = None, data: Any = None) -> None:
         """On the GPU that holds the data, or else the current one."""
+        super().__init__(policy)
         if on_gpu(data):
             self._device = (data if isinstance(data, cupy.ndarray) else data.data).device
         else:
             self._device = cupy.cuda.Device()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CudaBackend, ()  # CuPy unpickles arrays on the current device
+        return CudaBackend, (self.policy,)  # CuPy unpickles arrays on the current device
 
     def active(self) -> AbstractContextManager[Any]:
         device: AbstractContextManager[Any] = cupy.cuda.Device(self._device.id)
@@ -71,8 +71,7 @@ class CudaBackend(Backend):
         return _from_keys(keys, values[:, 0].copy(), n, n), values[:, 1].copy()
 
     def rows(self, csr: Csr) -> Array:
-        entries = cupy.arange(len(csr.data), dtype=csr.indptr.dtype)
-        return (cupy.searchsorted(csr.indptr, entries, side="right") - 1).astype(np.int32)
+        return network.rows_of(csr)
 
     def row_sums(self, csr: Csr) -> Array:
         return _run_sums(csr.indptr, csr.data)
@@ -80,23 +79,8 @@ class CudaBackend(Backend):
     def matrix(self, diagonal: Array, off: Csr) -> Matrix:
         return CudaMatrix(self, diagonal, off)
 
-    def to_host(self, array: Array) -> NDArray[Any]:
-        on_host: NDArray[Any] = cupy.asnumpy(array)
-        return on_host
-
-    def peak(self, array: Array) -> float:
-        return float(self.column_peaks(array.reshape(-1, 1))[0])
-
     def column_peaks(self, block: Array) -> Array:
         return reduce_rows(cupy.ascontiguousarray(block), peak=True)
-
-    def channel_sums(self, array: Array) -> Array:
-        if array.ndim > 2 and not array.flags.c_contiguous:  # sum over nodes where the batch lies
-            channels_first = cupy.ascontiguousarray(cupy.moveaxis(array, -1, 1))
-            sums = reduce_rows(channels_first.reshape(len(array), -1))
-            return sums.reshape(array.shape[-1], -1).sum(axis=1).astype(array.dtype)
-        block = cupy.ascontiguousarray(array).reshape(-1, array.shape[-1])
-        return reduce_rows(block).astype(array.dtype, copy=False)
 
     def product(self, pattern: Csr, columns: int) -> Callable[[Array, Array], Array]:
         launch = Launcher(pattern, columns)
@@ -107,27 +91,6 @@ class CudaBackend(Backend):
             return out
 
         return multiply
-
-    def local_product(self, pattern: Csr, weight: Array, x: Array) -> Array:
-        out = cupy.empty((len(x), weight.shape[2], x.shape[2]), x.dtype)
-        sizes = *weight.shape[1:], x.shape[2]
-        launch_local("product", 1, sizes, list(pattern), [cupy.ascontiguousarray(weight), x, out])
-        return out
-
-    def local_gradient(self, pattern: Csr, x: Array, dy: Array) -> Array:
-        out = cupy.empty((len(pattern.indices), x.shape[1], dy.shape[1]), x.dtype)
-        sizes = *out.shape[1:], x.shape[2]
-        launch_local("gradient", 8, sizes, [self.rows(pattern), pattern.indices], [x, dy, out])
-        return out
-
-    def random_bits(self, rng: np.random.Generator, count: int) -> Array:
-        # SplitMix64 on a counter. A CuPy generator for each call would cost more to seed.
-        bits = cupy.arange(-(-count // 4), dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        bits += rng.integers(0, 2**64, dtype=np.uint64)
-        for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
-            bits ^= bits >> np.uint64(shift)
-            bits *= np.uint64(factor)
-        return bits.view(np.uint16)[:count]
 
     def memory(self) -> int:
         return int(cupy.cuda.runtime.memGetInfo()[1])
@@ -143,9 +106,9 @@ class CudaBackend(Backend):
         if on_gpu(signal):
             return function(signal)
         free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
-        fitting = int(MEMORY_SHARE * free / (blocks * signal.shape[-2] * 8))
+        fitting = int(MEMORY_SHARE * free / (max(1, blocks) * signal.shape[-2] * 8))
         width, size = signal.shape[-1], min(MOST_COLUMNS, max(1, fitting))
-        if width <= size:
+        if width <= size or not blocks:
             return function(cupy.asarray(signal)).get()
         result: Array = None
         for start in range(0, width, size):

@@ -5,8 +5,8 @@ import math
 import cupy
 import numpy as np
 
-from ..host import compiled
-from ..seam import Array, Backend, Csr, Engine, Matrix, Step
+from ..seam import Array, Csr, Engine, Matrix, Step
+from ..threads import compiled
 from .launcher import Launcher, reduce_rows
 
 # A model, in seconds. The order is found on the host, which takes a start-up and a time for each
@@ -25,11 +25,12 @@ def work_to_reorder(entries: int) -> float:
 class CudaEngine(Engine):
     xp = cupy
 
-    def __init__(self, diagonal: Array, off: Csr, reorder: bool) -> None:
+    def __init__(self, matrix: Matrix, reorder: bool) -> None:
+        diagonal, off = matrix.diagonal, matrix.off
         if reorder:
             ordering = compiled("ordering")
             on_host = Csr(*(part.get() for part in off))
-            order = ordering.locality_order(on_host)[0]
+            order = ordering.locality_order(on_host, matrix.policy.smallest_level)[0]
             if order is not None:
                 position = ordering.invert(order)
                 off = Csr(*map(cupy.asarray, ordering.renumber(on_host, order, position)))
@@ -57,12 +58,8 @@ class CudaEngine(Engine):
 
 
 class CudaMatrix(Matrix):
-    def __init__(self, backend: Backend, diagonal: Array, off: Csr) -> None:
-        super().__init__(backend, diagonal, off)
-        self._engines: dict[bool, Engine] = {}
+    def _choose(self, columns: int, steps: int, work: float) -> bool:
+        return work >= (self.policy.gpu_steps_to_reorder or work_to_reorder(self.entries))
 
-    def engine(self, columns: int, steps: int, repeatable: bool = False) -> Engine:
-        reorder = self._record(columns, steps, repeatable) >= work_to_reorder(self.entries)
-        if reorder not in self._engines:
-            self._engines[reorder] = CudaEngine(self.diagonal, self.off, reorder)
-        return self._engines[reorder]
+    def _build(self, kind: bool) -> Engine:
+        return CudaEngine(self, reorder=kind)

@@ -20,7 +20,7 @@ class Halo:
     def __init__(self, ranks: Ranks, offsets: Array, columns: Array) -> None:
         self._comm = ranks.comm
         first, stop = offsets[ranks.rank : ranks.rank + 2]
-        self.is_remote = (columns < first) | (columns >= stop)
+        self._first, self.is_remote = first, (columns < first) | (columns >= stop)
         self.nodes = np.unique(columns[self.is_remote])
         wanted = np.split(self.nodes, np.searchsorted(self.nodes, offsets[1:-1]))
         asked = self._comm.alltoall(wanted)
@@ -38,6 +38,15 @@ class Halo:
             return incoming
 
         return finish
+
+    def at_columns(self, values: Array, columns: Array) -> Array:
+        """For the columns that this halo was made from, the value of each one's node."""
+        known, places = (
+            np.concatenate([values, self.start(values[self.sent])()]),
+            columns - self._first,
+        )
+        places[self.is_remote] = len(values) + np.searchsorted(self.nodes, columns[self.is_remote])
+        return known[places]
 
 
 def _runs(parts: list[Array]) -> list[tuple[int, slice]]:

@@ -1,7 +1,7 @@
 """A rank's rows: a square part for the tuned kernels, and the few entries that cross to others."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,49 +9,60 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
 from ..host import HOST, as_scipy
-from ..seam import Array, Csr, Engine, Floats, Matrix, Step
+from ..seam import Array, Backend, Csr, Engine, Floats, Matrix, Step, from_gpu
 from .halo import Halo
-
-if TYPE_CHECKING:
-    from .backend import DistributedBackend
+from .ranks import Ranks
 
 _NODES_AT_ONCE = 1 << 16
 
 
 class DistributedMatrix(Matrix):
-    """`diagonal` and `off` hold this rank's rows. Columns are numbered over all ranks."""
+    """`diagonal` and `off` hold this rank's rows, and `nodes` the caller's numbers for them.
 
-    backend: "DistributedBackend"
+    Inside, each rank owns a consecutive run of nodes, and columns are numbered over all ranks.
+    """
 
-    def __init__(self, backend: "DistributedBackend", diagonal: Array, off: Csr) -> None:
+    comm: Ranks
+
+    def __init__(
+        self, backend: Backend, ranks: Ranks, nodes: Array, diagonal: Array, off: Csr
+    ) -> None:
+        self.comm, self.nodes = ranks, nodes
         super().__init__(backend, diagonal, off)
-        self.n = int(backend.offsets[-1])
-        self.longest_row = int(backend.allmax(np.array(self.longest_row)))
-        off, upload = Csr(*map(backend.to_host, off)), backend.xp.asarray
-        self.halo = Halo(backend.ranks, backend.offsets, off.indices)
+        offsets = np.cumsum([0, *ranks.comm.allgather(len(nodes))])
+        self.n, off, upload = int(offsets[-1]), Csr(*map(from_gpu, off)), backend.xp.asarray
+        self.halo = Halo(ranks, offsets, off.indices)
         remote = self.halo.is_remote
         crossed = np.append(0, np.cumsum(remote))[off.indptr]
 
-        columns = (off.indices[~remote] - backend.first_row).astype(np.int32)
+        columns = (off.indices[~remote] - offsets[ranks.rank]).astype(np.int32)
         own = Csr(*map(upload, (off.indptr - crossed, columns, off.data[~remote])))
-        self.own = backend.local.matrix(diagonal, own) if self.rows else None
+        self.own = backend.matrix(diagonal, own) if self.rows else None
 
         self.boundary = np.flatnonzero(np.diff(crossed))
         columns = np.searchsorted(self.halo.nodes, off.indices[remote]).astype(np.int32)
         self.crossing = Csr(
             np.append(crossed[self.boundary], crossed[-1]), columns, off.data[remote]
         )
-        self._engines: dict[Engine | None, Engine] = {}
 
-    def engine(self, columns: int, steps: int, repeatable: bool = False) -> Engine:
-        local = self.own.engine(columns, steps, repeatable) if self.own else None
-        if local not in self._engines:
-            self._engines[local] = DistributedEngine(self, local or _Idle(self.backend.xp))
-        return self._engines[local]
+    def _choose(self, columns: int, steps: int, work: float) -> Any:
+        return self.own and self.own._choose(columns, steps, work)
+
+    def _build(self, kind: Any) -> Engine:
+        return DistributedEngine(
+            self, self.own._build(kind) if self.own else _Idle(self.backend.xp)
+        )
+
+    def like(self, diagonal: Array, data: Array) -> Matrix:
+        off = self.off._replace(data=data)
+        return DistributedMatrix(self.backend, self.comm, self.nodes, diagonal, off)
+
+    def __reduce__(self) -> Any:
+        raise TypeError("a distributed operator cannot be pickled; distribute it again instead")
 
     def random_block(self, draw: Callable[[tuple[int, int]], NDArray[Any]], columns: int) -> Array:
         """Every rank draws the whole stream, a part at a time, and keeps its own nodes."""
-        nodes, parts = self.backend.nodes, []
+        nodes, parts = self.nodes, []
         for start in range(0, self.n, _NODES_AT_ONCE):
             drawn = draw((min(_NODES_AT_ONCE, self.n - start), columns))
             parts.append(
@@ -59,12 +70,15 @@ class DistributedMatrix(Matrix):
             )
         return self.backend.xp.asarray(np.concatenate(parts))
 
+    def at_columns(self, values: Array) -> Array:
+        return self.halo.at_columns(values, from_gpu(self.off.indices))
+
     def components(self) -> tuple[int, NDArray[Any]]:
         """Each rank's own components, joined where entries cross."""
-        comm = self.backend.ranks.comm
+        comm = self.comm.comm
         count, labels = self.own.components() if self.own else (0, np.zeros(0, np.int64))
         counts = comm.allgather(count)
-        labels = labels + sum(counts[: self.backend.ranks.rank])
+        labels = labels + sum(counts[: self.comm.rank])
         across = self.halo.start(labels[self.halo.sent])()[self.crossing.indices]
         links = np.stack([labels[self.boundary][HOST.rows(self.crossing)], across])
         links = np.concatenate(comm.allgather(np.unique(links, axis=1)), axis=1)
@@ -74,9 +88,8 @@ class DistributedMatrix(Matrix):
 
     def to_scipy(self) -> sp.csr_array:
         """The whole matrix on every rank, which only a tiny one is asked for."""
-        backend = self.backend
-        rows = as_scipy(Csr(*map(backend.to_host, self.off)), self.n)
-        parts = backend.ranks.comm.allgather((backend.nodes, backend.to_host(self.diagonal), rows))
+        rows = as_scipy(Csr(*map(from_gpu, self.off)), self.n)
+        parts = self.comm.comm.allgather((self.nodes, from_gpu(self.diagonal), rows))
         nodes, diagonal = (np.concatenate([part[k] for part in parts]) for k in (0, 1))
         whole = sp.vstack([part[2] for part in parts], "csr") + sp.diags_array(diagonal)
         return whole[np.argsort(nodes)][:, np.argsort(nodes)]
@@ -84,8 +97,11 @@ class DistributedMatrix(Matrix):
 
 class DistributedEngine(Engine):
     def __init__(self, matrix: DistributedMatrix, local: Engine) -> None:
-        self._local, self._backend, self._halo = local, matrix.backend, matrix.halo
+        self._local, self._comm, self._halo = local, matrix.comm, matrix.halo
         self.xp, self.order, self.position = local.xp, local.order, local.position
+        vars(self).update(
+            empty=local.empty, take=local.take, mix=local.mix
+        )  # no rank needs another
         self._sent, self._boundary = (
             self.xp.asarray(rows) if self.position is None else self.position[self.xp.asarray(rows)]
             for rows in (matrix.halo.sent, matrix.boundary)
@@ -93,30 +109,24 @@ class DistributedEngine(Engine):
         crossing = Csr(*map(self.xp.asarray, matrix.crossing))
         self._weights = crossing.data
         if len(crossing.data):
-            self._across = self._backend.local.product(crossing, len(matrix.halo.nodes))
+            self._across = matrix.backend.product(crossing, len(matrix.halo.nodes))
 
     def step(self, step: Step) -> None:
-        finish = self._halo.start(self._backend.to_host(step.x[self._sent]))
+        finish = self._halo.start(from_gpu(step.x[self._sent]))
         self._local.step(step)  # while the halo is on its way
         if len(received := finish()):
             # In float64, since a hub may have most of its neighbours on other ranks.
             across = self._across(self._weights, self.xp.asarray(received, np.float64))
             step.out[self._boundary] += step.a * across
 
-    def allsum(self, partial: Array) -> Array:
-        return self.xp.asarray(self._backend.allsum(self._backend.to_host(partial)))
-
     def dot(self, u: Array, v: Array) -> Array:
-        return self.allsum(self._local.dot(u, v).astype(np.float64))
+        return self._comm.sum(self._local.dot(u, v).astype(np.float64))
 
-    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        return self._local.empty(shape, dtype)
+    def moments(self, stack: Array, block: Array) -> Array:
+        return self._comm.sum(self._local.moments(stack, block))
 
-    def take(self, source: Array, rows: Array, out: Array) -> None:
-        self._local.take(source, rows, out)
-
-    def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
-        self._local.mix(weights, sources, targets, add)
+    def inner(self, u: Array, v: Array) -> Array:
+        return self._comm.sum(self._local.inner(u, v))
 
 
 class _Idle(Engine):
@@ -127,9 +137,6 @@ class _Idle(Engine):
 
     def step(self, step: Step) -> None:
         """There is nothing to compute."""
-
-    def dot(self, u: Array, v: Array) -> Array:
-        return self.xp.zeros(u.shape[1])
 
     def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
         """Nor to mix."""

@@ -1,19 +1,24 @@
 """The ranks of a job: agreeing on errors, and sharing a machine."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from ..._errors import optional_import
 from .. import threads
+from ..communicator import Communicator, T
+from ..seam import Array, from_gpu, namespace
 
 MPI = optional_import("mpi4py.MPI", "mpi")
 _OURS = MPI.Comm.Create_keyval(delete_fn=lambda comm, key, ranks: ranks.comm.Free())
 
 
-class Ranks:
+class Ranks(Communicator):
     """A private copy of a communicator, so that our messages never meet the user's."""
+
+    is_distributed = True
 
     def __init__(self, comm: Any) -> None:
         self.comm = optional_import("mpi4py.util.pkl5", "mpi").Intracomm(comm.Dup())  # past 2 GB
@@ -35,24 +40,34 @@ class Ranks:
         ranks: Ranks = comm.Get_attr(_OURS)
         return ranks
 
-    @contextmanager
-    def collectively(self) -> Iterator[None]:
-        """If the block fails on any rank, raise on all. It must not communicate."""
-        failure = None
+    def sum(self, partial: Array) -> Array:
+        return self._reduced(partial, MPI.SUM)
+
+    def max(self, partial: Array) -> Array:
+        return self._reduced(partial, MPI.MAX)
+
+    def _reduced(self, partial: Array, operation: Any) -> Array:
+        total = np.array(from_gpu(partial), order="C")
+        self.comm.Allreduce(MPI.IN_PLACE, total, operation)
+        return namespace(partial).asarray(total)
+
+    def agree(self, what: str, check: Callable[[], T], key: Callable[[T], Any] | None = None) -> T:
+        failure = shared = None
         try:
-            yield
+            result = check()
+            shared = key(result) if key else result
         except Exception as error:
             failure = error
         kinds = TypeError, ValueError, MemoryError, Exception
         report = failure and (next(k for k in kinds if isinstance(failure, k)), str(failure))
-        for rank, found in enumerate(self.comm.allgather(report)):
+        reports, values = zip(*self.comm.allgather((report, shared)))
+        for rank, found in enumerate(reports):
             if found:
                 kind = RuntimeError if found[0] is Exception else found[0]
                 raise kind(f"on rank {rank}: {found[1]}") from failure
-
-    def require_same(self, what: str, value: Any) -> None:
-        for rank, other in enumerate(values := self.comm.allgather(value)):
+        for rank, other in enumerate(values):
             if other != values[0]:
                 raise ValueError(
                     f"{what} differs between ranks: {values[0]} on 0, {other} on {rank}"
                 )
+        return result

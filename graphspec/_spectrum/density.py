@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.fft import dct
 
-from .._backend import Array, Floats
+from .._backend import Floats, from_gpu
 from .._errors import integer, real
-from .._operators.core import Operator, require_operator
-from .._spectrum.null_space import NullSpace
-from . import recurrences
-from .series import Interval
+from .._operators.core import Operator, on_its_device
+from .._solvers import recurrences
+from .null_space import NullSpace
 
 PROBES_AT_ONCE, MOST_DEGREE = 16, 1_000_000
 _DEGREE_PER_RADIAN, _DEGREES = 160, (128, 4096)
@@ -52,6 +51,7 @@ class Count(NamedTuple):
         return self.estimate
 
 
+@on_its_device
 def spectral_density(
     L: Operator, *, degree: int = 128, probes: int = 16, rng: np.random.Generator | int | None = 0
 ) -> Density:
@@ -71,8 +71,7 @@ def spectral_density(
     -------
     Density
     """
-    with require_operator(L)._matrix.backend.collectively():
-        degree = integer("degree", degree, 2, MOST_DEGREE)
+    degree = L.comm.agree("degree", lambda: integer("degree", degree, 2, MOST_DEGREE))
     moments, (low, high) = _moments(L, degree, probes, rng)
     angles = np.pi * (np.arange(2 * degree, 0, -1) - 0.5) / (2 * degree)
     samples = dct(moments * _jackson(degree), type=3, n=2 * degree)[:, ::-1]
@@ -83,6 +82,7 @@ def spectral_density(
     )
 
 
+@on_its_device
 def count_eigenvalues(
     L: Operator,
     low: float,
@@ -109,16 +109,18 @@ def count_eigenvalues(
     -------
     Count
     """
-    backend = require_operator(L)._matrix.backend
-    with backend.collectively():
+
+    def checked() -> list[float]:
         ends = [
             end if end in (-math.inf, math.inf) else real("each end", end) for end in (high, low)
         ]
         if low > high:
             raise ValueError(f"low must not exceed high, but they are {low:g} and {high:g}")
-        degree = None if degree is None else integer("degree", degree, 8, MOST_DEGREE)
+        integer("degree", 8 if degree is None else degree, 8, MOST_DEGREE)
         integer("probes", probes, 2)
-    backend.require_same("the interval", ends)
+        return ends
+
+    ends = L.comm.agree("the interval", checked)
     bottom, top = L.bounds
     if high < bottom or low > top or (low <= bottom and top <= high):
         return Count(float(L.shape[0] * (low <= bottom and top <= high)), 0.0)
@@ -158,40 +160,31 @@ def _moments(
     probes: int,
     rng: np.random.Generator | int | None,
     null: NullSpace | None = None,
-) -> tuple[Floats, Interval]:
+) -> tuple[Floats, recurrences.Interval]:
     """zᵀ Tₖ z for each probe z of signs. Tⱼ Tₖ = (Tⱼ₊ₖ + Tⱼ₋ₖ) / 2 gives two for each product.
 
     A null space that is given is left out of the probes.
     """
-    (low, high), matrix = L.bounds, L._matrix
+    (low, high), matrix = L.bounds, L.matrix
     interval = (low, high) if high > low else (low - 0.5, high + 0.5)
-    with matrix.backend.collectively():
-        probes, generator = integer("probes", probes, 2), np.random.default_rng(rng)
-    matrix.backend.require_same(
-        "rng, degree or probes", (str(generator.bit_generator.state), degree, probes)
+    probes, generator = L.comm.agree(
+        "rng, degree or probes",
+        lambda: (integer("probes", probes, 2), np.random.default_rng(rng)),
+        lambda found: (found[0], str(found[1].bit_generator.state), degree),
     )
     half, rows = (degree + 1) // 2, []
     for start in range(0, probes, PROBES_AT_ONCE):
-        width = min(PROBES_AT_ONCE, probes - start)
-        with matrix.backend.active():
-            engine = matrix.engine(width, half, repeatable=True)
-            signs = matrix.random_block(
-                lambda size: generator.random(size, np.float32) < 0.5, width
-            )
-            probe, dots = 2.0 * signs - 1, []
-            if null and null.size:
-                probe = engine.xp.asarray(null.split(matrix.backend.to_host(probe))[1])
-            last: Array = None
-            for _, stack in recurrences.terms(engine, interval, half, probe, np.float64, 3):
-                for term in stack:
-                    dots += (
-                        [engine.dot(term, term)]
-                        if last is None
-                        else [engine.dot(term, last), engine.dot(term, term)]
-                    )
-                    last = term
-                last = last.copy()  # the next stack overwrites it
-            products = matrix.backend.to_host(engine.xp.stack(dots, axis=1))
+        engine = matrix.engine(width := min(PROBES_AT_ONCE, probes - start), half)
+        probe = 2.0 * matrix.random_block(lambda size: generator.random(size, "f") < 0.5, width) - 1
+        if null and null.size:
+            probe = engine.xp.asarray(null.split(from_gpu(probe))[1])
+        dots, last = [], None
+        for _, stack in recurrences.terms(engine, interval, half, probe, np.float64, 3):
+            for term in stack:
+                dots += [engine.dot(term, other) for other in (last, term) if other is not None]
+                last = term
+            last = stack[-1].copy()  # the next stack overwrites it
+        products = from_gpu(engine.xp.stack(dots, axis=1))
         rows.append(2 * products - products[:, np.arange(products.shape[1]) % 2])
     return np.concatenate(rows)[:, : degree + 1], interval
 

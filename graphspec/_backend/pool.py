@@ -10,13 +10,13 @@ is no lock, which a fork could inherit held: a thread claims a block by popping 
 import math
 import weakref
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
-from .. import machine
-from ..seam import Array
-from .panels import LINE
+from . import machine
+from .machine import LINE
+from .seam import Array
 
 REMEMBERED = 5  # three tiles, a result, and the result that it replaces
 SMALLEST = 1 << 18  # bytes: below this, malloc keeps memory itself
@@ -30,13 +30,11 @@ class _Loan:
         self._raw, self.__array_interface__ = raw, raw.__array_interface__
 
 
-class Allocator:
-    """Only the one that lent last holds blocks, however many there are. They go when it does."""
-
-    _latest: ClassVar[Callable[[], "Allocator | None"]] = lambda: None
+class Pool:
+    """The process has one, which lasts as long as an engine holds it."""
 
     def __init__(self) -> None:
-        self._recent: dict[weakref.ref[_Loan], Array] = {}  # oldest first
+        self.recent: dict[weakref.ref[_Loan], Array] = {}  # oldest first
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         """Aligned to a cache line, so that a row of 64 bytes is one line and not two."""
@@ -44,26 +42,42 @@ class Allocator:
         return (aligned(size) if size < SMALLEST else self._lend(size)).view(dtype).reshape(shape)
 
     def _lend(self, size: int) -> Array:
-        if latest := Allocator._latest():
-            self._recent, latest._recent = latest._recent, self._recent
-        Allocator._latest = weakref.ref(self)
         raw = self._reuse(size)
         loan = _Loan(raw := aligned(size) if raw is None else raw)
         if size <= LARGEST_SHARE * machine.memory():
-            self._recent[weakref.ref(loan)] = raw
-            for old in list(self._recent)[:-REMEMBERED]:
-                self._recent.pop(old, None)
+            self.recent[weakref.ref(loan)] = raw
+            for old in list(self.recent)[:-REMEMBERED]:
+                self.recent.pop(old, None)
         return np.asarray(loan)
 
     def _reuse(self, size: int) -> Array:
         """An idle block of this size. If there is none, the others go, so as not to add to it."""
-        idle = [(loan, raw) for loan, raw in self._recent.copy().items() if loan() is None]
+        idle = [(loan, raw) for loan, raw in self.recent.copy().items() if loan() is None]
         for loan, raw in idle:
-            if raw.size == size and self._recent.pop(loan, None) is not None:
+            if raw.size == size and self.recent.pop(loan, None) is not None:
                 return raw
         for loan, _ in idle:
-            self._recent.pop(loan, None)
+            self.recent.pop(loan, None)
         return None
+
+
+_shared: Callable[[], Pool | None] = lambda: None  # noqa: E731
+
+
+def shared() -> Pool:
+    global _shared
+    _shared = weakref.ref(pool := _shared() or Pool())
+    return pool
+
+
+def release_memory() -> None:
+    """Free the large blocks that the CPU kernels keep for the next call. Results stay valid.
+
+    Examples
+    --------
+    >>> release_memory()
+    """
+    shared().recent.clear()
 
 
 def aligned(size: int) -> Array:

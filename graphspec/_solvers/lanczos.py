@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal, lapack
 from scipy.special import betaincinv
 
-from .._backend import Array, Floats, Matrix, Step
+from .._backend import Array, Floats, Matrix, Step, from_gpu
 
 FAILURE_PROBABILITY = 1e-10
 BREAKDOWN = 1e-15  # of the radius: a shorter residual is rounding error
@@ -20,8 +20,8 @@ class Lanczos:
     """
 
     def __init__(self, matrix: Matrix, radius: float, expected_steps: int) -> None:
-        self._engine = engine = matrix.engine(1, expected_steps, repeatable=True)
-        self._matrix, self._backend, self._radius = matrix, matrix.backend, radius
+        self._engine = engine = matrix.engine(1, expected_steps)
+        self._matrix, self._radius = matrix, radius
         self._expected_steps = expected_steps
         start = matrix.random_block(np.random.default_rng(_SEED).standard_normal, 1)
         self._vector = engine.enter(start, np.float64)
@@ -39,7 +39,7 @@ class Lanczos:
         if len(self.alphas) >= self._expected_steps:  # a longer job may repay a better engine
             self._expected_steps *= 4
             before = self._engine
-            self._engine = after = self._matrix.engine(1, self._expected_steps, repeatable=True)
+            self._engine = after = self._matrix.engine(1, self._expected_steps)
             if after is not before:
                 self._vector, self._previous = (
                     after.enter(before.leave(v), np.float64) for v in (self._vector, self._previous)
@@ -56,7 +56,7 @@ class Lanczos:
             w *= 1 / xp.maximum(self._beta, BREAKDOWN)
             self._vector, self._previous = w, v
             scalars += [alpha, self._beta]
-        alphas, betas = self._backend.to_host(xp.stack(scalars)).reshape(-1, 2).T
+        alphas, betas = from_gpu(xp.stack(scalars)).reshape(-1, 2).T
         self.exhausted = bool((betas <= BREAKDOWN).any())
         valid = int(np.argmax(betas <= BREAKDOWN)) + 1 if self.exhausted else steps
         self.alphas = np.concatenate([self.alphas, alphas[:valid]])

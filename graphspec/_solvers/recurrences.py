@@ -8,9 +8,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._backend import Array, Engine, Floats, Step
-from .series import Interval
 
-CALLS_IN_TRAINING = 100  # a layer is applied again and again, so compiled kernels pay sooner
+Interval = tuple[float, float]
 
 
 class Disc(tuple[float, float]):
@@ -59,6 +58,20 @@ def _clenshaw_steps(
     return steps
 
 
+def forward(interval: Interval, ks: range, ring: Sequence[Array]) -> list[Step]:
+    """The steps to each Tₖ(M̃) x. It goes in ring[k mod its length], which is at least 2."""
+    (a, b, ahead, behind), steps = _recurrence(interval), []
+    for k in ks:
+        out, last, before = (ring[(k - back) % len(ring)] for back in range(3))
+        if k == 1:
+            steps.append(Step(out, last, None, a, b))
+        elif before is out:
+            steps.append(Step(out, last, None, ahead * a, ahead * b, behind))
+        else:
+            steps.append(Step(out, last, before, ahead * a, ahead * b, 0.0, behind))
+    return steps
+
+
 def terms(
     engine: Engine,
     interval: Interval,
@@ -69,21 +82,12 @@ def terms(
     stack: Array = None,
 ) -> Iterator[tuple[slice, Array]]:
     """Stacks of Tₖ(M̃) x in the engine's order, with their range of k. Each overwrites the last."""
-    a, b, ahead, behind = _recurrence(interval)
     stack = engine.empty((at_once, *signal.shape), dtype) if stack is None else stack
     ring: Sequence[Array] = list(stack)
     engine.enter(signal, dtype, out=ring[0])
     for first in range(0, degree + 1, at_once):
         stop = min(degree + 1, first + at_once)
-        steps = []
-        for k in range(max(1, first), stop):
-            out, last, before = (ring[(k - back) % at_once] for back in range(3))
-            steps.append(
-                Step(out, last, before, ahead * a, ahead * b, 0.0, behind)
-                if k > 1
-                else Step(out, last, None, a, b)
-            )
-        if steps:
+        if steps := forward(interval, range(max(1, first), stop), ring):
             engine.sweep(steps)
         yield slice(first, stop), stack[: stop - first]
 

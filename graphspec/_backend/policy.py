@@ -1,0 +1,53 @@
+"""Every threshold by which an engine, an order, a factor or a solver is chosen."""
+
+from typing import NamedTuple
+
+from . import machine
+
+
+class Policy(NamedTuple):
+    """A backend carries one, so a test can steer a small graph onto what large ones get."""
+
+    # A job is entries × columns × steps, and SciPy takes about a nanosecond for each. Loading the
+    # kernels takes half a second, so they serve long jobs, and most jobs on large graphs.
+    long_job: float = 30_000_000
+    short_job: float = 800_000
+    large_graph: int = 30_000  # entries
+    usual_steps: int = 400  # of an iteration that cannot tell its length in advance
+    training_calls: int = 100  # a layer is applied again and again
+
+    # An order costs what it saves in so many steps on one column. On a GPU, None asks a model.
+    steps_to_reorder: float = 50
+    gpu_steps_to_reorder: float | None = None
+
+    # The CPU kernels' tasks, in entries × cache lines in a row.
+    smallest_task: int = 16_000  # less is not worth a hand-over
+    smallest_job: int = 400_000  # times steps: less is done before another thread wakes
+    largest_task: int = 50_000_000  # short enough to answer Ctrl-C
+    smallest_level: int = 512  # rows
+    deepest: int = 32  # steps in a round
+    cache: int | None = None  # bytes for each thread, in place of the machine's
+    tile_lines: int | None = None  # in place of what fits that cache
+
+    # A sparse signal is filtered on balls around its entries, so many nodes and entries at once,
+    # until a ball holds this share of the graph.
+    ball_budget: int = 1 << 21
+    ball_share: float = 0.125
+
+    # Dense solvers serve so many nodes: for bounds; for eigenpairs; and for eigenpairs that the
+    # block solver finds slowly or blurred. They also beat a block of this share of the nodes.
+    dense_bounds: int = 64
+    dense_nodes: int = 500
+    rescued_nodes: int = 4000
+    dense_share: float = 0.2
+
+    # A graph is flat from so many nodes, if its levels' width squared is within a multiple of them.
+    flat_nodes: int = 5000
+    flatness: float = 16
+    small_factor: int = 200_000  # entries: such a graph is worth trying, flat or not
+    most_fill: float = 40  # times the matrix's entries: a denser factor is slower than a polynomial
+    solve_patience: float = 200  # products before conjugate gradients turn to a factor
+    eigen_patience: float = 1500  # and before the block solver does
+
+    def cache_per_thread(self, threads: int) -> int:
+        return self.cache or machine.cache_per_thread(threads)

@@ -1,0 +1,69 @@
+"""Applying a Chebyshev series to dense signals, and to sparse ones only where they can reach."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._backend import Array, Csr, Floats, Matrix, compiled, from_gpu
+from .._operators.linear_map import LinearMap
+from .._operators.signals import Space
+from .._solvers import recurrences
+from .series import Interval
+
+
+class Polynomial(LinearMap):
+    """The table holds each band's coefficients on the interval."""
+
+    def __init__(self, matrix: Matrix, interval: Interval, space: Space, *rest: Any) -> None:
+        super().__init__(space, *rest)
+        self._matrix, self._interval = matrix, interval
+
+    def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
+        interval, degree = self._interval, table.shape[1] - 1
+        engine = self._matrix.engine(columns.shape[-1], degree, repeatable=False)
+        if degree == 0:  # the interval may have no width; with a weight of 0 any will do
+            table, interval = np.pad(table, [(0, 0), (0, 1)]), (0.0, 1.0)
+        if len(table) > 1:
+            recurrence = recurrences.synthesise if backward else recurrences.analyse
+            return recurrence(engine, interval, table, columns, dtype)
+        y = recurrences.clenshaw(
+            engine, interval, table[0], columns[0] if backward else columns, dtype
+        )
+        return y if backward else y[None]
+
+    def _sparse_pieces(self, view: LinearMap, x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
+        """A polynomial of degree K sees only the K-hop ball around a column's entries.
+
+        The balls are laid side by side as one graph, on which all the columns are one dense signal.
+        """
+        matrix, policy, degree = self._matrix, self._matrix.policy, self._table.shape[1] - 1
+        if matrix.entries * x.shape[1] * degree < policy.long_job / 10:
+            return
+        off, done = [*map(from_gpu, matrix.off)], 0
+        starts, seeds = x.indptr.astype(np.int64), x.indices.astype(np.int64)
+        while done < x.shape[1]:
+            bounds, nodes, *union = compiled("balls").balls(
+                *off, starts[done:], seeds, degree, policy.ball_budget
+            )
+            taken = len(bounds) - 1
+            own, signal = starts[done : done + taken + 1], np.zeros(len(nodes), x.dtype)
+            places = np.arange(own[0], own[-1]) + np.repeat(bounds[:-1] - own[:-1], np.diff(own))
+            signal[places] = x.data[own[0] : own[-1]]
+            bands = (self._within(view, nodes, union) @ signal).reshape(len(self._table), -1)
+            yield [sp.csc_array((band, nodes, bounds), shape=(matrix.n, taken)) for band in bands]
+            done += taken
+            if len(nodes) > policy.ball_share * matrix.n * taken:
+                return
+
+    def _within(self, view: LinearMap, nodes: Array, off: list[Array]) -> LinearMap:
+        backend = self._matrix.backend
+        with backend.active():
+            nodes, *off = map(backend.xp.asarray, (nodes, *off))
+            matrix = backend.matrix(self._matrix.diagonal[nodes], Csr(*off))
+            matrix.work_so_far = -math.inf  # it is used once, so no node order can pay
+            space = Space.of(matrix, view._space.coordinates.map(lambda values: values[nodes]))
+        rest = view._table, view._is_bank, view._single, view._backward
+        return Polynomial(matrix, self._interval, space, *rest)

@@ -1,0 +1,155 @@
+"""The one way in: what operators, filters and their transposes do with a signal."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import LinearOperator
+
+from .._backend import Array, Floats, namespace
+from .signals import Space, apply_real, read_sparse_signal, suits_single
+
+
+class LinearMap(ABC):
+    """A map that is also linear in a table of weights, with one row for each band.
+
+    ``@`` checks the signal, agrees across processes, selects the device, splits complex parts and
+    changes coordinates. A subclass sees only real blocks in its matrix's coordinates.
+    """
+
+    __array_ufunc__ = None  # so that `x @ H` comes to us
+
+    def __init__(
+        self, space: Space, table: Array, is_bank: bool, single: bool = True, backward: bool = False
+    ) -> None:
+        """`single` says whether float32 is enough for a float32 signal. `backward` sums bands."""
+        self._space, self._table, self._is_bank = space, table, is_bank
+        self._single, self._backward = single, backward
+
+    @abstractmethod
+    def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
+        """(rows, columns) to (bands, rows, columns) in `dtype`, or backward."""
+
+    def _sparse_pieces(self, view: "LinearMap", x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
+        """Each band of `view @ x` for the first columns, a run at a time, if that beats blocks."""
+        return iter(())
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """(n, n). For a bank it is (bands · n, n), as if the bands were stacked."""
+        n, stacked = self._space.n, len(self._table) * self._space.n
+        return (n, stacked) if self._backward else (stacked, n)
+
+    @property
+    def dtype(self) -> Any:
+        """float64, or complex128 for a complex response."""
+        return self._table.dtype
+
+    @property
+    def T(self) -> "LinearMap":
+        """The transpose. A bank's takes (bands, n, ...) to (n, ...), and is its synthesis."""
+        return self._turned(self._table)
+
+    @property
+    def H(self) -> "LinearMap":
+        """The conjugate transpose, which differs from `T` only for a complex response."""
+        return self._turned(self._table.conj() if self.dtype.kind == "c" else self._table)
+
+    def _turned(self, table: Array) -> "LinearMap":
+        with self._space.backend.active():
+            space = self._space._replace(coordinates=self._space.coordinates.transposed())
+        return View(self, space, table, not self._backward)
+
+    def __matmul__(self, x: Any) -> Array:
+        table, rows, sums_bands = self._table, self._space.rows, self._is_bank and self._backward
+        if sp.issparse(x) and not (sums_bands or self._space.comm.is_distributed):
+            return self._on_sparse(read_sparse_signal(x, rows))
+        x = self._space.read(x, (len(table), rows) if sums_bands else (rows,))
+        x = x[None] if self._backward and not sums_bands else x
+        if table.dtype.kind != "c":
+            y = self._with_real(table, x)
+        else:
+            if self._is_bank and not sums_bands:  # one recurrence for all the parts
+                y = self._with_real(np.concatenate([table.real, table.imag]), x)
+                real, imaginary = y[: len(table)], y[len(table) :]
+            else:  # two recurrences, in less memory
+                real, imaginary = self._with_real(table.real, x), self._with_real(table.imag, x)
+            with self._space.backend.active():
+                y = imaginary * 1j
+                y += real
+        return y if self._is_bank or self._backward else y[0]
+
+    def __rmatmul__(self, x: Any) -> Array:
+        if self._is_bank:
+            raise TypeError("x @ W is not defined for a bank; use W @ x or W.T @ bands")
+        xp = namespace(x)
+        return xp.moveaxis(self.T @ self._space.comm.together(lambda: xp.moveaxis(x, -1, 0)), 0, -1)
+
+    def _with_real(self, table: Floats, x: Array) -> Array:
+        """The weights are brought near to 1 if they are extreme."""
+        space, size = self._space, float(np.abs(table).max(initial=0))
+        exponent = 0 if suits_single(size) else math.frexp(size)[1]
+
+        def function(columns: Array) -> Array:
+            dtype = columns.dtype if self._single else np.float64
+            columns = space.coordinates.into(columns, dtype)
+            y = self._on_blocks(np.ldexp(table, -exponent), columns, dtype, self._backward)
+            return space.coordinates.out_of(y)
+
+        before, after = [(space.rows,), (len(table), space.rows)][:: -1 if self._backward else 1]
+        return apply_real(space, function, x, before, after, 3 * len(table) + 10, exponent)
+
+    def _on_sparse(self, x: sp.csc_array) -> Any:
+        """A bank gives a 3-D COO array."""
+        pieces = list(self._sparse_pieces(self, x))
+        for start in range(sum(bands[0].shape[1] for bands in pieces), x.shape[1] or 1, 16):
+            dense = x[:, start : start + 16].toarray()
+            pieces.append(
+                [*map(sp.csc_array, (self @ dense).reshape(len(self._table), *dense.shape))]
+            )
+        bands = [sp.hstack(parts, "csc") for parts in zip(*pieces)]
+        for band in bands:
+            band.eliminate_zeros()
+        if not self._is_bank:
+            return bands[0]
+        stacked = sp.vstack(bands, "coo")
+        coordinates = *np.divmod(stacked.row, x.shape[0]), stacked.col
+        return sp.coo_array((stacked.data, coordinates), shape=(len(bands), *x.shape))
+
+    def matvec(self, x: Any) -> Array:
+        """``@`` with a bank's bands stacked. SciPy's solvers call this."""
+        if self._space.comm.is_distributed:
+            raise TypeError("SciPy's solvers cannot work on a distributed operator")
+        x = np.asarray(x)
+        bands = (-1, self._space.n) if self._is_bank and self._backward else (len(x),)
+        return (self @ x.reshape(*bands, *x.shape[1:])).reshape(self.shape[0], *x.shape[1:])
+
+    def rmatvec(self, y: Any) -> Array:
+        """`matvec` of the conjugate transpose."""
+        return self.H.matvec(y)
+
+    def aslinearoperator(self) -> LinearOperator:
+        """The same map as a SciPy ``LinearOperator``, which can also be added and composed."""
+        return LinearOperator(
+            self.shape, self.matvec, self.rmatvec, self.matvec, self.dtype, self.rmatvec
+        )
+
+
+class View(LinearMap):
+    """Another map's blocks, with its own coordinates, weights or direction: a transpose, say."""
+
+    def __init__(self, of: LinearMap, space: Space, table: Array, backward: bool) -> None:
+        super().__init__(space, table, of._is_bank, of._single, backward)
+        self._of = of
+
+    def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
+        return self._of._on_blocks(table, columns, dtype, backward)
+
+    def _sparse_pieces(self, view: LinearMap, x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
+        return self._of._sparse_pieces(view, x)
+
+    def _turned(self, table: Array) -> LinearMap:
+        return self._of if table is self._of._table else super()._turned(table)

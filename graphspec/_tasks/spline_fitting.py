@@ -1,0 +1,113 @@
+"""Learning a spline response from examples."""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend import Floats, from_gpu
+from .._errors import real
+from .._filters import ChebyshevFilter
+from .._filters.series import Interval
+from .._filters.splines import basis_functions, with_width
+from .._operators.core import Operator, on_its_device, require_symmetric
+from .._operators.signals import read_signal, require_finite_signal
+from .._spectrum.null_space import NullSpace
+from .._splines import Spline
+
+TOL = 1e-6
+DOMINANT = 1e6  # a term that outweighs the rest by this much is already a constraint
+BANK_BYTES = 1 << 28  # columns are filtered in groups whose bands take about this much
+
+
+@on_its_device
+def fit_spline(
+    L: Operator,
+    x: Any,
+    y: Any,
+    n_weights: int = 16,
+    *,
+    domain: Interval | None = None,
+    smoothness: float = 0.0,
+) -> Spline:
+    """The spline response g for which g(L) x is nearest to y, by least squares.
+
+    Weights that the examples do not determine, as where no eigenvalue falls between two knots,
+    are interpolated from the others.
+
+    Parameters
+    ----------
+    L : Operator, shape (n, n)
+    x, y : arrays of the same shape (n, ...)
+        Example inputs and outputs.
+    n_weights : int
+        At least 4.
+    domain : (float, float), optional
+        The default is ``L.bounds``.
+    smoothness : float
+        Minimise ‖g(L) x − y‖² / ‖x‖² plus this times the sum of the weights' squared second
+        differences.
+
+    Returns
+    -------
+    Spline
+        A response, with `weights` of shape (n_weights,).
+    """
+    nodes = require_symmetric(L).shape[:1]
+    x, y = read_signal(x, nodes), read_signal(y, nodes)
+    if x.shape != y.shape:
+        raise ValueError(f"x and y need the same shape, not {x.shape} and {y.shape}")
+    smoothness = real("smoothness", smoothness, 0)
+    domain = with_width(L.bounds) if domain is None else domain
+    bank = basis_functions(n_weights, domain)
+    x_size, y_size = (require_finite_signal(L.backend, signal) for signal in (x, y))
+    if x_size == 0:
+        raise ValueError("x is all zeros, so it says nothing about the response")
+    x, y = (from_gpu(signal).reshape(*nodes, -1) for signal in (x, y))
+    x, y = x / np.float64(x_size), y / np.float64(y_size or 1)
+
+    # A large mean would drown the rest in the filters' error, but it only tells of g(0).
+    null = NullSpace(L)
+    (x_null, x), (y_null, y) = null.split(x), null.split(y)
+    gram = _gram(ChebyshevFilter(bank, L, tol=TOL, max_degree=100_000), x, y)
+    rest, in_null = _energy(x), _energy(x_null)
+    unit = max(rest, 1e-20 * in_null)
+    if in_null:
+        row = np.append(bank[0].basis(0.0), np.vdot(x_null, y_null).real / in_null)
+        gram += min(in_null, DOMINANT * unit) * np.outer(row, row)
+    penalty = min(smoothness * (rest + in_null) / unit, DOMINANT)
+    return Spline(_least_squares(gram / unit, x.size, penalty) * (y_size / x_size), domain)
+
+
+def _energy(x: Any) -> float:
+    return float(np.vdot(x, x).real)
+
+
+def _gram(W: ChebyshevFilter, x: Any, y: Any) -> Floats:
+    """Inner products among the bands of x, with y last."""
+    count = len(W.coefficients)
+    group, gram = max(1, BANK_BYTES // (8 * len(x) * count)), np.zeros((count + 1, count + 1))
+    for start in range(0, x.shape[1], group):
+        rows = np.concatenate([W @ x[:, start : start + group], y[None, :, start : start + group]])
+        rows = rows.reshape(count + 1, -1)
+        gram += (rows.conj() @ rows.T).real
+    return gram
+
+
+def _least_squares(gram: Floats, samples: int, smoothness: float) -> Floats:
+    normal, right, energy = gram[:-1, :-1], gram[:-1, -1], gram[-1, -1]
+    slopes, bends = (np.diff(np.eye(len(right)), order, axis=0) for order in (1, 2))
+    strengths, directions = np.linalg.eigh(normal + smoothness * bends.T @ bends)
+
+    # A direction is determined if it stands above the filters' error, and if the noise leaves it
+    # less uncertain than the response's typical size or than a fifth of its own.
+    seen = strengths > max(100 * TOL**2, 1e-15 * strengths[-1])
+    strengths = np.where(seen, strengths, 1.0)
+    amounts = seen * (right @ directions) / strengths
+    noise = max(0.0, energy - amounts**2 @ strengths) / max(1, samples - seen.sum())
+    gain = energy / normal.sum()  # the basis functions sum to 1
+    determined = seen & (noise / strengths <= np.maximum(gain, amounts**2 / 25))
+    weights, free = directions @ (amounts * determined), directions[:, ~determined]
+    filled: Floats = (
+        weights - free @ np.linalg.lstsq(slopes @ free, slopes @ weights, rcond=1e-9)[0]
+    )
+    return filled
