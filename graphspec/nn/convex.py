@@ -38,7 +38,7 @@ class Candidate(NamedTuple):
     @classmethod
     def of(cls, logits: Array, nodes: Array, view: str = "", matrix: Array = None) -> "Candidate":
         size = max(float(np.sqrt(np.mean(logits**2, dtype=float))), 1e-6)
-        return cls(logits[nodes] / size, size, view, matrix)
+        return cls((logits[nodes] / size).astype(np.float32), size, view, matrix)
 
 
 Fit = tuple[Labels, Any]  # the labels to learn from, and the nodes to predict
