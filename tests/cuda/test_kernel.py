@@ -97,12 +97,12 @@ def test_reduction_of_a_tall_block_fills_the_card(cupy, launcher, monkeypatch):
 def test_local_kernels(cupy):
     from graphspec._backend import choose_backend
 
-    csr, gpu = HOST.read(matrix(9, 9, 3)), choose_backend("cuda")
+    csr, gpu = HOST.read(matrix(9, 9, 3)), choose_backend("cuda").network
     csr = csr._replace(data=np.arange(len(csr.data)))
     weight, x, dy = noise(len(csr.data), 2, 3), noise(9, 2, 11), noise(9, 3, 11)
     for name, blocks in ("local_product", (weight, x)), ("local_gradient", (x, dy)):
         result = getattr(gpu, name)(Csr(*map(cupy.asarray, csr)), *map(cupy.asarray, blocks))
-        assert_allclose(result.get(), getattr(HOST, name)(csr, *blocks), atol=1e-12)
+        assert_allclose(result.get(), getattr(HOST.network, name)(csr, *blocks), atol=1e-12)
 
 
 def test_bad_blocks_never_reach_the_kernel(cupy, launcher):
