@@ -36,7 +36,7 @@ def load(path: PathLike, *, device: str | None = None) -> Any:
     choose_backend(device)
 
     def restore(header: dict[str, Any], arrays: storage.Arrays, params: storage.Arrays) -> Any:
-        if header["version"] == 1 and "net" in header:
+        if "net" in header:
             _state_channels(header["net"])
         elif header["version"] == 1:
             _to_version_2(header, arrays)
@@ -71,16 +71,17 @@ def _to_version_2(header: dict[str, Any], arrays: storage.Arrays) -> None:
 
 
 def _state_channels(layer: dict[str, Any]) -> None:
-    """Version 1 gave a layer's parameters' shapes, in place of its constructor's arguments."""
+    """Older files give a layer's parameters' shapes, in place of its constructor's arguments."""
     for part in layer.get("layers", ()):
         _state_channels(part)
     shapes, kind = layer.pop("shapes", {}), layer["type"]
-    if kind == "SplineConv":
+    if shapes and kind == "SplineConv":
         layer["n_weights"] = shapes["weight"][0]
     elif shapes:
         *_, layer["in_channels"], layer["out_channels"] = shapes["weight"]
-        layer |= {name: True for name in ("bias", "own_weight") if name in shapes}
-        layer.setdefault("bias", False)
+        layer["bias"] = "bias" in shapes
+        if kind == "GraphConv":
+            layer["own_weight"] = "own_weight" in shapes
     if "operator" in layer:
         layer["P" if kind == "GraphConv" else "L"] = {"operator": layer.pop("operator")["csr"]}
     if "support" in layer:

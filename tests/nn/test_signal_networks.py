@@ -125,9 +125,10 @@ def test_any_network_is_saved_and_opens_on_either_device(request, tmp_path, devi
     assert (loaded.classes.tolist(), loaded.val_accuracy) == (["north", "south"], clf.val_accuracy)
 
 
-def test_model_of_format_1_still_opens():
+@pytest.mark.parametrize("version", [1, 2])
+def test_model_that_gives_its_layers_shapes_still_opens(version):
     saved = Path(__file__).with_name("saved")
-    found = nn.load(saved / "v1-signals.npz").predict_proba(
+    found = nn.load(saved / f"v{version}-signals.npz").predict_proba(
         1000 + 50 * np.cos(np.arange(72.0)).reshape(36, 2)
     )
     assert_allclose(found, np.loadtxt(saved / "v1-signals.txt"), atol=1e-5)
