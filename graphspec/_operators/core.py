@@ -47,16 +47,26 @@ class Operator(LinearMap):
         super().__init__(
             Space.of(matrix, coordinates), np.ones((1, 1)), False, coordinates.amplification == 1
         )
-        self.kind, self.matrix, self.facts, self.coordinates = kind, matrix, facts, coordinates
-        self.backend, self.comm, self.device = matrix.backend, matrix.comm, matrix.backend.name
+        self._kind, self.matrix, self.facts, self.coordinates = kind, matrix, facts, coordinates
+        self.backend, self.comm = matrix.backend, matrix.comm
         self._enclosures: dict[float, Enclosure] = {}
+
+    @property
+    def kind(self) -> str:
+        return self._kind
+
+    @property
+    def device(self) -> str:
+        return self.backend.name
 
     @property
     def T(self) -> "Operator":
         if self.coordinates.is_plain:
             return self
         with self.backend.active():
-            return type(self)(self.kind, self.matrix, self.facts, self.coordinates.transposed())
+            turned = type(self)(self.kind, self.matrix, self.facts, self.coordinates.transposed())
+        turned._enclosures = self._enclosures  # the same spectrum is enclosed only once
+        return turned
 
     H = T
 

@@ -85,6 +85,8 @@ class LinearMap(ABC):
     def __rmatmul__(self, x: Any) -> Array:
         if self._is_bank:
             raise TypeError("x @ W is not defined for a bank; use W @ x or W.T @ bands")
+        if sp.issparse(x):
+            return (self.T @ x.T).T
         xp = namespace(x)
         return xp.moveaxis(self.T @ self._space.comm.together(lambda: xp.moveaxis(x, -1, 0)), 0, -1)
 
@@ -123,9 +125,11 @@ class LinearMap(ABC):
         """``@`` with a bank's bands stacked. SciPy's solvers call this."""
         if self._space.comm.is_distributed:
             raise TypeError("SciPy's solvers cannot work on a distributed operator")
-        x = np.asarray(x)
-        bands = (-1, self._space.n) if self._is_bank and self._backward else (len(x),)
-        return (self @ x.reshape(*bands, *x.shape[1:])).reshape(self.shape[0], *x.shape[1:])
+        x = x if sp.issparse(x) else np.asarray(x)
+        columns = x.shape[1:]
+        if self._is_bank and self._backward:
+            x = x.reshape(len(self._table), self._space.n, *columns)
+        return (self @ x).reshape(self.shape[0], *columns)
 
     def rmatvec(self, y: Any) -> Array:
         """`matvec` of the conjugate transpose."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy.linalg import eigh, expm
 from scipy.sparse.linalg import cg, eigsh, gmres
@@ -39,6 +40,31 @@ def test_every_chain_of_transposes_is_the_matrixs(kind, g, exact):
         assert_allclose(ours.aslinearoperator().H @ y, theirs.conj().T @ y, atol=1e-10)
         if not isinstance(g, list):
             assert_allclose(y.T @ ours, y.T @ theirs, atol=1e-10)
+
+
+@pytest.mark.parametrize("g", [np.cos, [np.cos, turning]])
+def test_stacked_products_take_sparse_signals_and_no_columns(g):
+    H, x = gs.ChebyshevFilter(g, gs.laplacian(A, "random_walk")), sp.eye_array(N, 3, format="csr")
+    stacked = H.aslinearoperator()
+    assert_allclose((stacked @ x).toarray(), stacked @ x.toarray())
+    assert (stacked.H @ (stacked @ np.zeros((N, 0)))).shape == (N, 0)
+
+
+def test_a_sparse_signal_on_the_left():
+    L, x = gs.laplacian(A, "random_walk"), sp.eye_array(3, N, format="csr")
+    for H in L, gs.ChebyshevFilter(turning, L):
+        assert_allclose((x @ H).toarray(), x.toarray() @ H, atol=1e-12)
+
+
+@pytest.mark.parametrize("name", ["kind", "device", "shape", "dtype", "bounds"])
+def test_an_operators_attributes_are_read_only(name):
+    with pytest.raises(AttributeError):
+        setattr(gs.laplacian(A), name, None)
+
+
+def test_a_transpose_does_not_enclose_the_spectrum_again():
+    L = gs.laplacian(A, "random_walk")
+    assert L.T.enclosure() is L.enclosure()
 
 
 def test_scipys_solvers_take_them_as_they_are():
