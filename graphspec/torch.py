@@ -62,11 +62,8 @@ class SplineFilter(torch.nn.Module):
     ) -> None:
         super().__init__()
         self._layer = layer = SplineConv(L, n_weights, degree, domain=domain, start=start)
-        self.interval, self.domain, weight = (
-            layer.interval,
-            layer.domain,
-            from_gpu(layer.params["weight"]),
-        )
+        self.interval, self.domain = layer.interval, layer.domain
+        weight = from_gpu(layer.params["weight"])
         self.weight = torch.nn.Parameter(torch.tensor(weight, dtype=torch.get_default_dtype()))
 
     @property
@@ -101,9 +98,8 @@ class _Series(torch.autograd.Function):
         context.save_for_backward(x, coefficients)
         context.layer = layer
         with layer.backend.active():
-            return _tensor(
-                layer._filter(coefficients.detach().numpy(), _signal(layer, x)), x.device
-            )
+            y = layer._filter(coefficients.detach().numpy(), _signal(layer, x))
+            return _tensor(y, x.device)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -127,6 +123,5 @@ def _array(x: Any) -> Array:
 
 
 def _tensor(array: Array, device: Any = None) -> Any:
-    if device is not None and device.type == "cpu" and not isinstance(array, np.ndarray):
-        array = array.get()
-    return torch.from_dlpack(array)
+    on_host = device is not None and device.type == "cpu"
+    return torch.from_dlpack(from_gpu(array) if on_host else array)

@@ -7,8 +7,7 @@ import numpy as np
 
 from .._backend import Floats
 from .._errors import integer
-from .._operators.core import Operator
-from .._splines import FEWEST_WEIGHTS, Spline, read_domain
+from .._splines import FEWEST_WEIGHTS, Spline
 from .sampling import sample
 from .series import Interval, Samples
 
@@ -33,17 +32,12 @@ def with_width(bounds: Interval) -> Interval:
     return low, high if high > low else low + max(2.0, abs(low))
 
 
-def spline_start(
-    L: Operator, n_weights: int, degree: int, domain: Interval | None, start: Any
-) -> tuple[Interval, Interval, Floats]:
-    """The interval, the domain and the first weights of a spline that is to be learned."""
-    integer("degree", degree, 1)
-    interval = (0.0, 2.0) if L.facts.is_normalized else with_width(L.bounds)
-    domain = interval if domain is None else read_domain(domain)
+def spline_start(n_weights: int, domain: Interval, start: Any) -> Floats:
+    """The first weights of a spline that is to be learned: near a response, or else 1."""
     weights = np.ones(integer("n_weights", n_weights, FEWEST_WEIGHTS))
     if start is None:
-        return interval, domain, weights
+        return weights
     points = np.linspace(*domain, 20 * n_weights)
     values = sample(start, points)
     weights[:] = np.linalg.lstsq(Spline(weights, domain).basis(points), values)[0]
-    return interval, domain, weights
+    return weights

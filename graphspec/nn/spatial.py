@@ -52,28 +52,23 @@ class LocallyConnected(Layer):
         shape = integer("in_channels", in_channels, 1), integer("out_channels", out_channels, 1)
         limits = np.repeat(np.sqrt(6 / (sizes * sum(shape))), sizes)[:, None, None]
         weight = limits * np.random.default_rng(rng).uniform(-1, 1, (len(limits), *shape))
-        super().__init__(
-            choose_backend(None, A), weight=weight, bias=np.zeros(out_channels) if bias else None
-        )
-        self._state(A=self.support, in_channels=in_channels, out_channels=out_channels, bias=bias)
+        super().__init__(choose_backend(None, A), weight=weight)
+        self._mix_channels(bias, A=self.support)
         self._on_device: dict[str, list[Csr]] = {}
 
     def forward(self, x: Any, rng: Rng = None) -> tuple[Array, Any]:
         x = self._dense_input(x, self._params["weight"].shape[1], self.support.shape[0])
-        saved = batch_last(x)
-        y = self._backend.network.local_product(
-            self._patterns()[0], self._param("weight", x), saved
-        )
+        network, saved = self._backend.network, batch_last(x)
+        y = network.local_product(self._patterns()[0], self._param("weight", x), saved)
         return self._add_bias(channels_last(y, x.shape)), saved
 
     def backward(self, dy: Array, saved: Any, need_dx: bool = True) -> tuple[Array, Params]:
         (pattern, transposed), dx, block = self._patterns(), None, batch_last(dy)
+        network = self._backend.network
         if need_dx:
             weight = self._param("weight", dy).swapaxes(1, 2)
-            dx = channels_last(
-                self._backend.network.local_product(transposed, weight, block), dy.shape
-            )
-        grads = {"weight": self._backend.network.local_gradient(pattern, saved, block)}
+            dx = channels_last(network.local_product(transposed, weight, block), dy.shape)
+        grads = {"weight": network.local_gradient(pattern, saved, block)}
         return dx, self._with_bias_gradient(grads, dy)
 
     def restricted(self, rows: Array, nodes: int) -> tuple[Layer, Array]:

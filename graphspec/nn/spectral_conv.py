@@ -48,17 +48,8 @@ class SpectralConv(Layer):
         count = (
             len(values) if n_weights is None else integer("n_weights", n_weights, FEWEST_WEIGHTS)
         )
-        weight = glorot(rng, in_channels, out_channels, count)
-        super().__init__(
-            basis._backend, weight=weight, bias=np.zeros(out_channels) if bias else None
-        )
-        self._state(
-            basis=basis,
-            in_channels=in_channels,
-            out_channels=out_channels,
-            n_weights=n_weights,
-            bias=bias,
-        )
+        super().__init__(basis._backend, weight=glorot(rng, in_channels, out_channels, count))
+        self._mix_channels(bias, basis=basis, n_weights=n_weights)
         self._vectors, self._spline = {8: basis.vectors}, None
         if n_weights is not None:
             domain = values[0], values[-1] if values[-1] > values[0] else values[0] + 1
@@ -82,11 +73,9 @@ class SpectralConv(Layer):
         gradient = saved @ spectrum.swapaxes(1, 2)
         if self._spline is not None:
             gradient = self._over_first_axis(self._spline.T, gradient)
-        dx = (
-            channels_last(self._over_first_axis(V, _each_frequency(F, spectrum)), dy.shape)
-            if need_dx
-            else None
-        )
+        dx = None
+        if need_dx:
+            dx = channels_last(self._over_first_axis(V, _each_frequency(F, spectrum)), dy.shape)
         return dx, self._with_bias_gradient({"weight": gradient}, dy)
 
     def _matrices(self, like: Array) -> tuple[Array, Array]:
