@@ -171,9 +171,8 @@ def _pieces(L: Operator, partition: Any, size: int) -> Iterator[_Piece]:
     position = np.argsort(order).astype(np.int32)
     for nodes in np.split(order, np.searchsorted(owners[order], np.arange(1, size))):
         rows = off[nodes]
-        yield _piece(
-            L, nodes, nodes, Csr(rows.indptr.astype(np.int64), position[rows.indices], rows.data)
-        )
+        own = Csr(rows.indptr.astype(np.int64), position[rows.indices], rows.data)
+        yield _piece(L, nodes, nodes, own)
 
 
 def _piece(L: Operator, nodes: Array, rows: Any, off: Csr) -> _Piece:

@@ -132,9 +132,8 @@ class HostBackend(Backend):
     def product(self, pattern: Csr, columns: int) -> Callable[[Array, Array], Array]:
         if len(pattern.indices) < LARGE_PRODUCT:
             return ScipyProduct(pattern, columns)
-        product: Callable[[Array, Array], Array] = threads.compiled("product").CompiledProduct(
-            pattern
-        )
+        kernels = threads.compiled("product")
+        product: Callable[[Array, Array], Array] = kernels.CompiledProduct(pattern)
         return product
 
     def column_peaks(self, block: Array) -> Array:

@@ -103,13 +103,13 @@ class ChebyshevFilter(Polynomial):
             Makes L̃ = 2L / lambda_max − I. By default the interval is ``L.bounds``. A value that
             leaves an eigenvalue so far outside that some Tₖ exceeds 10 there is an error.
         """
+
+        def checked() -> tuple[Array, bool, float | None]:
+            top = None if lambda_max is None else positive("lambda_max", lambda_max)
+            return *_read_coefficients(coefficients), top
+
         table, is_bank, top = require_operator(L).comm.agree(
-            "the filter",
-            lambda: (
-                *_read_coefficients(coefficients),
-                lambda_max if lambda_max is None else positive("lambda_max", lambda_max),
-            ),
-            lambda found: (found[0].shape, *found[1:]),
+            "the filter", checked, lambda found: (found[0].shape, *found[1:])
         )
         if top is None:
             interval = L.bounds
@@ -133,17 +133,15 @@ class ChebyshevFilter(Polynomial):
         growth = fit.growth
         if L.matrix.longest_row > L.backend.piece:
             growth = growth_on(L, fit.coefficients, fit.interval, single=True)
+        amplification, (low, high) = L.coordinates.amplification, fit.interval
         single = (
             fit.powers is None
-            and bool((SINGLE_EPS * growth <= room / L.coordinates.amplification).all())
-            and suits_single(
-                fit.interval[1] - fit.interval[0], *fit.scales / L.coordinates.amplification
-            )
+            and bool((SINGLE_EPS * growth <= room / amplification).all())
+            and suits_single(high - low, *fit.scales / amplification)
         )
         interval = fit.interval if fit.powers is None else Disc((0.0, 2.0))
-        super().__init__(
-            L.matrix, interval, Space.of(L.matrix, L.coordinates), table, is_bank, single
-        )
+        space = Space.of(L.matrix, L.coordinates)
+        super().__init__(L.matrix, interval, space, table, is_bank, single)
 
     @property
     def degree(self) -> int:
@@ -201,9 +199,8 @@ class ChebyshevFilter(Polynomial):
         adjoint = View(self, self._space, self._table.conj(), backward=True)
         with self._space.backend.active():
             # The inverse amplifies the synthesis's rounding, so that is done in double precision.
-            x = self._inverses[tol] @ (
-                adjoint @ y.astype(np.result_type(y.dtype, float), copy=False)
-            )
+            double = y.astype(np.result_type(y.dtype, float), copy=False)
+            x = self._inverses[tol] @ (adjoint @ double)
             return x.astype(np.result_type(y.dtype, 1j if x.dtype.kind == "c" else 1), copy=False)
 
     def _inverse(self, tol: float) -> "ChebyshevFilter":

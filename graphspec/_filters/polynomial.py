@@ -29,10 +29,9 @@ class Polynomial(LinearMap):
         if len(table) > 1:
             recurrence = recurrences.synthesise if backward else recurrences.analyse
             return recurrence(engine, interval, table, columns, dtype)
-        y = recurrences.clenshaw(
-            engine, interval, table[0], columns[0] if backward else columns, dtype
-        )
-        return y if backward else y[None]
+        if backward:
+            return recurrences.clenshaw(engine, interval, table[0], columns[0], dtype)
+        return recurrences.clenshaw(engine, interval, table[0], columns, dtype)[None]
 
     def _sparse_pieces(self, view: LinearMap, x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
         """A polynomial of degree K sees only the K-hop ball around a column's entries.

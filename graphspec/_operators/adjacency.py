@@ -29,9 +29,8 @@ def symmetric_parts(
 ) -> tuple[Array, Csr]:
     """The diagonal and the rest of this process's rows: checked, exactly symmetric, in float64."""
     one_of("symmetrize", symmetrize, tuple(SYMMETRIZE))
-    csr, mirror = backend.with_mirror(
-        backend.comm.together(lambda: read_weights(backend, matrix, signed))
-    )
+    csr = backend.comm.together(lambda: read_weights(backend, matrix, signed))
+    csr, mirror = backend.with_mirror(csr)
     uneven = symmetrize or not bool((csr.data == mirror).all())
     if not symmetrize:
         backend.comm.together(

@@ -57,10 +57,8 @@ def _narrowing(matrix: Matrix, facts: Facts, steps: int) -> Iterator[Enclosure]:
         yield Enclosure(least, least, most, most)
         return
 
-    if proven == (
-        None,
-        None,
-    ):  # a Laplacian that comes ready built has its end at the constant signal
+    # A Laplacian that comes ready built has its end at the constant signal.
+    if proven == (None, None):
         mean = _mean_row_sum(matrix)
         least, most = min(least, mean), max(most, mean)
     low = -_proven_top(matrix, -1) if proven[0] is None else proven[0]

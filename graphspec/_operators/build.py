@@ -70,9 +70,8 @@ def laplacian_of(kind: str, backend: Backend, loops: Array, edges: Csr) -> Opera
     off, coordinates = edges._replace(data=-_normalized(backend, edges, degree)), PLAIN
     if kind == "random_walk":
         factors = backend.xp.sqrt(degree) / math.sqrt(most)
-        coordinates = Coordinates(
-            factors, factors, -backend.comm.largest(-factors), math.sqrt(most)
-        )
+        smallest = -backend.comm.largest(-factors)
+        coordinates = Coordinates(factors, factors, smallest, math.sqrt(most))
     facts = Facts((0.0, 2.0), null_weights=degree, averages=kind == "random_walk")
     return Operator(kind, backend.matrix(strength / degree, off), facts, coordinates)
 
@@ -150,6 +149,5 @@ def operator(
 
 def _normalized(backend: Backend, edges: Csr, degree: Array) -> Array:
     root = backend.xp.sqrt(degree)
-    return edges.data / (
-        root[backend.rows(edges) - backend.first_row] * backend.at_columns(root, edges)
-    )
+    at_rows = root[backend.rows(edges) - backend.first_row]
+    return edges.data / (at_rows * backend.at_columns(root, edges))

@@ -44,9 +44,8 @@ class Operator(LinearMap):
         self, kind: str, matrix: Matrix, facts: Facts, coordinates: Coordinates = PLAIN
     ) -> None:
         """The rest of the library sees `matrix`, `coordinates`, `facts` and `enclosure`."""
-        super().__init__(
-            Space.of(matrix, coordinates), np.ones((1, 1)), False, coordinates.amplification == 1
-        )
+        single = coordinates.amplification == 1
+        super().__init__(Space.of(matrix, coordinates), np.ones((1, 1)), False, single)
         self._kind, self.matrix, self.facts, self.coordinates = kind, matrix, facts, coordinates
         self.backend, self.comm = matrix.backend, matrix.comm
         self._enclosures: dict[float, Enclosure] = {}

@@ -109,9 +109,8 @@ class LinearMap(ABC):
         pieces = list(self._sparse_pieces(self, x))
         for start in range(sum(bands[0].shape[1] for bands in pieces), x.shape[1] or 1, 16):
             dense = x[:, start : start + 16].toarray()
-            pieces.append(
-                [*map(sp.csc_array, (self @ dense).reshape(len(self._table), *dense.shape))]
-            )
+            results = (self @ dense).reshape(len(self._table), *dense.shape)
+            pieces.append([*map(sp.csc_array, results)])
         bands = [sp.hstack(parts, "csc") for parts in zip(*pieces)]
         for band in bands:
             band.eliminate_zeros()

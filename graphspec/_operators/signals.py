@@ -98,12 +98,8 @@ def apply_real(
     either precision, with `blocks` blocks of memory. Extreme signals reach it scaled and in
     float64, so nothing is lost on the way.
     """
-    backend, comm, xp, trailing = (
-        space.backend,
-        space.comm,
-        space.backend.xp,
-        x.shape[len(before) :],
-    )
+    backend, comm = space.backend, space.comm
+    xp, trailing = backend.xp, x.shape[len(before) :]
     if 0 in trailing or (0 in before + after and not comm.is_distributed):
         return namespace(x).zeros(after + trailing, x.dtype)
 

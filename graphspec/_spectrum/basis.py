@@ -61,9 +61,8 @@ class Eigenbasis:
         """`ends` are the k at which eigenspaces end."""
         self._backend, self._ends, self._context = backend, ends, context
         # The vectors are in the user's coordinates already, but a projection needs the weights.
-        self._space = Space(
-            backend, ALONE, len(vectors), len(vectors), Coordinates(context.weights)
-        )
+        n = len(vectors)
+        self._space = Space(backend, ALONE, n, n, Coordinates(context.weights))
         self.values, self.vectors, self.residuals, self.errors = values, vectors, residuals, errors
         for array in values, vectors, residuals, errors:
             if isinstance(array, np.ndarray):

@@ -191,7 +191,5 @@ def _moments(
 
 def _jackson(degree: int) -> Floats:
     k, step = np.arange(degree + 1), np.pi / (degree + 2)
-    damping: Floats = ((degree + 2 - k) * np.cos(k * step) + np.sin(k * step) / np.tan(step)) / (
-        degree + 2
-    )
-    return damping
+    damping: Floats = (degree + 2 - k) * np.cos(k * step) + np.sin(k * step) / np.tan(step)
+    return damping / (degree + 2)

@@ -15,10 +15,8 @@ class NullSpace:
         if not L.facts.is_laplacian:
             return
         (self.size, labels), weights = L.matrix.components(), from_gpu(L.facts.null_weights)
-        sizes, totals = (
-            self._comm.sum(np.bincount(labels, each, self.size).astype(float))
-            for each in (None, weights)
-        )
+        sizes = self._comm.sum(np.bincount(labels, None, self.size).astype(float))
+        totals = self._comm.sum(np.bincount(labels, weights, self.size).astype(float))
         rank = np.empty(self.size, np.int64)
         rank[np.argsort(-sizes, kind="stable")] = np.arange(self.size)
         self._column = rank[labels]

@@ -128,18 +128,16 @@ def _checked_basis(L: Operator, pairs: Pairs, ends: list[int], tol: float) -> Ei
         vectors, weights = backend.xp.asarray(vectors), L.coordinates.weights
     _fix_signs(backend, vectors)
     worst = residuals.max(initial=0) / 1.01
-    if not (
-        worst <= tol * L.matrix.largest_entry or worst <= tol * L.enclosure().radius
-    ):  # or is NaN
+    # Written so that NaN fails too.
+    if not (worst <= tol * L.matrix.largest_entry or worst <= tol * L.enclosure().radius):
         raise ConvergenceError(
             f"rounding leaves a residual of {worst:.1e}, which is above tol={tol:g}; ask for "
             f"tol={10 * worst / L.enclosure().radius:.0e}"
         )
     within = [end for end in ends if end <= len(values)]
     top = L.enclosure().inner_high if len(values) < L.shape[0] else None
-    context = Context(
-        min(ends[len(within) :], default=None), L.facts.ends, top, tol, weights, doubts
-    )
+    next_end = min(ends[len(within) :], default=None)
+    context = Context(next_end, L.facts.ends, top, tol, weights, doubts)
     return Eigenbasis(backend, values, vectors, residuals, errors, within, context)
 
 

@@ -5,6 +5,7 @@ unlike a single Lanczos vector, the block cannot pass over a copy of a repeated 
 """
 
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -54,16 +55,14 @@ class _Ritz(NamedTuple):
     excesses: Floats  # the same, and while that can be had, beside the value itself
 
 
+@dataclass
 class _Pace:
     """How quickly the wanted pairs converge, and what to change if that is too slow."""
 
-    def __init__(self) -> None:
-        self.excess, self.most_degree, self.patience, self.stalls = (
-            math.inf,
-            FIRST_DEGREE,
-            PATIENCE,
-            0,
-        )
+    excess: float = math.inf
+    most_degree: int = FIRST_DEGREE
+    patience: int = PATIENCE
+    stalls: int = 0
 
     def note(self, ritz: _Ritz, wanted: int, grown: bool, tol: float) -> None:
         before, self.excess = self.excess, ritz.excesses[:wanted].max()
@@ -94,9 +93,8 @@ class SubspaceIteration:
         self._value_tol = max(VALUE_SHARE * tol, FINEST) * self._radius
         top = enclosure.high + 0.01 * (enclosure.high - enclosure.low)
         self._accelerators = [Polynomial(self._engine, enclosure.low, top)]
-        patience = (
-            0 if L.facts.is_laplacian and is_flat(L.matrix) else L.matrix.policy.eigen_patience
-        )
+        flat = L.facts.is_laplacian and is_flat(L.matrix)
+        patience = 0 if flat else L.matrix.policy.eigen_patience
         self._products, self._factor = 0.0, LateFactor(L.matrix, self._engine, patience)
 
         self._locked = self._enter(null.vectors(null.size))
@@ -111,9 +109,8 @@ class SubspaceIteration:
         width, pace, before = self._first_width, _Pace(), None
         for _ in range(MOST_PASSES):
             grown = width > self._block.shape[1]
-            if self._products > most_products or (
-                grown and width + self._locked.shape[1] > self._widest
-            ):
+            too_wide = grown and width + self._locked.shape[1] > self._widest
+            if too_wide or self._products > most_products:
                 return None
             if grown:
                 self._widen(width)
@@ -168,9 +165,8 @@ class SubspaceIteration:
         excesses = absolute = np.maximum(residuals / self._tol, np.sqrt(errors / self._value_tol))
         if relative:
             own = np.sqrt(errors / np.maximum(np.abs(values), 1e-3 * rounding) / self._relative_tol)
-            excesses = np.maximum(
-                absolute, np.minimum(own, deflated / self._radius / LEAST_RESIDUAL)
-            )
+            attainable = np.minimum(own, deflated / self._radius / LEAST_RESIDUAL)
+            excesses = np.maximum(absolute, attainable)
         return _Ritz(values, residuals, 2 * errors + rounding, margins, fallen, absolute, excesses)
 
     def _wanted(self, ritz: _Ritz) -> int:
@@ -189,9 +185,8 @@ class SubspaceIteration:
 
     def _finish(self, ritz: _Ritz, wanted: int) -> Pairs:
         nulls, total = self._nulls, len(self._locked_values) + wanted
-        blurred = is_blurred(
-            np.append(self._locked_values[nulls:], ritz.values).min(), self._radius
-        )
+        lowest = np.append(self._locked_values[nulls:], ritz.values).min()
+        blurred = is_blurred(lowest, self._radius)
         margins = np.append(self._locked_errors, ritz.margins)[nulls:]
         # The rest of the block shows the gap above the wanted values.
         self._lock(ritz, len(ritz.values) if blurred else wanted)
@@ -281,9 +276,8 @@ class SubspaceIteration:
             active = lowest if self._products else low + 1e-10 * self._radius
             rate = max(accelerator.rate(target, cut), 1e-30)
             enough = math.log(8 * pace.excess) / rate + 1
-            degree = max(
-                1, int(min(pace.most_degree, enough, accelerator.safe_degree(active, locked, cut)))
-            )
+            safe = accelerator.safe_degree(active, locked, cut)
+            degree = max(1, int(min(pace.most_degree, enough, safe)))
             plans.append((rate / accelerator.cost, accelerator, cut, degree))
         # A factor is made only for spectra that are known to need it, whatever early values say.
         early = self._products < 3 * self._accelerators[-1].cost

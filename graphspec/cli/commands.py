@@ -81,10 +81,8 @@ def run_filter(arguments: Namespace) -> None:
 
 def run_eigs(arguments: Namespace) -> None:
     A, ids = files.read_graph(arguments)
-    coords, L = (
-        files.read_coords(arguments, ids),
-        laplacian(A, arguments.laplacian, device=arguments.device),
-    )
+    coords = files.read_coords(arguments, ids)
+    L = laplacian(A, arguments.laplacian, device=arguments.device)
     basis = eigenbasis(L, arguments.k, whole=arguments.whole)
     if basis.cut:
         warnings.warn(

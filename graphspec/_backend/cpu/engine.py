@@ -34,11 +34,10 @@ class CompiledEngine(HostEngine):
     def __init__(self, matrix: Matrix, reorder: bool) -> None:
         diagonal, off, self._policy = matrix.diagonal, matrix.off, matrix.policy
         least = self._policy.smallest_level
-        self.order, self._levels = (
-            ordering.locality_order(off, least)
-            if reorder
-            else (None, ordering.find_levels(off, least))
-        )
+        if reorder:
+            self.order, self._levels = ordering.locality_order(off, least)
+        else:
+            self._levels = ordering.find_levels(off, least)
         if self.order is not None:
             self.position = ordering.invert(self.order)
             diagonal, off = diagonal[self.order], ordering.renumber(off, self.order, self.position)

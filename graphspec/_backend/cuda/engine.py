@@ -34,9 +34,8 @@ class CudaEngine(Engine):
             if order is not None:
                 position = ordering.invert(order)
                 off = Csr(*map(cupy.asarray, ordering.renumber(on_host, order, position)))
-                self.order, self.position = (
-                    cupy.asarray(rows.astype(np.int32)) for rows in (order, position)
-                )
+                self.order = cupy.asarray(order.astype(np.int32))
+                self.position = cupy.asarray(position.astype(np.int32))
                 diagonal = diagonal[self.order]
         self.pattern, self._launch = off, Launcher(off, len(diagonal))
         with np.errstate(over="ignore"):  # entries beyond float32's range are used in float64 only

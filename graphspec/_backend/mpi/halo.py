@@ -41,10 +41,8 @@ class Halo:
 
     def at_columns(self, values: Array, columns: Array) -> Array:
         """For the columns that this halo was made from, the value of each one's node."""
-        known, places = (
-            np.concatenate([values, self.start(values[self.sent])()]),
-            columns - self._first,
-        )
+        known = np.concatenate([values, self.start(values[self.sent])()])
+        places = columns - self._first
         places[self.is_remote] = len(values) + np.searchsorted(self.nodes, columns[self.is_remote])
         return known[places]
 

@@ -49,9 +49,8 @@ class DistributedMatrix(Matrix):
         return self.own and self.own._choose(columns, steps, work)
 
     def _build(self, kind: Any) -> Engine:
-        return DistributedEngine(
-            self, self.own._build(kind) if self.own else _Idle(self.backend.xp)
-        )
+        local = self.own._build(kind) if self.own else _Idle(self.backend.xp)
+        return DistributedEngine(self, local)
 
     def like(self, diagonal: Array, data: Array) -> Matrix:
         off = self.off._replace(data=data)
@@ -99,9 +98,8 @@ class DistributedEngine(Engine):
     def __init__(self, matrix: DistributedMatrix, local: Engine) -> None:
         self._local, self._comm, self._halo = local, matrix.comm, matrix.halo
         self.xp, self.order, self.position = local.xp, local.order, local.position
-        vars(self).update(
-            empty=local.empty, take=local.take, mix=local.mix
-        )  # no rank needs another
+        # For these, no rank needs another.
+        vars(self).update(empty=local.empty, take=local.take, mix=local.mix)
         self._sent, self._boundary = (
             self.xp.asarray(rows) if self.position is None else self.position[self.xp.asarray(rows)]
             for rows in (matrix.halo.sent, matrix.boundary)
