@@ -268,12 +268,8 @@ class NodeEstimator(Estimator, ABC):
                 f"and this graph has {n}"
             )
         matcher, fitted = Matcher(A, n), self._nodes or []
-        if (
-            X is None
-            and matcher.names
-            and matcher.names != fitted
-            and {*matcher.names} == {*fitted}
-        ):
+        names = matcher.names
+        if X is None and names and names != fitted and {*names} == {*fitted}:
             raise ValueError(
                 "a model fitted without features knows its nodes by their order, and this graph "
                 f"has them in another. Add them to it as they were when fitting: {fitted[:3]}…"
@@ -299,11 +295,8 @@ class NodeEstimator(Estimator, ABC):
         matcher.rows("X", X)  # which may name the nodes
         y, outputs = matcher.rows("y", y, partial=True), self._fitted.names.astype(str).tolist()
         matcher.warn_if_mixed(stacklevel=3)
-        if (
-            hasattr(y, "iloc")
-            and y.ndim == 2
-            and sorted(names := column_names(y)) == sorted(outputs)
-        ):
+        is_frame = hasattr(y, "iloc") and y.ndim == 2
+        if is_frame and sorted(names := column_names(y)) == sorted(outputs):
             y = y.iloc[:, [*map(names.index, outputs)]]
         return y
 

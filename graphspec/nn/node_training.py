@@ -45,7 +45,7 @@ class Trainer:
         graph, _, self._x, _, options, self._rng, self._progress = problem
         self.design = design.adapted(graph.shape[0], problem.is_redundant, options)
         self._net = models.build(self.design, graph, self._x.shape[1], outputs, self._rng, True)
-        self._backend, self._xp = graph.backend, graph.backend.xp
+        self._xp = graph.backend.xp
         rates, decays = models.rates_and_decays(self.design, self._net.params)
         self._optimizer = Adam(self._net.params, rates, weight_decay=decays)
         self._epoch, self._sharpened = 0, None

@@ -104,9 +104,8 @@ class SignalClassifier(Estimator):
         moments = np.array([(c.mean(dtype=float), c.std(dtype=float) or 1.0) for c in channels]).T
         del channels
         with backend.active():
-            net = self._untrained(backend, X.shape[2], len(classes), rng).to(
-                backend.name, np.float32
-            )
+            net = self._untrained(backend, X.shape[2], len(classes), rng)
+            net = net.to(backend.name, np.float32)
             if (shape := net(_batch(backend, X[:, :1], moments)).shape) != (1, len(classes)):
                 raise ValueError(
                     f"for one signal the network must give shape (1, {len(classes)}), one "

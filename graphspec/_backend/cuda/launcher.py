@@ -97,19 +97,9 @@ class Launcher:
             partial = None
             if pieces := len(self._starts):
                 partial = cupy.empty((pieces, width), "float64")
+                runs = self._starts, self._stops, self._indices, data
                 _kernel("sum_pieces" + variant, self._device.id)(
-                    (pieces, panels),
-                    (THREADS,),
-                    (
-                        width,
-                        column_bits,
-                        self._starts,
-                        self._stops,
-                        self._indices,
-                        data,
-                        x,
-                        partial,
-                    ),
+                    (pieces, panels), (THREADS,), (width, column_bits, *runs, x, partial)
                 )
             sizes = rows, width, column_bits, entry_bits, LONG_ROW
             matrix = self._indptr, self._indices, data, diagonal, self._first_piece, partial
