@@ -9,6 +9,7 @@ import scipy.sparse as sp
 import graphspec as gs
 from graphspec import responses
 
+from . import devices
 from .oracles import cloud, heavy_path, noise, path, product
 
 CHAIN = path(60, np.logspace(0, -100, 59))
@@ -83,7 +84,8 @@ def test_interpolation():
     tol = float(re.search(r"tol=(\S+)$", refusal(gs.interpolate, L, x, known, tol=1e-15))[1])
     assert abs(gs.interpolate(L, x, known, tol=tol) - np.linspace(x[0], x[39], 40)).max() <= tol
     A, known = heavy_path(40, 1e-17), np.arange(40) == 0
-    assert "Remove the weakest" in refusal(gs.interpolate, gs.laplacian(A), x, known)
+    L = gs.laplacian(A, device=devices.use("scipy", most_fill=0))
+    assert "Remove the weakest" in refusal(gs.interpolate, L, x, known)
     with pytest.warns(UserWarning, match="NaN"):
         assert gs.interpolate(gs.laplacian(A * (A > 1e-9)), x, known)[5] == pytest.approx(x[0])
 

@@ -58,14 +58,17 @@ def test_eigenvalues_are_within_their_errors(monkeypatch, kind, A, k, iterative)
         assert abs(walk(A) @ V - V * (1 - basis.values)).max() <= 1e-7
 
 
+@pytest.mark.parametrize("tau", [None, 0.3])
 @given(A=harsh_graphs(), kind=st.sampled_from(["combinatorial", "random_walk"]))
-def test_interpolation_is_right_or_refused(A, kind):
-    n, mp = A.shape[0], Precise(A[:1, :1], kind).mp
-    x, W = noise(n), mp.matrix(A.toarray().tolist())
-    system = mp.eye(n)
-    for row in range(2, n):
-        system[row, :] -= W[row, :] / mp.fsum(W[row, :])
-    expected = np.array(mp.lu_solve(system, (x * (np.arange(n) < 2)).tolist()).tolist(), float)
-    with suppress(gs.ConvergenceError):
-        y = gs.interpolate(gs.laplacian(A, kind), x, np.arange(n) < 2)
-        assert abs(y - expected[:, 0]).max() <= 1e-6 * abs(x[:2]).max()
+def test_interpolation_is_right(A, kind, tau):
+    n, mp, A = A.shape[0], Precise(A[:1, :1], kind).mp, A / A.max()
+    x, W, known = noise(n), mp.matrix(A.toarray().tolist()), np.arange(n) < 2
+    system = mp.diag(known.astype(int).tolist())
+    for row in range(0 if tau else 2, n):
+        degree = mp.fsum(W[row, :])
+        weight = (tau or 1) / (degree if kind == "random_walk" or not tau else mp.one)
+        system[row, :] -= weight * W[row, :]
+        system[row, row] += weight * degree
+    expected = np.array(mp.lu_solve(system, (x * known).tolist()).tolist(), float)
+    y = gs.interpolate(gs.laplacian(A, kind), x, known, tau=tau)
+    assert abs(y - expected[:, 0]).max() <= 1e-6 * abs(x[:2]).max()

@@ -10,6 +10,7 @@ from .._backend import Array, Engine
 from .factors import LateFactor
 
 STEPS_BETWEEN_CHECKS = 10
+STEPS_WITH_A_FACTOR = 100  # one would do, but for rounding
 
 
 class System(Protocol):
@@ -38,7 +39,9 @@ def conjugate_gradients(
         correction, direction = xp.zeros_like(y), xp.zeros_like(y)
         while steps < most_steps:
             if factor and factor.arrives(steps, system.to_scipy):
-                direction[...] = 0
+                direction[...], most_steps = 0, steps + STEPS_WITH_A_FACTOR
+            if factor and factor.is_singular:
+                return None
             inverse = factor.inverse if factor else None
             for _ in range(1 if inverse else STEPS_BETWEEN_CHECKS):
                 z = residual.copy() if inverse else residual * system.reciprocal

@@ -1,7 +1,6 @@
 """When to give up on products, and factorise."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Protocol
 
 import scipy.sparse as sp
@@ -25,6 +24,12 @@ def is_flat(matrix: Matrix) -> bool:
     return bool(ordering.typical_width(levels) ** 2 <= matrix.policy.flatness * matrix.n)
 
 
+def may_factorise(matrix: Matrix, effort: float = 1) -> bool:
+    """On any other graph, even the search for an elimination order could take minutes."""
+    small = matrix.entries < max(effort * matrix.policy.small_factor, 3.5 * matrix.n)
+    return _can_factorise(matrix) and (small or is_flat(matrix))
+
+
 def _can_factorise(matrix: Matrix) -> bool:
     return matrix.backend.name == "cpu" and not matrix.comm.is_distributed
 
@@ -37,7 +42,7 @@ class LateFactor:
 
     def __init__(self, matrix: Matrix, engine: Engine, patience: float) -> None:
         self._matrix, self._position, self._patience = matrix, engine.position, patience
-        self._tried = not _can_factorise(matrix)
+        self._tried = self.is_singular = False  # as stored, with weak ties rounded away
         self.inverse: Inverse | None = None
 
     def arrives(self, products: float, system: Callable[[], sp.csr_array]) -> Inverse | None:
@@ -45,9 +50,10 @@ class LateFactor:
         if self._tried or products < self._patience:
             return None
         self._tried, matrix, policy = True, self._matrix, self._matrix.policy
-        # On any other graph, even the search for an elimination order could take minutes.
-        if matrix.entries < max(policy.small_factor, 3.5 * matrix.n) or is_flat(matrix):
+        if may_factorise(matrix):
             factorise = compiled("factor").factorise
-            with suppress(RuntimeError):  # SuperLU's word for a matrix that rounding made singular
+            try:
                 self.inverse = factorise(system(), self._position, policy.most_fill)
+            except RuntimeError:
+                self.is_singular = True
         return self.inverse

@@ -14,6 +14,7 @@ from .._operators.differences import EPS, Differences
 from .._operators.signals import read_signal, require_finite_signal
 from .._solvers.cg import conjugate_gradients
 from .._solvers.factors import LateFactor
+from .weak_interpolation import by_elimination, is_stranded
 
 COLUMNS_AT_ONCE, MOST_STEPS, MOST_REFINEMENTS = 32, 1_000_000, 12
 
@@ -45,7 +46,7 @@ def interpolate(
     Raises
     ------
     ConvergenceError
-        If rounding keeps the error from being proved under `tol`.
+        If the error cannot be proved under `tol`, and the graph cannot be factorised either.
 
     Examples
     --------
@@ -83,13 +84,19 @@ def interpolate(
     (count, labels), undefined, system = matrix.components(), np.zeros(len(x), bool), None
     for start in range(0, width, COLUMNS_AT_ONCE):
         part = slice(start, start + COLUMNS_AT_ONCE)
-        if system is None or known.ndim > 1:
+        if start == 0 or known.ndim > 1:
             given = masks if known.ndim == 1 else masks[:, part]
             counts = np.stack([np.bincount(labels[m], minlength=count) for m in given.T], axis=1)
             defined = (L.comm.sum(counts) > 0)[labels]
             undefined |= ~defined.all(axis=1)
-            system = _System(L, given, defined, tau)
-        y = system.interpolate(L.backend.xp.asarray(columns[:, part], np.float64), tol)
+            system = None
+        block = L.backend.xp.asarray(columns[:, part], np.float64)
+        try:
+            system = system or _System(L, given, defined, tau)
+            y = system.interpolate(block, tol)
+        except ConvergenceError:
+            if (y := by_elimination(L, block, given, defined, tau, tol)) is None:
+                raise
         columns[:, part] = y if on_gpu(x) else from_gpu(y)
     if count := int(L.comm.sum(np.array(undefined.sum()))):
         warnings.warn(
@@ -118,6 +125,8 @@ class _System:
     """
 
     def __init__(self, L: Operator, known: Array, defined: Array, tau: float) -> None:
+        if is_stranded(L, known, defined):
+            raise _too_weak()
         self._L, self._tau = L, tau
         self.engine = engine = L.matrix.engine(1)
         self._unit = L.matrix.largest_entry or 1.0

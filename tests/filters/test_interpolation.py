@@ -1,4 +1,4 @@
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 import numpy as np
 import pytest
@@ -6,6 +6,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.ndimage import gaussian_filter
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 
@@ -62,14 +63,12 @@ def test_error_is_small_on_a_long_path(n, each):
     assert (abs(y - x).max(axis=0) <= [1e-6, 1e3]).all()
 
 
-def test_a_weak_link_is_solved_or_refused():
-    for weight in 1e-6, 1e-17:
-        L = gs.laplacian(path(40, np.where(np.arange(39) == 5, weight, 1)))
-        if weight > 1e-10:
-            assert_allclose(gs.interpolate(L, np.ones(40), np.arange(40) == 0), 1, atol=1e-6)
-        else:
-            with pytest.raises(gs.ConvergenceError, match="too weakly"):
-                gs.interpolate(L, np.ones(40), np.arange(40) == 0)
+@pytest.mark.parametrize("weight", [1e-6, 1e-17, 1e-200])
+def test_a_weak_link_is_solved_or_refused(device, weight):
+    L = gs.laplacian(path(40, np.where(np.arange(39) == 5, weight, 1)), device=device)
+    refused = weight < 1e-10 and device.name == "cuda"
+    with pytest.raises(gs.ConvergenceError, match="too weakly") if refused else nullcontext():
+        assert_allclose(gs.interpolate(L, np.ones(40), np.arange(40) == 0), 1, atol=1e-6)
 
 
 def test_new_york_with_one_percent_known():
@@ -124,3 +123,46 @@ def test_a_weakly_tied_pair_beside_noisy_data(device):
     x, known = noise(12), np.isin(np.arange(12), [0, 2, 4, 6, 9])
     L = gs.laplacian(path(12, np.where(np.arange(11) == 9, 1e-11, 1)), device=device)
     assert_allclose(gs.interpolate(L, x, known)[10:], x[9], atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["combinatorial", "random_walk"])
+def test_a_far_pair_gets_the_mean_of_its_neighbours(kind):
+    points = np.append(np.linspace(0, 1, 200), [3, 3.001])
+    A, known = gs.graphs.knn(points[:, None]), (np.arange(202) % 10 == 0) & (points < 2)
+    x = np.cos(np.outer(points, np.arange(40)))
+    y, ties = gs.interpolate(gs.laplacian(A, kind), x, known), A[200:, :200].sum(axis=0)
+    assert_allclose(
+        y[:200], gs.interpolate(gs.laplacian(A[:200, :200]), x[:200], known[:200]), atol=2e-6
+    )
+    assert_allclose(y[200:], [ties @ y[:200] / ties.sum()] * 2, atol=1e-9)
+
+
+def test_weak_ties_with_a_mask_for_each_column_and_a_component_with_none():
+    A = sp.block_diag([path(5, [1, 1e-80, 1, 3e-80]), path(2)])
+    x = np.full((7, 2), np.nan, np.complex64)
+    x[[0, 4], 0], x[3, 1] = [0, 4j], 7
+    with pytest.warns(UserWarning, match="2 of 7"):
+        y = gs.interpolate(gs.laplacian(A), x, x == x)
+    assert_allclose(y[:5], np.transpose([[0, 0, 3j, 3j, 4j], [7] * 5]), atol=1e-5)
+    assert np.isnan(y[5:]).all()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_random_walker_on_an_image_with_sharp_edges(seed):
+    v = gaussian_filter(noise(40, 40, seed=seed), 3)
+    v = v.clip(*np.percentile(v, [5, 95])).ravel()
+    v, A = (v - v.min()) / np.ptp(v), sp.coo_array(gs.graphs.grid(40, 40))
+    A.data = np.exp(-5000 * (v[A.row] - v[A.col]) ** 2 / v.std()) + 1e-10
+    known = np.pad(np.zeros((38, 38), bool), 1, constant_values=True).ravel()
+    x, L = 1.0 * (np.arange(1600) == 820), gs.laplacian(A)
+    known[820], M = True, L.tocsr()
+    y = gs.interpolate(L, x, known)
+    # The stored degrees round these ties, so a plain solve has only about four digits.
+    assert_allclose(y[~known], spsolve(M[~known][:, ~known], -M[~known] @ x), atol=1e-4)
+    assert_allclose(y + gs.interpolate(L, 1 - x, known), 1, atol=2e-6)
+
+
+def test_stranded_nodes_are_found_without_iterating(monkeypatch):
+    monkeypatch.setattr("graphspec._tasks.interpolation.conjugate_gradients", None)
+    L = gs.laplacian(path(40, np.where(np.arange(39) == 5, 1e-30, 1)), "random_walk")
+    assert_allclose(gs.interpolate(L, np.ones(40), np.arange(40) == 0), 1, atol=1e-12)

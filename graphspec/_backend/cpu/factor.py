@@ -20,16 +20,9 @@ _SYMMETRIC = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
 
 
 class Factor:
-    def __init__(self, matrix: sp.csc_array, rows: Array) -> None:
-        """Factorise a matrix whose row i is row `rows[i]` of a block."""
-        lu = splu(matrix, permc_spec="NATURAL", **_SYMMETRIC)
-        rows, pivots = rows[np.argsort(lu.perm_c)], lu.U.diagonal()
-        self.sound = bool((pivots > 0).all() and (lu.perm_r == lu.perm_c).all())
-        lower = sp.csc_array(lu.L)
-        del lu
-        lower.setdiag(0)
-        lower.eliminate_zeros()
-        self.cost = 2 * (lower.nnz + len(rows)) / matrix.nnz + 3
+    def __init__(self, lower: sp.csc_array, pivots: Array, rows: Array, entries: int) -> None:
+        """`lower` is L without its diagonal, and its row i is row `rows[i]` of a block."""
+        self.cost, rows = 2 * (lower.nnz + len(rows)) / entries + 3, rows.astype(np.uint32)
         self._passes = [
             (part.indptr.astype(np.int64), rows[part.indices], -part.data, scales, rows, backwards)
             for part, scales, backwards in [
@@ -52,18 +45,29 @@ class Factor:
 
 def factorise(matrix: sp.csr_array, position: Array, most_fill: float) -> Factor | None:
     """Factorise a positive definite matrix, unless that would take too much memory or time."""
+    if not (plan := elimination_order(matrix, most_fill)):
+        return None
+    order, entries = plan[0], matrix.nnz
+    lu = splu(sp.csc_array(matrix)[order][:, order], permc_spec="NATURAL", **_SYMMETRIC)
+    order, pivots = order[np.argsort(lu.perm_c)], lu.U.diagonal()
+    if not ((pivots > 0).all() and (lu.perm_r == lu.perm_c).all()):
+        raise RuntimeError("the matrix is singular to working precision")  # as SuperLU does
+    lower = sp.csc_array(lu.L)
+    del lu
+    lower.setdiag(0)
+    lower.eliminate_zeros()
+    return Factor(lower, pivots, order if position is None else position[order], entries)
+
+
+def elimination_order(matrix: sp.csr_array, most_fill: float) -> tuple[Array, int] | None:
+    """For a matrix that is not singular: the order and its factor's entries, if those will fit."""
     matrix = sp.csc_array(matrix)
     # SciPy gives SuperLU's minimum-degree order only with a factorisation, so drop all of one.
-    ordering = spilu(matrix, 1e300, 1, permc_spec="MMD_AT_PLUS_A", **_SYMMETRIC)
-    order = np.argsort(ordering.perm_c)
-    matrix = matrix[order][:, order]
-    limit = int(
-        min(most_fill * matrix.nnz, MEMORY_SHARE * machine.memory() / BYTES_PER_ENTRY, 2**29)
-    )
-    if count_fill(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), limit) > limit:
-        return None
-    factor = Factor(matrix, (order if position is None else position[order]).astype(np.uint32))
-    return factor if factor.sound else None
+    order = np.argsort(spilu(matrix, 1e300, 1, permc_spec="MMD_AT_PLUS_A", **_SYMMETRIC).perm_c)
+    matrix, room = matrix[order][:, order], MEMORY_SHARE * machine.memory() / BYTES_PER_ENTRY
+    limit = int(min(most_fill * matrix.nnz, room, 2**29))
+    fill = count_fill(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), limit)
+    return (order, fill) if fill <= limit else None
 
 
 @kernel(vector(int64), vector(uint32), int64)
