@@ -10,7 +10,7 @@ import pytest
 from .oracles import ROOT
 
 LAYERS = [
-    {"_errors", "_files", "_progress"},
+    {"_cells", "_errors", "_files", "_progress"},
     {"_splines"},
     {"_backend", "responses"},
     {"_solvers"},

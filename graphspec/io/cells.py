@@ -3,14 +3,12 @@
 import numpy as np
 
 from .._backend import Array
+from .._cells import BOOLEANS, MOST_NUMBERED_LEVELS
 from .formulas import unprotect
 from .joining import Rows
 from .numbers import is_number, pandas, read_numbers
 
 MISSING = "", "?", "NA", "nan", "NaN", "<NA>", "#N/A", "N/A", "n/a", "NULL"
-BOOLEANS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-# A column such as 0, 1, 2, 3+ is a category. With more numbers than this, a word is a mistake.
-MOST_NUMBERED_LEVELS = 20
 
 
 def read_columns(rows: Rows, separator: str, decimal: str | None) -> list[Array]:

@@ -11,7 +11,7 @@ from .._filters import ChebyshevFilter
 from .._operators import Operator
 from ..responses import pagerank
 from .losses import Labels, Targets, logits_of, softmax
-from .views import Views, opposed
+from .views import Views, opposer
 
 # Label propagation's restart probability, and its doubt: where the weight of the labels around a
 # node is under this share of the mean, they say little.
@@ -50,13 +50,14 @@ def fit_all(
     """Every candidate by name, for each of several sets of labels."""
     found: list[dict[str, Candidate]] = [{} for _ in fits]
     spread = ChebyshevFilter([pagerank(restart) for restart, _ in REACHES.values()], graph)
+    opposed = opposer(graph)
     sizes = np.sqrt(np.maximum(np.diff(graph.tocsr().indptr), 1))[:, None]
     for (labels, nodes), table in zip(fits, found):
         for name, logits in zip(REACHES, _propagated(spread, sizes, labels, usual)):
             table[name] = Candidate.of(logits, nodes)
         seeds = np.zeros((len(sizes), len(usual)))
         seeds[labels.nodes] = labels.weights * (labels.values - usual)
-        table[ALTERNATING] = Candidate.of(opposed(graph, seeds), nodes)
+        table[ALTERNATING] = Candidate.of(opposed(seeds), nodes)
     for name in names:
         x = views[name]
         for (labels, nodes), table in zip(fits, found):

@@ -139,7 +139,7 @@ class _Selection:
 
     def _raced(self) -> list[Trainer]:
         """Each design is tried only if those before it leave it a chance."""
-        blend, trainers = self._blends(self._expected)[0], []
+        blend, trainers = fit_blend(self._on_held, self._held, self._prior, self._expected), []
         teacher = self._teacher(blend, self._blind)
         losses = [float(Targets(np, self._held)(blend(self._on_held))[0])]
 

@@ -12,10 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import Array
+from .._cells import BOOLEANS, MOST_NUMBERED_LEVELS
 
 MOST_LEVELS = 1000
-MOST_NUMBERED_LEVELS = 20  # with more different numbers, a word among them is likely a mistake
-TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 COINCIDENCE = 1e-100  # a match that is less likely than this is a copy
 
 
@@ -150,9 +149,9 @@ def _seconds(day: datetime.date) -> float:
 def _number(text: str) -> float:
     """What a file's reader makes of this cell in a column of numbers or booleans, or else NaN."""
     try:
-        return float(text)
+        return float(BOOLEANS.get(text.lower(), text))
     except ValueError:
-        return TRUTHS.get(text.lower(), math.nan)
+        return math.nan
 
 
 def _as_numbers(values: Array) -> Array | None:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from scipy.linalg import eigh
 
 from .._backend import Array, from_gpu
-from .._filters import apply_filter
+from .._filters import ChebyshevFilter, apply_filter
 from .._operators import Operator
 from ..responses import pagerank
 
@@ -39,7 +39,7 @@ class Views:
         return [_unit_rows(self._centred("smoothed", _unit_rows(self._wide_mean)))]
 
     def _opposed(self) -> list[Array]:
-        return [opposed(self._graph, self._own()[0])]
+        return [opposer(self._graph)(self._own()[0])]
 
     def _around(self) -> list[Array]:
         means = self._centred("means", self._neighbours_mean(self._reduced))
@@ -100,9 +100,10 @@ class Views:
         return self.fitted[name]
 
 
-def opposed(graph: Operator, x: Array) -> Array:
-    """The part of x that changes sign from each node to its neighbours, with rows of length 1."""
-    return _unit_rows(apply_filter(lambda lam: np.exp(STEEPNESS * (lam - 1)), graph, x, tol=1e-4))
+def opposer(graph: Operator) -> Callable[[Array], Array]:
+    """Keeps the part of a signal that changes sign between neighbours, with rows of length 1."""
+    high_pass = ChebyshevFilter(lambda lam: np.exp(STEEPNESS * (lam - 1)), graph, tol=1e-4)
+    return lambda x: _unit_rows(high_pass @ x)
 
 
 def _unit_rows(x: Array) -> Array:

@@ -125,8 +125,9 @@ def test_any_network_is_saved_and_opens_on_either_device(request, tmp_path, devi
     assert (loaded.classes.tolist(), loaded.val_accuracy) == (["north", "south"], clf.val_accuracy)
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_model_that_gives_its_layers_shapes_still_opens(version):
+@pytest.mark.parametrize("version", ["1", "2", "2-configured"])
+def test_saved_model_still_opens(version):
+    """The first two give their layers' shapes, and the last their configurations."""
     saved = Path(__file__).with_name("saved")
     found = nn.load(saved / f"v{version}-signals.npz").predict_proba(
         1000 + 50 * np.cos(np.arange(72.0)).reshape(36, 2)
