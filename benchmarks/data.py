@@ -61,3 +61,19 @@ def power_law(n):
     weights = rng.permutation(np.arange(1, n + 1) ** -0.735)
     first, second = rng.choice(n, (2, int(8.1 * n)), p=weights / weights.sum())
     return undirected(first, second, n)
+
+
+def cube(side):
+    nodes = np.arange(side**3).reshape(side, side, side)
+    first, second = (
+        np.concatenate([np.moveaxis(nodes, axis, 0)[part].ravel() for axis in range(3)])
+        for part in (slice(-1), slice(1, None))
+    )
+    return undirected(first, second, side**3)
+
+
+def rough_grid(side):
+    """With weights spread evenly over six decades."""
+    upper = sp.triu(grid(side), format="csr")
+    upper.data = 10 ** np.random.default_rng(0).uniform(-3, 3, upper.nnz)
+    return upper + upper.T

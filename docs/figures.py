@@ -71,6 +71,18 @@ def performance():
     return figure
 
 
+def heat():
+    """From the results that `benchmarks.stiff` saved."""
+    rows = json.loads(Path("results/stiff.json").read_text())["heat"]
+    ax = (figure := Figure(figsize=(6.5, 3.6), layout="constrained")).subplots()
+    for method, look in ("chebyshev", "s-"), ("rational", "^-"), ("auto", "ko--"):
+        points = [(float(row["t"]), row[method]) for row in rows if method in row]
+        ax.loglog(*zip(*points), look, label=f'method="{method}"', markersize=4)
+    ax.set(xlabel="diffusion time t", ylabel="seconds, from the adjacency")
+    ax.legend(frameon=False)
+    return figure
+
+
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         globals()[name]().savefig(Path(__file__).with_name(f"{name}.png"), dpi=90)

@@ -7,7 +7,14 @@ if TYPE_CHECKING:
     from . import datasets, graphs, io, nn, plot, responses
     from ._backend import get_num_threads, release_memory, set_num_threads
     from ._errors import ConvergenceError
-    from ._filters import ChebyshevFilter, EigenFilter, apply_filter
+    from ._filters import (
+        ChebyshevFilter,
+        EigenFilter,
+        RationalFilter,
+        apply_filter,
+        prepare_filter,
+        solve,
+    )
     from ._operators import Operator, lambda_max, laplacian, operator, propagator
     from ._spectrum import (
         Count,
@@ -27,6 +34,7 @@ __all__ = [
     "EigenFilter",
     "Eigenbasis",
     "Operator",
+    "RationalFilter",
     "apply_filter",
     "count_eigenvalues",
     "datasets",
@@ -41,10 +49,12 @@ __all__ = [
     "nn",
     "operator",
     "plot",
+    "prepare_filter",
     "propagator",
     "release_memory",
     "responses",
     "set_num_threads",
+    "solve",
     "spectral_density",
 ]
 

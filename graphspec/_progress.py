@@ -5,10 +5,14 @@ import time
 from typing import Self
 
 QUIET_SECONDS, REDRAW_SECONDS, WIDTH = 1.0, 0.1, 24
+_showing: list["Progress"] = []
 
 
 class Progress:
-    """Draws on standard error in a terminal or a notebook, and erases itself at the end."""
+    """Draws on standard error in a terminal or a notebook, and erases itself at the end.
+
+    While one is on the screen, those inside it stay silent.
+    """
 
     def __init__(self, title: str, enabled: bool = True) -> None:
         watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
@@ -16,7 +20,8 @@ class Progress:
         self._due, self._drawn = time.monotonic() + QUIET_SECONDS, 0
 
     def show(self, fraction: float, detail: str = "") -> None:
-        if self._enabled and time.monotonic() >= self._due:
+        if self._enabled and time.monotonic() >= self._due and _showing in ([], [self]):
+            _showing[:] = [self]
             bar = "#" * round(WIDTH * min(max(fraction, 0), 1))
             line = f"{self._title} [{bar:-<{WIDTH}}] {detail}".ljust(self._drawn)
             print("\r" + line, end="", file=sys.stderr, flush=True)
@@ -27,4 +32,5 @@ class Progress:
 
     def __exit__(self, *_: object) -> None:
         if self._drawn:
+            _showing.clear()
             print("\r" + " " * self._drawn + "\r", end="", file=sys.stderr, flush=True)

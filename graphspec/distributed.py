@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ._backend import Array, Backend, Csr, choose_backend, from_gpu
-from ._backend.host import as_scipy
+from ._backend import Array, Backend, Csr, as_scipy, choose_backend, from_gpu
 from ._backend.mpi.building import RowsOfRanks
 from ._backend.mpi.matrix import DistributedMatrix
 from ._backend.mpi.ranks import Ranks

@@ -1,16 +1,17 @@
 """Pictures, on Matplotlib. Each function draws on `ax` or on a new figure, and returns the axes."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from ._backend import HOST, Array, Floats, from_gpu
-from ._backend.host import as_scipy
+from ._backend import HOST, Array, Floats, as_scipy, from_gpu
 from ._errors import one_of, optional_import
-from ._filters import ChebyshevFilter
+from ._filters import EigenFilter, RationalFilter, prepare_filter
+from ._filters.choosing import Filter
 from ._filters.sampling import Responses, as_bank, sample
 from ._operators import Operator, laplacian
 from ._operators.adjacency import read_symmetric
@@ -175,47 +176,48 @@ def layout(A: Any, dimensions: int = 2, *, symmetrize: str | None = None) -> Flo
 
 
 def response(
-    g: Responses | ChebyshevFilter,
+    g: Responses | Filter,
     L: Operator | None = None,
     *,
-    H: ChebyshevFilter | None = None,
+    H: Filter | None = None,
     domain: tuple[float, float] | None = None,
     ax: Any = None,
 ) -> "Axes":
-    """A response or a bank, with its polynomial, over the operator's spectral density.
+    """A response or a bank, with its fitted form, over the operator's spectral density.
 
     Parameters
     ----------
-    g : callable, list of callables, or ChebyshevFilter
+    g : callable, list of callables, or a prepared filter
         A complex response is drawn by its magnitude.
     L : Operator, optional
         For the density and the range.
-    H : ChebyshevFilter, optional
-        Whose polynomials to draw, dashed. By default they are fitted to `g` on `L`, if they can be.
+    H : a prepared filter, optional
+        Whose bands to draw, dashed. By default they are fitted to `g` on `L`, if they can be.
     domain : (float, float), optional
         The default is the operator's bounds, or else the response's own domain.
     ax : Axes, optional
     """
-    bank, H = ([], g) if isinstance(g, ChebyshevFilter) else (as_bank(g)[0], H)
+    bank, H = ([], g) if isinstance(g, Filter) else (as_bank(g)[0], H)
     L = H._operator if H and L is None else L
     if L is not None:
         domain = domain or require_operator(L).bounds
-        try:
-            H = H or ChebyshevFilter(bank, L)
-        except ValueError:  # a response with a jump is still worth seeing
-            H = None
-    if (domain := domain or getattr(bank[0], "domain", None)) is None:
+        for method in () if H else ("chebyshev", "rational"):
+            with suppress(ValueError):  # a response with a jump is still worth seeing
+                H = H or prepare_filter(bank, L, method=method)
+    elif isinstance(H, EigenFilter) and len(H._basis_values):
+        domain = domain or (H._basis_values[0], H._basis_values[-1])
+    if (domain := domain or getattr(bank and bank[0], "domain", None)) is None:
         raise ValueError("give an operator L, or the range of λ to draw as domain=")
     ax, lam = ax or _new_axes(), np.linspace(domain[0], domain[1], 2001)
+    if isinstance(H, RationalFilter) and H.solves and 0 == lam[0] < (least := H.shifts[0] / 100):
+        # All that matters would otherwise lie within the first pixel.
+        ax.set_xscale("symlog", linthresh=least)
+        lam = np.append(lam[0], np.geomspace(least / 100, lam[-1], 2000))
 
     for k, band in enumerate(bank):
         ax.plot(lam, _real(sample(band, lam)), color=f"C{k % 10}", label="response" * (k == 0))
-    if H and H.interval[0] < H.interval[1]:
-        inside = lam[(lam >= H.interval[0]) & (lam <= H.interval[1])]
-        for k, c in enumerate(np.atleast_2d(H.coefficients)):
-            look = {"color": "black", "ls": "--", "lw": 0.7} if bank else {"color": f"C{k % 10}"}
-            values = _real(np.polynomial.Chebyshev(c, H.interval)(inside))
-            ax.plot(inside, values, label=f"polynomial of degree {H.degree}" * (k == 0), **look)
+    if H:
+        _draw_applied(ax, H, lam, dashed=bool(bank))
     if L is not None:
         points, density, _ = spectral_density(L, degree=80, probes=8)
         heights = 0.9 * (density / np.quantile(density[density > 1e-3 * density.max()], 0.9)).clip(
@@ -229,6 +231,22 @@ def response(
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
     axes: Axes = ax
     return axes
+
+
+def _draw_applied(ax: Any, H: Filter, lam: Floats, dashed: bool) -> None:
+    style = {"color": "black", "ls": "--", "lw": 0.7} if dashed else {}
+    if isinstance(H, EigenFilter):
+        lam, bands, label = H._basis_values, np.atleast_2d(H.multipliers), "multipliers"
+        style |= {"ls": "", "marker": "."}
+    elif isinstance(H, RationalFilter):
+        bands, label = H._values(lam), f"rational function of {H.solves} solves"
+    elif H.interval[0] < H.interval[1]:
+        lam = lam[(lam >= H.interval[0]) & (lam <= H.interval[1])]
+        bands, label = H._values(lam), f"polynomial of degree {H.degree}"
+    else:
+        return
+    for k, values in enumerate(bands):
+        ax.plot(lam, _real(values), label=label * (k == 0), **{"color": f"C{k % 10}"} | style)
 
 
 def history(curves: Mapping[str, Sequence[float]], *, ax: Any = None) -> "Axes":

@@ -15,6 +15,7 @@ from ._errors import integer, positive, real
 from ._splines import Spline
 
 __all__ = [
+    "Power",
     "Response",
     "Spline",
     "bandpass",
@@ -26,6 +27,7 @@ __all__ = [
     "mexican_hat",
     "meyer",
     "pagerank",
+    "power",
     "spline",
     "tikhonov",
     "wave",
@@ -113,6 +115,53 @@ def pagerank(alpha: float) -> Response:
 
 def _pagerank(lam: Any, alpha: float) -> Any:
     return alpha / (alpha + (1 - alpha) * lam)
+
+
+class Power(Response):
+    """What `power` gives. Filters know it, and keep its error small beside the result itself.
+
+    Examples
+    --------
+    >>> g = power(-0.5, shift=2)
+    >>> g.p, g.shift
+    (-0.5, 2.0)
+    """
+
+    @property
+    def p(self) -> float:
+        """The exponent."""
+        return self.parameters[0]
+
+    @property
+    def shift(self) -> float:
+        """What is added to each eigenvalue."""
+        return self.parameters[1]
+
+
+def power(p: float, shift: float = 0.0) -> Power:
+    """(λ + shift)^p, and 0 on the null space where that would be infinite.
+
+    It gives the pseudo-inverse (p = −1), fractional Laplacians, and Matérn fields (p = −ν/2 with a
+    shift). A filter's `tol` is then relative to the result's own norm, and not to max|g|.
+
+    Parameters
+    ----------
+    p : float
+        The exponent, from −100 to 100.
+    shift : float
+        Added to each eigenvalue. Unless p is a positive integer, none may become negative.
+
+    Examples
+    --------
+    >>> power(-0.5)([0, 4, 16])
+    array([0.  , 0.5 , 0.25])
+    """
+    return Power(_power, (real("p", p, -100, 100), real("shift", shift)))
+
+
+def _power(lam: Any, p: float, shift: float) -> Any:
+    null = (lam + shift == 0) & (p < 0)
+    return np.where(null, 0, np.where(null, 1, lam + shift) ** p)
 
 
 def spline(weights: ArrayLike, domain: tuple[float, float]) -> Spline:

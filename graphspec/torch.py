@@ -25,7 +25,7 @@ def apply_filter(H: LinearMap, x: "torch.Tensor") -> "torch.Tensor":
 
     Parameters
     ----------
-    H : ChebyshevFilter, EigenFilter, the transpose of either, or Operator
+    H : a prepared filter, its transpose, or an Operator
     x : Tensor, shape (n, ...)
         For a CUDA tensor, build the operator with ``device="cuda"``.
 
@@ -35,7 +35,7 @@ def apply_filter(H: LinearMap, x: "torch.Tensor") -> "torch.Tensor":
     """
     if not isinstance(H, LinearMap):
         raise TypeError(
-            f"expected a prepared filter such as gs.ChebyshevFilter, not {type(H).__name__}"
+            f"expected a prepared filter from gs.prepare_filter, not {type(H).__name__}"
         )
     return _Linear.apply(x, H)
 

@@ -46,6 +46,15 @@ def compare(L, Ld, everything=True):
         gs.spectral_density(Ld, degree=20), gs.spectral_density(L, degree=20), atol=1e-8
     )
     same(Wd.solve(Wd @ Ld.scatter(x)), lambda: x, tol=1e-6)
+    same(gs.solve(Ld, Ld.scatter(x)), lambda: gs.solve(L, x), tol=2e-6)
+    if n < 2000:
+        stiff = [gs.responses.heat(1e3), gs.responses.power(-0.5)]
+        same(
+            gs.RationalFilter(stiff, Ld) @ Ld.scatter(x),
+            lambda: gs.apply_filter(stiff, L, x),
+            1,
+            2e-6,
+        )
     with warnings.catch_warnings(action="ignore"):
         filled = gs.interpolate(Ld, Ld.scatter(x), Ld.scatter(known))
         same(
@@ -140,6 +149,9 @@ def one_bad_argument():
     calls = [
         (gs.apply_filter, filtering | {"x": x, "method": "chebyshev"}),
         (gs.ChebyshevFilter, filtering),
+        (gs.prepare_filter, {"response": heat, "L": Ld, "tol": 1e-6}),
+        (gs.RationalFilter, {"response": heat, "L": Ld, "tol": 1e-6}),
+        (gs.solve, {"L": Ld, "b": x, "shift": 0, "tol": 1e-6}),
         (gs.ChebyshevFilter.from_coefficients, {"coefficients": [1], "L": Ld, "lambda_max": 8}),
         (W.solve, {"bands": W @ x, "tol": 1e-6}),
         (gs.lambda_max, {"L": Ld, "tol": 1e-3}),
@@ -157,7 +169,7 @@ def one_bad_argument():
     different = {
         "response": lambda lam: -heat(lam), "coefficients": [-1], "tol": 1e-2, "degree": 9,
         "lambda_max": 9, "method": "exact", "probes": 3, "rng": 1, "low": 0.5, "high": 2, "tau": 2,
-        "kind": "random_walk", "symmetrize": "max",
+        "shift": 1, "kind": "random_walk", "symmetrize": "max",
     }  # fmt: skip
     for function, good in calls:
         for name in sorted(set(good) - {"L"}):

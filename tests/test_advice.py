@@ -48,7 +48,7 @@ def squared_grid():
 )
 def test_filters(make, g, options, ways):
     L = make()
-    x = noise(L.shape[0])
+    x, options = noise(L.shape[0]), options | {"method": "chebyshev"}
     problem, _, advice = refusal(gs.apply_filter, g, L, x, **options).rpartition(". ")
     offered = {}
     if "that tol" in advice:
@@ -84,7 +84,7 @@ def test_interpolation():
     tol = float(re.search(r"tol=(\S+)$", refusal(gs.interpolate, L, x, known, tol=1e-15))[1])
     assert abs(gs.interpolate(L, x, known, tol=tol) - np.linspace(x[0], x[39], 40)).max() <= tol
     A, known = heavy_path(40, 1e-17), np.arange(40) == 0
-    L = gs.laplacian(A, device=devices.use("scipy", most_fill=0))
+    L = gs.laplacian(A, device=devices.use("scipy", most_work=0))
     assert "Remove the weakest" in refusal(gs.interpolate, L, x, known)
     with pytest.warns(UserWarning, match="NaN"):
         assert gs.interpolate(gs.laplacian(A * (A > 1e-9)), x, known)[5] == pytest.approx(x[0])

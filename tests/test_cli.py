@@ -16,7 +16,7 @@ from graphspec import nn
 from graphspec.cli import arguments, demo, main
 from graphspec.io.formats import FORMATS
 
-from .oracles import ROOT, dense_laplacian, noise, ring, run_python
+from .oracles import ROOT, dense_filter, dense_laplacian, noise, ring, run_python
 
 X = noise(40)
 
@@ -247,3 +247,18 @@ def test_help_loads_nothing_heavy():
 def test_a_missing_extra_says_how_to_get_it(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "pandas", None)
     assert 'pip install ".[io]"' in run("info g.csv")[2]
+
+
+@pytest.mark.parametrize(
+    ("response", "g"),
+    [
+        ("power:-1", lambda lam: (lam > 1e-9) / (lam + 1e-30)),
+        ("heat:1e9 --method rational", lambda lam: lam < 1e-9),
+        ("ideal_bandpass:0.2,1", lambda lam: (lam > 0.2) & (lam < 1)),
+    ],
+)
+def test_filters_that_no_polynomial_fits(run, response, g):
+    status, out, _ = run(f"filter g.csv x.csv --response {response} --plot p.png")
+    expected = dense_filter(g, dense_laplacian(ring(40)), X)
+    assert status == 0
+    assert_allclose(np.array(columns(out)["a"], float), expected, atol=1e-5)

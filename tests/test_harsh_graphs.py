@@ -27,9 +27,12 @@ def test_a_filter_is_right_or_refused_by_each_method(kind, A, t, smooth):
         return library.exp(-t * (lam / top)) if smooth else 1 / (1 + t * (lam / top))
 
     expected, identity = precise.filter(g), np.eye(A.shape[0])
-    for method in "chebyshev", "exact":
+    for method in "chebyshev", "exact", "rational", "auto":
         may_refuse = t > 30 and (method == "chebyshev" or kind != "combinatorial")
-        with suppress(*[ValueError] * may_refuse):
+        may_refuse &= method in ("chebyshev", "exact") or kind != "normalized"
+        with suppress(
+            *[ValueError] * (may_refuse or (kind, method) == ("random_walk", "rational"))
+        ):
             found = gs.apply_filter(lambda lam: g(np, lam), L, identity, method=method)
             assert np.linalg.norm(found - expected, 2) <= 1e-6
 
@@ -72,3 +75,20 @@ def test_interpolation_is_right(A, kind, tau):
     expected = np.array(mp.lu_solve(system, (x * known).tolist()).tolist(), float)
     y = gs.interpolate(gs.laplacian(A, kind), x, known, tau=tau)
     assert abs(y - expected[:, 0]).max() <= 1e-6 * abs(x[:2]).max()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@given(A=harsh_graphs(), p=st.sampled_from([-1, -0.5, 0.5, 0.9]), shift=st.sampled_from([0, 1e-12]))
+def test_powers_are_right_beside_their_own_size(kind, A, p, shift):
+    precise, x = Precise(A / A.max(), kind), noise(A.shape[0], 2)
+    expected = (
+        precise.filter(
+            lambda _, lam: (lam * (lam > 1e-220) + shift) ** p if lam + shift > 1e-220 else 0
+        )
+        @ x
+    )
+    with suppress(*[ValueError] * (kind == "random_walk" and p != -1)):
+        y = gs.RationalFilter(gs.responses.power(p, shift), gs.laplacian(A / A.max(), kind)) @ x
+        assert (
+            np.linalg.norm(y - expected, axis=0) <= 1e-6 * np.linalg.norm(expected, axis=0)
+        ).all()

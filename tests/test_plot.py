@@ -62,3 +62,12 @@ def test_response_shows_each_band_with_its_polynomial():
 def test_history():
     ax = drawn(plot.history({"loss": [3, 2], "val_accuracy": [0.1, 0.5]}, ax=axes()))
     assert [list(part.lines[0].get_ydata()) for part in ax.figure.axes] == [[3, 2], [0.1, 0.5]]
+
+
+def test_response_draws_rational_and_exact_filters():
+    L, g = gs.laplacian(ring(500)), gs.responses.heat(1e8)
+    ax = drawn(plot.response(g, L, ax=axes()))
+    assert ax.get_xscale() == "symlog"
+    assert_allclose(*(line.get_ydata() for line in ax.lines), atol=1e-6)
+    ax = drawn(plot.response(gs.prepare_filter(lambda lam: lam < 0.01, L), ax=axes()))
+    assert ax.lines[0].get_ydata().sum() == 15

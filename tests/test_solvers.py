@@ -1,21 +1,20 @@
 """The solver layer by itself, on matrices and engines."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.polynomial.chebyshev import chebval
 from numpy.testing import assert_allclose
+from scipy.sparse.linalg import splu
 
 import graphspec as gs
 from benchmarks import data
-from graphspec._backend import Step
-from graphspec._solvers.cg import conjugate_gradients
-from graphspec._solvers.factors import LateFactor, is_flat
+from graphspec._backend import machine
+from graphspec._solvers.cg import OVERSTATEMENT
+from graphspec._solvers.factors import Breakdown, Factors, Ground
 from graphspec._solvers.recurrences import forward
+from graphspec._solvers.shifted import Goal, Solvers
 
-from . import devices
 from .oracles import noise, path
 
 
@@ -28,33 +27,86 @@ def test_the_forward_recurrence_in_a_ring_of_any_length(blocks):
     assert_allclose(ring[7 % blocks], vectors * chebval(values / 4 - 1, np.eye(8)[7]), atol=1e-12)
 
 
-@pytest.mark.parametrize("engine", ["minimal", "scipy", "blocked"])
-@pytest.mark.parametrize(("patience", "solved"), [(20, True), (np.inf, False)])
-def test_a_factor_rescues_conjugate_gradients_on_any_host_engine(engine, patience, solved):
-    order = np.random.default_rng(0).permutation(500)
-    M = (gs.laplacian(path(500)).tocsr() + 1e-6 * sp.eye_array(500))[order][:, order]
-    matrix, b = gs.operator(M, device=devices.use(engine)).matrix, noise(500, 2)
-    engine = matrix.engine(2)
+def awkward_graphs():
+    yield sp.csr_array((1, 1))
+    yield sp.csr_array(np.ones((40, 40)) - np.eye(40))
+    yield data.undirected(np.zeros(300, int), np.arange(1, 301), 305)  # a hub, and lone nodes
+    yield sp.block_diag([data.rough_grid(23), data.power_law(500), data.cube(7)], "csr")
+    for seed in range(6):
+        yield data.undirected(*np.random.default_rng(seed).integers(90, size=(2, 60 << seed)), 90)
 
-    def apply(block):
-        engine.step(Step(out := np.empty_like(block), block))
-        return out
 
-    factor = LateFactor(matrix, engine, patience)
-    system = SimpleNamespace(
-        engine=engine, reciprocal=0.5, factor=factor, apply=apply, to_scipy=M.copy
+@pytest.mark.parametrize("A", [*awkward_graphs()], ids=lambda A: f"{A.shape[0]}-{A.nnz}")
+@pytest.mark.parametrize("by_sums", [True, False])
+def test_an_exact_factor_solves_blocks_of_any_width(A, by_sums):
+    L, n = gs.laplacian(A, "normalized"), A.shape[0]
+    K, level = L.tocsr().toarray() + 0.01 * np.eye(n), np.sqrt(L.facts.null_weights)
+    ground = Ground(1, 0.01 * level, level, True) if by_sums else Ground(1, K.diagonal(), None, 0)
+    factors = Factors(L.matrix)
+    assert factors.plan(np.inf, np.inf)
+    factor = factors.exact(ground, L.matrix.engine(1, 1))
+    for columns in 1, 2, 3, 7, 9, 16, 21, 40:
+        factor.solve(y := (b := noise(n, columns)).copy(), y)
+        assert_allclose(y, np.linalg.solve(K, b), atol=1e-10)
+
+
+def test_the_order_is_as_sparse_as_superlus():
+    K = gs.laplacian(data.grid(60)).tocsr() + sp.eye_array(3600)
+    options = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
+    theirs = splu(K.tocsc(), permc_spec="MMD_AT_PLUS_A", **options).L.nnz
+    assert Factors(gs.operator(K).matrix).plan(1.35 * theirs, np.inf)  # panels are whole rectangles
+    assert not Factors(gs.operator(K).matrix).plan(0.7 * theirs, np.inf)
+
+
+@pytest.mark.parametrize("A", [*awkward_graphs()], ids=lambda A: f"{A.shape[0]}-{A.nnz}")
+def test_an_approximate_factor_is_sparse_and_spectrally_near(A):
+    L, n = gs.laplacian(A, "normalized"), A.shape[0]
+    K, level = L.tocsr().toarray() + 1e-6 * np.eye(n), np.sqrt(L.facts.null_weights)
+    factor = Factors(L.matrix).sparsified(
+        Ground(1, 1e-6 * level, level, True), L.matrix.engine(1, 1)
     )
-    y = conjugate_gradients(system, engine.enter(b, float), lambda r: abs(r).max() / 1e-8, 50)
-    assert (y is not None) == (factor.inverse is not None) == solved
-    assert not solved or abs(M @ engine.leave(y) - b).max() < 2e-8
+    factor.solve(inverse := np.eye(n), inverse)
+    ratios = np.linalg.eigvals(inverse @ K).real
+    assert 10 / OVERSTATEMENT < ratios.min() <= ratios.max() < 20
+    assert factor.entries <= 2 * A.nnz + n
 
 
 def test_flatness_is_a_property_of_the_graph():
     shuffle = np.random.default_rng(0).permutation(22_500)
-    assert is_flat(gs.laplacian(data.grid(150)[shuffle][:, shuffle]).matrix)
-    assert not is_flat(gs.laplacian(data.power_law(22_500)).matrix)
+    assert Factors(gs.laplacian(data.grid(150)[shuffle][:, shuffle]).matrix).is_flat
+    assert not Factors(gs.laplacian(data.power_law(22_500)).matrix).is_flat
+
+
+@pytest.mark.parametrize(
+    ("make", "columns", "expected"),
+    [
+        (lambda: data.rough_grid(150), 1, "exact"),
+        (lambda: data.power_law(30_000), 1, "diagonal"),
+        (lambda: data.cube(40), 32, "sparsified"),
+    ],
+)
+def test_each_kind_of_graph_gets_its_method(make, columns, expected):
+    L = gs.laplacian(make())
+    solver = (shared := Solvers(L.matrix, L.facts.null_weights, columns)).at(1e-6, 1e-6, 1)
+    shared.projector.remove(b := noise(L.shape[0], columns))
+    solver.solve(b, Goal(0.0, 1e-6))
+    choice = solver.preconditioner
+    assert expected == (
+        "exact" if choice.is_exact else "sparsified" if choice.factor else "diagonal"
+    )
+
+
+def test_no_factor_starts_that_would_not_fit(monkeypatch):
+    L = gs.laplacian(data.grid(100))
+    monkeypatch.setattr(machine, "memory", lambda: 4_000_000)
+    assert not Factors(L.matrix).plan(np.inf, np.inf)
+    b = L @ (x := noise(10_000))
+    assert_allclose(gs.solve(L, b), x - x.mean(), atol=1e-5)
 
 
 def test_a_singular_system_has_no_factor():
     L = gs.laplacian(path(5))
-    assert not LateFactor(L.matrix, L.matrix.engine(1), 0).arrives(0, L.tocsr)
+    factors = Factors(L.matrix)
+    assert factors.plan(np.inf, np.inf)
+    with pytest.raises(Breakdown):
+        factors.exact(Ground(1, np.zeros(5), np.ones(5), True), L.matrix.engine(1))

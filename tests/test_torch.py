@@ -66,3 +66,11 @@ def test_cuda_tensors():
     )
     assert torch.autograd.gradcheck(lambda x: bridge.apply_filter(H, x), [x])
     assert torch.autograd.gradcheck(bridge.SplineFilter(L, start=np.cos).double().cuda(), [x])
+
+
+def test_a_rational_filter_has_a_gradient():
+    H = gs.RationalFilter(
+        [gs.responses.heat(1e4), gs.responses.power(-1)], gs.laplacian(ring(9)), tol=1e-11
+    )
+    x = torch.tensor(noise(9, 2), requires_grad=True)
+    assert torch.autograd.gradcheck(lambda x: bridge.apply_filter(H, x), x, atol=1e-4)

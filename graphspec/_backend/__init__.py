@@ -6,13 +6,25 @@ from .._errors import one_of
 from .communicator import ALONE, Communicator
 from .host import HOST
 from .pool import release_memory
-from .seam import Array, Backend, Csr, Engine, Floats, Matrix, Step, from_gpu, namespace, on_gpu
+from .seam import (
+    Array,
+    Backend,
+    Csr,
+    Engine,
+    Floats,
+    Matrix,
+    Step,
+    as_scipy,
+    from_gpu,
+    namespace,
+    on_gpu,
+)
 from .threads import compiled, get_num_threads, set_num_threads
 
 __all__ = [
     "ALONE", "HOST", "Array", "Backend", "Communicator", "Csr", "Engine", "Floats", "Matrix",
-    "Step", "choose_backend", "compiled", "from_gpu", "get_num_threads", "namespace", "on_gpu",
-    "release_memory", "set_num_threads",
+    "Step", "as_scipy", "choose_backend", "compiled", "from_gpu", "get_num_threads",
+    "namespace", "on_gpu", "release_memory", "set_num_threads",
 ]  # fmt: skip
 
 

@@ -7,14 +7,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from . import machine, network, tall, threads
-from .seam import Array, Backend, Csr, Engine, Matrix, Step, from_gpu, on_gpu
+from .seam import Array, Backend, Csr, Engine, Matrix, Step, as_scipy, from_gpu, on_gpu
 
 LARGE_PRODUCT = 3_000  # entries: rectangular products serve training, which repeats them
 
 
 class HostEngine(Engine):
-    def dot(self, u: Array, v: Array) -> Array:
-        return self._sum_over_rows("ij,ij->j", u, v)
+    def dot(self, u: Array, v: Array, rows: Array = None) -> Array:
+        return self._sum_over_rows("ij,ij->j", u, v if rows is None else v * rows)
 
     def moments(self, stack: Array, block: Array) -> Array:
         return self._sum_over_rows("kij,ij->k", stack, block)
@@ -72,6 +72,14 @@ class HostMatrix(Matrix):
             return "scipy"
         return "reordered" if work >= policy.steps_to_reorder else "compiled"
 
+    def components(self) -> tuple[int, Array]:
+        if self.entries < self.policy.large_graph:
+            return super().components()
+        (order, reach), labels = self.search, np.empty(self.n, np.int64)
+        ends = np.flatnonzero(reach == np.arange(1, self.n + 1, dtype=np.uint32)) + 1
+        labels[order] = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
+        return len(ends), labels
+
     def _build(self, kind: str) -> Engine:
         if kind == "scipy":
             return ScipyEngine(self)
@@ -97,6 +105,18 @@ class HostBackend(Backend):
         csr.sum_duplicates()
         csr.eliminate_zeros()
         return _from_scipy(csr)
+
+    def read_tidy(self, matrix: Any, signed: bool) -> tuple[Csr, bool] | None:
+        compressed = sp.issparse(matrix) and matrix.format in ("csr", "csc")
+        if not (compressed and threads.is_worth_compiling(matrix.nnz, self.policy.long_job / 30)):
+            return None
+        data, indices = matrix.data.astype(np.float64), matrix.indices.astype(np.int32)
+        csr = Csr(matrix.indptr.astype(np.int64), indices, data)
+        whole = matrix.indices.itemsize == 4 or np.array_equal(indices, matrix.indices)
+        if not (whole and len(data) == len(indices) and len(csr.indptr) == matrix.shape[0] + 1):
+            return None
+        tidy, has_loops = threads.compiled("checking").inspect(csr, signed)
+        return (csr, has_loops) if tidy else None
 
     def with_mirror(self, csr: Csr) -> tuple[Csr, Array]:
         matrix = as_scipy(csr)
@@ -137,8 +157,10 @@ class HostBackend(Backend):
         return product
 
     def column_peaks(self, block: Array) -> Array:
-        # NumPy reduces a tall block slowly, a short row at a time.
-        return np.abs(block.T, order="C").max(axis=1, initial=0)
+        # NumPy reduces a tall block slowly, a short row at a time, so rows are laid end to end.
+        (n, width), sizes = block.shape, np.abs(block)
+        long = sizes[: n - n % 256].reshape(n // 256, 256 * width).max(axis=0, initial=0)
+        return np.vstack([long.reshape(256, width), sizes[n - n % 256 :]]).max(axis=0)
 
     def times(self, u: Array, matrix: Array, out: Array = None, add: bool = False) -> Array:
         if out is None:
@@ -155,13 +177,6 @@ class HostBackend(Backend):
                 "the signal is on a GPU but the operator is on the CPU. Build the operator with "
                 "device='cuda', or copy the signal over with .get()"
             )
-
-
-def as_scipy(csr: Csr, columns: int | None = None) -> sp.csr_array:
-    """A SciPy array that shares the entries of a host `Csr`. It is square by default."""
-    n = len(csr.indptr) - 1
-    indptr = csr.indptr.astype(np.int32) if len(csr.data) < 2**31 else csr.indptr
-    return sp.csr_array((csr.data, csr.indices, indptr), shape=(n, columns or n))
 
 
 def _from_scipy(csr: sp.csr_array) -> Csr:

@@ -45,9 +45,10 @@ class Policy(NamedTuple):
     flat_nodes: int = 5000
     flatness: float = 16
     small_factor: int = 200_000  # entries: such a graph is worth trying, flat or not
-    most_fill: float = 40  # times the matrix's entries: a denser factor is slower than a polynomial
-    solve_patience: float = 200  # products before conjugate gradients turn to a factor
-    eigen_patience: float = 1500  # and before the block solver does
+    most_fill: float = 12  # times the matrix's entries: the most for a factor that is a choice
+    most_work: float = 4e12  # multiplications: the most for one that is the last resort
+    sparsifying: float = 150  # nanoseconds for each entry, to make an approximate factor
+    eigen_patience: float = 1500  # products before the block solver turns to a factor
 
     def cache_per_thread(self, threads: int) -> int:
         return self.cache or machine.cache_per_thread(threads)

@@ -18,6 +18,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .communicator import ALONE, Communicator
 from .policy import Policy
+from .threads import compiled
 
 Array: TypeAlias = Any  # a NumPy or a CuPy array
 Floats: TypeAlias = NDArray[np.float64]
@@ -49,6 +50,13 @@ class Csr(NamedTuple):
     indptr: Array  # int64
     indices: Array  # int32
     data: Array
+
+
+def as_scipy(csr: Csr, columns: int | None = None) -> sp.csr_array:
+    """A SciPy array that shares the entries of a host `Csr`. It is square by default."""
+    n = len(csr.indptr) - 1
+    indptr = csr.indptr.astype(np.int32) if len(csr.data) < 2**31 else csr.indptr
+    return sp.csr_array((csr.data, csr.indices, indptr), shape=(n, columns or n))
 
 
 class Step(NamedTuple):
@@ -99,9 +107,25 @@ class Engine(ABC):
             self.sweep(steps)
             self.take(steps[-1].out[:, overlap:], rows_out, out[:, first : first + width])
 
-    def dot(self, u: Array, v: Array) -> Array:
-        """The inner product of each column of u with that of v, left on the device."""
-        return (u * v).sum(axis=0)
+    def dot(self, u: Array, v: Array, rows: Array = None) -> Array:
+        """The inner product of each column of u with that of v, left on the device.
+
+        `rows` weights them. It has one column, or as many as they have.
+        """
+        return (u * v if rows is None else u * rows * v).sum(axis=0)
+
+    def combine(self, out: Array, x: Array, a: Any, c: Any = 1.0, rows: Array = None) -> None:
+        """out ← a·rows·x + c·out, where a and c are numbers, or arrays of one for each column.
+
+        x may be `out`, or have one row. `out` is not read when c is the number 0.
+        """
+        term = a * x if rows is None else a * x * rows
+        if not isinstance(c, float) or c not in (0, 1):
+            out *= c
+        if isinstance(c, float) and c == 0:
+            out[...] = term
+        else:
+            out += term
 
     def moments(self, stack: Array, block: Array) -> Array:
         """The inner product of a whole block with each block of a stack."""
@@ -193,6 +217,11 @@ class Matrix(ABC):
     def largest_entry(self) -> float:
         return largest_entry(self.backend, self.comm, self.diagonal, self.off)
 
+    @functools.cached_property
+    def total_entries(self) -> float:
+        """In all the processes."""
+        return float(self.comm.sum(np.array(float(self.entries))))
+
     def terms_in_a_row(self, single: bool = False) -> int:
         """For rounding bounds. A long row is summed in pieces, and the pieces in float64."""
         longest, piece = self.longest_row, self.backend.piece
@@ -203,21 +232,26 @@ class Matrix(ABC):
         return self.backend.xp.asarray(draw((self.n, columns)))
 
     def at_columns(self, values: Array) -> Array:
-        """For each entry off the diagonal, the value of its column's node, on the host."""
-        return values[from_gpu(self.off.indices)]
+        """For each entry off the diagonal, the value of its column's node, where those are."""
+        return values[self.off.indices if on_gpu(values) else from_gpu(self.off.indices)]
+
+    @functools.cached_property
+    def search(self) -> tuple[Array, Array]:
+        """A breadth-first order, and for each place in it how far the search had reached."""
+        found: tuple[Array, Array] = compiled("ordering").search(Csr(*map(from_gpu, self.off)))
+        return found
 
     def components(self) -> tuple[int, NDArray[Any]]:
         """How many components there are, and each row's, in order of first node, on the host."""
         # For a symmetric matrix strong components are the same, and need no transpose.
-        count, labels = connected_components(self.to_scipy(), connection="strong")
-        first = np.unique(labels, return_index=True)[1]
+        edges = as_scipy(Csr(*map(from_gpu, self.off)))
+        count, labels = connected_components(edges, connection="strong")
+        np.minimum.at(first := np.full(count, self.n), labels, np.arange(self.n))
         return count, np.argsort(np.argsort(first))[labels]
 
     def to_scipy(self) -> sp.csr_array:
-        indptr, indices, data = map(from_gpu, self.off)
-        index = np.int32 if self.entries < 2**31 else np.int64
-        off = sp.csr_array((data, indices, indptr.astype(index)), shape=(self.n, self.n))
-        return off + sp.diags_array(from_gpu(self.diagonal), format="csr")
+        edges = as_scipy(Csr(*map(from_gpu, self.off)))
+        return edges + sp.diags_array(from_gpu(self.diagonal), format="csr")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.backend.matrix, (self.diagonal, self.off)  # engines are rebuilt on demand
@@ -243,6 +277,10 @@ class Backend(ABC):
     @abstractmethod
     def read(self, matrix: Any) -> Csr:
         """A copy in float64 with sorted rows, duplicates summed and zeros dropped."""
+
+    def read_tidy(self, matrix: Any, signed: bool) -> tuple[Csr, bool] | None:
+        """`read`, and whether there are loops, if a quick look finds it valid and symmetric."""
+        return None
 
     @abstractmethod
     def with_mirror(self, csr: Csr) -> tuple[Csr, Array]:

@@ -121,6 +121,11 @@ def compiled(name: str) -> Any:
         return uninterrupted(lambda: importlib.import_module(f".cpu.{name}", __package__))
 
 
+def is_worth_compiling(size: float, least: float) -> bool:
+    """For a job whose result is the same either way. Once Numba is loaded, far less will do."""
+    return size > (least / 100 if compiled.cache_info().currsize else least)
+
+
 def for_chunks(function: Callable[[int, int], None], count: int, item_bytes: int) -> None:
     """Call `function(start, stop)` on ranges that cover `count` items, in parallel."""
     size = max(1, CHUNK_BYTES // item_bytes)

@@ -1,7 +1,10 @@
 """Responses prepared for an operator."""
 
-from .apply import apply_filter
+from .apply import apply_filter, prepare_filter
 from .chebyshev import ChebyshevFilter
 from .eigen import EigenFilter
+from .rational import RationalFilter, solve
 
-__all__ = ["ChebyshevFilter", "EigenFilter", "apply_filter"]
+__all__ = [
+    "ChebyshevFilter", "EigenFilter", "RationalFilter", "apply_filter", "prepare_filter", "solve",
+]  # fmt: skip

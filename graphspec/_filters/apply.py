@@ -1,21 +1,65 @@
-"""Filtering in one call."""
+"""Preparing a filter by whichever method suits it, and filtering in one call."""
 
 from contextlib import suppress
 from typing import Any
 
-import scipy.sparse as sp
-
 from .._backend import Array
-from .._errors import one_of, positive
-from .._operators.core import Operator, require_local, require_operator
-from .._operators.signals import read_signal
-from .chebyshev import ChebyshevFilter
-from .eigen import exact_filter
-from .refusals import MAX_EXACT_NODES, Unfit
+from .._errors import integer, one_of, positive
+from .._operators.core import Operator, require_operator
+from .chebyshev import DEGREE_LIMIT, USUAL_MAX_DEGREE, ChebyshevFilter
+from .choosing import Filter, cheapest
+from .exact import FINEST_EXACT, on_whole_basis
+from .rational import USUAL_COLUMNS, RationalFilter
+from .refusals import Unfit
 from .sampling import Responses, as_bank
 from .sensitivity import TooLight
 
-FINEST_EXACT = 1e-10
+METHODS = "auto", "chebyshev", "rational", "exact"
+
+
+def prepare_filter(
+    response: Responses,
+    L: Operator,
+    *,
+    tol: float = 1e-6,
+    method: str = "auto",
+    degree: int | None = None,
+    max_degree: int | None = None,
+) -> Filter:
+    """A response, or a bank of them, prepared by the cheapest method that meets the tolerance.
+
+    ``H @ x`` filters a signal of shape (n, ...); a bank returns (bands, n, ...). Whatever the
+    method, ‖H @ x − g(L) x‖ ≤ tol · max|g| · ‖x‖ for each band, or the call raises.
+
+    Parameters
+    ----------
+    response : callable or list of callables
+        g(λ), real or complex, for an array of eigenvalues. A list is a bank.
+    L : Operator, shape (n, n)
+        The operator whose eigenvalues the response takes.
+    tol : float
+        The error allowed. For `responses.power` it is relative to the result's own norm.
+    method : {"auto", "chebyshev", "rational", "exact"}
+        "auto" chooses by a fixed model of the costs, so it always makes the same choice. "exact"
+        takes a dense eigendecomposition, for at most 10,000 nodes and a `tol` of at least 10⁻¹⁰.
+    degree : int, optional
+        Use a polynomial of this degree, whatever its error.
+    max_degree : int, optional
+        The highest degree for a polynomial: by default 150,000, or 10,000 for "chebyshev".
+
+    Returns
+    -------
+    ChebyshevFilter, RationalFilter or EigenFilter
+        Its ``method`` says which was chosen, and its ``error_bound`` what error it has.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> L = gs.laplacian(gs.graphs.path(5000))
+    >>> [prepare_filter(gs.responses.heat(t), L).method for t in (1, 1e8)]
+    ['chebyshev', 'rational']
+    """
+    return _prepared(response, L, tol, method, degree, max_degree, USUAL_COLUMNS)
 
 
 def apply_filter(
@@ -23,24 +67,23 @@ def apply_filter(
     L: Operator,
     x: Any,
     *,
-    method: str = "chebyshev",
+    method: str = "auto",
     tol: float = 1e-6,
     degree: int | None = None,
-    max_degree: int = 10_000,
+    max_degree: int | None = None,
 ) -> Array:
-    """g(L) x. To filter many times, prepare a `ChebyshevFilter` once instead.
+    """g(L) x. To filter many times, call `prepare_filter` once instead.
 
     Parameters
     ----------
     response : callable or list of callables
         g(λ), real or complex, for an array of eigenvalues. A list is a bank.
     L : Operator, shape (n, n)
+        The operator whose eigenvalues the response takes.
     x : array, shape (n, ...)
-    method : {"chebyshev", "exact"}
-        "exact" takes a dense eigendecomposition. It accepts jumps between eigenvalues, at most
-        10,000 nodes, and takes `tol` to be at least 10⁻¹⁰.
-    tol, degree, max_degree : optional
-        As in `ChebyshevFilter`.
+        The signal, with nodes first.
+    method, tol, degree, max_degree : optional
+        As in `prepare_filter`.
 
     Returns
     -------
@@ -53,27 +96,42 @@ def apply_filter(
     >>> apply_filter(responses.heat(500), laplacian([[0, 1], [1, 0]]), [1, 0]).round(5)
     array([0.5, 0.5])
     """
+    require_operator(L).comm.together(lambda: as_bank(response))
+    x, columns = L.read(x)  # a wrong shape fails before the slow part
+    return _prepared(response, L, tol, method, degree, max_degree, columns) @ x
 
-    def checked() -> Any:  # a wrong shape fails before the slow part
-        one_of("method", method, ("chebyshev", "exact"))
-        as_bank(response)
-        return x if sp.issparse(x) else read_signal(x, (L.matrix.rows,))
 
-    x = require_operator(L).comm.agree("the method", checked, lambda _: method)
-    if method == "chebyshev":
-        return ChebyshevFilter(response, L, tol=tol, degree=degree, max_degree=max_degree) @ x
-    require_local(L)
-    if degree is not None:
-        raise ValueError("method='exact' uses no polynomial; leave out degree=")
-    if L.shape[0] > MAX_EXACT_NODES:
-        raise ValueError(
-            f"method='exact' is limited to {MAX_EXACT_NODES:,} nodes, and this graph has "
-            f"{L.shape[0]:,}. Use a smooth response with the default method"
-        )
-    tol = max(positive("tol", tol, 1), FINEST_EXACT)
+def _prepared(
+    response: Responses,
+    L: Operator,
+    tol: float,
+    method: str,
+    degree: int | None,
+    max_degree: int | None,
+    columns: int,
+) -> Filter:
+    def checked() -> tuple[Any, ...]:
+        one_of("method", method, METHODS)
+        if degree is not None and method in METHODS[2:]:
+            raise ValueError(f"method={method!r} uses no polynomial; leave out degree=")
+        for name, value in ("degree", degree), ("max_degree", max_degree):
+            if value is not None:
+                integer(name, value, 0, DEGREE_LIMIT)
+        return *as_bank(response), positive("tol", tol, 1)
+
+    bank, is_bank, tol = require_operator(L).comm.agree(
+        "the filter", checked, lambda found: (len(found[0]), *found[1:], method, degree, max_degree)
+    )
+    most = USUAL_MAX_DEGREE if max_degree is None else max_degree
+    if method == "chebyshev" or degree is not None:
+        return ChebyshevFilter(response, L, tol=tol, degree=degree, max_degree=most)
+    if method == "auto":
+        return cheapest(L, bank, is_bank, tol, max_degree, columns)
+    if method == "rational":
+        return RationalFilter(response, L, tol=tol)
     try:
-        return exact_filter(response, L, tol) @ x
+        return on_whole_basis(response, L, tol)
     except TooLight:
         with suppress(Unfit):
-            return ChebyshevFilter(response, L, tol=tol, max_degree=max_degree) @ x
+            return ChebyshevFilter(response, L, tol=max(tol, FINEST_EXACT), max_degree=most)
         raise

@@ -1,33 +1,30 @@
 """Polynomial filters."""
 
 import math
-from contextlib import suppress
 from typing import Any, Self
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebval
 
-from .._backend import Array, Communicator
+from .._backend import Array, Floats
 from .._errors import integer, positive
 from .._operators.core import Operator, require_operator
-from .._operators.differences import EPS
-from .._operators.linear_map import View
 from .._operators.signals import Space, suits_single
+from .._solvers.differences import EPS
 from .._solvers.recurrences import Disc
 from .fitting import Fit, growth_on
-from .frames import FrameFunction, require_frame
+from .frames import Frame, FrameFunction
 from .polynomial import Polynomial
-from .refusals import Unfit
-from .sampling import Response, Responses, as_bank
+from .sampling import Response, Responses, as_bank, require_same_table
 from .series import Interval, peaks
 from .weak_ties import fit_for
 
 SINGLE_TOL, SINGLE_EPS = 1e-4, float(np.finfo(np.float32).eps)
-DEGREE_LIMIT = 1_000_000
+USUAL_MAX_DEGREE, DEGREE_LIMIT = 10_000, 1_000_000
 MOST_AMPLIFICATION = 10
-FRAME_SLACK = 2e-3
 
 
-class ChebyshevFilter(Polynomial):
+class ChebyshevFilter(Polynomial, Frame):
     """A response, or a bank of them, prepared for an operator as a Chebyshev series.
 
     ``H @ x`` filters a signal of shape (n, ...); a bank returns (bands, n, ...). Unless `degree`
@@ -48,6 +45,8 @@ class ChebyshevFilter(Polynomial):
 
     Attributes
     ----------
+    method : str
+        "chebyshev".
     degree : int
         The number of sparse products in one application.
     error_bound : float
@@ -66,6 +65,8 @@ class ChebyshevFilter(Polynomial):
     array([0.5677, 0.4323])
     """
 
+    method = "chebyshev"
+
     def __init__(
         self,
         response: Responses,
@@ -73,7 +74,7 @@ class ChebyshevFilter(Polynomial):
         *,
         tol: float = 1e-6,
         degree: int | None = None,
-        max_degree: int = 10_000,
+        max_degree: int = USUAL_MAX_DEGREE,
     ) -> None:
         def checked() -> tuple[list[Response], bool, float]:
             integer("max_degree", max_degree, 0, DEGREE_LIMIT)
@@ -88,6 +89,14 @@ class ChebyshevFilter(Polynomial):
         )
         fit = fit_for(L, bank, tol, degree, max_degree)
         self._prepare(L, fit, is_bank, tol, promised=degree is None)
+
+    @classmethod
+    def _fitted(
+        cls, L: Operator, bank: list[Response], is_bank: bool, tol: float, most: int, advise: bool
+    ) -> Self:
+        prepared = cls.__new__(cls)
+        prepared._prepare(L, fit_for(L, bank, tol, None, most, advise), is_bank, tol, promised=True)
+        return prepared
 
     @classmethod
     def from_coefficients(
@@ -126,9 +135,8 @@ class ChebyshevFilter(Polynomial):
     def _prepare(self, L: Operator, fit: Fit, is_bank: bool, tol: float, promised: bool) -> None:
         table = fit.coefficients if fit.powers is None else fit.powers
         if L.comm.is_distributed:
-            _require_same_table(L.comm, table)
+            require_same_table(L.comm, table, 1e-12)
         self._operator, self._fit = L, fit
-        self._inverses: dict[float, ChebyshevFilter] = {}
         room = max(tol, SINGLE_TOL) * fit.scales - (fit.errors if promised else 0)
         growth = fit.growth
         if L.matrix.longest_row > L.backend.piece:
@@ -163,67 +171,15 @@ class ChebyshevFilter(Polynomial):
         bands = f"{len(self._table)} bands, " if self._is_bank else ""
         return f"<ChebyshevFilter: {bands}degree {self.degree}, error {self.error_bound:.1e}>"
 
-    @property
-    def frame_bounds(self) -> tuple[float, float]:
-        """The least and greatest Σ |pⱼ(λ)|² of the polynomials, over the spectrum's range."""
-        return self._extremes(FrameFunction(self._fit.coefficients, self.interval))
+    def _values(self, lam: Floats) -> Array:
+        low, high = self.interval
+        return chebval((2 * lam - low - high) / ((high - low) or 1.0), self._fit.coefficients.T)
 
-    def _extremes(self, function: FrameFunction) -> tuple[float, float]:
-        enclosure = self._operator.enclosure(FRAME_SLACK)
-        return function.extremes(enclosure.inner_low, enclosure.inner_high)
+    def _frame_function(self) -> FrameFunction:
+        return FrameFunction(self._fit.coefficients, self.interval)
 
-    def solve(self, bands: Any, *, tol: float = 1e-6) -> Array:
-        """The signal whose bands are nearest to these, by least squares: the inverse of ``@``.
-
-        Parameters
-        ----------
-        bands : array, shape (bands, n, ...), or (n, ...) for a single filter
-        tol : float
-            Relative to the signal's norm. For the random-walk Laplacian, "nearest" weights each
-            node by its degree.
-
-        Returns
-        -------
-        array, shape (n, ...)
-
-        Raises
-        ------
-        ValueError
-            If the bank is not a frame: together its bands miss some part of the spectrum.
-        """
-        tol = self._space.comm.agree("tol", lambda: positive("tol", tol, 1))
-        if tol not in self._inverses:
-            self._inverses[tol] = self._inverse(tol)
-        y = self._space.read(bands, (len(self._table), self._space.rows)[1 - self._is_bank :])
-        # The adjoint in the operator's own inner product keeps its coordinates.
-        adjoint = View(self, self._space, self._table.conj(), backward=True)
-        with self._space.backend.active():
-            # The inverse amplifies the synthesis's rounding, so that is done in double precision.
-            double = y.astype(np.result_type(y.dtype, float), copy=False)
-            x = self._inverses[tol] @ (adjoint @ double)
-            return x.astype(np.result_type(y.dtype, 1j if x.dtype.kind == "c" else 1), copy=False)
-
-    def _inverse(self, tol: float) -> "ChebyshevFilter":
-        function = FrameFunction(self._fit.coefficients, self.interval)
-        lower, upper = self._extremes(function)
-        require_frame(lower, upper, self.error_bound)
-        for offered in tol, *(looser for looser in (1e-9, 1e-6, 1e-3) if looser > tol):
-            with suppress(Unfit):
-                inverse = ChebyshevFilter(
-                    lambda lam: 1 / function(lam),
-                    self._operator,
-                    tol=offered * lower / upper,
-                    max_degree=100_000,
-                )
-                if offered == tol:
-                    return inverse
-                raise ValueError(
-                    f"the bank's inverse cannot reach tol={tol:g}; ask for {offered:g}"
-                )
-        raise ValueError(
-            f"the bank cannot be inverted: the sum of its squares runs from {lower:.1e} to "
-            f"{upper:.1e}. Use a smoother, tighter frame, on a symmetric operator"
-        )
+    def _reciprocal(self, response: Response, tol: float) -> "ChebyshevFilter":
+        return ChebyshevFilter(response, self._operator, tol=tol, max_degree=100_000)
 
 
 def _read_coefficients(coefficients: Any) -> tuple[Array, bool]:
@@ -238,15 +194,6 @@ def _read_coefficients(coefficients: Any) -> tuple[Array, bool]:
         )
     dtype = complex if table.dtype.kind == "c" else float
     return np.atleast_2d(table).astype(dtype), table.ndim == 2
-
-
-def _require_same_table(comm: Communicator, table: Array) -> None:
-    """To within rounding, since machines may differ in their last bits."""
-    comm.agree("the filter", lambda: (table.shape, table.dtype))
-    parts = np.hstack([table.real, table.imag])
-    most, least = comm.max(parts), -comm.max(-parts)
-    if (most - least > 1e-12 * np.abs(most).max(axis=1, keepdims=True)).any():
-        raise ValueError("the filter differs between ranks; give each the same response")
 
 
 def require_cover(L: Operator, interval: Interval, degree: int) -> None:

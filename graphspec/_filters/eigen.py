@@ -9,7 +9,6 @@ import numpy as np
 from .._backend import Array, Floats, from_gpu
 from .._operators.core import Operator
 from .._operators.linear_map import LinearMap, View
-from .._spectrum import eigenbasis
 from .._spectrum.basis import USUAL_TOL, Eigenbasis
 from .frames import require_frame
 from .sampling import Response, as_bank, require_finite, sample
@@ -32,7 +31,11 @@ class EigenFilter(LinearMap):
 
     Attributes
     ----------
+    method : str
+        "exact".
     multipliers : ndarray, shape (k,) or (bands, k)
+    error_bound : float
+        The error allowed for in the eigenpairs, relative to the largest multiplier.
 
     Raises
     ------
@@ -53,16 +56,22 @@ class EigenFilter(LinearMap):
     array([1., 1., 1., 1.])
     """
 
+    method = "exact"
+
     def __init__(self, response: Any, basis: Eigenbasis) -> None:
         tol = max(USUAL_TOL, 100 * require_basis(basis)._context.tol)
-        self._prepare(response, basis, tol, values_are_seen=True)
+        self._prepare(response, basis, tol, None, None)
 
-    def _prepare(self, response: Any, basis: Eigenbasis, tol: float, values_are_seen: bool) -> None:
+    def _prepare(
+        self, response: Any, basis: Eigenbasis, tol: float, L: Operator | None, beyond: Array
+    ) -> None:
+        """`L` is given if the user never sees the basis. `beyond` is each band's value past it."""
         table, is_bank, bank = _multipliers(response, basis)
+        self._operator, self._basis_values, self.error_bound = L, basis.values, tol
         for g, row in zip(bank, table):
-            require_settled(g, row, basis, tol, values_are_seen)
+            require_settled(g, row, basis, tol, values_are_seen=L is None)
         require_projectable(table, basis, tol)
-        if bank and _lies_beyond(bank, table, basis):
+        if bank and L is None and _lies_beyond(bank, table, basis):
             warnings.warn(
                 f"the basis holds none of the response, which is negligible on its "
                 f"{len(basis.values):,} eigenvalues, so the result is about 0. Use a "
@@ -75,12 +84,15 @@ class EigenFilter(LinearMap):
             > NEGLIGIBLE * sizes.max(axis=1, initial=0)
         ).any():
             require_whole(basis)
+        # A last column is for all that lies outside the basis.
+        self._has_rest, self._vectors = beyond is not None, basis.vectors
+        self._weights = basis._context.weights
+        table = np.column_stack([table, beyond]) if self._has_rest else table
         super().__init__(basis._space, table, is_bank, single=False)
-        self._vectors = basis.vectors
 
     @property
     def multipliers(self) -> Array:
-        return (self._table if self._is_bank else self._table[0]).copy()
+        return self._table[slice(None) if self._is_bank else 0, : len(self._basis_values)].copy()
 
     @property
     def frame_bounds(self) -> tuple[float, float]:
@@ -95,8 +107,16 @@ class EigenFilter(LinearMap):
         return View(self, self._space, dual, backward=True) @ bands
 
     def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
-        spectra = self._space.backend.xp.asarray(table)[:, :, None] * (self._vectors.T @ columns)
-        return self._vectors @ (spectra.sum(axis=0) if backward else spectra)
+        xp, vectors = self._space.backend.xp, self._vectors
+        rest = table[:, -1:] if self._has_rest else np.zeros((len(table), 1))
+        multipliers = xp.asarray(table[:, : vectors.shape[1]] - rest)
+        spectra = multipliers[:, :, None] * (vectors.T @ columns)
+        y = vectors @ (spectra.sum(axis=0) if backward else spectra)
+        if rest.any():
+            whole = xp.asarray(rest)[:, :, None] * columns
+            whole = whole.sum(axis=0) if backward else whole
+            y += whole if self._weights is None else whole / self._weights[:, None]
+        return y
 
 
 def require_basis(basis: object) -> Eigenbasis:
@@ -115,13 +135,6 @@ def require_whole(basis: Eigenbasis) -> None:
             "so the result would depend on how the nodes are numbered. Build the basis with "
             + " or ".join(ways)
         )
-
-
-def exact_filter(response: Any, L: Operator, tol: float) -> EigenFilter:
-    """On a whole basis that the user never sees."""
-    H, basis = EigenFilter.__new__(EigenFilter), eigenbasis(L, L.shape[0], tol=min(1e-8, tol / 100))
-    H._prepare(response, basis, tol, values_are_seen=False)
-    return H
 
 
 def _lies_beyond(bank: list[Response], table: Array, basis: Eigenbasis) -> bool:

@@ -8,7 +8,8 @@ import numpy as np
 from .._backend import Array, Floats
 from .._operators.bounds import Enclosure
 from .._operators.core import USUAL_SLACK, Operator
-from .._operators.differences import EPS
+from .._solvers.differences import EPS
+from ..responses import Power
 from . import refusals
 from .refusals import Unfit
 from .sampling import Response, require_finite, sample
@@ -16,6 +17,7 @@ from .series import Interval, Samples, Series, rounding_growth
 
 SLACKS = USUAL_SLACK, 2e-3, 5e-5  # each takes about five times the Lanczos steps of the last
 HUGE = 10  # times its size on the spectrum: a response this large in the slack wastes degree
+FINEST = 1e-13  # no series is fitted more closely than this, unless that is asked for
 ADVISED_DEGREE = 150_000  # a refusal looks this far for a degree that would do
 
 
@@ -65,7 +67,7 @@ def fit_bank(
     for slack in SLACKS:
         enclosure = L.enclosure(slack)
         if final := slack == SLACKS[-1] or enclosure.within(SLACKS[-1]):
-            enclosure = _with_stated_ends(enclosure, L)
+            enclosure = with_stated_ends(enclosure, L)
         # Tightening communicates, so every process must take the same turn.
         if isinstance(bands := L.comm.agree("the response", attempt, outcome), list) or final:
             break
@@ -81,6 +83,15 @@ def fit_bank(
         return Fit(table, interval, scales, amplification * (errors + EPS * growth), growth)
 
 
+def polynomial_tol(response: Response, low: float, high: float, tol: float) -> float:
+    """Relative to max|g|. A power's `tol` is relative to its result, and so to min|g| at worst."""
+    if not isinstance(response, Power):
+        return tol
+    sizes = np.abs(sample(response, np.clip([low, -response.shift, high], low, high), check=False))
+    with np.errstate(all="ignore"):
+        return min(tol, max(np.nan_to_num(tol * sizes.min() / sizes.max()), FINEST))
+
+
 def side_by_side(rows: list[Array]) -> Array:
     length = max(map(len, rows))
     return np.stack([np.pad(row, (0, length - len(row))) for row in rows])
@@ -90,7 +101,7 @@ def growth_on(L: Operator, coefficients: Array, interval: Interval, single: bool
     return rounding_growth(coefficients, interval, L.matrix.terms_in_a_row(single))
 
 
-def _with_stated_ends(enclosure: Enclosure, L: Operator) -> Enclosure:
+def with_stated_ends(enclosure: Enclosure, L: Operator) -> Enclosure:
     """The spectrum reaches an end that the user stated, if Lanczos cannot tell the two apart."""
     low, inner_low, inner_high, high = enclosure
     at_low, at_high = low == L.facts.stated_ends[0], high == L.facts.stated_ends[1]
@@ -107,6 +118,7 @@ def _fit(
     final: bool,
 ) -> _Band:
     low, inner_low, inner_high, high = enclosure
+    tol = polynomial_tol(response, low, high, tol)
     samples = Samples(response, (low, high), degree or 0)
     inner = np.array([inner_low, inner_high])
     at_ends = sample(response, inner, check=False)
@@ -151,6 +163,11 @@ def _refusal(
 ) -> Unfit:
     """What it offers holds for every band, and for the proven amplification."""
     missed = [(g, band) for g, band in zip(bank, bands) if band.excess]
+    if powers := [g for g, _ in missed if isinstance(g, Power)]:
+        return Unfit(
+            f"no polynomial up to max_degree={max_degree:,} fits {powers[0]} to tol={tol:g} of its "
+            "own value on this spectrum. gs.prepare_filter also tries a rational function"
+        )
     reachable = 2 * share * max(band.excess for band in bands) * L.coordinates.amplification
     by_rounding = all(
         band.series.error / band.scale <= max(band.excess * share / 2, 1e3 * EPS)

@@ -1,4 +1,10 @@
-"""The frame function S(λ) = Σ |pⱼ(λ)|² of a bank of polynomials."""
+"""The frame function S(λ) = Σ |pⱼ(λ)|² of a bank, and the inverse that it gives."""
+
+import functools
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from scipy.fft import next_fast_len
@@ -6,9 +12,111 @@ from scipy.interpolate import make_interp_spline
 from scipy.optimize import minimize_scalar
 
 from .._backend import Array, Floats
-from .series import FEWEST_POINTS, Interval, values_on_grid
+from .._errors import positive
+from .._operators.core import Operator
+from .._operators.linear_map import LinearMap, View
+from .refusals import Unfit
+from .sampling import Response
+from .series import FEWEST_POINTS, Interval, unit_grid, values_on_grid
 
-WORST_CONDITION = 1e8
+WORST_CONDITION, FRAME_SLACK = 1e8, 2e-3
+
+
+class Frame(LinearMap):
+    """A bank that is fitted over its operator's whole spectrum, and so can be inverted."""
+
+    _operator: Operator
+
+    @property
+    @abstractmethod
+    def error_bound(self) -> float: ...
+
+    @abstractmethod
+    def _values(self, lam: Floats) -> Array:
+        """Each band as it is applied."""
+
+    @abstractmethod
+    def _frame_function(self) -> "FrameFunction | SampledFrameFunction": ...
+
+    @abstractmethod
+    def _reciprocal(self, response: Response, tol: float) -> LinearMap:
+        """A filter of the same kind."""
+
+    @functools.cached_property
+    def _inverses(self) -> dict[float, LinearMap]:
+        return {}
+
+    @property
+    def frame_bounds(self) -> tuple[float, float]:
+        """The least and greatest Σ |gⱼ(λ)|² of the fitted bands, over the spectrum's range."""
+        return self._extremes(self._frame_function())
+
+    def _extremes(self, function: "FrameFunction | SampledFrameFunction") -> tuple[float, float]:
+        enclosure = self._operator.enclosure(FRAME_SLACK)
+        return function.extremes(enclosure.inner_low, enclosure.inner_high)
+
+    def solve(self, bands: Any, *, tol: float = 1e-6) -> Array:
+        """The signal whose bands are nearest to these, by least squares: the inverse of ``@``.
+
+        Parameters
+        ----------
+        bands : array, shape (bands, n, ...), or (n, ...) for a single filter
+        tol : float
+            Relative to the signal's norm. For the random-walk Laplacian, "nearest" weights each
+            node by its degree.
+
+        Returns
+        -------
+        array, shape (n, ...)
+
+        Raises
+        ------
+        ValueError
+            If the bank is not a frame: together its bands miss some part of the spectrum.
+        """
+        tol = self._space.comm.agree("tol", lambda: positive("tol", tol, 1))
+        if tol not in self._inverses:
+            self._inverses[tol] = self._inverse(tol)
+        y = self._space.read(bands, (len(self._table), self._space.rows)[1 - self._is_bank :])
+        # The adjoint in the operator's own inner product keeps its coordinates.
+        adjoint = View(self, self._space, self._table.conj(), backward=True)
+        with self._space.backend.active():
+            # The inverse amplifies the synthesis's rounding, so that is done in double precision.
+            double = y.astype(np.result_type(y.dtype, float), copy=False)
+            x = self._inverses[tol] @ (adjoint @ double)
+            return x.astype(np.result_type(y.dtype, 1j if x.dtype.kind == "c" else 1), copy=False)
+
+    def _inverse(self, tol: float) -> LinearMap:
+        function = self._frame_function()
+        lower, upper = self._extremes(function)
+        require_frame(lower, upper, self.error_bound)
+        for offered in tol, *(looser for looser in (1e-9, 1e-6, 1e-3) if looser > tol):
+            with suppress(Unfit):
+                inverse = self._reciprocal(lambda lam: 1 / function(lam), offered * lower / upper)
+                if offered == tol:
+                    return inverse
+                raise ValueError(
+                    f"the bank's inverse cannot reach tol={tol:g}; ask for {offered:g}"
+                )
+        raise ValueError(
+            f"the bank cannot be inverted: the sum of its squares runs from {lower:.1e} to "
+            f"{upper:.1e}. Use a smoother, tighter frame, on a symmetric operator"
+        )
+
+
+class SampledFrameFunction:
+    """For bands that are cheap to evaluate, but may change on any scale near the low end."""
+
+    def __init__(self, bands: Callable[[Floats], Array]) -> None:
+        self._bands = bands
+
+    def __call__(self, lam: Array) -> Array:
+        return (np.abs(self._bands(lam)) ** 2).sum(axis=0)
+
+    def extremes(self, low: float, high: float) -> tuple[float, float]:
+        shares = np.append(unit_grid(FEWEST_POINTS), np.geomspace(1e-30, 1, 4 * FEWEST_POINTS))
+        values = self(low + (high - low) * shares)
+        return float(values.min()), float(values.max())
 
 
 class FrameFunction:

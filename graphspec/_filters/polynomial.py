@@ -1,17 +1,20 @@
 """Applying a Chebyshev series to dense signals, and to sparse ones only where they can reach."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import Array, Csr, Floats, Matrix, compiled, from_gpu
+from .._backend import Array, Csr, Engine, Floats, Matrix, Step, compiled, from_gpu
 from .._operators.linear_map import LinearMap
 from .._operators.signals import Space
+from .._progress import Progress
 from .._solvers import recurrences
 from .series import Interval
+
+STEPS_AT_ONCE, LONG_RUN = 256, 1e9  # the second is in entries × columns × steps
 
 
 class Polynomial(LinearMap):
@@ -22,8 +25,19 @@ class Polynomial(LinearMap):
         self._matrix, self._interval = matrix, interval
 
     def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
+        degree, width = table.shape[1] - 1, columns.shape[-1]
+        engine = self._matrix.engine(width, degree, repeatable=False)
+        if degree <= STEPS_AT_ONCE or self._matrix.entries * width * degree < LONG_RUN:
+            return self._recur(engine, table, columns, dtype, backward)
+        with Progress("filtering") as bar:
+            return self._recur(
+                _Watched(engine, bar, width * degree), table, columns, dtype, backward
+            )
+
+    def _recur(
+        self, engine: Engine, table: Floats, columns: Array, dtype: Any, backward: bool
+    ) -> Array:
         interval, degree = self._interval, table.shape[1] - 1
-        engine = self._matrix.engine(columns.shape[-1], degree, repeatable=False)
         if degree == 0:  # the interval may have no width; with a weight of 0 any will do
             table, interval = np.pad(table, [(0, 0), (0, 1)]), (0.0, 1.0)
         if len(table) > 1:
@@ -66,3 +80,21 @@ class Polynomial(LinearMap):
             space = Space.of(matrix, view._space.coordinates.map(lambda values: values[nodes]))
         rest = view._table, view._is_bank, view._single, view._backward
         return Polynomial(matrix, self._interval, space, *rest)
+
+
+class _Watched(Engine):
+    """An engine that shows how far it has come, of so many steps times columns."""
+
+    def __init__(self, engine: Engine, bar: Progress, total: int) -> None:
+        shared = "xp", "order", "position", "empty", "take", "mix", "tile_width"
+        vars(self).update({name: getattr(engine, name) for name in shared})
+        self._engine, self._bar, self._total, self._done = engine, bar, total, 0
+
+    def step(self, step: Step) -> None:
+        self.sweep([step])
+
+    def sweep(self, steps: Sequence[Step]) -> None:
+        for start in range(0, len(steps), STEPS_AT_ONCE):
+            self._engine.sweep(run := steps[start : start + STEPS_AT_ONCE])
+            self._done += len(run) * run[0].out.shape[1]
+            self._bar.show(self._done / self._total)

@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._backend import Array, Floats
+from .._backend import Array, Communicator, Floats
 
 Response: TypeAlias = Callable[[Any], Any]
 Responses: TypeAlias = Response | Sequence[Response]
@@ -85,4 +85,15 @@ def require_finite(values: Array, points: Floats) -> None:
         raise ValueError(
             f"the response is {values[wrong[0]]} at λ = {points[wrong[0]]:.9g}, within the "
             "spectrum's range. Define it there, or move the pole away, as in 1 / (λ + 0.01)"
+            + ". gs.responses.power leaves out the null space"
+            * bool(points[wrong[0]] == 0)
         )
+
+
+def require_same_table(comm: Communicator, table: Array, rounding: float) -> None:
+    """To within rounding, since machines may differ in their last bits."""
+    comm.agree("the filter", lambda: (table.shape, table.dtype))
+    parts = np.hstack([table.real, table.imag])
+    most, least = comm.max(parts), -comm.max(-parts)
+    if (most - least > rounding * np.abs(most).max(axis=1, keepdims=True)).any():
+        raise ValueError("the filter differs between ranks; give each the same response")

@@ -34,7 +34,7 @@ class Samples:
         knots = np.asarray(getattr(response, "knots", ()), np.float64).ravel()
         near = (high - low) * _TOWARDS_END
         extra = np.concatenate([low + near, high - near, knots[(knots >= low) & (knots <= high)]])
-        grid = low + (high - low) * _unit_grid(self.size)
+        grid = low + (high - low) * unit_grid(self.size)
         self.points: Floats = np.clip(np.concatenate([grid, extra]), low, high)
         self.values = sample(response, self.points)
         self._all: Array = None
@@ -121,8 +121,8 @@ class Samples:
         return self._all
 
 
-@functools.lru_cache(maxsize=2)
-def _unit_grid(size: int) -> Floats:
+@functools.lru_cache(maxsize=8)
+def unit_grid(size: int) -> Floats:
     """Chebyshev points from 1 down to 0. As sin², those near 0 keep their relative precision."""
     return np.sin(np.linspace(np.pi / 2, 0, size + 1)) ** 2
 

@@ -5,6 +5,7 @@ always modest, so where that bound is useless the filter's error is measured ins
 """
 
 import math
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -14,13 +15,12 @@ from .._backend import Array
 from .._operators.core import Operator, on_its_device
 from .._solvers import recurrences
 from .._solvers.lanczos import FAILURE_PROBABILITY
-from .fitting import ADVISED_DEGREE, Fit, fit_bank
-from .powers import fit_powers
+from .fitting import ADVISED_DEGREE, FINEST, Fit, fit_bank
 from .refusals import Unfit
 from .sampling import Response
 from .series import Interval, Samples
+from .walk_series import fit_powers
 
-FINEST = 1e-13  # no series is fitted more closely than this
 PROBES, MOST_PASSES, MOST_FITS = 8, 8, 7
 # How much more closely than `tol` to fit at first. With a kink, each digit multiplies the degree.
 FIRST_MARGIN, FIRST_MARGIN_WITH_KINK = 300.0, 2.0
@@ -29,13 +29,20 @@ _SEED = 0x510E527F
 
 @on_its_device
 def fit_for(
-    L: Operator, bank: list[Response], tol: float, degree: int | None, max_degree: int
+    L: Operator,
+    bank: list[Response],
+    tol: float,
+    degree: int | None,
+    max_degree: int,
+    advise: bool = True,
 ) -> Fit:
     """A fit that keeps the promise in the user's own coordinates, for any operator."""
     if L.coordinates.amplification == 1 or degree is not None:
-        return fit_bank(bank, L, tol, degree, max_degree, L.coordinates.amplification)
+        return fit_bank(bank, L, tol, degree, max_degree, L.coordinates.amplification, advise)
     if fit := _any_fit(bank, L, tol, max_degree):
         return fit
+    if not advise:
+        raise Unfit
     symmetric = fit_bank(bank, L, tol, None, max_degree, 1.0)  # which raises if it too must
     ways = ["the normalized Laplacian", "a graph without the weakest edges"]
     if fit := fit_powers(bank, L, symmetric, tol, ADVISED_DEGREE):
@@ -97,10 +104,9 @@ def _tapered(bank: list[Response], L: Operator, interval: Interval, degree: int)
 
 
 def _measured_error(bank: list[Response], L: Operator, fit: Fit, tol: float) -> float:
-    """A bound on the norm of the filter's error, over all signals, by power steps from noise.
+    """Against a much longer series.
 
-    The error is taken against a much longer series. That comes from other sample points, so the
-    two round differently, and rounding is measured too.
+    That comes from other sample points, so the two round differently, and rounding is measured too.
     """
     matrix, degree = L.matrix, fit.coefficients.shape[1]
     longer = _tapered(bank, L, fit.interval, degree + degree // 2)
@@ -109,25 +115,37 @@ def _measured_error(bank: list[Response], L: Operator, fit: Fit, tol: float) -> 
     if np.iscomplexobj(fit.coefficients):
         tables = [np.concatenate([table.real, table.imag]) for table in tables]
 
+    engine = matrix.engine(PROBES, 4 * degree)
+
+    def difference(x: Array, forward: bool) -> Array:
+        recurrence = recurrences.analyse if forward else recurrences.synthesise
+        ours, better = (recurrence(engine, fit.interval, c, x, np.float64) for c in tables)
+        return ours - better
+
+    return measured_norm(L, difference, tol)
+
+
+def measured_norm(L: Operator, difference: Callable[[Array, bool], Array], tol: float) -> float:
+    """A bound on the distance between two banks, over all signals, by power steps from noise.
+
+    `difference` applies it or its transpose, in the matrix's coordinates.
+    """
+    matrix, engine = L.matrix, L.matrix.engine(PROBES, 1)
     with np.errstate(all="ignore"):
-        engine = matrix.engine(PROBES, 4 * degree)
         x = matrix.random_block(np.random.default_rng(_SEED).standard_normal, PROBES)
         size = math.sqrt(float(engine.dot(x, x).sum()))
         # With that probability of failure, the worst signal has at least this share in the noise.
         logs = math.log(size) - math.log(chdtri(PROBES, 1 - FAILURE_PROBABILITY)) / 2
         for passes in range(1, MOST_PASSES + 1):
             forward = passes % 2 == 1
-            recurrence = recurrences.analyse if forward else recurrences.synthesise
             coordinates = (L if forward else L.T).coordinates
-            x = coordinates.into(x / size, np.float64)
-            ours, better = (recurrence(engine, fit.interval, c, x, np.float64) for c in tables)
-            x = coordinates.out_of(ours - better)
+            x = coordinates.out_of(difference(coordinates.into(x / size, np.float64), forward))
             blocks = x if forward else x[None]
             size = math.sqrt(sum(float(engine.dot(block, block).sum()) for block in blocks))
             if not 0 < size < math.inf:
                 return 0.0 if size == 0 else math.inf
             logs += math.log(size)
-            bound = 2 * math.exp(logs / passes)  # the longer series has an error of its own
+            bound = 2 * math.exp(logs / passes)  # the second bank has an error of its own
             if bound <= tol or (passes > 1 and 4 * size > tol):
                 break
     return bound

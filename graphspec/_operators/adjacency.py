@@ -29,17 +29,9 @@ def symmetric_parts(
 ) -> tuple[Array, Csr]:
     """The diagonal and the rest of this process's rows: checked, exactly symmetric, in float64."""
     one_of("symmetrize", symmetrize, tuple(SYMMETRIZE))
-    csr = backend.comm.together(lambda: read_weights(backend, matrix, signed))
-    csr, mirror = backend.with_mirror(csr)
-    uneven = symmetrize or not bool((csr.data == mirror).all())
-    if not symmetrize:
-        backend.comm.together(
-            lambda: uneven and _require_symmetry(backend, csr, mirror, matrix.dtype, signed)
-        )
-    if uneven:
-        with np.errstate(over="ignore"):
-            csr = csr._replace(data=SYMMETRIZE[symmetrize](backend.xp, csr.data, mirror))
-    diagonal, off = _split_diagonal(backend, csr)
+    tidy = None if symmetrize == "sum" else backend.read_tidy(matrix, signed)
+    csr, untidy = tidy or (_symmetric(backend, matrix, symmetrize, signed), True)
+    diagonal, off = _split_diagonal(backend, csr) if untidy else (np.zeros(matrix.shape[0]), csr)
 
     # With this much room no degree, bound or recurrence overflows.
     size = largest_entry(backend, backend.comm, diagonal, off)
@@ -49,6 +41,20 @@ def symmetric_parts(
             "multiply the matrix by a constant that brings it nearer to 1"
         )
     return diagonal, off
+
+
+def _symmetric(backend: Backend, matrix: Any, symmetrize: str | None, signed: bool) -> Csr:
+    csr = backend.comm.together(lambda: read_weights(backend, matrix, signed))
+    csr, mirror = backend.with_mirror(csr)
+    uneven = symmetrize or not bool((csr.data == mirror).all())
+    if not symmetrize:
+        backend.comm.together(
+            lambda: uneven and _require_symmetry(backend, csr, mirror, matrix.dtype, signed)
+        )
+    if not uneven:
+        return csr
+    with np.errstate(over="ignore"):
+        return csr._replace(data=SYMMETRIZE[symmetrize](backend.xp, csr.data, mirror))
 
 
 def read_weights(backend: Backend, matrix: Any, signed: bool = False) -> Csr:

@@ -61,7 +61,8 @@ def laplacian_of(kind: str, backend: Backend, loops: Array, edges: Csr) -> Opera
     # Loops stay out of this sum: in D − A they cancel exactly, however large they are.
     strength = backend.row_sums(edges)
     if kind == "combinatorial":
-        matrix = backend.matrix(strength, edges._replace(data=-edges.data))
+        backend.xp.negative(edges.data, out=edges.data)  # they are our own copy
+        matrix = backend.matrix(strength, edges)
         return Operator(kind, matrix, Facts((0.0, None), null_weights=backend.xp.ones(matrix.rows)))
     degree = strength + loops
     # An isolated node may have any degree, so it takes one that does not widen their range.

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from .._backend import Array, Floats, Matrix, Step, from_gpu
 from .._errors import ConvergenceError, real
-from .bounds import MOST_STEPS, Enclosure, enclose
+from .bounds import MOST_STEPS, PADDING, Enclosure, enclose
 from .coordinates import PLAIN, Coordinates
 from .facts import Facts
 from .linear_map import LinearMap
@@ -91,6 +91,20 @@ class Operator(LinearMap):
 
     def __repr__(self) -> str:
         return f"<Operator: {self.kind}, {self.matrix.n:,} nodes, on {self.device}>"
+
+    def read(self, x: Any) -> tuple[Any, int]:
+        """A checked signal, and how many real columns it has."""
+        if sp.issparse(x) and not self.comm.is_distributed:
+            return x, max(1, x.shape[-1])
+        x = self._space.read(x, (self.matrix.rows,))
+        return x, max(1, math.prod(x.shape[1:]) * (1 + (x.dtype.kind == "c")))
+
+    def outline(self) -> Enclosure:
+        """The cheapest enclosure that has a tight low end. A Laplacian's takes no product."""
+        if not self.facts.is_laplacian:
+            return self.enclosure()
+        most = self.comm.largest(self.matrix.diagonal)
+        return Enclosure(0.0, 0.0, most, self.facts.ends[1] or 2 * most * (1 + PADDING))
 
     def enclosure(self, slack: float = USUAL_SLACK) -> Enclosure:
         """An enclosure whose ends are uncertain by at most this fraction of its width."""

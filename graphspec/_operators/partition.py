@@ -14,7 +14,7 @@ def partition(matrix: sp.csr_array, parts: int) -> Array:
     owners = np.zeros(matrix.shape[0], np.int64)
     if parts > 1 and len(owners) > 1:
         pattern = Csr(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), None)
-        order = compiled("ordering").breadth_first(pattern, len(owners))[0]
+        order = compiled("ordering").search(pattern)[0]
         work, few = np.cumsum(np.diff(matrix.indptr)[order] + 1), parts // 2
         halves = np.split(order, [np.searchsorted(work, work[-1] * few / parts, "right")])
         for nodes, first, count in zip(halves, (0, few), (few, parts - few)):

@@ -2,65 +2,111 @@
 
 import math
 from collections.abc import Callable
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-import scipy.sparse as sp
+from .._backend import Array, Engine, Matrix, from_gpu
+from .._progress import Progress
+from .factors import Breakdown
+from .preconditioner import Preconditioner
 
-from .._backend import Array, Engine
-from .factors import LateFactor
-
-STEPS_BETWEEN_CHECKS = 10
-STEPS_WITH_A_FACTOR = 100  # one would do, but for rounding
+STEPS_BETWEEN_CHECKS = 4
+MOST_STEPS, MOST_STEPS_WITH_A_FACTOR = 1_000_000, 2000
+# An approximate factor overstates a signal's energy by up to about 5 times. Far more is allowed
+# for, and more still if the steps' lengths suggest it.
+OVERSTATEMENT, LENGTH_MARGIN = 100, 30
 
 
 class System(Protocol):
     """A positive definite matrix, on an engine's float64 blocks."""
 
+    matrix: Matrix
     engine: Engine
-    reciprocal: Array  # of its diagonal
-    factor: LateFactor | None  # the preconditioner once that proves too weak
+    solves: float  # how many are expected
 
-    def apply(self, block: Array) -> Array: ...
+    @property
+    def reciprocal(self) -> Array:
+        """Of its diagonal."""
 
-    def to_scipy(self) -> sp.csr_array: ...
+    @property
+    def preconditioner(self) -> Preconditioner | None: ...
+
+    def apply(self, block: Array, out: Array) -> None: ...
+
+    def confine(self, block: Array) -> None:
+        """Remove what rounding has put where the matrix is singular."""
 
 
-def conjugate_gradients(
-    system: System, right: Array, excess: Callable[[Array], float], most_steps: int
+class State(NamedTuple):
+    solution: Array
+    residual: Array  # by the recurrence, so it falls even below the rounding of the true one
+    energy: Array  # with a factor, a bound on eᵀKe for each column's error e
+
+
+def conjugate_gradients(system: System, right: Array, excess: Callable[[State], float]) -> Array:
+    """A solution with an `excess` of at most 1. It raises `Breakdown` if it can find none."""
+    with Progress("solving") as bar:
+        # Starting over makes the result the same as that of a later call.
+        while (solution := _iterate(system, right, excess, bar)) is None:
+            pass
+    return solution
+
+
+def _iterate(
+    system: System, right: Array, excess: Callable[[State], float], bar: Progress
 ) -> Array | None:
-    """A solution whose true residual has an `excess` of at most 1, or None if there is none."""
-    engine, xp, factor = system.engine, system.engine.xp, system.factor
-    y, residual, best, steps = xp.zeros_like(right), right.copy(), math.inf, 0
-    # The recurrence's residual drifts from the true one, so restart from that until it agrees.
-    while not (now := excess(residual)) <= 1:
-        if not now < best / 2 or steps >= most_steps:
-            return None
-        best, before = now, xp.ones(1)
-        correction, direction = xp.zeros_like(y), xp.zeros_like(y)
-        while steps < most_steps:
-            if factor and factor.arrives(steps, system.to_scipy):
-                direction[...], most_steps = 0, steps + STEPS_WITH_A_FACTOR
-            if factor and factor.is_singular:
+    """None if the preconditioner has changed."""
+    engine, xp, choice = system.engine, system.engine.xp, system.preconditioner
+    factor, history = choice.factor if choice else None, []
+    y, residual, direction, image = (engine.empty(right.shape, float) for _ in range(4))
+    y[...], residual[...], direction[...] = 0, right, 0
+    weights, z = (None, image) if factor else (system.reciprocal, residual)
+    before, longest, curved = xp.ones(1), xp.zeros(1), xp.ones(1, bool)
+    most = min(MOST_STEPS, 5000 + 100 * system.matrix.n)  # n would do, but for rounding
+    for step in range(MOST_STEPS_WITH_A_FACTOR if factor else most):
+        checking = step % max(STEPS_BETWEEN_CHECKS, 1 << max(0, step.bit_length() - 5)) == 0
+        if checking:
+            system.confine(residual)
+        if factor:
+            factor.solve(residual, z)
+            system.confine(z)
+        size = engine.dot(residual, z, weights)
+        if checking:
+            noise = 1e-26 * size  # what falls below this before the next check is rounding
+        if checking or factor:
+            energy = (
+                abs(size) * xp.maximum(OVERSTATEMENT, LENGTH_MARGIN * longest) if factor else None
+            )
+            now = excess(State(y, residual, energy))
+            if math.isnan(now) or not from_gpu(curved).all():
+                raise Breakdown
+            if now <= 1:
+                return y
+            history.append((step, math.log(min(now, 1e300))))
+            bar.show(1 - history[-1][1] / history[min(1, len(history) - 1)][1], f"step {step:,}")
+            if (
+                choice
+                and step >= 16
+                and choice.reconsider(
+                    _foreseen(history, system.solves), right.shape[1], system.solves
+                )
+            ):
                 return None
-            inverse = factor.inverse if factor else None
-            for _ in range(1 if inverse else STEPS_BETWEEN_CHECKS):
-                z = residual.copy() if inverse else residual * system.reciprocal
-                if inverse:
-                    inverse.solve(z)
-                size = engine.dot(residual, z)
-                direction *= _ratio(engine, size, before)
-                direction += z
-                image = system.apply(direction)
-                length, before = _ratio(engine, size, engine.dot(direction, image)), size
-                correction += length * direction
-                image *= length
-                residual -= image
-                steps += 1
-            if not excess(residual) > 0.3:
-                break
-        y += correction
-        residual = right - system.apply(y)
-    return y
+        engine.combine(direction, z, 1.0, _ratio(engine, size, before), weights)
+        system.apply(direction, image)
+        curvature = engine.dot(direction, image)
+        before = xp.where(size > noise, size, 0.0)
+        length = _ratio(engine, before, curvature)
+        longest, curved = xp.maximum(longest, length), curved & ((curvature > 0) | (size <= noise))
+        engine.combine(y, direction, length)
+        engine.combine(residual, image, -length)
+    raise Breakdown
+
+
+def _foreseen(history: list[tuple[int, float]], solves: float) -> float:
+    """The steps still to come for each solve, at the pace of the later half of those so far."""
+    (earlier, then), (step, now) = history[len(history) // 2], history[-1]
+    left = min(now * (step - earlier) / max(then - now, 1e-9), 2 * step)
+    return max(left, step / 2) + step * (1 - 1 / solves)
 
 
 def _ratio(engine: Engine, top: Array, bottom: Array) -> Array:

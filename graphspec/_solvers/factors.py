@@ -1,59 +1,122 @@
-"""When to give up on products, and factorise."""
+"""The factors that a matrix can have when its diagonal is raised, and which are worth making."""
 
-from collections.abc import Callable
-from typing import Protocol
+import functools
+import math
+from typing import Any, NamedTuple, Protocol
 
-import scipy.sparse as sp
+import numpy as np
 
-from .._backend import Array, Engine, Matrix, compiled
+from .._backend import Array, Engine, Floats, Matrix, compiled
+from .._progress import Progress
+from .costs import PER_MULTIPLICATION, Costs
 
-
-class Inverse(Protocol):
-    cost: float  # of a solve, in sparse products
-
-    def solve(self, block: Array) -> None:
-        """Overwrite a float64 block with the solution."""
-
-
-def is_flat(matrix: Matrix) -> bool:
-    """Whether the graph is like a road map. A factor is dense on the levels that separate it."""
-    if not _can_factorise(matrix) or matrix.n <= matrix.policy.flat_nodes:
-        return False
-    ordering = compiled("ordering")
-    levels = ordering.breadth_first(matrix.off, matrix.policy.smallest_level)[1]
-    return bool(ordering.typical_width(levels) ** 2 <= matrix.policy.flatness * matrix.n)
+LEAST_PIVOT = 1e-290  # below this, sums have lost terms to underflow
+MEMORY_SHARE, BYTES_PER_ENTRY = 0.25, 9
 
 
-def may_factorise(matrix: Matrix, effort: float = 1) -> bool:
-    """On any other graph, even the search for an elimination order could take minutes."""
-    small = matrix.entries < max(effort * matrix.policy.small_factor, 3.5 * matrix.n)
-    return _can_factorise(matrix) and (small or is_flat(matrix))
+class Breakdown(Exception):
+    """The matrix is not positive definite, at least as it is stored."""
 
 
-def _can_factorise(matrix: Matrix) -> bool:
-    return matrix.backend.name == "cpu" and not matrix.comm.is_distributed
+class Factor(Protocol):
+    entries: int
+
+    def solve(self, right: Array, out: Array) -> None:
+        """On an engine's float64 blocks, which may be the same."""
 
 
-class LateFactor:
-    """A factor of a positive definite `system` on a matrix's graph, for one engine's blocks.
+class Ground(NamedTuple):
+    """The diagonal of a system whose other entries are the matrix's, divided by `unit`."""
 
-    It is made once the products spent exceed the patience, unless it would be too large.
-    """
+    unit: float
+    own: Floats  # the system's product with `level`; or, if that is None, its diagonal
+    level: Floats | None
+    is_dominant: bool  # no entry of `own` is negative, nor any off the diagonal positive
 
-    def __init__(self, matrix: Matrix, engine: Engine, patience: float) -> None:
-        self._matrix, self._position, self._patience = matrix, engine.position, patience
-        self._tried = self.is_singular = False  # as stored, with weak ties rounded away
-        self.inverse: Inverse | None = None
 
-    def arrives(self, products: float, system: Callable[[], sp.csr_array]) -> Inverse | None:
-        """`inverse`, on the one call that makes it."""
-        if self._tried or products < self._patience:
-            return None
-        self._tried, matrix, policy = True, self._matrix, self._matrix.policy
-        if may_factorise(matrix):
-            factorise = compiled("factor").factorise
-            try:
-                self.inverse = factorise(system(), self._position, policy.most_fill)
-            except RuntimeError:
-                self.is_singular = True
-        return self.inverse
+class Factors:
+    """What the factors of one matrix share. Only one process on the CPU can have any."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrix, self._policy = matrix, matrix.policy
+        self.possible = matrix.backend.name == "cpu" and not matrix.comm.is_distributed
+        self.room = MEMORY_SHARE * matrix.backend.memory() / BYTES_PER_ENTRY if self.possible else 0
+        self._plan: Any = None
+        self._refused = 0.0, 0.0  # limits on entries and work that no order meets
+
+    @functools.cached_property
+    def _width(self) -> float:
+        """Of a typical level of a breadth-first search."""
+        ordering = compiled("ordering")
+        return float(ordering.typical_width(ordering.levels_of(self._matrix.search[1], 64)))
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the graph is like a road map. A factor is dense on the levels that cut it."""
+        matrix = self._matrix
+        if not self.possible or matrix.n <= self._policy.flat_nodes:
+            return False
+        return self._width**2 <= self._policy.flatness * matrix.n
+
+    @property
+    def is_promising(self) -> bool:
+        """On any other graph, the search for an order is likely to be wasted."""
+        small = self._matrix.entries < max(self._policy.small_factor, 3.5 * self._matrix.n)
+        return self.possible and (small or self.is_flat)
+
+    def diagonal_steps(self, least: float) -> float:
+        """A guess for conjugate gradients on the diagonal alone, from a floor on the spectrum."""
+        matrix = self._matrix
+        total = matrix.comm.sum(np.array(float(abs(matrix.diagonal / matrix.n).sum())))
+        steps = min(
+            matrix.n, 7 * math.sqrt(1 + 2 * float(total) / least) if least > 0 else math.inf
+        )
+        if self.possible and matrix.entries >= self._policy.large_graph and steps > 50:
+            thin = self._width < 128  # a level is never counted as narrower than 64
+            steps = min(steps, 3.5 * matrix.n / (1 if thin else self._width) + 12)
+        return steps
+
+    def exact_cost(self, costs: Costs, solves: float, rival: float) -> float:
+        """Of a factor and so many solves. It is infinite if the rival's cost is sure to be less."""
+        hopeful = rival > costs.ordering() + 0.8 * costs.factorisation(*costs.flat_factor())
+        if self._plan is None and hopeful and (self.is_promising or rival > 30 * costs.ordering()):
+            self.plan(self._policy.most_fill * self._matrix.entries, rival / PER_MULTIPLICATION)
+        if self._plan is None:
+            return math.inf
+        entries, work = self._plan.entries, self._plan.work
+        return costs.factorisation(entries, work) + solves * costs.substitution(entries)
+
+    def plan_if_promising(self) -> bool:
+        return self.is_promising and self.plan(
+            self._policy.most_fill * self._matrix.entries * 3, math.inf
+        )
+
+    def plan(self, most_entries: float, most_work: float) -> bool:
+        """Whether an exact factor can be made. Nothing larger than these is planned."""
+        limits = min(most_entries, self.room), min(most_work, self._policy.most_work)
+        hopeful = any(limit > 2 * refused for limit, refused in zip(limits, self._refused))
+        if self._plan is None and self.possible and hopeful and min(limits) > 0:
+            self._plan, self._refused = (
+                compiled("elimination").plan(self._matrix.off, *limits),
+                limits,
+            )
+        return self._plan is not None
+
+    def exact(self, ground: Ground, engine: Engine) -> Factor:
+        with Progress("factorising") as bar:
+            factor = self._plan.factorise(self._matrix.off.data, *ground[:3], bar.show)
+        return _checked(factor, engine)
+
+    def sparsified(self, ground: Ground, engine: Engine) -> Factor:
+        """An approximate factor, for a dominant system."""
+        approximate = compiled("sparsified").sparsified
+        visits = np.arange(self._matrix.n, dtype="u4") if engine.order is None else engine.order
+        return _checked(approximate(self._matrix.off, *ground[:3], visits.astype("u4")), engine)
+
+
+def _checked(factor: Any, engine: Engine) -> Factor:
+    if not (factor.pivots.min() >= LEAST_PIVOT and factor.pivots.max() < math.inf):
+        raise Breakdown
+    factor.renumber(engine.position)
+    checked: Factor = factor
+    return checked

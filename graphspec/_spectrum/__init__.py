@@ -2,6 +2,6 @@
 
 from .basis import Eigenbasis
 from .density import Count, Density, count_eigenvalues, spectral_density
-from .solve import eigenbasis
+from .finding import eigenbasis
 
 __all__ = ["Count", "Density", "Eigenbasis", "count_eigenvalues", "eigenbasis", "spectral_density"]

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from .._backend import Array, Engine, Step
-from .._solvers.factors import Inverse
+from .._solvers.factors import Factor
 from .._solvers.recurrences import forward
 
 Projection = Callable[[Array], object]
@@ -64,9 +64,11 @@ class Polynomial:
 class Rational(Polynomial):
     """The same in −(M − shift·I)⁻¹, which pulls apart the eigenvalues just above the shift."""
 
-    def __init__(self, engine: Engine, inverse: Inverse, shift: float, radius: float) -> None:
+    def __init__(
+        self, engine: Engine, inverse: Factor, cost: float, shift: float, radius: float
+    ) -> None:
         super().__init__(engine, shift, 0.0)
-        self._inverse, self.cost, self._least = inverse, inverse.cost, max(1e-20 * radius, 1e-300)
+        self._inverse, self.cost, self._least = inverse, cost, max(1e-20 * radius, 1e-300)
 
     def variable(self, value: float) -> float:
         return -1 / max(value - self._low, self._least)
@@ -79,12 +81,11 @@ class Rational(Polynomial):
     ) -> tuple[Array, Array]:
         solved = self._engine.empty(newer.shape, np.float64)
         for out, x, _, a, b, c, _ in forward((cut, self._top), range(1, degree), (newer, older)):
-            solved[...] = x
-            self._inverse.solve(solved)
+            self._inverse.solve(x, solved)
             project(solved)
             self._engine.step(Step(out, x, solved, 0.0, b, c, -a))
             newer, older = out, x
         # A plain solve comes last. It removes the top of the spectrum, which dominates residuals.
         newer *= -1 / cut
-        self._inverse.solve(newer)
+        self._inverse.solve(newer, newer)
         return newer, older

@@ -10,7 +10,7 @@ from .._backend import Floats, from_gpu
 from .._errors import integer, real
 from .._operators.core import Operator, on_its_device
 from .._solvers import recurrences
-from .null_space import NullSpace
+from .._solvers.null_space import NullSpace
 
 PROBES_AT_ONCE, MOST_DEGREE = 16, 1_000_000
 _DEGREE_PER_RADIAN, _DEGREES = 160, (128, 4096)
@@ -124,7 +124,7 @@ def count_eigenvalues(
     bottom, top = L.bounds
     if high < bottom or low > top or (low <= bottom and top <= high):
         return Count(float(L.shape[0] * (low <= bottom and top <= high)), 0.0)
-    null = NullSpace(L)
+    null = NullSpace(L.matrix, L.facts.null_weights)
     known = null.size * (low <= 0)
     if null.size and high == 0:
         return Count(float(known), 0.0)

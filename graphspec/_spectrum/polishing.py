@@ -13,9 +13,9 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components, mini
 
 from .._backend import Engine, Floats, from_gpu
 from .._operators.core import Operator
-from .._operators.differences import Differences
-from .._solvers.factors import LateFactor
-from .null_space import NullSpace
+from .._solvers.differences import Differences
+from .._solvers.factors import Factors, Ground
+from .._solvers.null_space import NullSpace
 from .request import ROUNDING, Pairs
 from .ritz import small_eigh, value_errors
 
@@ -41,12 +41,17 @@ def polish(L: Operator, engine: Engine, pairs: Pairs, wanted: int, tol: float) -
     least = max(LEAST, WEAK * float(np.median(degrees)))
     if values[wanted - 1] < least or weights.min() != weights.max():
         return
-    matrix, factor = L.matrix.to_scipy() / unit, LateFactor(L.matrix, engine, 0)
-    lift = np.where(degrees > 1e-200, 1e-14 * degrees, 1)
-    if not (inverse := factor.arrives(0, lambda: matrix + sp.diags_array(lift))):
+    if not (factors := Factors(L.matrix)).plan_if_promising():
         return
+    lift, matrix = np.where(degrees > 1e-200, 1e-14 * degrees, 1), L.matrix.to_scipy() / unit
+    inverse = factors.exact(Ground(unit, lift, np.ones(len(lift)), True), engine)
     L.backend.require_memory(8 * BLOCKS_IN_MEMORY * pairs.vectors.size, "the eigenvectors")
-    form, null, tree, vectors = Differences(L), NullSpace(L), _Tree(matrix), np.array(pairs.vectors)
+    form, null, tree, vectors = (
+        Differences(L.matrix, L.facts.null_weights),
+        NullSpace(L.matrix, L.facts.null_weights),
+        _Tree(matrix),
+        np.array(pairs.vectors),
+    )
     moves: list[Floats] = []
     with suppress(FloatingPointError), np.errstate(all="raise", under="ignore"):
         for _ in range(MOST_STEPS):
@@ -60,7 +65,7 @@ def polish(L: Operator, engine: Engine, pairs: Pairs, wanted: int, tol: float) -
                 pairs.values[:], pairs.errors[:] = unit * values, unit * errors
                 pairs.vectors[...] = vectors
                 return
-            inverse.solve(steps := engine.enter(residuals, np.float64))
+            inverse.solve(steps := engine.enter(residuals, np.float64), steps)
             basis = np.hstack([engine.leave(steps), *moves])
             for _ in range(2):
                 basis = null.split(basis - vectors @ (vectors.T @ basis))[1]

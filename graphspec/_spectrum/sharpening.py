@@ -9,7 +9,7 @@ import numpy as np
 
 from .._backend import Floats, from_gpu
 from .._operators.core import Operator
-from .._operators.differences import Differences
+from .._solvers.differences import Differences
 from .request import ROUNDING, Pairs
 from .ritz import small_eigh, value_errors
 
@@ -24,7 +24,7 @@ def is_blurred(lowest: float, scale: float) -> bool:
 
 def sharpen(L: Operator, pairs: Pairs, residuals: Floats, margins: Floats, radius: float) -> Pairs:
     """Improve ascending pairs in place. Each eigenvalue is at least its value less its margin."""
-    backend, form = L.backend, Differences(L)
+    backend, form = L.backend, Differences(L.matrix, L.facts.null_weights)
     count = int(np.count_nonzero(pairs.values < LOW * radius))
     values, vectors = pairs.values / form.unit, from_gpu(pairs.vectors[:, :count]).copy()
     scale, rounding, size = radius / form.unit, np.zeros(count), count

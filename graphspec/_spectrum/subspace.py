@@ -5,20 +5,21 @@ unlike a single Lanczos vector, the block cannot pass over a copy of a repeated 
 """
 
 import math
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from .._backend import Array, Floats, Step, from_gpu
 from .._errors import ConvergenceError
 from .._operators.core import Operator
 from .._progress import Progress
-from .._solvers.factors import LateFactor, is_flat
+from .._solvers.factors import Breakdown, Factor
+from .._solvers.null_space import NullSpace
+from .._solvers.shifted import Solvers
 from .accelerators import Polynomial, Rational
 from .census import Census
-from .null_space import NullSpace
 from .polishing import polish
 from .request import ROUNDING, Pairs, Request
 from .ritz import small_eigh, value_errors, whitening
@@ -89,13 +90,13 @@ class SubspaceIteration:
         self._low, self._radius = enclosure.low, enclosure.radius
         tightened = max(FINEST, tol / min(L.coordinates.amplification, MOST_TIGHTENING))
         self._tol = tightened * self._radius
-        self._relative_tol = min(RELATIVE_SHARE * tol, COARSEST_RELATIVE)
+        self._relative_tol = min(RELATIVE_SHARE * max(tol, 1e-10), COARSEST_RELATIVE)
         self._value_tol = max(VALUE_SHARE * tol, FINEST) * self._radius
         top = enclosure.high + 0.01 * (enclosure.high - enclosure.low)
         self._accelerators = [Polynomial(self._engine, enclosure.low, top)]
-        flat = L.facts.is_laplacian and is_flat(L.matrix)
-        patience = 0 if flat else L.matrix.policy.eigen_patience
-        self._products, self._factor = 0.0, LateFactor(L.matrix, self._engine, patience)
+        self._solvers, self._products = Solvers(L.matrix, L.facts.null_weights, 1), 0.0
+        flat = L.facts.is_laplacian and self._solvers.factors.is_flat
+        self._patience = 0 if flat else L.matrix.policy.eigen_patience
 
         self._locked = self._enter(null.vectors(null.size))
         self._locked_values, self._locked_errors, self._locked_residuals = np.zeros((3, null.size))
@@ -264,8 +265,13 @@ class SubspaceIteration:
 
     def _filter(self, values: Floats, residual: float, wanted: int, pace: _Pace) -> None:
         """Filter the block with whichever accelerator gains most for its cost."""
-        if inverse := self._factor.arrives(self._products, self._shifted):
-            self._accelerators.append(Rational(self._engine, inverse, self._shift, self._radius))
+        if self._products >= self._patience:
+            self._patience = math.inf
+            if factor := self._factorise():
+                cost = 2 * factor.entries / self._L.matrix.entries + 3
+                self._accelerators.append(
+                    Rational(self._engine, factor, cost, self._shift, self._radius)
+                )
         low, target = self._low, values[wanted - 1]
         lowest = max(values[0] - 3 * residual, low + (values[0] - low) / 10)
         locked = self._locked_values[self._nulls :].min(initial=math.inf)
@@ -292,5 +298,9 @@ class SubspaceIteration:
         low = self._low if self._nulls else self._L.enclosure(5e-5).low
         return low - (1e-13 if self._nulls else 1e-10) * self._radius
 
-    def _shifted(self) -> sp.csr_array:
-        return self._L.matrix.to_scipy() - self._shift * sp.eye_array(self._L.shape[0])
+    def _factorise(self) -> Factor | None:
+        factors = self._solvers.factors
+        if factors.plan_if_promising():
+            with suppress(Breakdown):
+                return factors.exact(self._solvers.ground(-self._shift, 1.0), self._engine)
+        return None

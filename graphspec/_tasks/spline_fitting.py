@@ -11,7 +11,7 @@ from .._filters.series import Interval
 from .._filters.splines import basis_functions, with_width
 from .._operators.core import Operator, on_its_device, require_symmetric
 from .._operators.signals import read_signal, require_finite_signal
-from .._spectrum.null_space import NullSpace
+from .._solvers.null_space import NullSpace
 from .._splines import Spline
 
 TOL = 1e-6
@@ -66,7 +66,7 @@ def fit_spline(
     x, y = x / np.float64(x_size), y / np.float64(y_size or 1)
 
     # A large mean would drown the rest in the filters' error, but it only tells of g(0).
-    null = NullSpace(L)
+    null = NullSpace(L.matrix, L.facts.null_weights)
     (x_null, x), (y_null, y) = null.split(x), null.split(y)
     gram = _gram(ChebyshevFilter(bank, L, tol=TOL, max_degree=100_000), x, y)
     rest, in_null = _energy(x), _energy(x_null)

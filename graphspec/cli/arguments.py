@@ -8,9 +8,13 @@ RESPONSES = {
     "tikhonov": "TAU",
     "wave": "T",
     "pagerank": "ALPHA",
+    "power": "P[,SHIFT]",
     "lowpass": "CUTOFF[,WIDTH]",
     "highpass": "CUTOFF[,WIDTH]",
     "bandpass": "LOW,HIGH[,WIDTH]",
+    "ideal_lowpass": "CUTOFF",
+    "ideal_highpass": "CUTOFF",
+    "ideal_bandpass": "LOW,HIGH",
     "meyer": "BANDS",
     "mexican_hat": "BANDS",
     "itersine": "BANDS",
@@ -119,7 +123,7 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--tol", type=float, default=1e-6)
     add("--degree", type=int, help="a fixed degree, in place of --tol")
-    add("--method", choices=["chebyshev", "exact"], default="chebyshev")
+    add("--method", choices=["auto", "chebyshev", "rational", "exact"], default="auto")
 
     add = command("eigs", "find the lowest eigenpairs", "graph", "tables", "laplacian", "output")
     add("-k", type=int, required=True, help="how many")

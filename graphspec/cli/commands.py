@@ -2,18 +2,25 @@
 
 import warnings
 from argparse import Namespace
+from typing import Any
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from .. import plot, responses
 from .._backend import from_gpu
-from .._filters import ChebyshevFilter, apply_filter
+from .._filters import prepare_filter
 from .._operators import lambda_max, laplacian
 from .._progress import Progress
 from .._spectrum import eigenbasis, spectral_density
 from . import files
 from .arguments import RESPONSES
+
+IDEAL: dict[str, Any] = {
+    "ideal_lowpass": lambda cutoff: lambda lam: lam <= cutoff,
+    "ideal_highpass": lambda cutoff: lambda lam: lam > cutoff,
+    "ideal_bandpass": lambda low, high: lambda lam: (low <= lam) & (lam <= high),
+}
 
 
 def run_info(arguments: Namespace) -> None:
@@ -48,23 +55,20 @@ def run_filter(arguments: Namespace) -> None:
     L = laplacian(A, arguments.laplacian, device=arguments.device)
     bank: list[responses.Response] = []
     for name, values in arguments.response:
-        make = getattr(responses, name)
+        make = IDEAL.get(name) or getattr(responses, name)
         bank += (
             make(*values, lambda_max(L) or 1.0) if RESPONSES[name] == "BANDS" else [make(*values)]
         )
 
-    H, options = None, {"tol": arguments.tol, "degree": arguments.degree}
-    if arguments.method == "exact":
-        bands = apply_filter(bank, L, x, method="exact", **options)
-    else:
-        H, parts = ChebyshevFilter(bank, L, **options), []
-        if arguments.degree is not None:
-            files.report(f"degree {H.degree} has an error of up to {H.error_bound:.1e}")
-        with Progress("filtering") as bar:
-            for start in range(0, x.shape[1], 64):
-                parts.append(H @ x[:, start : start + 64])
-                bar.show((start + 64) / x.shape[1])
-        bands = np.concatenate(parts, axis=2)
+    options = {name: getattr(arguments, name) for name in ("tol", "method", "degree")}
+    H, parts = prepare_filter(bank, L, **options), []
+    if arguments.degree is not None:
+        files.report(f"degree {arguments.degree} has an error of up to {H.error_bound:.1e}")
+    with Progress("filtering") as bar:
+        for start in range(0, x.shape[1], 64):
+            parts.append(H @ x[:, start : start + 64])
+            bar.show((start + 64) / x.shape[1])
+    bands = np.concatenate(parts, axis=2)
     endings = [f" band {k + 1}" for k in range(len(bank))] if len(bank) > 1 else [""]
     columns = [
         (name + end, y) for end, band in zip(endings, bands) for name, y in zip(names, band.T)

@@ -8,8 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from .._backend import HOST, compiled
-from .._backend.host import as_scipy
+from .._backend import HOST, as_scipy, compiled
 from .._errors import integer, real
 from .._operators.adjacency import read_symmetric, read_weights, square_and_real
 

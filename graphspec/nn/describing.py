@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import HOST, Array, Backend, Csr, from_gpu
-from .._backend.host import as_scipy
+from .._backend import HOST, Array, Backend, Csr, as_scipy, from_gpu
 from .._operators import Operator, operator
 from .._spectrum.basis import Context, Eigenbasis
 from .basic import Dense, Dropout, ReLU

@@ -79,7 +79,7 @@ class Views:
     @cached_property
     def _wide_mean(self) -> Array:
         x = np.column_stack([self._reduced, np.ones(len(self._reduced), np.float32)])
-        x = apply_filter(pagerank(RESTART), self._graph, x, tol=1e-3)
+        x = apply_filter(pagerank(RESTART), self._graph, x, method="chebyshev", tol=1e-3)
         return x[:, :-1] / x[:, -1:]
 
     @cached_property

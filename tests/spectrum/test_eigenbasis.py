@@ -9,14 +9,14 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.sparse.linalg import LinearOperator, eigsh, splu
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 import graphspec as gs
 from benchmarks import data
 from graphspec import _progress
 from graphspec._backend import machine
 from graphspec._backend.cpu import factor
-from graphspec._spectrum import solve, subspace
+from graphspec._spectrum import finding, subspace
 from graphspec._spectrum.request import eigenspace_ends
 
 from .. import devices
@@ -181,7 +181,7 @@ def test_whole_extends_to_the_end_of_the_eigenspace(iterative):
 
 
 def test_cutoff_below_the_tolerance_keeps_the_block_narrow(monkeypatch):
-    monkeypatch.setattr(solve, "_dense", None)
+    monkeypatch.setattr(finding, "_dense", None)
     L = gs.laplacian(
         path(6000, np.logspace(-3, 3, 5999)), device=devices.use("scipy", dense_share=0.04)
     )
@@ -214,16 +214,6 @@ def test_many_components_cost_no_wide_block():
     assert (basis.cut, basis.values.tolist(), basis.vectors.shape) == (True, [0] * 4, (300_000, 4))
     with pytest.raises(MemoryError, match="100,000 null vectors"):
         gs.eigenbasis(L, 4, whole=True)
-
-
-def test_fill_is_counted_exactly_and_a_large_factor_is_never_started(monkeypatch):
-    M = sp.csc_array(gs.laplacian(data.grid(30)).tocsr() + sp.eye_array(900))
-    fill = factor.count_fill(M.indptr.astype(np.int64), M.indices.astype(np.uint32), 10**9)
-    assert fill == sp.tril(splu(M, "NATURAL", diag_pivot_thresh=0).L, -1).count_nonzero()
-    assert factor.factorise(M, None, 40) is not None
-    monkeypatch.setattr(machine, "memory", lambda: 1 << 20)
-    monkeypatch.setattr(factor, "splu", None)
-    assert factor.factorise(M, None, 40) is None
 
 
 def test_running_out_of_passes_raises(monkeypatch):

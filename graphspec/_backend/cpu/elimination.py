@@ -1,91 +1,232 @@
-"""A Laplacian's factor from its weights, with no subtraction (Grassmann, Taksar and Heyman, 1985).
+"""An exact sparse factor, whose size and work are known before it starts.
 
 A usual factorisation finds each pivot by subtracting from a degree, in which a weak edge has been
-rounded away. Here a pivot is the sum of the node's remaining edges, so each keeps its digits.
+rounded away. Given a vector s and the matrix's product with it, a pivot is instead a sum over the
+node's remaining edges, and keeps its digits (Grassmann, Taksar and Heyman, 1985).
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
-from numba import float64, int64, uint32
+from numba import float64, int32, int64, types, uint32, uint64
 
-from ..seam import Array
-from .factor import Factor, elimination_order
-from .jit import kernel, vector
+from ..pool import aligned
+from ..seam import Array, Csr
+from .factor import WIDTH, Factor, Layout
+from .intrinsics import add_product, store, zeros
+from .jit import inlined, kernel, vector
+from .minimum_degree import minimum_degree
+from .ordering import invert
 
-LEAST_PIVOT = 1e-290  # below this, sums have lost terms to underflow
+NARROW = 4  # a panel with fewer columns is not worth vector instructions
+WORK_AT_ONCE = 2e9  # multiplications: short enough to answer Ctrl-C
 
-
-def eliminate(weights: sp.csr_array, ground: Array, most_fill: float) -> Factor | None:
-    """The factor of D − W + diag(ground), for entries from 0 to about 1; or None if too large."""
-    n, pattern = len(ground), (weights != 0).astype(float)
-    stand_in = sp.diags_array(pattern.sum(axis=1) + 1) - pattern
-    if not (plan := elimination_order(stand_in, most_fill)):
-        return None
-    order, fill = plan
-    weights, ground, pivots = weights[order][:, order], ground[order], np.empty(n)
-    matrix = weights.indptr.astype(np.int64), weights.indices.astype(np.uint32)
-    starts, rows, shares = np.zeros(n + 1, np.int64), np.empty(fill, np.uint32), np.empty(fill)
-    _pattern(*matrix, starts, rows)
-    _values(*matrix, weights.data, ground, starts, rows, shares, pivots)
-    if not pivots.min() >= LEAST_PIVOT:
-        return None
-    return Factor(sp.csc_array((-shares, rows, starts), shape=(n, n)), pivots, order, stand_in.nnz)
+_GRAPH = vector(int64), vector(uint32), vector(uint32), vector(uint32)
+_LAYOUT = vector(int64), vector(int64), vector(int64), vector(uint32)
 
 
-@kernel(vector(int64), vector(uint32), int64[::1], uint32[::1])
-def _pattern(indptr: Any, indices: Any, starts: Any, rows: Any) -> None:
-    """The factor's columns: one walk up the elimination tree counts, and a second fills."""
-    n = len(indptr) - 1
-    parent, filled = np.full(n, -1), np.zeros(n, np.int64)
-    for walk in range(2):
-        visited = np.full(n, -1)
-        for row in range(n):
-            for p in range(indptr[row], indptr[row + 1]):
-                node = int64(indices[p])
-                while node < row and visited[node] != row:
-                    visited[node] = row
-                    if walk:
-                        rows[starts[node] + filled[node]] = row
-                    filled[node] += 1
-                    if parent[node] < 0:
-                        parent[node] = row
-                    node = parent[node]
-        for node in range(n):
-            starts[node + 1], filled[node] = starts[node] + filled[node], 0
+class Plan:
+    """The layout of the factor of every matrix with one pattern."""
+
+    def __init__(self, off: Csr, order: Array, sizes: Array) -> None:
+        pieces = -(-sizes // WIDTH)
+        widths = np.full(pieces.sum(), WIDTH)
+        widths[np.cumsum(pieces) - 1] = sizes - WIDTH * (pieces - 1)
+        self._order, self._firsts = order, np.append(0, np.cumsum(widths))
+        self._graph = off.indptr, off.indices.view(np.uint32), order, invert(order)
+        self._owners = np.repeat(np.arange(len(widths), dtype=np.uint32), widths)
+        self._heights = heights = np.zeros(len(widths), np.int64)
+        self._walk(heights, np.empty(0, np.uint32))
+        self._works = np.cumsum(widths * (heights - widths / 2) ** 2 / 2)
+        self.entries, self.work = int(widths @ heights), float(self._works[-1])
+        self.bytes = 8 * self.entries + 4 * int(heights.sum())
+        self._layout: Layout | None = None
+
+    def _walk(self, places: Array, rows: Array) -> None:
+        _find_rows(*self._graph, self._owners, places, rows, *np.full((2, len(places)), -1, "i4"))
+
+    def _laid_out(self) -> Layout:
+        if self._layout is None:
+            starts = np.append(0, np.cumsum(self._heights))
+            offsets = np.append(0, np.cumsum(self._heights * np.diff(self._firsts)))
+            self._walk(starts[:-1].copy(), rows := np.empty(starts[-1], np.uint32))
+            self._layout = Layout(self._firsts, starts, offsets, rows)
+        return self._layout
+
+    def factorise(
+        self, data: Array, unit: float, own: Array, level: Array, report: Callable[[float], None]
+    ) -> Factor:
+        """Of the matrix with `data / unit` off the diagonal.
+
+        `own` is its product with the positive vector `level`, or its diagonal if that is None.
+        """
+        layout, order, panels = self._laid_out(), self._order, len(self._heights)
+        values, pivots = np.zeros(self.entries + WIDTH), own[order]
+        level = np.empty(0) if level is None else level[order]
+        queues, slots = np.full((3, panels), -1, np.int64), np.empty(len(order), np.uint32)
+        scratch = aligned(8 * WIDTH * (WIDTH + 1)).view(np.float64)
+        cuts = np.searchsorted(self._works, np.arange(0, self.work, WORK_AT_ONCE)[1:]).tolist()
+        for start, stop in zip([0, *cuts], [*cuts, panels]):
+            _factorise(
+                *self._graph, data, -1 / unit, *layout, self._owners, values, pivots, level,
+                *queues, slots, scratch, start, stop,
+            )  # fmt: skip
+            report(self._works[stop - 1] / self.work)
+        return Factor(order, layout, values, pivots)
+
+
+def plan(off: Csr, most_entries: float, most_work: float) -> Plan | None:
+    """None if the factor would have more entries, or take more multiplications."""
+    found = minimum_degree(off, most_entries, most_work)
+    planned = Plan(off, *found) if found else None
+    fits = planned and planned.entries <= most_entries and planned.work <= most_work
+    return planned if fits else None
+
+
+@kernel(*_GRAPH, vector(uint32), int64[::1], uint32[::1], int32[::1], int32[::1])
+def _find_rows(
+    indptr: Any, indices: Any, order: Any, position: Any, owners: Any,
+    places: Any, rows: Any, parents: Any, visited: Any,
+) -> None:  # fmt: skip
+    """A row lies in each panel on the tree's paths from its neighbours. With no `rows`, count."""
+    for row in range(len(order)):
+        own = owners[row]
+        if len(rows):
+            rows[places[own]] = row
+        places[own] += 1
+        for p in range(uint64(indptr[order[row]]), uint64(indptr[order[row] + 1])):
+            panel = owners[position[indices[p]]]
+            while panel < own and visited[panel] != row:
+                if len(rows):
+                    rows[uint64(places[panel])] = row
+                places[panel] += 1
+                visited[panel] = row
+                if parents[panel] < 0:
+                    parents[panel] = own
+                panel = uint32(parents[panel])
 
 
 @kernel(
-    vector(int64), vector(uint32), vector(float64), float64[::1],
-    vector(int64), vector(uint32), float64[::1], float64[::1],
+    *_GRAPH, vector(float64), float64, *_LAYOUT, vector(uint32), float64[::1], float64[::1],
+    vector(float64), *[types.int64[::1]] * 3, uint32[::1], float64[::1], int64, int64,
 )  # fmt: skip
-def _values(
-    indptr: Any, indices: Any, weights: Any, ground: Any,
-    starts: Any, rows: Any, shares: Any, pivots: Any,
+def _factorise(
+    indptr: Any, indices: Any, order: Any, position: Any, data: Any, gain: float,
+    firsts: Any, starts: Any, offsets: Any, rows: Any, owners: Any,
+    values: Any, pivots: Any, level: Any,
+    waiting: Any, after: Any, cursors: Any, slots: Any, scratch: Any, begin: int, end: int,
 ) -> None:  # fmt: skip
-    """Each node gathers the edges that eliminating earlier ones gave it, as shares of its pivot."""
-    n = len(ground)
-    edges, place = np.zeros(n), starts[:n].copy()
-    first, after = np.full(n, -1), np.full(n, -1)  # lists of the columns that each row waits for
-    for node in range(n):
-        for p in range(indptr[node], indptr[node + 1]):
-            edges[indices[p]] = weights[p]
-        earlier, after[node] = first[node], -1
-        while earlier >= 0:
-            here, following = place[earlier], after[earlier]
-            ground[node] += shares[here] * ground[earlier]
-            weight = shares[here] * pivots[earlier]
-            for p in range(here + 1, starts[earlier + 1]):
-                edges[rows[p]] += weight * shares[p]
-            place[earlier] = here + 1
-            if here + 1 < starts[earlier + 1]:
-                after[earlier], first[rows[here + 1]] = first[rows[here + 1]], earlier
-            earlier = following
-        pivots[node] = ground[node]
-        for p in range(starts[node], starts[node + 1]):
-            pivots[node] += edges[rows[p]]
-        for p in range(starts[node], starts[node + 1]):
-            shares[p], edges[rows[p]] = edges[rows[p]] / max(pivots[node], 1e-300), 0.0
-        if starts[node] < starts[node + 1]:
-            after[node], first[rows[starts[node]]] = first[rows[starts[node]]], node
+    """Each panel gathers the edges that the earlier ones gave it. Those wait in a list for it."""
+    for panel in range(begin, end):
+        first, start, stop, here = firsts[panel], starts[panel], starts[panel + 1], offsets[panel]
+        width = firsts[panel + 1] - first
+        for q in range(start, stop):
+            slots[rows[uint64(q)]] = (q - start) * width
+        for k in range(width):
+            node = order[uint64(first + k)]
+            for p in range(uint64(indptr[node]), uint64(indptr[node + 1])):
+                if position[indices[p]] > first + k:
+                    values[uint64(here + slots[position[indices[p]]] + k)] = gain * data[p]
+        source = waiting[panel]
+        while source >= 0:
+            following, top, bottom = after[source], cursors[source], starts[source + 1]
+            past = top + 1
+            while past < bottom and rows[uint64(past)] < first + width:
+                past += 1
+            depth = firsts[source + 1] - firsts[source]
+            there = offsets[source] + (top - starts[source]) * depth
+            if width >= NARROW:
+                for q in range(depth * WIDTH):
+                    scratch[uint64(q)] = 0
+            for k in range(depth):
+                pivot = pivots[uint64(firsts[source] + k)]
+                for j in range(past - top):
+                    share = values[uint64(there + j * depth + k)] / pivot
+                    column = rows[uint64(top + j)] - first
+                    if width >= NARROW:
+                        scratch[uint64(k * WIDTH + column)] = share
+                        continue
+                    for i in range(j, bottom - top):
+                        target = uint64(here + slots[rows[uint64(top + i)]] + column)
+                        values[target] += share * values[uint64(there + i * depth + k)]
+            if width >= NARROW:
+                for i in range(bottom - top):
+                    target = uint64(here + slots[rows[uint64(top + i)]])
+                    _add_row(values, target, there + i * depth, depth, scratch)
+            _wait(source, past, bottom, rows, owners, waiting, after, cursors)
+            source = following
+        _finish(first, width, start, stop - start, here, rows, values, pivots, level, scratch)
+        _wait(panel, start + width, stop, rows, owners, waiting, after, cursors)
+
+
+@inlined
+def _wait(
+    panel: int, cursor: int, stop: int, rows: Any, owners: Any,
+    waiting: Any, after: Any, cursors: Any,
+) -> None:  # fmt: skip
+    if cursor < stop:
+        owner = owners[rows[uint64(cursor)]]
+        cursors[panel], after[panel], waiting[owner] = cursor, waiting[owner], panel
+
+
+@inlined
+def _add_row(values: Any, target: int, source: int, depth: int, table: Any) -> None:
+    """Add a row times the table. Its spare columns are zero, so running over does no harm."""
+    row, address = zeros(8, 8, 2), int64(values.ctypes.data) + 8 * int64(target)
+    for k in range(depth):
+        line = int64(table.ctypes.data) + 8 * WIDTH * k
+        row = add_product(row, values[uint64(source + k)], line, 64)
+    store(add_product(row, 1, address, 64), address, 64)
+
+
+@inlined
+def _finish(
+    first: int, width: int, start: int, height: int, here: int, rows: Any,
+    values: Any, pivots: Any, level: Any, scratch: Any,
+) -> None:  # fmt: skip
+    """Eliminate a panel's own nodes. Until then `pivots` holds what `factorise` was given."""
+    near, sums = height if width < NARROW else width, WIDTH * WIDTH
+    for k in range(width):
+        scratch[uint64(sums + k)] = 0  # the far rows' sum stands for them all
+    for i in range(near, height if len(level) else 0):
+        for k in range(width):
+            weight = values[uint64(here + i * width + k)]
+            scratch[uint64(sums + k)] += weight * level[rows[uint64(start + i)]]
+    for k in range(width):
+        own, far = pivots[uint64(first + k)], scratch[uint64(sums + k)]
+        pivot = own - values[uint64(here + k * width + k)]
+        if len(level):
+            pivot = own + far
+            for i in range(k + 1, near):
+                pivot += values[uint64(here + i * width + k)] * level[rows[uint64(start + i)]]
+            pivot /= level[uint64(first + k)]
+            for i in range(k + 1, near):
+                pivots[rows[uint64(start + i)]] += (
+                    values[uint64(here + i * width + k)] / pivot * own
+                )
+        pivots[uint64(first + k)] = pivot
+        for j in range(k + 1, width):
+            share = values[uint64(here + j * width + k)] / pivot
+            scratch[uint64(sums + j)] += share * far
+            for i in range(j, near):
+                row = here + i * width
+                values[uint64(row + j)] += share * values[uint64(row + k)]
+        scratch[uint64(sums + k)] = own / pivot
+    if near == height:
+        return
+    # The far rows are multiplied by the inverse of the triangle, less its diagonal of ones.
+    for k in range(width - 1, -1, -1):
+        for j in range(WIDTH):
+            scratch[uint64(k * WIDTH + j)] = 0
+        for j in range(k + 1, width):
+            share = values[uint64(here + j * width + k)] / pivots[uint64(first + k)]
+            scratch[uint64(k * WIDTH + j)] += share
+            for m in range(j + 1, width):
+                scratch[uint64(k * WIDTH + m)] += share * scratch[uint64(j * WIDTH + m)]
+    for i in range(near, height):
+        row, passed = here + i * width, 0.0
+        _add_row(values, row, row, width, scratch)
+        for k in range(width if len(level) else 0):
+            passed += values[uint64(row + k)] * scratch[uint64(sums + k)]
+        pivots[rows[uint64(start + i)]] += passed

@@ -11,6 +11,7 @@ from ..machine import LINE
 from ..seam import Array, Floats, Matrix, Step
 from . import ordering, schedule, slices, sweep
 from .blocks import mix, take
+from .columns import combine, dot, suits
 from .panels import Panel, panels
 from .rows import LINES_AHEAD, NEIGHBOURS, NOTHING, STREAMS
 
@@ -35,7 +36,7 @@ class CompiledEngine(HostEngine):
         diagonal, off, self._policy = matrix.diagonal, matrix.off, matrix.policy
         least = self._policy.smallest_level
         if reorder:
-            self.order, self._levels = ordering.locality_order(off, least)
+            self.order, self._levels = ordering.locality_order(matrix, off)
         else:
             self._levels = ordering.find_levels(off, least)
         if self.order is not None:
@@ -139,6 +140,12 @@ class CompiledEngine(HostEngine):
         if (wide or sliced) and outgrows_cache and len(self._levels) == 2:  # no order is local
             return STREAMS
         return NEIGHBOURS if wide and self._scattered else NOTHING
+
+    def dot(self, u: Array, v: Array, rows: Array = None) -> Array:
+        return dot(u, v, rows) if suits(u, v, rows) else super().dot(u, v, rows)
+
+    def combine(self, out: Array, x: Array, a: Any, c: Any = 1.0, rows: Array = None) -> None:
+        (combine if suits(out, x, rows) else super().combine)(out, x, a, c, rows)
 
     def take(self, source: Array, rows: Array, out: Array) -> None:
         def chunk(start: int, stop: int) -> None:

@@ -1,108 +1,127 @@
-"""A sparse LDLᵀ factorisation whose size is known before it starts, and solves on whole blocks."""
+"""A matrix as (P − W) P⁻¹ (P − W)ᵀ, for pivots P and a lower triangle W; and solves on blocks."""
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 from numba import float64, int64, uint32, uint64
-from scipy.sparse.linalg import spilu, splu
 
-from .. import machine, threads
+from .. import pool, threads
 from ..seam import Array
-from .intrinsics import add_product, store, zeros
-from .jit import compile_kernel, kernel, vector
+from .intrinsics import AHEAD, add_product, load, prefetch, prefetch_to_write, scale, store, zeros
+from .jit import compile_kernel, vector
 from .panels import panels
 
-BYTES_PER_ENTRY = 64  # SuperLU's two triangles as they grow, and our two copies
-MEMORY_SHARE = 0.25
-_SYMMETRIC = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
+WIDTH = 16  # the most columns in a panel
+
+
+class Layout(NamedTuple):
+    """W in *panels*: row-major blocks of adjacent columns that have entries in the same rows.
+
+    A panel's first rows are those of its own columns.
+    """
+
+    firsts: Array  # each panel's first column
+    starts: Array  # where its part of `rows` starts
+    offsets: Array  # and where its values do
+    rows: Array
 
 
 class Factor:
-    def __init__(self, lower: sp.csc_array, pivots: Array, rows: Array, entries: int) -> None:
-        """`lower` is L without its diagonal, and its row i is row `rows[i]` of a block."""
-        self.cost, rows = 2 * (lower.nnz + len(rows)) / entries + 3, rows.astype(np.uint32)
-        self._passes = [
-            (part.indptr.astype(np.int64), rows[part.indices], -part.data, scales, rows, backwards)
-            for part, scales, backwards in [
-                (lower.tocsr(), np.ones(len(rows)), False),
-                (lower, 1 / pivots, True),  # the columns of L are the rows of Lᵀ
-            ]
-        ]
+    def __init__(self, order: Array, layout: Layout, values: Array, pivots: Array) -> None:
+        """Column k is that of node `order[k]`."""
+        self.order, self.pivots, self.entries = order, pivots, len(values)
+        with np.errstate(all="ignore"):  # callers check the pivots
+            self._parts = *layout, values, 1 / pivots
+        self._pool = pool.shared()
 
-    def solve(self, block: Array) -> None:
-        parts = panels(block.shape[1], 8, most=3)
+    def renumber(self, position: Array) -> None:
+        """For blocks in an engine's order."""
+        if position is not None:
+            self.order = position[self.order].astype(np.uint32)
+
+    def solve(self, right: Array, out: Array) -> None:
+        """On row-major float64 blocks, which may be the same."""
+        n, columns = right.shape
+        shares = -(-columns // (8 * threads.get_num_threads()))  # of cache lines, for each thread
+        parts = panels(columns, 8, most=1 if shares == 1 < columns // 8 else 2)
+        if right is out and columns % parts[0].lanes:  # the last part overlaps the one before
+            right = right.copy()
 
         def substitute(index: int, _: int) -> None:
             lanes, vectors, first, last = parts[index]
-            for triangle in self._passes:
-                address = block.ctypes.data + first
-                _substitution(lanes, vectors)(*triangle, address, block.strides[0], last)
+            first += last * (vectors == 1)  # a lone vector that would run over starts earlier
+            work = self._pool.empty((n, lanes * vectors), np.float64)
+            blocks = right.ctypes.data + first, out.ctypes.data + first, 8 * columns, last
+            _substitution(lanes, vectors)(*self._parts, self.order, work.ctypes.data, *blocks)
 
         threads.for_chunks(substitute, len(parts), threads.CHUNK_BYTES)
 
 
-def factorise(matrix: sp.csr_array, position: Array, most_fill: float) -> Factor | None:
-    """Factorise a positive definite matrix, unless that would take too much memory or time."""
-    if not (plan := elimination_order(matrix, most_fill)):
-        return None
-    order, entries = plan[0], matrix.nnz
-    lu = splu(sp.csc_array(matrix)[order][:, order], permc_spec="NATURAL", **_SYMMETRIC)
-    order, pivots = order[np.argsort(lu.perm_c)], lu.U.diagonal()
-    if not ((pivots > 0).all() and (lu.perm_r == lu.perm_c).all()):
-        raise RuntimeError("the matrix is singular to working precision")  # as SuperLU does
-    lower = sp.csc_array(lu.L)
-    del lu
-    lower.setdiag(0)
-    lower.eliminate_zeros()
-    return Factor(lower, pivots, order if position is None else position[order], entries)
-
-
-def elimination_order(matrix: sp.csr_array, most_fill: float) -> tuple[Array, int] | None:
-    """For a matrix that is not singular: the order and its factor's entries, if those will fit."""
-    matrix = sp.csc_array(matrix)
-    # SciPy gives SuperLU's minimum-degree order only with a factorisation, so drop all of one.
-    order = np.argsort(spilu(matrix, 1e300, 1, permc_spec="MMD_AT_PLUS_A", **_SYMMETRIC).perm_c)
-    matrix, room = matrix[order][:, order], MEMORY_SHARE * machine.memory() / BYTES_PER_ENTRY
-    limit = int(min(most_fill * matrix.nnz, room, 2**29))
-    fill = count_fill(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), limit)
-    return (order, fill) if fill <= limit else None
-
-
-@kernel(vector(int64), vector(uint32), int64)
-def count_fill(indptr: Any, indices: Any, limit: int) -> int:
-    """The entries below the factor's diagonal, by walking the elimination tree, up to a limit."""
-    n = len(indptr) - 1
-    parent, visited = np.full(n, -1), np.full(n, -1)
-    count = 0
-    for row in range(n):
-        for p in range(indptr[row], indptr[row + 1]):
-            node = int64(indices[p])
-            while node < row and visited[node] != row:
-                visited[node] = row
-                count += 1
-                if parent[node] < 0:
-                    parent[node] = row
-                node = parent[node]
-        if count > limit:
-            break
-    return count
-
-
 @functools.cache
 def _substitution(lanes: int, count: int) -> Any:
-    def substitute(
-        indptr: Any, indices: Any, data: Any, scales: Any, rows: Any, backwards: bool,
-        block: int, stride: int, last: int,
-    ) -> None:  # fmt: skip
-        for k in range(len(rows)):
-            i = len(rows) - 1 - k if backwards else k
-            own = block + rows[i] * stride
-            row = add_product(zeros(8, lanes, count), scales[i], own, last)
-            for p in range(uint64(indptr[i]), uint64(indptr[i + 1])):
-                row = add_product(row, data[p], block + indices[p] * stride, last)
-            store(row, own, last)
+    """The work is done on a copy in the factor's own order, where it is local."""
 
-    triangle = vector(int64), vector(uint32), vector(float64), vector(float64), vector(uint32)
-    return compile_kernel(substitute, (*triangle, *[int64] * 4), lanes, count)
+    def substitute(
+        firsts: Any, starts: Any, offsets: Any, rows: Any, values: Any, inverses: Any,
+        order: Any, work: int, right: int, out: int, stride: int, last: int,
+    ) -> None:  # fmt: skip
+        empty, n = zeros(8, lanes, count), len(order)
+        for k in range(n):
+            prefetch(right + order[min(k + AHEAD, n - 1)] * stride)
+            store(add_product(empty, 1, right + order[k] * stride, last), work + k * pitch, end)
+
+        for panel in range(len(firsts) - 1):
+            first, start, stop = firsts[panel], starts[panel], starts[panel + 1]
+            width, own, p = firsts[panel + 1] - first, work + first * pitch, offsets[panel]
+            if width == 1:
+                row = scale(load(empty, own), inverses[uint64(first)])
+                store(row, own, end)
+                for q in range(1, stop - start):
+                    there, weight = work + rows[uint64(start + q)] * pitch, values[uint64(p + q)]
+                    store(add_product(scale(row, weight), 1, there, end), there, end)
+                continue
+            for i in range(stop - start):
+                there = work + rows[uint64(start + i)] * pitch
+                row = load(empty, there)
+                for k in range(min(i, width)):
+                    row = add_product(row, values[uint64(p + i * width + k)], own + k * pitch, end)
+                store(scale(row, inverses[uint64(first + i)]) if i < width else row, there, end)
+
+        for panel in range(len(firsts) - 2, -1, -1):
+            first, start, stop = firsts[panel], starts[panel], starts[panel + 1]
+            width, own, p = firsts[panel + 1] - first, work + first * pitch, offsets[panel]
+            if width == 1:
+                row = empty
+                for q in range(1, stop - start):
+                    there = work + rows[uint64(start + q)] * pitch
+                    row = add_product(row, values[uint64(p + q)], there, end)
+                store(add_product(scale(row, inverses[uint64(first)]), 1, own, end), own, end)
+                continue
+            # Four columns at a time, so that each row is loaded once for four sums.
+            for k in range(width % 4, width, 4):
+                one = two = three = four = empty
+                for i in range(width, stop - start):
+                    there, at = work + rows[uint64(start + i)] * pitch, p + i * width + k
+                    one = add_product(one, values[uint64(at)], there, end)
+                    two = add_product(two, values[uint64(at + 1)], there, end)
+                    three = add_product(three, values[uint64(at + 2)], there, end)
+                    four = add_product(four, values[uint64(at + 3)], there, end)
+                for j, row in enumerate((one, two, three, four)):
+                    here, row = own + (k + j) * pitch, scale(row, inverses[uint64(first + k + j)])
+                    store(add_product(row, 1, here, end), here, end)
+            for k in range(width - 1, -1, -1):
+                row = empty
+                for i in range(k + 1, stop - start if k < width % 4 else width):
+                    there = work + rows[uint64(start + i)] * pitch
+                    row = add_product(row, values[uint64(p + i * width + k)], there, end)
+                row = add_product(scale(row, inverses[uint64(first + k)]), 1, own + k * pitch, end)
+                store(row, own + k * pitch, end)
+
+        for k in range(n):
+            prefetch_to_write(out + order[min(k + AHEAD, n - 1)] * stride)
+            store(load(empty, work + k * pitch), out + order[k] * stride, last)
+
+    pitch, end = 8 * lanes * count, 8 * lanes * (count - 1)
+    layout = *[vector(int64)] * 3, vector(uint32), vector(float64), vector(float64)
+    return compile_kernel(substitute, (*layout, vector(uint32), *[int64] * 5), lanes, count)

@@ -17,6 +17,9 @@ from ..threads import COMPILING, uninterrupted
 # Numba notices a change only in the file of the function that it compiles.
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 
+# For a kernel's helpers. They allocate nothing, so their arrays need no counts of references.
+inlined = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)
+
 
 def vector(dtype: Any, writable: bool = False) -> Any:
     """The Numba type of a contiguous 1-D array."""

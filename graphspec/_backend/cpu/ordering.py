@@ -6,7 +6,7 @@ import numpy as np
 from numba import float64, int64, uint8, uint32, uint64
 
 from .. import threads
-from ..seam import PIECE, Array, Csr
+from ..seam import PIECE, Array, Csr, Matrix
 from .intrinsics import AHEAD, prefetch
 from .jit import kernel, vector
 from .slices import SLICE
@@ -16,13 +16,13 @@ WINDOW = 256  # rows are sorted by length only within runs this short, which kee
 _PATTERN = vector(int64), vector(uint32)
 
 
-def locality_order(off: Csr, smallest: int) -> tuple[Array, Array]:
+def locality_order(matrix: Matrix, off: Csr) -> tuple[Array, Array]:
     """The node at each row, or None if the caller's order is as good; and the levels."""
-    lengths = np.diff(off.indptr)
+    lengths, smallest = np.diff(off.indptr), matrix.policy.smallest_level
     n = len(lengths)
     # Hubs leave no order local, and a search would only show that slowly.
     if lengths.max() < max(n / 32, 2048):
-        order, levels = breadth_first(off, smallest)
+        order, levels = matrix.search[0], levels_of(matrix.search[1], smallest)
         # Where lengths vary, the CPU mispredicts the end of each row.
         if np.count_nonzero(np.diff(lengths)) < n / 16:
             own_levels = find_levels(off, smallest)
@@ -41,7 +41,7 @@ def find_levels(off: Csr, smallest: int) -> Array:
     reach = np.zeros(len(off.indptr) - 1, np.uint32)
     filled = np.flatnonzero(np.diff(off.indptr))
     reach[filled] = np.maximum.reduceat(off.indices, off.indptr[filled]) + 1
-    return _levels(np.maximum.accumulate(reach), smallest)
+    return levels_of(np.maximum.accumulate(reach), smallest)
 
 
 def is_stencil(off: Csr) -> bool:
@@ -82,15 +82,15 @@ def typical_width(levels: Array) -> float:
     return float(np.average(widths, weights=widths))
 
 
-def breadth_first(off: Csr, smallest: int) -> tuple[Array, Array]:
-    """The order, and its levels, each of at least so many rows."""
+def search(off: Csr) -> tuple[Array, Array]:
+    """A breadth-first order, and how many nodes had been seen after each one's visit."""
     n = len(off.indptr) - 1
     order, reach = np.zeros(n + 2 * AHEAD, np.uint32), np.empty(n, np.uint32)
     _search(off.indptr, off.indices.view(np.uint32), np.zeros(n, np.uint8), order, reach)
-    return order[:n], _levels(reach, smallest)
+    return order[:n], reach
 
 
-def _levels(reach: Array, smallest: int) -> Array:
+def levels_of(reach: Array, smallest: int) -> Array:
     """From the last column that each row, or one before it, touches."""
     n, levels, least = len(reach), [0], smallest
     while levels[-1] < n:

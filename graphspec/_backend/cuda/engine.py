@@ -30,7 +30,7 @@ class CudaEngine(Engine):
         if reorder:
             ordering = compiled("ordering")
             on_host = Csr(*(part.get() for part in off))
-            order = ordering.locality_order(on_host, matrix.policy.smallest_level)[0]
+            order = ordering.locality_order(matrix, on_host)[0]
             if order is not None:
                 position = ordering.invert(order)
                 off = Csr(*map(cupy.asarray, ordering.renumber(on_host, order, position)))
@@ -46,7 +46,8 @@ class CudaEngine(Engine):
     def step(self, step: Step) -> None:
         self._launch(*self.values[step.out.itemsize], step)
 
-    def dot(self, u: Array, v: Array) -> Array:
+    def dot(self, u: Array, v: Array, rows: Array = None) -> Array:
+        v = v if rows is None else v * rows
         return reduce_rows(cupy.ascontiguousarray(u), cupy.ascontiguousarray(v))
 
     def take(self, source: Array, rows: Array, out: Array) -> None:

@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from ..host import HOST, HostBackend, as_scipy
-from ..seam import Array, Csr, Matrix
+from ..host import HOST, HostBackend
+from ..seam import Array, Csr, Matrix, as_scipy
 from .halo import Halo
 from .matrix import DistributedMatrix
 from .ranks import Ranks
@@ -21,6 +21,9 @@ class RowsOfRanks(HostBackend):
     def matrix(self, diagonal: Array, off: Csr) -> Matrix:
         nodes = self.first_row + np.arange(len(diagonal))
         return DistributedMatrix(HOST, self.ranks, nodes, diagonal, off)
+
+    def read_tidy(self, matrix: object, signed: bool) -> None:
+        """An entry's mirror image may be on another rank."""
 
     def rows(self, csr: Csr) -> Array:
         return HOST.rows(csr) + self.first_row

@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
-from ..host import HOST, as_scipy
-from ..seam import Array, Backend, Csr, Engine, Floats, Matrix, Step, from_gpu
+from ..host import HOST
+from ..seam import Array, Backend, Csr, Engine, Floats, Matrix, Step, as_scipy, from_gpu, namespace
 from .halo import Halo
 from .ranks import Ranks
 
@@ -70,7 +70,9 @@ class DistributedMatrix(Matrix):
         return self.backend.xp.asarray(np.concatenate(parts))
 
     def at_columns(self, values: Array) -> Array:
-        return self.halo.at_columns(values, from_gpu(self.off.indices))
+        return namespace(values).asarray(
+            self.halo.at_columns(*map(from_gpu, (values, self.off.indices)))
+        )
 
     def components(self) -> tuple[int, NDArray[Any]]:
         """Each rank's own components, joined where entries cross."""
@@ -99,7 +101,7 @@ class DistributedEngine(Engine):
         self._local, self._comm, self._halo = local, matrix.comm, matrix.halo
         self.xp, self.order, self.position = local.xp, local.order, local.position
         # For these, no rank needs another.
-        vars(self).update(empty=local.empty, take=local.take, mix=local.mix)
+        vars(self).update(empty=local.empty, take=local.take, mix=local.mix, combine=local.combine)
         self._sent, self._boundary = (
             self.xp.asarray(rows) if self.position is None else self.position[self.xp.asarray(rows)]
             for rows in (matrix.halo.sent, matrix.boundary)
@@ -117,8 +119,8 @@ class DistributedEngine(Engine):
             across = self._across(self._weights, self.xp.asarray(received, np.float64))
             step.out[self._boundary] += step.a * across
 
-    def dot(self, u: Array, v: Array) -> Array:
-        return self._comm.sum(self._local.dot(u, v).astype(np.float64))
+    def dot(self, u: Array, v: Array, rows: Array = None) -> Array:
+        return self._comm.sum(self._local.dot(u, v, rows).astype(np.float64))
 
     def moments(self, stack: Array, block: Array) -> Array:
         return self._comm.sum(self._local.moments(stack, block))

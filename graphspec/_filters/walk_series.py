@@ -13,7 +13,7 @@ from scipy.fft import fft
 
 from .._backend import Array
 from .._operators.core import Operator
-from .._operators.differences import EPS
+from .._solvers.differences import EPS
 from .fitting import Fit, side_by_side
 from .sampling import Response
 from .series import Samples

@@ -1,4 +1,4 @@
-"""An operator's matrix in terms of differences along its edges, on the host.
+"""A matrix in terms of differences along its edges.
 
 A product D x − W x cancels on a smooth signal, and leaves the rounding of its largest terms. The
 sum of w·(xᵢ − xⱼ) does not, and it never touches a degree in which weak edges were rounded away.
@@ -6,8 +6,7 @@ sum of w·(xᵢ − xⱼ) does not, and it never touches a degree in which weak 
 
 import numpy as np
 
-from .._backend import HOST, Array, Csr, Floats, from_gpu
-from .core import Operator
+from .._backend import HOST, Array, Backend, Csr, Floats, Matrix, from_gpu
 
 EPS = float(np.finfo(np.float64).eps)
 _NUMBERS_AT_ONCE = 1 << 22
@@ -19,26 +18,28 @@ class Differences:
     For a Laplacian, s is the null vector and ρ is 0. Otherwise s is 1 and ρ holds the row sums.
     """
 
-    def __init__(self, L: Operator) -> None:
-        self.unit = L.matrix.largest_entry or 1.0
-        off, diagonal = Csr(*map(from_gpu, L.matrix.off)), from_gpu(L.matrix.diagonal)
-        self._at_columns = L.matrix.at_columns
-        self._edges, self._rows = off._replace(data=-off.data / self.unit), HOST.rows(off)
-        self._null, self._sums = np.ones(len(diagonal)), np.zeros(len(diagonal))
-        if not L.facts.is_laplacian:
-            self._sums = _exact_row_sums(diagonal, off, self._rows) / self.unit
+    def __init__(self, matrix: Matrix, null_weights: Array, backend: Backend = HOST) -> None:
+        """It works on the host, or on the matrix's own backend."""
+        self.unit, self._backend, xp = matrix.largest_entry or 1.0, backend, backend.xp
+        here = from_gpu if xp is np else xp.asarray
+        off, diagonal = Csr(*map(here, matrix.off)), here(matrix.diagonal)
+        self._at_columns = matrix.at_columns
+        self._edges, self._rows = off._replace(data=-off.data / self.unit), backend.rows(off)
+        self._null, self._sums = xp.ones(len(diagonal)), xp.zeros(len(diagonal))
+        if null_weights is None:
+            self._sums = exact_row_sums(backend, diagonal, off) / self.unit
         else:
-            self._null = np.sqrt(from_gpu(L.facts.null_weights))
+            self._null = xp.sqrt(here(null_weights))
         # Where a row does not cancel exactly, its entries were rounded before they came to us.
-        self._doubts = 4 * EPS * np.abs(diagonal / self.unit) * (self._sums != 0)
+        self._doubts = 4 * EPS * abs(diagonal / self.unit) * (self._sums != 0)
 
-    def product(self, x: Floats) -> tuple[Floats, Floats]:
+    def product(self, x: Array) -> tuple[Array, Array]:
         """M x for one column, and for each row the sum of its terms' magnitudes."""
         edges, level = self._edges, x / self._null
         across = (self._at_columns(values) for values in (self._null, level))
         terms = edges.data * next(across) * (level[self._rows] - next(across))
-        total, size = (HOST.row_sums(edges._replace(data=t)) for t in (terms, np.abs(terms)))
-        return total + self._sums * x, size + np.abs(self._sums * x)
+        total, size = (self._backend.row_sums(edges._replace(data=t)) for t in (terms, abs(terms)))
+        return total + self._sums * x, size + abs(self._sums * x)
 
     def gram(self, vectors: Floats) -> tuple[Floats, float]:
         """VᵀMV, and the size of its terms, to which its rounding is in proportion."""
@@ -59,10 +60,11 @@ class Differences:
         return doubts
 
 
-def _exact_row_sums(diagonal: Array, off: Csr, rows: Array) -> Array:
+def exact_row_sums(backend: Backend, diagonal: Array, off: Csr) -> Array:
     """Each entry is split into a part on a coarse grid, which sums exactly, and the rest."""
-    sizes = np.abs(diagonal) + HOST.row_sums(off._replace(data=np.abs(off.data)))
-    grid = np.ldexp(4.0, np.frexp(sizes)[1])
+    xp, rows = backend.xp, backend.rows(off)
+    sizes = abs(diagonal) + backend.row_sums(off._replace(data=abs(off.data)))
+    grid = xp.ldexp(xp.full(len(sizes), 4.0), xp.frexp(sizes)[1])
     own, others = (diagonal + grid) - grid, (off.data + grid[rows]) - grid[rows]
-    coarse = own + HOST.row_sums(off._replace(data=others))
-    return coarse + ((diagonal - own) + HOST.row_sums(off._replace(data=off.data - others)))
+    coarse = own + backend.row_sums(off._replace(data=others))
+    return coarse + ((diagonal - own) + backend.row_sums(off._replace(data=off.data - others)))

@@ -6,9 +6,9 @@ from .._backend import Array, Backend, Floats, Step, from_gpu
 from .._errors import ConvergenceError, integer, real
 from .._operators.core import Operator, on_its_device, require_local
 from .._progress import Progress
+from .._solvers.null_space import NullSpace
 from .basis import Context, Eigenbasis
 from .light_rows import unscale
-from .null_space import NullSpace
 from .request import ROUNDING, TINY, Pairs, Request, eigenspace_ends
 from .sharpening import is_blurred, sharpen
 from .subspace import SubspaceIteration
@@ -70,7 +70,7 @@ def eigenbasis(
     tol = real("tol", tol, 1e-13, 1e-2)
 
     with Progress("eigenbasis", progress) as bar:
-        null = NullSpace(L)
+        null = NullSpace(L.matrix, L.facts.null_weights)
         if null.size and (k <= null.size if k else cutoff == 0):
             count = k if k and not whole else null.size
             backend.require_memory(16 * n * count, f"{count:,} null vectors")

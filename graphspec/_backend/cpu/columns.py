@@ -1,0 +1,75 @@
+"""Kernels that treat each column of a float64 block alone: the vector work of an iteration."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numba import float64, int64, types
+
+from .. import threads
+from ..seam import Array
+from .jit import compile_kernel, kernel, vector
+
+_BLOCK = types.Array(float64, 2, "C", readonly=True)
+_NO_ROWS = np.empty(0)
+
+
+def suits(u: Array, v: Array, rows: Array) -> bool:
+    blocks = (u, v) if rows is None else (u, v, rows)
+    plain = all(block.dtype == np.float64 and block.flags.c_contiguous for block in blocks)
+    return plain and u.size > 0 and (rows is None or rows.shape[1] == 1)
+
+
+def dot(u: Array, v: Array, rows: Array) -> Array:
+    """The chunks are fixed, so the bits do not depend on the threads."""
+    weights, sums = _NO_ROWS if rows is None else rows[:, 0], {}
+
+    def chunk(start: int, stop: int) -> None:
+        sums[start] = total = np.zeros(u.shape[1])
+        _dot()(u[start:stop], v[start:stop], weights[start:stop], total)
+
+    threads.for_chunks(chunk, len(u), u[0].nbytes)
+    return sum(sums[start] for start in sorted(sums))
+
+
+@functools.cache
+def _dot() -> Any:
+    def dot(u: Any, v: Any, rows: Any, total: Any) -> None:
+        if u.shape[1] == 1:
+            one = 0.0
+            for i in range(len(u)):
+                one += u.flat[i] * (rows[i] if len(rows) else 1.0) * v.flat[i]
+            total[0] = one
+            return
+        for i in range(len(u)):
+            weight = rows[i] if len(rows) else 1.0
+            for j in range(u.shape[1]):
+                total[j] += u[i, j] * weight * v[i, j]
+
+    return compile_kernel(dot, (_BLOCK, _BLOCK, vector(float64), float64[::1]), reorder_sums=True)
+
+
+def combine(out: Array, x: Array, a: Any, c: Any, rows: Array) -> None:
+    weights, factors = _NO_ROWS if rows is None else rows[:, 0], np.empty((2, out.shape[1]))
+    factors[0], factors[1], reading = a, c, not (isinstance(c, float) and c == 0)
+
+    def chunk(start: int, stop: int) -> None:
+        part = x if len(x) == 1 else x[start:stop]
+        _combine(out[start:stop], part, *factors, weights[start:stop], reading)
+
+    threads.for_chunks(chunk, len(out), out[0].nbytes)
+
+
+@kernel(float64[:, ::1], _BLOCK, vector(float64), vector(float64), vector(float64), int64)
+def _combine(out: Any, x: Any, a: Any, c: Any, rows: Any, reading: bool) -> None:
+    if out.shape[1] == 1 and len(x) > 1:
+        one, other = a[0], c[0]
+        for i in range(len(out)):
+            term = one * x.flat[i] * (rows[i] if len(rows) else 1.0)
+            out.flat[i] = term + other * out.flat[i] if reading else term
+        return
+    for i in range(len(out)):
+        weight, source = rows[i] if len(rows) else 1.0, min(i, len(x) - 1)
+        for j in range(out.shape[1]):
+            term = a[j] * x[source, j] * weight
+            out[i, j] = term + c[j] * out[i, j] if reading else term

@@ -1,0 +1,108 @@
+"""Choosing the cheapest method that keeps the promise."""
+
+import math
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from scipy.fft import dct
+
+from .._errors import ConvergenceError
+from .._operators.core import Operator, on_its_device
+from .._solvers.costs import Costs
+from .chebyshev import ChebyshevFilter
+from .eigen import EigenFilter
+from .exact import FINEST_EXACT, on_lowest, on_whole_basis
+from .fitting import ADVISED_DEGREE, polynomial_tol
+from .rational import RationalFilter, designer_for
+from .refusals import MAX_EXACT_NODES, Unfit
+from .sampling import Response, sample
+from .series import unit_grid
+
+Filter: TypeAlias = ChebyshevFilter | RationalFilter | EigenFilter
+EASY_DEGREE = 100  # no other method can beat this by much
+BOUNDS_STEPS = 100  # what a polynomial's bounds and node order cost, in products on one column
+CHOOSING = 5e6  # nanoseconds: a polynomial that takes less is not worth a second thought
+
+
+@on_its_device
+def cheapest(
+    L: Operator,
+    bank: list[Response],
+    is_bank: bool,
+    tol: float,
+    max_degree: int | None,
+    columns: int,
+) -> Filter:
+    """For signals of about so many columns in all."""
+    response, costs = bank if is_bank else bank[0], Costs.of(L.matrix, columns)
+    outline, most = L.outline(), ADVISED_DEGREE if max_degree is None else max_degree
+    top = min(outline.high, 1.4 * outline.inner_high) if L.facts.is_laplacian else outline.high
+    top = outline.high if L.facts.is_normalized else top
+    degree = L.comm.agree("the response", lambda: rough_degree(bank, outline.low, top, tol, L))
+    cost = degree * costs.product() + BOUNDS_STEPS * costs._replace(columns=1).product()
+
+    def polynomial(advise: bool = False) -> Filter:
+        return ChebyshevFilter._fitted(L, bank, is_bank, tol, most, advise)
+
+    if easy := degree <= EASY_DEGREE or cost <= CHOOSING:
+        try:
+            return polynomial()
+        except ValueError:
+            pass
+    options: list[tuple[float, Callable[[], Filter]]] = [] if easy else [(cost, polynomial)]
+    designer = designer_for(bank, L, tol, columns)
+    failures: list[Exception] = []
+    local = not L.comm.is_distributed and tol >= FINEST_EXACT
+    if local and L.shape[0] <= MAX_EXACT_NODES and all(g.p > 0 for g in designer.powers.values()):
+        dense = math.inf if designer.powers else costs.dense()
+        options.append((dense, lambda: on_whole_basis(response, L, tol)))
+    try:
+        quick = designer.quick()
+        rational = designer.cost(quick) + designer.cost(None) * bool(quick and designer.powers)
+        if local and not quick and not designer.powers and (survey := designer.survey):
+            options.append((rational, lambda: on_lowest(response, L, tol, survey)))
+        options.append((rational, lambda: RationalFilter._designed(designer, quick, is_bank, tol)))
+    except ValueError as error:  # a pole between two eigenvalues is still open to a basis
+        designer.require_defined_at_zero()
+        failures.append(error)
+
+    for _, prepare in sorted(options, key=lambda option: option[0]):
+        if prepare is polynomial and degree == math.inf:
+            continue
+        try:
+            return prepare()
+        except (ValueError, ConvergenceError, MemoryError) as error:
+            failures.append(error)
+    # A method that gave up for a cause of its own has more to say than one that could not fit.
+    cause = next((error for error in failures if not isinstance(error, Unfit)), None)
+    try:
+        return polynomial(advise=not cause)
+    except ValueError as error:
+        raise cause or error from None
+
+
+def rough_degree(bank: list[Response], low: float, high: float, tol: float, L: Operator) -> float:
+    """About the degree that a polynomial needs, or infinity if that is over about 20,000.
+
+    The few points can miss a narrow feature, which only makes the choice a slower one.
+    """
+    degree, margin = 0, min(L.coordinates.amplification, 1e3)
+    for g in bank:
+        share = polynomial_tol(g, low, high, tol) / margin
+        for size in 256, 4096, 32768:
+            knots = np.clip(np.asarray(getattr(g, "knots", ()), float).ravel(), low, high)
+            values = sample(g, np.append(low + (high - low) * unit_grid(size), knots), check=False)
+            if not np.isfinite(values).all():
+                return math.inf
+            if not (peak := np.abs(values).max()):
+                continue
+            tails = np.cumsum(np.abs(dct(values[: size + 1] / peak / size, type=1))[:0:-1])[::-1]
+            seen = np.abs(values[: size + 1]).max() >= peak / 2
+            if seen and tails[size * 3 // 4] <= max(share, 1e-14):
+                degree = max(degree, int(np.argmax(tails <= max(share, 1e-14))))
+                break
+        else:
+            if peak:
+                return math.inf
+    return degree

@@ -1,0 +1,215 @@
+"""Rational filters, and solving linear systems."""
+
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+
+from .._backend import Array, Floats
+from .._errors import positive
+from .._operators.core import Operator, require_operator
+from ..responses import power
+from .frames import Frame, SampledFrameFunction
+from .rational_design import FIT_SHARE, Design, Designer, Part
+from .refusals import Unfit
+from .resolvents import Resolvents
+from .sampling import Response, Responses, as_bank, require_same_table
+from .weak_ties import measured_norm
+
+USUAL_COLUMNS = 8  # that a prepared filter is taken to serve in all
+FINEST = 1e-12, 1e-10  # what a fit is tried at, if the coordinates' worst case asks for more
+DETUNING = 1.2  # of the shifts of a second filter, against which the first is measured
+
+
+class RationalFilter(Resolvents, Frame):
+    """A response, or a bank of them, prepared for an operator as a rational function.
+
+    It applies a few solves with L + σI, where a polynomial would take thousands of products. That
+    suits responses that change at the very low end of the spectrum, such as long diffusion. It
+    keeps the promise of `ChebyshevFilter`, and `prepare_filter` chooses between the two for you.
+
+    Parameters
+    ----------
+    response : callable or list of callables
+        g(λ), real or complex, for an array of eigenvalues.
+    L : Operator, shape (n, n)
+        The operator whose eigenvalues the response takes.
+    tol : float
+        The error allowed, relative to max|g| over the spectrum's range. For `responses.power` it
+        is relative to the result's own norm.
+
+    Attributes
+    ----------
+    method : str
+        "rational".
+    solves : int
+        The number of linear solves in one application.
+    shifts : ndarray
+        The σ of each system that is solved.
+    error_bound : float
+        The error in float64, in the units of `tol`. For a bank, that of its worst band.
+    shape, dtype, T, H
+        As for a matrix. A bank has shape (bands · n, n).
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> H = RationalFilter(gs.responses.tikhonov(1e6), gs.laplacian(gs.graphs.path(2000)))
+    >>> H.solves, (H @ np.arange(2000))[[0, -1]].round(1)
+    (1, array([ 761.1, 1237.9]))
+    """
+
+    method = "rational"
+
+    def __init__(self, response: Responses, L: Operator, *, tol: float = 1e-6) -> None:
+        bank, is_bank, tol = require_operator(L).comm.agree(
+            "the filter",
+            lambda: (*as_bank(response), positive("tol", tol, 1)),
+            lambda found: (len(found[0]), *found[1:]),
+        )
+        with L.backend.active():
+            designer = designer_for(bank, L, tol, USUAL_COLUMNS)
+            self._prepare(designer, designer.quick(), is_bank, tol)
+
+    @classmethod
+    def _designed(cls, designer: Designer, quick: Part | None, is_bank: bool, tol: float) -> Self:
+        prepared = cls.__new__(cls)
+        prepared._prepare(designer, quick, is_bank, tol)
+        return prepared
+
+    def _prepare(self, designer: Designer, quick: Part | None, is_bank: bool, tol: float) -> None:
+        L, self._tol, self._measured = designer.L, tol, 0.0
+        if designer.tol * L.coordinates.amplification <= 1.01 * tol:
+            super().__init__(L, designer.design(quick), is_bank, designer.solvers, designer.made)
+            if L.comm.is_distributed:
+                require_same_table(L.comm, self._values(np.append(0, abs(self.shifts))), tol)
+            return
+        # The worst case is useless, so the error is measured. That needs exact factors.
+        for finest in FINEST if designer.solvers.insist() else ():
+            with suppress(Unfit):
+                designer.tol = min(tol, finest)
+                design = designer.design(designer.quick())
+                super().__init__(L, design, is_bank, designer.solvers, designer.made)
+                self._measured = self._error_beside(
+                    designer.design(designer.quick(DETUNING), DETUNING)
+                )
+                if self._measured <= tol:
+                    return
+        raise Unfit(
+            "along weak ties the operator amplifies this response's errors beyond tol, since its "
+            f"degrees or masses span {2 * np.log10(L.coordinates.amplification):.0f} decades. "
+            "Use the normalized Laplacian, or a graph without the weakest edges"
+        )
+
+    def _error_beside(self, design: Design) -> float:
+        """The distance to a filter that shares no shift with this one."""
+        if not any(part.fraction.solves for part in design.parts):
+            return design.tol
+        L, scales = self._operator, np.where(design.scales > 0, design.scales, 1)
+        other = Resolvents(L, design, self._is_bank, self._shared, self._kept)
+        tables = [H._table / scales[:, None] for H in (self, other)]
+        if self.dtype.kind == "c":
+            tables = [np.concatenate([table.real, table.imag]) for table in tables]
+
+        def difference(x: Array, forward: bool) -> Array:
+            ours, theirs = (
+                H._on_blocks(table, x, float, not forward)
+                for H, table in zip((self, other), tables)
+            )
+            return ours - theirs
+
+        return measured_norm(L, difference, self._tol)
+
+    @property
+    def solves(self) -> int:
+        return sum(part.solves for part in self._design.parts)
+
+    @property
+    def shifts(self) -> Floats:
+        parts = self._design.parts
+        shifts = [part.fraction.shifts - part.base for part in parts if part.fraction.solves]
+        return np.unique(np.concatenate([*shifts, [-p.base for p in parts if p.whole < 0]]))
+
+    @property
+    def error_bound(self) -> float:
+        parts = self._design.parts
+        if any(part.power for part in parts) or not all(s.is_direct for s in self._kept.values()):
+            return self._tol  # a solver may use all that the fit has left
+        fitted = FIT_SHARE * self._tol * max(float(part.fraction.errors.max()) for part in parts)
+        return self._measured or (fitted if self._kept or not self.solves else self._tol)
+
+    def __repr__(self) -> str:
+        bands = f"{len(self._table)} bands, " if self._is_bank else ""
+        return f"<RationalFilter: {bands}{self.solves} solves, error {self.error_bound:.1e}>"
+
+    def _values(self, lam: Floats) -> Array:
+        """Each band as it is applied. Where there is no eigenvalue, it takes the nearest value."""
+        values = np.zeros((len(self._table), len(lam)), self.dtype)
+        for part in self._design.parts:
+            mu = lam - part.base
+            mu = mu.clip(part.low, part.high) if part.fraction.solves else mu
+            with np.errstate(all="ignore"):
+                values[part.bands] = part.fraction(mu) * (mu / part.norm) ** part.whole
+        if self._operator.facts.is_laplacian:
+            values[:, lam == 0] = self._design.at_null[:, None]
+        return values
+
+    def _frame_function(self) -> SampledFrameFunction:
+        return SampledFrameFunction(self._values)
+
+    def _reciprocal(self, response: Response, tol: float) -> "RationalFilter":
+        return RationalFilter(response, self._operator, tol=tol)
+
+
+def designer_for(bank: list[Response], L: Operator, tol: float, columns: int) -> Designer:
+    """With room for the coordinates' worst case, as far as that can be had."""
+    designer = Designer(bank, L, tol / L.coordinates.amplification, columns)
+    designer.tol = max(designer.tol, min(tol, FINEST[0]))
+    return designer
+
+
+def solve(L: Operator, b: Any, *, shift: float = 0.0, tol: float = 1e-6) -> Array:
+    """(L + shift·I)⁻¹ b. With a Laplacian and no shift, it is the pseudo-inverse.
+
+    To solve many times, prepare ``prepare_filter(responses.power(-1, shift), L)`` once instead.
+
+    Parameters
+    ----------
+    L : Operator, shape (n, n)
+        A Laplacian with any number of components, or a matrix that the shift makes positive
+        definite.
+    b : array, shape (n, ...)
+        Without a shift, its part in a Laplacian's null space is dropped, and the result has none.
+    shift : float
+        Added to every eigenvalue.
+    tol : float
+        The error allowed in each column, relative to the result's norm. If rounding `b` would
+        move the result by more, that is the limit.
+
+    Returns
+    -------
+    array, shape (n, ...)
+        In the precision of `b`, and where `b` lives.
+
+    Raises
+    ------
+    ValueError
+        If the system is indefinite, or singular with a null space that is not known.
+    ConvergenceError
+        If some ties are too weak for float64, and no exact factor can be made.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> solve(gs.laplacian(gs.graphs.path(4)), [1, 0, 0, -1]).round(6)
+    array([ 1.5,  0.5, -0.5, -1.5])
+    """
+    response, tol = require_operator(L).comm.agree(
+        "the call", lambda: (power(-1, shift), positive("tol", tol, 1))
+    )
+    b, columns = L.read(b)
+    with L.backend.active():
+        return (
+            RationalFilter._designed(designer_for([response], L, tol, columns), None, False, tol)
+            @ b
+        )

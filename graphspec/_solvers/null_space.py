@@ -1,0 +1,78 @@
+"""A Laplacian's null space, read off its connected components."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._backend import Array, Csr, Engine, Floats, Matrix, from_gpu
+
+
+class NullSpace:
+    """One vector for each component, the largest component first. Empty without `weights`."""
+
+    def __init__(self, matrix: Matrix, weights: Array) -> None:
+        """The square roots of the weights are the null vector on each component."""
+        self._n, self._comm, self._backend, self.size = matrix.rows, matrix.comm, matrix.backend, 0
+        if weights is None:
+            return
+        (self.size, labels), weights = matrix.components(), from_gpu(weights)
+        sizes = self._comm.sum(np.bincount(labels, None, self.size).astype(float))
+        totals = self._comm.sum(np.bincount(labels, weights, self.size).astype(float))
+        rank = np.empty(self.size, np.int64)
+        rank[np.argsort(-sizes, kind="stable")] = np.arange(self.size)
+        self._column = rank[labels]
+        self._entries = np.sqrt(weights) / np.sqrt(totals)[labels]
+
+    def split(self, x: Array) -> tuple[Array, Array]:
+        """A host block's coefficients in the null space, and the rest of it."""
+        if not self.size:
+            return x[:0], x
+        parts = self._entries, self._column, np.arange(self._n + 1)
+        vectors = sp.csr_array(parts, shape=(self._n, self.size))
+        coefficients = self._comm.sum(vectors.T @ x)
+        return coefficients, x - vectors @ coefficients
+
+    def vectors(self, count: int) -> Floats:
+        vectors = np.zeros((self._n, count))
+        if count:
+            nodes = np.flatnonzero(self._column < count)
+            vectors[nodes, self._column[nodes]] = self._entries[nodes]
+        return vectors
+
+    def heaviest(self, diagonal: Floats) -> Array:
+        """The node of each component that its edges hold most firmly."""
+        degrees, most = diagonal * self._entries**2, np.full(self.size, -np.inf)
+        np.maximum.at(most, self._column, degrees)
+        nodes, ties = np.empty(self.size, np.int64), np.flatnonzero(degrees == most[self._column])
+        nodes[self._column[ties]] = ties
+        return nodes
+
+
+class Projector:
+    """The projection onto a null space, for an engine's float64 blocks."""
+
+    def __init__(self, null: NullSpace, engine: Engine) -> None:
+        self._engine, self._comm, self._size = engine, null._comm, null.size
+        if not null.size or not null._n:
+            return
+        upload, order = engine.xp.asarray, slice(None) if engine.order is None else engine.order
+        columns, entries = (part[from_gpu(order)] for part in (null._column, null._entries))
+        by_column = np.argsort(columns, kind="stable").astype(np.int32)
+        starts = np.append(0, np.cumsum(np.bincount(columns, minlength=null.size)))
+        pattern = Csr(*map(upload, (starts, by_column, entries[by_column])))
+        self._sums = null._backend.product(pattern, null._n), pattern.data
+        self._columns, self._entries = upload(columns), upload(entries[:, None])
+
+    def move(self, source: Array, target: Array, weight: float) -> None:
+        """Add a multiple of the source's null part to the target, which may be the same block."""
+        if not self._size:
+            return
+        if not len(source):  # a process with no rows still takes part in the sum
+            self._comm.sum(self._engine.xp.zeros((self._size, source.shape[1])))
+            return
+        product, entries = self._sums
+        shares = self._comm.sum(product(entries, source))
+        spread = shares if self._size == 1 else shares[self._columns]
+        self._engine.combine(target, spread, weight, rows=self._entries)
+
+    def remove(self, block: Array) -> None:
+        self.move(block, block, -1.0)

@@ -1,0 +1,330 @@
+"""Solving (M + σI) y = b off a known null space, to a stated error."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+from scipy.special import chdtri
+
+from .._backend import Array, Engine, Floats, Matrix, Step, from_gpu
+from .._errors import ConvergenceError
+from .cg import OVERSTATEMENT, State, conjugate_gradients
+from .costs import Costs
+from .differences import EPS, Differences, exact_row_sums
+from .factors import Breakdown, Factors, Ground
+from .lanczos import FAILURE_PROBABILITY
+from .null_space import NullSpace, Projector
+from .preconditioner import Preconditioner
+
+T = TypeVar("T")
+PROBES, MOST_REFINEMENTS = 4, 12
+NEGLIGIBLE_SHIFT = 1e-9  # of the entries: below this, the system is treated as nearly singular
+_SEED = 0x1F83D9AB
+
+
+class Goal(NamedTuple):
+    """Each column's error may be `absolute` plus `relative` times its norm."""
+
+    absolute: Floats | float = 0.0
+    relative: float = 0.0
+    margin: float = 1.0  # the iteration goes so much further, for what will amplify its error
+
+
+class Gap(NamedTuple):
+    """Around the least eigenvalue off the null space."""
+
+    floor: float
+    estimate: float
+
+
+class Solvers:
+    """What the solvers for every shift of one matrix share."""
+
+    def __init__(self, matrix: Matrix, null_weights: Array, columns: int) -> None:
+        """Methods are chosen for blocks of about so many columns."""
+        self.matrix, self.null_weights, self.factors = matrix, null_weights, Factors(matrix)
+        self.costs, self._steps, self.insists = Costs.of(matrix, columns), 40, False
+
+    def cost(self, least: float, solves: float, count: int = 1) -> float:
+        """A guess, for so many shifts of at least this size, each with so many solves."""
+        return min(self._options(least, solves, count)) + 20 * self.costs.entries
+
+    def _options(self, least: float, solves: float, count: int) -> tuple[float, float, float]:
+        """With the diagonal, an approximate factor and an exact one."""
+        costs, factors, sparsified, exact = self.costs, self.factors, math.inf, math.inf
+        if factors.possible and self.null_weights is not None:
+            sparsifying = self.matrix.policy.sparsifying * costs.entries
+            sparsified = costs.start + count * (sparsifying + solves * costs.sparsified_solve())
+        if factors.is_promising:
+            entries, work = costs.flat_factor()
+            each = costs.factorisation(entries, work) + solves * costs.substitution(entries)
+            exact = costs.ordering() + count * each
+        steps = count * solves * factors.diagonal_steps(least)
+        return steps * costs.diagonal_step(), sparsified, exact
+
+    def at(self, shift: float, least: float, solves: float) -> "Solver":
+        """`least` is at most each eigenvalue of the shifted matrix, and 0 if none is known."""
+        steps, options = self.factors.diagonal_steps(least), self._options(least, solves, 1)
+        if min(options) < options[2] / 2:  # products will do the work, so an order may pay
+            self._steps = int(steps * solves) + 1
+        return Solver(self, shift, least, solves, steps)
+
+    def insist(self) -> bool:
+        """Give every later solver an exact factor, if one fits."""
+        self.insists = self.factors.plan(math.inf, math.inf)
+        return self.insists
+
+    @functools.cached_property
+    def engine(self) -> Engine:
+        return self.matrix.engine(1 if self._steps == 40 else self.costs.columns, self._steps)
+
+    @functools.cached_property
+    def null(self) -> NullSpace:
+        return NullSpace(self.matrix, self.null_weights)
+
+    @functools.cached_property
+    def projector(self) -> Projector:
+        return Projector(self.null, self.engine)
+
+    @functools.cached_property
+    def differences(self) -> Differences:
+        return Differences(self.matrix, self.null_weights, self.matrix.backend)
+
+    def ground(self, shift: float, unit: float) -> Ground:
+        matrix = self.matrix
+        attracts, diagonal = not (matrix.off.data > 0).any(), matrix.diagonal / unit
+        if self.null_weights is None:
+            sums = (exact_row_sums(matrix.backend, matrix.diagonal, matrix.off) + shift) / unit
+            if attracts and sums.min() >= 0:
+                return Ground(unit, sums, np.ones(matrix.n), True)
+            return Ground(unit, diagonal + shift / unit, None, False)
+        level = np.sqrt(self.null_weights / self.null_weights.max())
+        own = shift / unit * level
+        if shift == 0:  # holding one node of each component only adds a null vector to the result
+            held = self.null.heaviest(diagonal)
+            own[held] = np.where(diagonal[held] > 0, diagonal[held], 1) * level[held]
+        return Ground(unit, own, level, attracts)
+
+
+class Solver:
+    """For K = (M + σI) / `unit`, on the shared engine's float64 blocks."""
+
+    def __init__(
+        self, shared: Solvers, shift: float, least: float, solves: float, steps: float
+    ) -> None:
+        self._shared, self._shift, self.solves = shared, shift, solves
+        self.matrix, self.engine = shared.matrix, shared.engine
+        self.unit = unit = max(self.matrix.largest_entry, abs(shift)) or 1.0
+        self._least, self._gap = least / unit, Gap(0.0, 0.0)
+        self.preconditioner = choice = Preconditioner(
+            self.matrix, shared.factors, lambda: shared.ground(shift, unit), self.engine
+        )
+        guess = functools.partial(choice.reconsider, steps, shared.costs.columns, solves)
+        self._guarded(choice.insist if shared.insists else guess)
+
+    def solve(self, right: Array, goal: Goal) -> Array:
+        """A new block. `right` has no part in the null space, and norms that are not extreme."""
+        return self._guarded(lambda: self._solve(right, goal))
+
+    def gap(self, closely: bool = False) -> Gap:
+        """For K. It raises if K is not positive definite."""
+        if closely or not self._gap.estimate:
+            self._gap = self._guarded(lambda: self._probe(closely))
+        return self._gap
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether each entry of a solution has no more error than rounding the input would give."""
+        choice = self.preconditioner
+        return choice.is_exact and choice.ground.is_dominant
+
+    def _guarded(self, attempt: Callable[[], T]) -> T:
+        choice = self.preconditioner
+        try:
+            was_exact = choice.is_exact
+            try:
+                return attempt()
+            except Breakdown:
+                if was_exact or not (choice.is_exact or choice.insist()):
+                    raise
+                self._gap = Gap(0.0, 0.0)
+                return attempt()
+        except Breakdown:
+            raise _unsolvable(self._shared, self._shift) from None
+
+    def _solve(self, right: Array, goal: Goal) -> Array:
+        certain = self.is_direct and self._shared.null_weights is not None
+        needs_gap = self._least < NEGLIGIBLE_SHIFT and (goal.relative or not self._least)
+        if needs_gap and not certain and not self._gap.estimate:
+            self._gap = self._probe(False)
+        y = self._once(right, goal)
+        if self.is_direct:
+            return y
+        allowed = goal.absolute + goal.relative * self._norms(y)
+        if (self._rounding(right, y) <= allowed / 2).all():
+            return y
+        if not self._gap.estimate:
+            self._gap = self._probe(False)
+        if goal.relative:
+            allowed += 4 * EPS * self._norms(right) / self._gap.estimate
+        before = np.inf
+        for _ in range(MOST_REFINEMENTS):
+            correction = self._once(self._residual(right, y), Goal(allowed / 4, 0.01))
+            y += correction
+            excess = (self._norms(correction) / np.maximum(allowed, 1e-300)).max()
+            if excess <= 0.5:
+                return y
+            if not excess < before / 2:
+                break
+            before = excess
+        raise Breakdown
+
+    def _once(self, right: Array, goal: Goal) -> Array:
+        """To within half the goal, but for rounding."""
+        choice, project = self.preconditioner, self._shared.projector.remove
+        floor = max(self._least, self._gap.floor)
+
+        def excess(state: State) -> float:
+            allowed = goal.absolute
+            if goal.relative:
+                rest = state.solution  # a factor's steps have no part in the null space
+                if state.energy is None:
+                    project(rest := rest.copy())
+                allowed = allowed + goal.relative * self._norms(rest)
+            error = self._norms(state.residual) / floor
+            if state.energy is not None:
+                error = np.minimum(error, np.sqrt(from_gpu(state.energy)) / math.sqrt(floor))
+            with np.errstate(all="ignore"):
+                return float(np.where(error == 0, 0, 2 * goal.margin * error / allowed).max())
+
+        if choice.factor and choice.is_exact:
+            choice.factor.solve(right, y := self.engine.empty(right.shape, float))
+        else:
+            # A column that still lies mostly in the null space is the mere rounding of one.
+            project(rest := right.copy())
+            real = self.engine.xp.asarray(1.0 * (self._norms(rest) > self._norms(right) / 2))
+            self.engine.combine(rest, rest, real, 0.0)
+            y = conjugate_gradients(self, rest, excess)
+            if choice.is_exact:  # it has just become so
+                return self._once(right, goal)
+        project(y)
+        return y
+
+    def _rounding(self, right: Array, y: Array) -> Floats:
+        """A bound on what rounding has done to each column."""
+        least = max(self._least, self._gap.floor, self._gap.estimate / 4)
+        if self.preconditioner.is_exact:
+            return self._blur * self._norms(right) / least
+        return self._roundoff * self._norms(y, self._diagonal**2) / least
+
+    @functools.cached_property
+    def _blur(self) -> float:
+        """The relative error of an exact factor whose sums can cancel, measured on noise."""
+        y = self._once(noise := self._noise(1), Goal())
+        correction = self._once(self._residual(noise, y), Goal())
+        return 30 * float(self._norms(correction)[0] / max(self._norms(y)[0], 1e-300) + EPS)
+
+    def _residual(self, right: Array, y: Array) -> Array:
+        engine, form = self.engine, self._shared.differences
+        columns = [form.product(column)[0] for column in engine.leave(y).T]
+        residual = engine.enter(engine.xp.stack(columns, axis=1), float) * (-form.unit / self.unit)
+        residual += right - self._shift / self.unit * y
+        self._shared.projector.remove(residual)
+        return residual
+
+    def _probe(self, closely: bool) -> Gap:
+        """By inverse iteration from noise, in which the lowest eigenvector has a known share."""
+        if self._shared.null.size == self.matrix.n:
+            return Gap(1.0, 1.0)
+        choice, engine, x = self.preconditioner, self.engine, self._noise(PROBES)
+        share, size = math.sqrt(chdtri(PROBES, 1 - FAILURE_PROBABILITY)), self._size(x)
+        factor = choice.factor if choice.is_exact or not closely else None
+        passes, logs, allowed = (
+            4 if factor else 1 + 2 * closely,
+            math.log(size / share),
+            share / size,
+        )
+
+        def excess(state: State) -> float:
+            if self._roundoff * self._size(state.solution, self._diagonal**2) > 1:
+                raise Breakdown
+            return 2 * passes * self._size(state.residual) / allowed
+
+        y = x
+        for _ in range(passes):
+            engine.combine(x, y, 1 / size, 0.0)
+            if factor:
+                factor.solve(x, y := engine.empty(x.shape, float))
+            else:
+                y = conjugate_gradients(self, x, excess)
+            self._shared.projector.remove(y)
+            peak = self.matrix.comm.largest(
+                np.array([self.matrix.backend.peak(y) if len(y) else 0])
+            )
+            if not 0 < peak < math.inf:
+                raise Breakdown
+            engine.combine(y, y, 1 / peak, 0.0)
+            size = self._size(y)
+            logs += math.log(size) + math.log(peak)
+        energy = float(engine.dot(x, y).sum()) / peak
+        trusted = choice.is_exact and self._shared.null_weights is not None
+        if not (trusted or self._roundoff * self._size(y, self._diagonal) ** 2 < 0.1 * energy):
+            raise Breakdown
+        floor = math.exp(-logs / passes) / (1 if factor else 2 ** (1 / passes))
+        floor /= OVERSTATEMENT if factor and not choice.is_exact else 1
+        return Gap(floor, max(floor, energy / size**2))
+
+    def _noise(self, columns: int) -> Array:
+        noise = self.matrix.random_block(np.random.default_rng(_SEED).standard_normal, columns)
+        self._shared.projector.remove(block := self.engine.enter(noise, float))
+        return block
+
+    def _norms(self, block: Array, weights: Array = None) -> Floats:
+        norms: Floats = np.sqrt(from_gpu(self.engine.dot(block, block, weights)))
+        return norms
+
+    def _size(self, block: Array, weights: Array = None) -> float:
+        return math.hypot(*self._norms(block, weights))
+
+    @property
+    def _roundoff(self) -> float:
+        """Of a product, for each unit of the diagonal."""
+        return EPS * math.sqrt(self.matrix.terms_in_a_row() + 4)
+
+    @functools.cached_property
+    def _diagonal(self) -> Array:
+        return self.engine.enter((self.matrix.diagonal[:, None] + self._shift) / self.unit, float)
+
+    @functools.cached_property
+    def reciprocal(self) -> Array:
+        if self.matrix.comm.largest(-self._diagonal) > 0:
+            raise Breakdown
+        return 1 / self.engine.xp.where(self._diagonal > 1e-300, self._diagonal, 1.0)
+
+    def apply(self, block: Array, out: Array) -> None:
+        self.engine.step(Step(out, block, a=1 / self.unit, b=self._shift / self.unit))
+
+    def confine(self, block: Array) -> None:
+        if self._shift < NEGLIGIBLE_SHIFT * self.unit:
+            self._shared.projector.remove(block)
+
+
+def _unsolvable(shared: Solvers, shift: float) -> Exception:
+    if shared.null_weights is None:
+        return Singular(
+            f"the operator{f' plus {shift:g}·I' * bool(shift)} is not positive definite, or too "
+            "nearly singular for float64, and its null space is not known. Use a larger shift, or "
+            "build a graph's Laplacian with gs.laplacian, which knows its null space"
+        )
+    return ConvergenceError(
+        "parts of the graph are tied together too weakly for float64, and "
+        + ("no exact factor fits" if shared.factors.possible else "only one process on the CPU can "
+        "make an exact factor")
+        + ". Remove the weakest edges, or use a larger shift or a gentler response"
+    )  # fmt: skip
+
+
+class Singular(ValueError):
+    """A system has no solution that float64 can find."""
