@@ -67,6 +67,7 @@ class Solvers:
     def at(self, shift: float, least: float, solves: float) -> "Solver":
         """`least` is at most each eigenvalue of the shifted matrix, and 0 if none is known."""
         steps, options = self.factors.diagonal_steps(least), self._options(least, solves, 1)
+        steps *= 1 if least else 1 + PROBES / solves  # with no factor, a probe is a whole solve
         if min(options) < options[2] / 2:  # products will do the work, so an order may pay
             self._steps = int(steps * solves) + 1
         return Solver(self, shift, least, solves, steps)
