@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.spatial import KDTree
+from scipy.spatial import ConvexHull, KDTree
 
 
 class MissingData(Exception):
@@ -77,3 +77,24 @@ def rough_grid(side):
     upper = sp.triu(grid(side), format="csr")
     upper.data = 10 ** np.random.default_rng(0).uniform(-3, 3, upper.nnz)
     return upper + upper.T
+
+
+def mesh(name):
+    """Without the vertices that are in no face."""
+    with np.load(path_of(f"meshes/{name}.npz")) as file:
+        used, faces = np.unique(file["faces"], return_inverse=True)
+        return file["vertices"][used].astype(float), faces.reshape(-1, 3)
+
+
+def sphere(level):
+    """An icosahedron whose faces are cut in four so many times."""
+    golden = (1 + 5**0.5) / 2
+    points = np.array(
+        [np.roll([0, a, b * golden], k) for a in (1, -1) for b in (1, -1) for k in range(3)]
+    )
+    for _ in range(level + 1):
+        vertices = points / np.linalg.norm(points, axis=1, keepdims=True)
+        faces = ConvexHull(vertices).simplices
+        edges = sp.triu(undirected(faces.ravel(), np.roll(faces, 1, 1).ravel(), len(vertices)))
+        points = np.vstack([vertices, vertices[edges.row] + vertices[edges.col]])
+    return vertices, faces

@@ -84,8 +84,13 @@ def heat_series():
 
 
 def peer(solver, A, g, x, series):
-    (c, shift), time = ([0.5, 0.5], 1.0) if g is TIKHONOV else series, g.parameters[0]
-    solve = SOLVERS[solver](sp.diags_array(A.sum(axis=1) + shift / time, format="csr") - A)
+    series, time = ([0.5, 0.5], 1.0) if g is TIKHONOV else series, g.parameters[0]
+    solve = SOLVERS[solver](sp.diags_array(A.sum(axis=1) + series[1] / time, format="csr") - A)
+    return resolvent_series(solve, series, time, x)
+
+
+def resolvent_series(solve, series, time, x):
+    c, shift = series
     newer, older = c[-1] * x, 0
     for k in reversed(range(len(c) - 1)):
         mapped = 2 * shift / time * solve(newer) - newer

@@ -15,7 +15,15 @@ if TYPE_CHECKING:
         prepare_filter,
         solve,
     )
-    from ._operators import Operator, lambda_max, laplacian, operator, propagator
+    from ._operators import (
+        Operator,
+        lambda_max,
+        laplacian,
+        magnetic_laplacian,
+        mesh_laplacian,
+        operator,
+        propagator,
+    )
     from ._spectrum import (
         Count,
         Density,
@@ -46,6 +54,8 @@ __all__ = [
     "io",
     "lambda_max",
     "laplacian",
+    "magnetic_laplacian",
+    "mesh_laplacian",
     "nn",
     "operator",
     "plot",

@@ -12,8 +12,9 @@ from ._backend.mpi.ranks import Ranks
 from ._errors import one_of
 from ._operators import Operator
 from ._operators.adjacency import MAX_NODES, SYMMETRIZE, real_matrix, symmetric_parts
-from ._operators.build import KINDS, laplacian_of
+from ._operators.build import KINDS
 from ._operators.core import require_local
+from ._operators.laplacians import laplacian_of
 from ._operators.partition import partition as cut
 
 __all__ = ["DistributedOperator", "distribute", "laplacian_from_rows"]
@@ -180,7 +181,7 @@ def _piece(L: Operator, nodes: Array, rows: Any, off: Csr) -> _Piece:
     def own(values: Array) -> Array:
         return None if values is None else from_gpu(values[rows])
 
-    facts = L.facts._replace(null_weights=own(L.facts.null_weights))
+    facts = L.facts._replace(null_vector=own(L.facts.null_vector))
     return L.kind, L.device, nodes, own(L.matrix.diagonal), off, facts, L.coordinates.map(own)
 
 

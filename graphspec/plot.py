@@ -25,6 +25,7 @@ __all__ = ["history", "layout", "response", "signal"]
 
 MOST_EDGES, MOST_CLASSES = 300_000, 20
 _LAID_OUT_COMPONENTS, _EVENNESS = 30, 0.7
+_LIGHT = np.array([1, -2, 2]) / 3
 
 
 def signal(
@@ -42,11 +43,12 @@ def signal(
 
     Parameters
     ----------
-    A : sparse or dense array, shape (n, n)
+    A : sparse or dense array of shape (n, n), or Operator
+        The graph. With an operator from `mesh_laplacian`, numbers are drawn on the surface.
     x : array, shape (n,)
         Numbers, which get a colour bar; or class names, which get a legend. NaN and None are grey.
     coords : array, shape (n, 2) or (n, 3), optional
-        The default is `layout`.
+        The default is `layout`, or a mesh's vertices.
     ax : Axes, optional
     label : str, optional
         For the colour bar or the legend. It is shown as it is, never as mathematics.
@@ -55,10 +57,11 @@ def signal(
     symmetrize : optional
         As in `laplacian`.
     **style
-        For Matplotlib's ``scatter``.
+        For Matplotlib's ``scatter``. A surface takes ``cmap``, ``vmin`` and ``vmax``.
     """
     graph, x = _edges(A, symmetrize), _on_host(x)
-    n = graph.shape[0]
+    n, surface = graph.shape[0], A.surface if isinstance(A, Operator) else None
+    coords = surface[0] if surface and coords is None else coords
     if x.shape != (n,) or x.dtype.kind == "c":
         raise ValueError(
             f"x must be real with shape ({n},), not {x.dtype} {x.shape}; plot one column"
@@ -79,6 +82,44 @@ def signal(
             "three-dimensional coords need axes made with projection='3d', and only they do"
         )
 
+    if surface and x.dtype.kind in "biuf":
+        _shade(ax, coords[surface[1]], x[surface[1]].mean(axis=1), _literal(label or ""), style)
+    else:
+        _scatter(ax, graph, coords, x, _literal(label or ""), edges, style)
+    ax.set_aspect("equal")
+    ax.set_axis_off()
+    axes: Axes = ax
+    return axes
+
+
+def _shade(ax: Any, corners: Floats, values: Floats, label: str, style: dict[str, Any]) -> None:
+    """Each face takes the mean of its corners, and is darker the more it slants."""
+    cm, solid = optional_import("matplotlib.cm", "plot"), corners.shape[2] == 3
+    scale = cm.ScalarMappable(cmap=style.get("cmap"))
+    scale.set_array(np.ma.masked_invalid(values))
+    scale.set_clim(style.get("vmin"), style.get("vmax"))
+    colours = np.where(np.isfinite(values)[:, None], scale.to_rgba(values)[:, :3], 0.6)
+    if solid:
+        normals = np.cross(*(corners[:, 1:] - corners[:, :1]).swapaxes(0, 1))
+        facing = np.abs(normals @ _LIGHT) / np.maximum(np.linalg.norm(normals, axis=1), 1e-300)
+        colours *= 0.65 + 0.35 * facing[:, None]
+    look = {"facecolors": colours, "lw": 0, "antialiased": False, "rasterized": True}
+    if solid:
+        faces = optional_import("mpl_toolkits.mplot3d.art3d", "plot").Poly3DCollection
+        ax.add_collection3d(faces(corners, **look))
+        ax.auto_scale_xyz(*corners.reshape(-1, 3).T, had_data=False)
+    else:
+        faces = optional_import("matplotlib.collections", "plot").PolyCollection
+        ax.add_collection(faces(corners, **look))
+        ax.autoscale_view()
+    ax.figure.colorbar(scale, ax=ax, label=label, shrink=0.7)
+
+
+def _scatter(
+    ax: Any, graph: sp.csr_array, coords: Floats, x: Array, label: str, edges: bool | None,
+    style: dict[str, Any],
+) -> None:  # fmt: skip
+    n, solid = len(x), coords.shape[1] == 3
     if graph.nnz <= 2 * MOST_EDGES if edges is None else edges:
         # One line with gaps is far quicker to draw than a line for each edge.
         first, second = sp.triu(graph).coords
@@ -100,11 +141,7 @@ def signal(
         "rasterized": n > 5000,
     } | style
     style |= {"depthshade": False} if solid else {}
-    (_colours if x.dtype.kind in "biuf" else _classes)(ax, coords, x, _literal(label or ""), style)
-    ax.set_aspect("equal")
-    ax.set_axis_off()
-    axes: Axes = ax
-    return axes
+    (_colours if x.dtype.kind in "biuf" else _classes)(ax, coords, x, label, style)
 
 
 def _colours(ax: Any, coords: Floats, x: Array, label: str, style: dict[str, Any]) -> None:
@@ -279,6 +316,8 @@ def _new_axes(**options: Any) -> Any:
 
 
 def _edges(A: Any, symmetrize: str | None) -> sp.csr_array:
+    if isinstance(A, Operator):
+        A, symmetrize = abs(A.tocsr()), "max"
     return as_scipy(read_symmetric(HOST, A, symmetrize)[1])
 
 

@@ -262,3 +262,15 @@ def test_filters_that_no_polynomial_fits(run, response, g):
     expected = dense_filter(g, dense_laplacian(ring(40)), X)
     assert status == 0
     assert_allclose(np.array(columns(out)["a"], float), expected, atol=1e-5)
+
+
+def test_a_mesh_file(run):
+    igl, (vertices, faces) = pytest.importorskip("igl"), data.sphere(2)
+    igl.write_triangle_mesh("ball.off", vertices, faces)
+    status, out, _ = run("eigs ball.off -k 4 --plot p.png")
+    assert status == 0
+    assert [round(float(name.split("=")[1])) for name in [*columns(out)][1:]] == [0, 2, 2, 2]
+    assert "320 triangles" in run("info ball.off --plot p.png")[1]
+    np.save("x.npy", vertices)
+    out = run("filter ball.off x.npy --response heat:0.5 --plot p.png")[1]
+    assert_allclose(np.array([*columns(out).values()][1:], float).T, vertices / np.e, atol=0.01)

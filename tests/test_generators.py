@@ -6,7 +6,7 @@ from scipy.spatial.distance import cdist
 import graphspec as gs
 from graphspec import graphs
 from graphspec.graphs import _search
-from graphspec.graphs.generators import _read_points
+from graphspec.graphs.points import _read_points
 
 from .oracles import noise
 
@@ -129,3 +129,31 @@ def test_regular_graphs():
 def test_bad_arguments(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_adaptive_bandwidths_cosines_and_densities():
+    points = noise(60, 3) * np.logspace(0, 3, 60)[:, None]
+    for metric in "euclidean", "cosine":
+        d = cdist(points, points, metric) + np.diag(np.full(60, np.inf))
+        reach = np.sort(d)[:, [4]]
+        W = np.exp(-(d**2) / reach / reach.T) * ((d <= reach) | (d <= reach.T))
+        assert_allclose(gs.graphs.knn(points, 5, sigma="adaptive", metric=metric).toarray(), W)
+        density = 1 + W.sum(axis=1, keepdims=True)
+        indices = np.argsort(d)[:, [*range(5), -1]]
+        found = np.take_along_axis(d, indices, 1)
+        A = gs.graphs.from_neighbours(indices, found, sigma="adaptive", alpha=0.5)
+        assert_allclose(A.toarray(), W / np.sqrt(density * density.T))
+    A = gs.graphs.knn([[0], [0], [0], [1]], 2, sigma="adaptive")
+    assert_allclose(np.unique(A.data), [np.exp(-1), 1])
+    with pytest.raises(ValueError, match="point 1 is all zeros"):
+        gs.graphs.knn([[1, 0], [0, 0], [0, 1]], 1, metric="cosine")
+    with pytest.raises(ValueError, match="point 1 has the neighbour 2"):
+        gs.graphs.from_neighbours([[1], [2]], [[1.0], [1.0]])
+
+
+def test_a_products_eigenvalues_are_sums():
+    A, B = gs.graphs.ring(5), 3 * gs.graphs.path(4)
+    both = gs.graphs.product(A, B)
+    assert (both[1 * 4 + 2, 2 * 4 + 2], both[1 * 4 + 2, 1 * 4 + 3]) == (1, 3)
+    a, b, sums = (gs.eigenbasis(gs.laplacian(G), G.shape[0]).values for G in (A, B, both))
+    assert_allclose(sums, np.sort((a[:, None] + b).ravel()), atol=1e-12)

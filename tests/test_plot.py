@@ -71,3 +71,11 @@ def test_response_draws_rational_and_exact_filters():
     assert_allclose(*(line.get_ydata() for line in ax.lines), atol=1e-6)
     ax = drawn(plot.response(gs.prepare_filter(lambda lam: lam < 0.01, L), ax=axes()))
     assert ax.lines[0].get_ydata().sum() == 15
+
+
+@pytest.mark.parametrize("dimensions", [2, 3])
+def test_signal_on_a_surface(dimensions):
+    vertices = np.array([[0, 0, 0], [1, 0, 0], [1, 1, 0], [0, 1, 1]])[:, :dimensions]
+    ax = drawn(plot.signal(gs.mesh_laplacian(vertices, [[0, 1, 2], [0, 2, 3]]), [0, 3, 0, 6]))
+    assert len({*map(tuple, ax.collections[0].get_facecolor())}) == 2
+    assert ax.figure.axes[1].get_ylim() == (1, 2)

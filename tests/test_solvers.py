@@ -40,7 +40,7 @@ def awkward_graphs():
 @pytest.mark.parametrize("by_sums", [True, False])
 def test_an_exact_factor_solves_blocks_of_any_width(A, by_sums):
     L, n = gs.laplacian(A, "normalized"), A.shape[0]
-    K, level = L.tocsr().toarray() + 0.01 * np.eye(n), np.sqrt(L.facts.null_weights)
+    K, level = L.tocsr().toarray() + 0.01 * np.eye(n), L.facts.null_vector
     ground = Ground(1, 0.01 * level, level, True) if by_sums else Ground(1, K.diagonal(), None, 0)
     factors = Factors(L.matrix)
     assert factors.plan(np.inf, np.inf)
@@ -61,7 +61,7 @@ def test_the_order_is_as_sparse_as_superlus():
 @pytest.mark.parametrize("A", [*awkward_graphs()], ids=lambda A: f"{A.shape[0]}-{A.nnz}")
 def test_an_approximate_factor_is_sparse_and_spectrally_near(A):
     L, n = gs.laplacian(A, "normalized"), A.shape[0]
-    K, level = L.tocsr().toarray() + 1e-6 * np.eye(n), np.sqrt(L.facts.null_weights)
+    K, level = L.tocsr().toarray() + 1e-6 * np.eye(n), L.facts.null_vector
     factor = Factors(L.matrix).sparsified(
         Ground(1, 1e-6 * level, level, True), L.matrix.engine(1, 1)
     )
@@ -87,7 +87,7 @@ def test_flatness_is_a_property_of_the_graph():
 )
 def test_each_kind_of_graph_gets_its_method(make, columns, expected):
     L = gs.laplacian(make())
-    solver = (shared := Solvers(L.matrix, L.facts.null_weights, columns)).at(1e-6, 1e-6, 1)
+    solver = (shared := Solvers(L.matrix, L.facts, columns)).at(1e-6, 1e-6, 1)
     shared.projector.remove(b := noise(L.shape[0], columns))
     solver.solve(b, Goal(0.0, 1e-6))
     choice = solver.preconditioner

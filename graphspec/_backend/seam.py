@@ -341,6 +341,11 @@ class Backend(ABC):
         """For each entry, the value of its column's node."""
         return values[csr.indices]
 
+    def divided(self, csr: Csr, values: Array) -> Csr:
+        """With each entry divided, in place, by the values of its row's and its column's node."""
+        csr.data[...] /= values[self.rows(csr) - self.first_row] * self.at_columns(values, csr)
+        return csr
+
     def active(self) -> AbstractContextManager[Any]:
         """A context in which new arrays go to this device."""
         return nullcontext()

@@ -1,4 +1,4 @@
-"""Preparing a filter by whichever method suits it, and filtering in one call."""
+"""Preparing a filter by whichever method suits it, and filtering or solving in one call."""
 
 from contextlib import suppress
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from .._backend import Array
 from .._errors import integer, one_of, positive
 from .._operators.core import Operator, require_operator
+from ..responses import power
 from .chebyshev import DEGREE_LIMIT, USUAL_MAX_DEGREE, ChebyshevFilter
 from .choosing import Filter, cheapest
 from .exact import FINEST_EXACT, on_whole_basis
@@ -135,3 +136,43 @@ def _prepared(
         with suppress(Unfit):
             return ChebyshevFilter(response, L, tol=max(tol, FINEST_EXACT), max_degree=most)
         raise
+
+
+def solve(L: Operator, b: Any, *, shift: float = 0.0, tol: float = 1e-6) -> Array:
+    """(L + shift·I)⁻¹ b. With a Laplacian and no shift, it is the pseudo-inverse.
+
+    To solve many times, prepare ``prepare_filter(responses.power(-1, shift), L)`` once instead.
+
+    Parameters
+    ----------
+    L : Operator, shape (n, n)
+        A Laplacian with any number of components, or a matrix that the shift makes positive
+        definite.
+    b : array, shape (n, ...)
+        Without a shift, its part in a Laplacian's null space is dropped, and the result has none.
+    shift : float
+        Added to every eigenvalue.
+    tol : float
+        The error allowed in each column, relative to the result's norm. If rounding `b` would
+        move the result by more, that is the limit.
+
+    Returns
+    -------
+    array, shape (n, ...)
+        In the precision of `b`, and where `b` lives.
+
+    Raises
+    ------
+    ValueError
+        If the system is indefinite, or singular with a null space that is not known.
+    ConvergenceError
+        If some ties are too weak for float64, and no exact factor can be made.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> solve(gs.laplacian(gs.graphs.path(4)), [1, 0, 0, -1]).round(6)
+    array([ 1.5,  0.5, -0.5, -1.5])
+    """
+    response = require_operator(L).comm.agree("the shift", lambda: power(-1, shift))
+    return apply_filter(response, L, b, tol=tol)

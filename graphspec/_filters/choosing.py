@@ -10,11 +10,13 @@ from scipy.fft import dct
 from .._errors import ConvergenceError
 from .._operators.core import Operator, on_its_device
 from .._solvers.costs import Costs
+from ..responses import Power
 from .chebyshev import ChebyshevFilter
 from .eigen import EigenFilter
 from .exact import FINEST_EXACT, on_lowest, on_whole_basis
 from .fitting import ADVISED_DEGREE, polynomial_tol
-from .rational import RationalFilter, designer_for
+from .rational import RationalFilter
+from .rational_design import Designer
 from .refusals import MAX_EXACT_NODES, Unfit
 from .sampling import Response, sample
 from .series import unit_grid
@@ -51,11 +53,12 @@ def cheapest(
         except ValueError:
             pass
     options: list[tuple[float, Callable[[], Filter]]] = [] if easy else [(cost, polynomial)]
-    designer = designer_for(bank, L, tol, columns)
+    designer = Designer(bank, L, tol, columns)
+    designer.closely = easy  # the polynomial has met something that the estimate missed
     failures: list[Exception] = []
     local = not L.comm.is_distributed and tol >= FINEST_EXACT
-    if local and L.shape[0] <= MAX_EXACT_NODES and all(g.p > 0 for g in designer.powers.values()):
-        dense = math.inf if designer.powers else costs.dense()
+    if local and L.matrix.n <= MAX_EXACT_NODES and all(g.p > 0 for g in designer.powers.values()):
+        dense = math.inf if designer.powers else costs.dense() * (not easy or L.matrix.n > 2000)
         options.append((dense, lambda: on_whole_basis(response, L, tol)))
     try:
         quick = designer.quick()
@@ -76,6 +79,13 @@ def cheapest(
             failures.append(error)
     # A method that gave up for a cause of its own has more to say than one that could not fit.
     cause = next((error for error in failures if not isinstance(error, Unfit)), None)
+    if (
+        designer.powers
+        and degree == math.inf
+        and not all(g.shift for g in designer.powers.values())
+    ):
+        raise cause or failures[0]
+    cause = cause or (failures[0] if designer.powers else None)
     try:
         return polynomial(advise=not cause)
     except ValueError as error:
@@ -83,14 +93,16 @@ def cheapest(
 
 
 def rough_degree(bank: list[Response], low: float, high: float, tol: float, L: Operator) -> float:
-    """About the degree that a polynomial needs, or infinity if that is over about 20,000.
+    """About the degree that a polynomial needs, or infinity if that is over about 3,000.
 
     The few points can miss a narrow feature, which only makes the choice a slower one.
     """
     degree, margin = 0, min(L.coordinates.amplification, 1e3)
     for g in bank:
+        if isinstance(g, Power) and (g.p < 0 or g.p % 1) and low <= -g.shift < high:
+            return math.inf
         share = polynomial_tol(g, low, high, tol) / margin
-        for size in 256, 4096, 32768:
+        for size in 256, 4096:
             knots = np.clip(np.asarray(getattr(g, "knots", ()), float).ravel(), low, high)
             values = sample(g, np.append(low + (high - low) * unit_grid(size), knots), check=False)
             if not np.isfinite(values).all():

@@ -85,7 +85,7 @@ class EigenFilter(LinearMap):
         ).any():
             require_whole(basis)
         # A last column is for all that lies outside the basis.
-        self._has_rest, self._vectors = beyond is not None, basis.vectors
+        self._has_rest, self._vectors = beyond is not None, basis._real_vectors()
         self._weights = basis._context.weights
         table = np.column_stack([table, beyond]) if self._has_rest else table
         super().__init__(basis._space, table, is_bank, single=False)
@@ -109,7 +109,8 @@ class EigenFilter(LinearMap):
     def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
         xp, vectors = self._space.backend.xp, self._vectors
         rest = table[:, -1:] if self._has_rest else np.zeros((len(table), 1))
-        multipliers = xp.asarray(table[:, : vectors.shape[1]] - rest)
+        multipliers = table[:, : len(self._basis_values)] - rest
+        multipliers = xp.asarray(multipliers.repeat(self._space.coordinates.width, axis=1))
         spectra = multipliers[:, :, None] * (vectors.T @ columns)
         y = vectors @ (spectra.sum(axis=0) if backward else spectra)
         if rest.any():

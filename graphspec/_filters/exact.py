@@ -15,10 +15,10 @@ FEW_PAIRS = 1000
 
 
 def on_whole_basis(response: Responses, L: Operator, tol: float) -> EigenFilter:
-    if require_local(L).shape[0] > MAX_EXACT_NODES:
+    if require_local(L).matrix.n > MAX_EXACT_NODES:
         raise ValueError(
-            f"method='exact' is limited to {MAX_EXACT_NODES:,} nodes, and this graph has "
-            f"{L.shape[0]:,}. Use the default method"
+            f"method='exact' is limited to {MAX_EXACT_NODES // L.coordinates.width:,} nodes, "
+            f"and this graph has {L.shape[0]:,}. Use the default method"
         )
     tol = max(tol, FINEST_EXACT)
     return _hidden(response, L, eigenbasis(L, L.shape[0], tol=min(1e-8, tol / 100)), tol, None)
@@ -29,7 +29,10 @@ def on_lowest(response: Responses, L: Operator, tol: float, survey: Survey) -> E
     share, beyond = tol / 10 / L.coordinates.amplification, survey.values[:, -1]
     moving = survey.moving(min(share, 1e-13) * survey.scales[:, None])
     cutoff = survey.base + (moving[1] if moving else 0.0)
-    if cutoff >= survey.span.inner_high or Census(L).at_least(cutoff) > FEW_PAIRS:
+    if (
+        cutoff >= survey.span.inner_high
+        or Census(L).at_least(cutoff) > FEW_PAIRS * L.coordinates.width
+    ):
         raise Unfit("the response varies over too many eigenvalues")
     # A vector leaks past the basis by its residual over the distance, so the basis goes further.
     margin, top = 0.1 * (cutoff - survey.base), survey.span.high - survey.base

@@ -118,7 +118,6 @@ def _fit(
     final: bool,
 ) -> _Band:
     low, inner_low, inner_high, high = enclosure
-    tol = polynomial_tol(response, low, high, tol)
     samples = Samples(response, (low, high), degree or 0)
     inner = np.array([inner_low, inner_high])
     at_ends = sample(response, inner, check=False)
@@ -141,6 +140,7 @@ def _fit(
     if outside * EPS > tol * scale and outside > HUGE * scale:
         raise _InSlack(outside, scale)
 
+    scale *= polynomial_tol(response, low, high, tol) / tol
     series, reached = _shortest(samples, L, tol * scale, max_degree)
     if reached <= tol * scale:
         return _Band(series, scale)
@@ -177,7 +177,7 @@ def _refusal(
     for g, band in [] if by_rounding else missed:
         allowed = tol / L.coordinates.amplification * band.scale
         series, reached = _shortest(Samples(g, interval), L, allowed, ADVISED_DEGREE)
-        if not reached <= allowed:
+        if not reached <= allowed or len(series.coefficients) <= max_degree:
             degree = 0
             break
         degree = max(degree, math.ceil(1.1 * len(series.coefficients)))

@@ -1,23 +1,21 @@
-"""Rational filters, and solving linear systems."""
+"""Rational filters."""
 
 from contextlib import suppress
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from .._backend import Array, Floats
 from .._errors import positive
 from .._operators.core import Operator, require_operator
-from ..responses import power
 from .frames import Frame, SampledFrameFunction
-from .rational_design import FIT_SHARE, Design, Designer, Part
+from .rational_design import FINEST, FIT_SHARE, Design, Designer, Part
 from .refusals import Unfit
 from .resolvents import Resolvents
 from .sampling import Response, Responses, as_bank, require_same_table
 from .weak_ties import measured_norm
 
 USUAL_COLUMNS = 8  # that a prepared filter is taken to serve in all
-FINEST = 1e-12, 1e-10  # what a fit is tried at, if the coordinates' worst case asks for more
 DETUNING = 1.2  # of the shifts of a second filter, against which the first is measured
 
 
@@ -68,7 +66,7 @@ class RationalFilter(Resolvents, Frame):
             lambda found: (len(found[0]), *found[1:]),
         )
         with L.backend.active():
-            designer = designer_for(bank, L, tol, USUAL_COLUMNS)
+            designer = Designer(bank, L, tol, USUAL_COLUMNS)
             self._prepare(designer, designer.quick(), is_bank, tol)
 
     @classmethod
@@ -79,10 +77,10 @@ class RationalFilter(Resolvents, Frame):
 
     def _prepare(self, designer: Designer, quick: Part | None, is_bank: bool, tol: float) -> None:
         L, self._tol, self._measured = designer.L, tol, 0.0
-        if designer.tol * L.coordinates.amplification <= 1.01 * tol:
+        if not designer.is_measured:
             super().__init__(L, designer.design(quick), is_bank, designer.solvers, designer.made)
             if L.comm.is_distributed:
-                require_same_table(L.comm, self._values(np.append(0, abs(self.shifts))), tol)
+                require_same_table(L.comm, self._fingerprint(), tol)
             return
         # The worst case is useless, so the error is measured. That needs exact factors.
         for finest in FINEST if designer.solvers.insist() else ():
@@ -108,7 +106,7 @@ class RationalFilter(Resolvents, Frame):
         L, scales = self._operator, np.where(design.scales > 0, design.scales, 1)
         other = Resolvents(L, design, self._is_bank, self._shared, self._kept)
         tables = [H._table / scales[:, None] for H in (self, other)]
-        if self.dtype.kind == "c":
+        if self._table.dtype.kind == "c":
             tables = [np.concatenate([table.real, table.imag]) for table in tables]
 
         def difference(x: Array, forward: bool) -> Array:
@@ -144,72 +142,29 @@ class RationalFilter(Resolvents, Frame):
 
     def _values(self, lam: Floats) -> Array:
         """Each band as it is applied. Where there is no eigenvalue, it takes the nearest value."""
-        values = np.zeros((len(self._table), len(lam)), self.dtype)
+        values = np.zeros((len(self._table), len(lam)), self._table.dtype)
         for part in self._design.parts:
             mu = lam - part.base
             mu = mu.clip(part.low, part.high) if part.fraction.solves else mu
+            if part.whole < 0 and not part.low:
+                with self._space.backend.active():
+                    solver = self._solver(part, 0.0)
+                    mu = mu.clip(solver.unit * solver.gap(closely=True).floor)
             with np.errstate(all="ignore"):
                 values[part.bands] = part.fraction(mu) * (mu / part.norm) ** part.whole
-        if self._operator.facts.is_laplacian:
+        if self._operator.facts.null_vector is not None:
             values[:, lam == 0] = self._design.at_null[:, None]
         return values
+
+    def _fingerprint(self) -> Array:
+        """Values of the bands that would differ if the responses did."""
+        rows = [
+            part.fraction(np.append(part.high, part.fraction.shifts)) for part in self._design.parts
+        ]
+        return np.concatenate([self._design.at_null, *(row.ravel() for row in rows)])[None]
 
     def _frame_function(self) -> SampledFrameFunction:
         return SampledFrameFunction(self._values)
 
     def _reciprocal(self, response: Response, tol: float) -> "RationalFilter":
         return RationalFilter(response, self._operator, tol=tol)
-
-
-def designer_for(bank: list[Response], L: Operator, tol: float, columns: int) -> Designer:
-    """With room for the coordinates' worst case, as far as that can be had."""
-    designer = Designer(bank, L, tol / L.coordinates.amplification, columns)
-    designer.tol = max(designer.tol, min(tol, FINEST[0]))
-    return designer
-
-
-def solve(L: Operator, b: Any, *, shift: float = 0.0, tol: float = 1e-6) -> Array:
-    """(L + shift·I)⁻¹ b. With a Laplacian and no shift, it is the pseudo-inverse.
-
-    To solve many times, prepare ``prepare_filter(responses.power(-1, shift), L)`` once instead.
-
-    Parameters
-    ----------
-    L : Operator, shape (n, n)
-        A Laplacian with any number of components, or a matrix that the shift makes positive
-        definite.
-    b : array, shape (n, ...)
-        Without a shift, its part in a Laplacian's null space is dropped, and the result has none.
-    shift : float
-        Added to every eigenvalue.
-    tol : float
-        The error allowed in each column, relative to the result's norm. If rounding `b` would
-        move the result by more, that is the limit.
-
-    Returns
-    -------
-    array, shape (n, ...)
-        In the precision of `b`, and where `b` lives.
-
-    Raises
-    ------
-    ValueError
-        If the system is indefinite, or singular with a null space that is not known.
-    ConvergenceError
-        If some ties are too weak for float64, and no exact factor can be made.
-
-    Examples
-    --------
-    >>> import graphspec as gs
-    >>> solve(gs.laplacian(gs.graphs.path(4)), [1, 0, 0, -1]).round(6)
-    array([ 1.5,  0.5, -0.5, -1.5])
-    """
-    response, tol = require_operator(L).comm.agree(
-        "the call", lambda: (power(-1, shift), positive("tol", tol, 1))
-    )
-    b, columns = L.read(b)
-    with L.backend.active():
-        return (
-            RationalFilter._designed(designer_for([response], L, tol, columns), None, False, tol)
-            @ b
-        )

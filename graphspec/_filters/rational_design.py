@@ -22,6 +22,7 @@ from .sampling import Response, require_finite, sample
 SHORT, LONGEST = 40, 1000  # solves: a longer series is worth looking for the gap; none is longer
 FIT_SHARE = 0.6  # of the error allowed. The solver has the rest.
 FLOOR = 2000 * EPS  # of its peak: what rounding leaves of a sum of fractions that cancel
+FINEST = 1e-12, 1e-10  # what a fit is tried at, if the coordinates' worst case asks for more
 UNDER_ZERO = 1e-12  # of the radius: a shift that shows a matrix to be positive semidefinite
 
 
@@ -52,8 +53,12 @@ class Design(NamedTuple):
 
 class Designer:
     def __init__(self, bank: list[Response], L: Operator, tol: float, columns: int) -> None:
-        self.bank, self.L, self.tol = bank, L, tol
-        self.solvers = Solvers(L.matrix, L.facts.null_weights, columns)
+        """It leaves room for the coordinates' worst case. If it cannot, `is_measured` is true."""
+        self.bank, self.L, worst = bank, L, tol / L.coordinates.amplification
+        self.tol = max(worst, min(tol, FINEST[0]))
+        self.is_measured = self.tol > worst
+        self.solvers = Solvers(L.matrix, L.facts, columns)
+        self.closely = False  # whether a narrow feature is suspected
         self.made: dict[float, Solver] = {}  # by shift, for the filter to take over
         self.powers = {k: g for k, g in enumerate(bank) if isinstance(g, Power) and g.p}
         self._others = [k for k in range(len(bank)) if k not in self.powers]
@@ -75,6 +80,8 @@ class Designer:
 
     def cost(self, part: Part | None) -> float:
         """Of one application with its preparation. Without a part, a guess at `design`'s."""
+        if self.is_measured and not self.solvers.factors.is_promising:
+            return self.solvers.costs.dense() / 50  # only an exact factor will do
         if part:
             fraction = part.fraction
             count, least = len(fraction.shifts), part.low + float(np.median(fraction.shifts))
@@ -107,7 +114,7 @@ class Designer:
 
     @functools.cached_property
     def _at_null(self) -> Array:
-        if not self.L.facts.is_laplacian:
+        if self.L.facts.null_vector is None:
             return np.zeros(len(self.bank))
 
         def checked() -> Array:
@@ -136,7 +143,7 @@ class Designer:
                 low, inner_low = (min(end, span.inner_high) for end in lowest)
                 span = span._replace(low=low, inner_low=inner_low)
             base = min(span.low, 0.0) if lowest else span.low
-            survey = L.comm.together(functools.partial(Survey, bank, span, base))
+            survey = L.comm.together(functools.partial(Survey, bank, span, base, self.closely))
             modest = survey.peaks <= HUGE * self._allowed(survey) / FIT_SHARE / self.tol
             if L.comm.agree("the response", lambda modest=modest: bool(modest.all())):  # type: ignore[misc]
                 return survey
@@ -146,8 +153,12 @@ class Designer:
         """Fits from the lowest eigenvalue off the null space, and sums over several shifts."""
         L, survey = self.L, self.survey
         outline = L.outline()
-        shift = 0.0 if L.facts.is_laplacian else UNDER_ZERO * outline.radius
-        if outline.inner_low >= -shift:
+        shift = (
+            0.0
+            if L.facts.null_vector is not None or L.facts.is_positive
+            else UNDER_ZERO * outline.radius
+        )
+        if outline.inner_low >= -UNDER_ZERO * outline.radius:
             with suppress(Singular, ConvergenceError):
                 floor, estimate = self._gap(shift, 0.0)
                 low = max(floor - shift, outline.low)
@@ -175,12 +186,12 @@ class Designer:
     def _power(self, band: int, g: Power, detune: float) -> Part:
         """The whole power is taken by products or solves, and the rest by a sum of fractions."""
         L, (p, shift), rest = self.L, g.parameters, math.fmod(g.p, 1)
-        if L.facts.is_laplacian and shift < 0 and (rest or p < 0):
+        if L.facts.null_vector is not None and shift < 0 and (rest or p < 0):
             raise ValueError(
                 f"shift={shift:g} is negative, so the shifted Laplacian is not positive definite. "
                 "Use a shift of 0 or more"
             )
-        least = max(shift, 0.0) * L.facts.is_laplacian
+        least = max(shift, 0.0) * L.facts.is_positive
         high = (L.matrix.largest_entry or 1.0) + abs(shift)
         low, estimate = least, least or high
         if rest or p < -1:

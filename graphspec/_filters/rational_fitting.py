@@ -19,6 +19,7 @@ from .sampling import Response, require_finite, sample
 from .series import Interval, Samples, rounding_growth, unit_grid
 
 BETWEEN_POINTS = 1.2  # how far an error may rise between the points at which it is checked
+CLOSER = 20_000  # a second look is as close as for a polynomial of this degree
 DEEPEST = 1e-280  # of the spectrum's width: no shift is smaller
 MOST_TERMS = 600  # in a sum over several shifts
 SHIFTS = {1: 0.4, 8: 0.14}  # to begin with at each degree, for a decade of μ and a digit
@@ -75,7 +76,9 @@ def _mapped(mu: Floats, shift: float, interval: Interval) -> Floats:
 class Survey:
     """A bank's values all over a range of eigenvalues, on even and on logarithmic scales."""
 
-    def __init__(self, bank: list[Response], span: Enclosure, base: float) -> None:
+    def __init__(
+        self, bank: list[Response], span: Enclosure, base: float, closely: bool = False
+    ) -> None:
         self._bank, self.span, self.base = bank, span, base
         self.low, self.high = span.low - base, span.high - base
         least = max(self.low, DEEPEST * self.high, 1e-300)
@@ -85,7 +88,9 @@ class Survey:
             sizes = np.nan_to_num(np.abs(values), posinf=0).max(axis=1, keepdims=True)
             moved = (~(np.abs(values[:, 1:] - values[:, :1]) <= 1e-14 * sizes)).any(axis=0)
         points = [np.geomspace(deep[max(0, moved.argmax() - 1)], deep[-1], 4000) + base]
-        points += [Samples(g, (span.low, span.high)).points for g in bank]
+        # Look harder before believing that a band is flat.
+        degree = CLOSER if closely or (values == values[:, :1]).all(axis=1).any() else 0
+        points += [Samples(g, (span.low, span.high), degree).points for g in bank]
         lam = np.unique(np.concatenate([*points, span]).clip(span.low, span.high))
         self.points, self.values = lam - base, np.stack([sample(g, lam) for g in bank])
         inside = (lam >= span.inner_low) & (lam <= span.inner_high)
@@ -112,14 +117,17 @@ class Survey:
             errors = BETWEEN_POINTS * abs(self.values - self.values[:, :1]).max(axis=1) / allowed
             return constant(self.values[:, 0], errors) if (errors <= 1).all() else None
         low, high = np.log([max(moving[0] / 3, DEEPEST * self.high), min(3 * moving[1], self.high)])
-        for size in 128, 2048:
+        for size in 64, 256, 2048:
             logs = np.linspace(min(low, high), high, min(64, 3 + int(abs(high - low))))
-            for _ in range(28):  # closing in finds a rational response's own pole
+            for _ in range(18):  # closing in finds a rational response's own pole
                 degrees = self._degrees(np.exp(logs), allowed, size)[0]
                 best, step = logs[degrees.argmin()], logs[1] - logs[0]
-                if not degrees.min() < size / 2 or np.ptp(degrees) < 0.01 * degrees.min():
+                if (
+                    not 0.7 < degrees.min() < size / 2
+                    or np.ptp(degrees) < 0.04 * degrees.min() ** 0.5
+                ):
                     break
-                logs = best + step * np.linspace(-1, 1, 9)
+                logs = best + step * np.arange(-8, 9) / 8
             shifts = np.array([detune * math.exp(best)])
             degree, table = self._degrees(shifts, allowed, size)
             if degree[0] <= min(size / 2, most_degree):

@@ -43,7 +43,7 @@ class Resolvents(LinearMap):
     def __getstate__(self) -> dict[str, Any]:
         """Factors are made again on demand."""
         L = self._operator
-        shared = Solvers(L.matrix, L.facts.null_weights, self._shared.costs.columns)
+        shared = Solvers(L.matrix, L.facts, self._shared.costs.columns)
         return vars(self) | {"_shared": shared, "_kept": {}}
 
     def _has_room(self) -> bool:
@@ -99,7 +99,7 @@ class Resolvents(LinearMap):
         for band, weight in enumerate(table[:, 0].tolist()):
             if weight:
                 projector.move(x[band * backward], out[band * (not backward)], weight)
-        for block in x:
+        for block in [*x, *x]:  # twice, since a factor magnifies what a large mean leaves behind
             projector.remove(block)
 
         first = 1

@@ -138,7 +138,7 @@ def measured_norm(L: Operator, difference: Callable[[Array, bool], Array], tol: 
         logs = math.log(size) - math.log(chdtri(PROBES, 1 - FAILURE_PROBABILITY)) / 2
         for passes in range(1, MOST_PASSES + 1):
             forward = passes % 2 == 1
-            coordinates = (L if forward else L.T).coordinates
+            coordinates = L.coordinates if forward else L.coordinates.adjoint()
             x = coordinates.out_of(difference(coordinates.into(x / size, np.float64), forward))
             blocks = x if forward else x[None]
             size = math.sqrt(sum(float(engine.dot(block, block).sum()) for block in blocks))

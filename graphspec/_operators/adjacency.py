@@ -21,7 +21,7 @@ SYMMETRIZE: dict[str | None, Callable[[Any, Array, Array], Array]] = {
 
 
 def read_symmetric(backend: Backend, A: Any, symmetrize: str | None, signed: bool = False) -> Any:
-    return symmetric_parts(backend, square_and_real(A), symmetrize, signed)
+    return symmetric_parts(backend, square(A), symmetrize, signed)
 
 
 def symmetric_parts(
@@ -33,14 +33,17 @@ def symmetric_parts(
     csr, untidy = tidy or (_symmetric(backend, matrix, symmetrize, signed), True)
     diagonal, off = _split_diagonal(backend, csr) if untidy else (np.zeros(matrix.shape[0]), csr)
 
-    # With this much room no degree, bound or recurrence overflows.
-    size = largest_entry(backend, backend.comm, diagonal, off)
+    require_moderate(largest_entry(backend, backend.comm, diagonal, off))
+    return diagonal, off
+
+
+def require_moderate(size: float) -> None:
+    """With this much room no degree, bound or recurrence overflows."""
     if size > 1e290 or 0 < size < 1e-290:
         raise ValueError(
             f"the largest entry is {size:g}, too near the limits of float64; "
             "multiply the matrix by a constant that brings it nearer to 1"
         )
-    return diagonal, off
 
 
 def _symmetric(backend: Backend, matrix: Any, symmetrize: str | None, signed: bool) -> Csr:
@@ -66,12 +69,13 @@ def read_weights(backend: Backend, matrix: Any, signed: bool = False) -> Csr:
         i, j, p = _first(backend, csr, csr.data < 0)
         raise ValueError(
             f"edge ({i}, {j}) has the negative weight {float(csr.data[p]):g}. Weights must be 0 or "
-            "more; for a Laplacian that is already built, or any signed matrix, use gs.operator"
+            "more. For a signed graph use gs.laplacian(A, signed=True), and for a Laplacian that "
+            "is already built use gs.operator"
         )
     return csr
 
 
-def real_matrix(matrix: Any) -> Any:
+def real_matrix(matrix: Any, kinds: str = "biuf") -> Any:
     matrix = as_adjacency(matrix)
     if np.ma.is_masked(matrix):
         raise TypeError("the matrix has masked entries; give them values first, with .filled(0)")
@@ -79,13 +83,17 @@ def real_matrix(matrix: Any) -> Any:
         given, matrix = matrix, np.asarray(matrix)
         if matrix.ndim == 0:
             raise TypeError(f"expected a sparse or dense matrix, not {type(given).__name__}")
-    if getattr(matrix.dtype, "kind", "") not in tuple("biuf"):
-        raise TypeError(f"the matrix must be a sparse or dense real array, not {matrix.dtype}")
+    if getattr(matrix.dtype, "kind", "") not in tuple(kinds):
+        raise TypeError(
+            f"the matrix must be a sparse or dense real array, not {matrix.dtype}"
+            + "; gs.operator takes a complex Hermitian one"
+            * (getattr(matrix.dtype, "kind", "") == "c")
+        )
     return matrix
 
 
-def square_and_real(matrix: Any) -> Any:
-    matrix = real_matrix(matrix)
+def square(matrix: Any, kinds: str = "biuf") -> Any:
+    matrix = real_matrix(matrix, kinds)
     if len(matrix.shape) != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"the matrix must be square, (nodes, nodes), not {matrix.shape}")
     if not 1 <= matrix.shape[0] <= MAX_NODES:
@@ -114,7 +122,12 @@ def _require_symmetry(backend: Backend, csr: Csr, mirror: Array, dtype: Any, sig
         raise ValueError(
             f"the matrix is not symmetric: entry ({i}, {j}) is {float(csr.data[p])} but ({j}, {i}) "
             f"is {float(mirror[p])}. Pass symmetrize='max', 'mean' or 'sum' to say how the two "
-            "directions combine" + "; 'max' suits a list that has each edge once" * (not signed)
+            "directions combine"
+            + (
+                "; 'max' suits a list that has each edge once. To keep the directions, use "
+                "gs.magnetic_laplacian"
+            )
+            * (not signed)
         )
 
 

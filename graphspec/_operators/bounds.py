@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Matrix, Step
+from .._solvers.facts import Facts
 from .._solvers.lanczos import Lanczos
-from .facts import Facts
 
 MOST_STEPS = 200_000
 PADDING = 1e-13  # of the radius, for rounding

@@ -1,16 +1,18 @@
 """Operators from adjacencies and from other symmetric matrices."""
 
-import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
+
+import numpy as np
 
 from .._backend import Array, Backend, Csr, choose_backend
 from .._errors import one_of, real
-from .adjacency import read_symmetric
-from .coordinates import PLAIN, Coordinates
+from .._solvers.differences import EPS
+from .._solvers.facts import Ends, Facts
+from .adjacency import read_symmetric, square
 from .core import Operator
-from .facts import Facts
+from .hermitian import as_real
+from .laplacians import laplacian_of, read_mass, signs_of, with_mass
 
 KINDS = "combinatorial", "normalized", "random_walk"
 Builder = Callable[[Backend, Array, Csr], Operator]  # from a matrix's diagonal and other entries
@@ -26,7 +28,13 @@ def build(
 
 
 def laplacian(
-    A: Any, kind: str = "combinatorial", *, symmetrize: str | None = None, device: str | None = None
+    A: Any,
+    kind: str = "combinatorial",
+    *,
+    mass: Any = None,
+    signed: bool = False,
+    symmetrize: str | None = None,
+    device: str | None = None,
 ) -> Operator:
     """The Laplacian of a graph.
 
@@ -38,6 +46,11 @@ def laplacian(
     kind : {"combinatorial", "normalized", "random_walk"}
         D − A, I − D^-1/2 A D^-1/2, or I − D⁻¹A. An isolated node's row is zero in each.
         A self-loop counts in the degree.
+    mass : array, shape (n,), optional
+        Positive weights M of the nodes, for the operator M⁻¹(D − A). With the degrees as masses,
+        that is the random-walk Laplacian.
+    signed : bool
+        Allow negative weights. Each degree is then the sum of the weights' magnitudes.
     symmetrize : {"max", "mean", "sum"}, optional
         How to combine A[i, j] with A[j, i]. Without it, a directed graph is an error.
     device : {"cpu", "cuda"}, optional
@@ -54,27 +67,15 @@ def laplacian(
            [-2.,  2.]])
     """
     one_of("kind", kind, KINDS)
-    return build(partial(laplacian_of, kind), A, symmetrize, device)
+    if mass is not None and kind != "combinatorial":
+        raise ValueError(f"the kind {kind!r} has the degrees as its masses; leave out kind or mass")
 
+    def builder(backend: Backend, loops: Array, edges: Csr) -> Operator:
+        signs = signs_of(backend, loops, edges) if signed else None
+        is_empty = (edges.indptr[1:] == edges.indptr[:-1]) & (loops >= 0)
+        return laplacian_of(kind, backend, loops, edges, read_mass(backend, mass, is_empty), signs)
 
-def laplacian_of(kind: str, backend: Backend, loops: Array, edges: Csr) -> Operator:
-    # Loops stay out of this sum: in D − A they cancel exactly, however large they are.
-    strength = backend.row_sums(edges)
-    if kind == "combinatorial":
-        backend.xp.negative(edges.data, out=edges.data)  # they are our own copy
-        matrix = backend.matrix(strength, edges)
-        return Operator(kind, matrix, Facts((0.0, None), null_weights=backend.xp.ones(matrix.rows)))
-    degree = strength + loops
-    # An isolated node may have any degree, so it takes one that does not widen their range.
-    most = backend.comm.largest(degree) or 1.0
-    degree = backend.xp.where(degree > 0, degree, most)
-    off, coordinates = edges._replace(data=-_normalized(backend, edges, degree)), PLAIN
-    if kind == "random_walk":
-        factors = backend.xp.sqrt(degree) / math.sqrt(most)
-        smallest = -backend.comm.largest(-factors)
-        coordinates = Coordinates(factors, factors, smallest, math.sqrt(most))
-    facts = Facts((0.0, 2.0), null_weights=degree, averages=kind == "random_walk")
-    return Operator(kind, backend.matrix(strength / degree, off), facts, coordinates)
+    return build(builder, A, symmetrize, device, signed)
 
 
 def propagator(
@@ -104,7 +105,7 @@ def propagator(
         loops += kind == "renormalization"
         degree = backend.row_sums(edges) + loops
         degree = backend.xp.where(degree > 0, degree, 1.0)
-        off = edges._replace(data=_normalized(backend, edges, degree))
+        off = backend.divided(edges, backend.xp.sqrt(degree))
         shift = float(kind == "single_parameter")
         matrix = backend.matrix(loops / degree + shift, off)
         return Operator("propagator", matrix, Facts((shift - 1, shift + 1), reaches_top=True))
@@ -116,10 +117,13 @@ def operator(
     matrix: Any,
     bounds: tuple[float | None, float | None] | None = None,
     *,
+    mass: Any = None,
     symmetrize: str | None = None,
     device: str | None = None,
 ) -> Operator:
-    """Any real symmetric matrix, as an operator.
+    """Any real symmetric or complex Hermitian matrix, as an operator.
+
+    If its rows sum to zero, the constant on each component is known to be in its null space.
 
     Parameters
     ----------
@@ -127,12 +131,19 @@ def operator(
     bounds : (float or None, float or None), optional
         Ends of the spectrum that you know, such as ``(0, None)`` for a positive semidefinite
         matrix. The first use of the bounds raises if Lanczos finds an eigenvalue beyond them.
+    mass : array or diagonal matrix, shape (n,) or (n, n), optional
+        With a stiffness matrix S as `matrix`, this M gives the operator M⁻¹S.
     symmetrize, device : optional
         As in `laplacian`.
 
     Returns
     -------
     Operator, shape (n, n)
+
+    Examples
+    --------
+    >>> operator([[2, -2], [-2, 2]], mass=[1, 4]) @ [1, 0]
+    array([ 2. , -0.5])
     """
     try:
         low, high = (None, None) if bounds is None else bounds
@@ -142,13 +153,41 @@ def operator(
     if low is not None and high is not None and low > high:
         raise ValueError(f"bounds must be (lower, upper), not {bounds}")
 
+    matrix, backend = square(matrix, "biufc"), choose_backend(device, matrix)
+    width, precision = 1 + (matrix.dtype.kind == "c"), matrix.dtype
+    if width == 2:
+        matrix, symmetrize = as_real(matrix, symmetrize), None
+
     def builder(backend: Backend, diagonal: Array, off: Csr) -> Operator:
-        return Operator("general", backend.matrix(diagonal, off), Facts((low, high), stated=True))
+        is_empty = (off.indptr[1:] == off.indptr[:-1]) & (diagonal == 0)
+        masses = read_mass(backend, mass, is_empty[::width])
+        if masses is not None and float(diagonal.max()) <= 0 > float(diagonal.min()):
+            raise ValueError(
+                "the stiffness matrix has a negative diagonal, as libigl's cotmatrix does; pass "
+                "its negative, as in gs.operator(-S, mass=M)"
+            )
+        facts = _facts_of(backend, diagonal, off, (low, high), precision)
+        L = with_mass(
+            "general", backend, diagonal, off, facts, mass if mass is None else masses.repeat(width)
+        )
+        if width == 1:
+            return L
+        phases = backend.xp.ones(len(diagonal) // 2, complex)
+        return Operator(L.kind, L.matrix, L.facts, L.coordinates._replace(phases=phases))
 
-    return build(builder, matrix, symmetrize, device, signed=True)
+    return build(builder, matrix, symmetrize, backend, signed=True)
 
 
-def _normalized(backend: Backend, edges: Csr, degree: Array) -> Array:
-    root = backend.xp.sqrt(degree)
-    at_rows = root[backend.rows(edges) - backend.first_row]
-    return edges.data / (at_rows * backend.at_columns(root, edges))
+def _facts_of(backend: Backend, diagonal: Array, off: Csr, ends: Ends, given: Any) -> Facts:
+    """A diagonal that was rounded to a narrow dtype, from a sum of the others, is made that sum."""
+    xp, sums, general = backend.xp, backend.row_sums(off), Facts(ends, stated=True)
+    eps = float(np.finfo(given).eps) if given.kind in "fc" else 0.0
+    terms = (off.indptr[1:] - off.indptr[:-1]).astype(np.float64)
+    sizes = backend.row_sums(off._replace(data=abs(off.data)))
+    if not bool((abs(diagonal + sums) <= 2 * eps * xp.sqrt(terms + 4) * sizes).all()):
+        return general
+    if eps > EPS:
+        diagonal[...] = -sums
+    if ends in ((None, None), (0, None)) and not bool((off.data > 0).any()):
+        return Facts((0.0, None), null_vector=xp.ones(len(sums)), attracts=True)
+    return general._replace(null_vector=xp.ones(len(sums)))

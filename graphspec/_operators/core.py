@@ -10,9 +10,9 @@ import scipy.sparse as sp
 
 from .._backend import Array, Floats, Matrix, Step, from_gpu
 from .._errors import ConvergenceError, real
+from .._solvers.facts import Facts
 from .bounds import MOST_STEPS, PADDING, Enclosure, enclose
 from .coordinates import PLAIN, Coordinates
-from .facts import Facts
 from .linear_map import LinearMap
 from .signals import Space
 
@@ -23,18 +23,21 @@ USUAL_SLACK = 0.05  # costs 2.5% in degree
 class Operator(LinearMap):
     """An immutable sparse matrix that knows an interval holding its spectrum.
 
-    Build one with `laplacian`, `propagator` or `operator`. ``L @ x`` multiplies a signal of
-    shape (n, ...), and keeps its shape and precision. Only "random_walk" is not symmetric.
-    SciPy's ``eigsh`` and ``cg`` take the others as they are.
+    Build one with `laplacian`, `mesh_laplacian`, `magnetic_laplacian`, `propagator` or `operator`.
+    ``L @ x`` multiplies a signal of shape (n, ...), and keeps its shape and precision. An operator
+    with a mass is not symmetric. SciPy's ``eigsh`` and ``cg`` take the others as they are.
 
     Attributes
     ----------
     shape : (int, int)
     dtype : numpy.dtype
     T, H : Operator
-        The transpose.
+        The transpose and the conjugate transpose.
     kind : str
-        A Laplacian's kind, "propagator" or "general".
+        A Laplacian's kind, or "mesh", "propagator" or "general".
+    mass : ndarray of shape (n,), or None
+        The diagonal M for which M L is symmetric. A node with no edges that was given no mass, such
+        as a vertex in no face, has the largest.
     device : {"cpu", "cuda"}
     bounds : (float, float)
         An interval that holds every eigenvalue. It is computed once, on first use.
@@ -48,6 +51,7 @@ class Operator(LinearMap):
         super().__init__(Space.of(matrix, coordinates), np.ones((1, 1)), False, single)
         self._kind, self.matrix, self.facts, self.coordinates = kind, matrix, facts, coordinates
         self.backend, self.comm = matrix.backend, matrix.comm
+        self.surface: tuple[Floats, Array] | None = None  # a mesh's vertices and faces
         self._enclosures: dict[float, Enclosure] = {}
 
     @property
@@ -59,15 +63,33 @@ class Operator(LinearMap):
         return self.backend.name
 
     @property
-    def T(self) -> "Operator":
-        if self.coordinates.is_plain:
-            return self
+    def mass(self) -> Floats | None:
+        if not self.coordinates.is_scaled:
+            return None
         with self.backend.active():
-            turned = type(self)(self.kind, self.matrix, self.facts, self.coordinates.transposed())
-        turned._enclosures = self._enclosures  # the same spectrum is enclosed only once
-        return turned
+            mass: Floats = from_gpu(self.coordinates.weights)[:: self.coordinates.width]
+        return mass
 
-    H = T
+    @property
+    def T(self) -> "Operator":
+        return (adjoint := self.H).seen_through(adjoint.coordinates.conjugated())
+
+    @property
+    def H(self) -> "Operator":
+        with self.backend.active():
+            return (
+                self.seen_through(self.coordinates.adjoint())
+                if self.coordinates.is_scaled
+                else self
+            )
+
+    def seen_through(self, coordinates: Coordinates) -> "Operator":
+        """The same matrix in other coordinates. Its spectrum is enclosed only once."""
+        if coordinates is self.coordinates:
+            return self
+        other = type(self)(self.kind, self.matrix, self.facts, coordinates)
+        other._enclosures = self._enclosures
+        return other
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -75,11 +97,15 @@ class Operator(LinearMap):
         return enclosure.low if low is None else low, enclosure.high if high is None else high
 
     def tocsr(self) -> sp.csr_array:
-        """A float64 SciPy copy, on the host."""
+        """A SciPy copy in double precision, on the host."""
         matrix, (before, after, *_) = self.matrix.to_scipy(), self.coordinates.map(from_gpu)
-        if not self.coordinates.is_plain:
+        if self.coordinates.is_scaled:
             matrix.data *= before[matrix.indices] / np.repeat(after, np.diff(matrix.indptr))
-        return matrix
+        if self.coordinates.phases is None:
+            return matrix
+        turn = sp.diags_array(from_gpu(self.coordinates.phases))
+        matrix = turn @ (matrix[0::2, 0::2] + 1j * matrix[1::2, 0::2]) @ turn.conj()
+        return sp.csr_array(matrix.conj() if self.coordinates.conjugates else matrix)
 
     def _on_sparse(self, x: sp.csc_array) -> Any:
         return self.tocsr() @ x
@@ -90,13 +116,13 @@ class Operator(LinearMap):
         return engine.leave(out)[None]
 
     def __repr__(self) -> str:
-        return f"<Operator: {self.kind}, {self.matrix.n:,} nodes, on {self.device}>"
+        return f"<Operator: {self.kind}, {self.shape[0]:,} nodes, on {self.device}>"
 
     def read(self, x: Any) -> tuple[Any, int]:
         """A checked signal, and how many real columns it has."""
         if sp.issparse(x) and not self.comm.is_distributed:
             return x, max(1, x.shape[-1])
-        x = self._space.read(x, (self.matrix.rows,))
+        x = self._space.read(x, (self._space.rows,))
         return x, max(1, math.prod(x.shape[1:]) * (1 + (x.dtype.kind == "c")))
 
     def outline(self) -> Enclosure:
@@ -104,7 +130,12 @@ class Operator(LinearMap):
         if not self.facts.is_laplacian:
             return self.enclosure()
         most = self.comm.largest(self.matrix.diagonal)
-        return Enclosure(0.0, 0.0, most, self.facts.ends[1] or 2 * most * (1 + PADDING))
+        if self.facts.attracts or self.facts.ends[1]:
+            return Enclosure(0.0, 0.0, most, self.facts.ends[1] or 2 * most * (1 + PADDING))
+        with self.backend.active():  # Gershgorin's bound
+            reach = self.backend.row_sums(self.matrix.off._replace(data=abs(self.matrix.off.data)))
+            top = self.comm.largest(self.matrix.diagonal + reach)
+        return Enclosure(0.0, 0.0, most, top * (1 + PADDING))
 
     def enclosure(self, slack: float = USUAL_SLACK) -> Enclosure:
         """An enclosure whose ends are uncertain by at most this fraction of its width."""
@@ -163,8 +194,8 @@ def require_symmetric(L: object) -> Operator:
     operator = require_local(L)
     if not operator.coordinates.is_plain:
         raise ValueError(
-            f"this needs a symmetric operator, which the kind {operator.kind!r} is not; for the "
-            "random-walk Laplacian, the normalized one has the same eigenvalues"
+            "this needs a real symmetric operator, and one with a mass or with complex entries is "
+            "not. For the random-walk Laplacian, the normalized one has the same eigenvalues"
         )
     return operator
 

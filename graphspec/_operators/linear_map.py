@@ -45,22 +45,23 @@ class LinearMap(ABC):
 
     @property
     def dtype(self) -> Any:
-        """float64, or complex128 for a complex response."""
-        return self._table.dtype
+        """float64, or complex128 for a complex response or operator."""
+        return self._table.dtype if self._space.coordinates.phases is None else np.dtype(complex)
 
     @property
     def T(self) -> "LinearMap":
         """The transpose. A bank's takes (bands, n, ...) to (n, ...), and is its synthesis."""
-        return self._turned(self._table)
+        return self._turned(self._table, conjugated=True)
 
     @property
     def H(self) -> "LinearMap":
-        """The conjugate transpose, which differs from `T` only for a complex response."""
-        return self._turned(self._table.conj() if self.dtype.kind == "c" else self._table)
+        """The conjugate transpose, which differs from `T` only if `dtype` is complex."""
+        return self._turned(self._table.conj() if self._table.dtype.kind == "c" else self._table)
 
-    def _turned(self, table: Array) -> "LinearMap":
+    def _turned(self, table: Array, conjugated: bool = False) -> "LinearMap":
         with self._space.backend.active():
-            space = self._space._replace(coordinates=self._space.coordinates.transposed())
+            adjoint = self._space.coordinates.adjoint()
+        space = self._space._replace(coordinates=adjoint.conjugated() if conjugated else adjoint)
         return View(self, space, table, not self._backward)
 
     def __matmul__(self, x: Any) -> Array:
@@ -97,16 +98,16 @@ class LinearMap(ABC):
 
         def function(columns: Array) -> Array:
             dtype = columns.dtype if self._single else np.float64
-            columns = space.coordinates.into(columns, dtype)
+            columns = space.coordinates.into(space.coordinates.fold(columns), dtype)
             y = self._on_blocks(np.ldexp(table, -exponent), columns, dtype, self._backward)
-            return space.coordinates.out_of(y)
+            return space.coordinates.unfold(space.coordinates.out_of(y))
 
         before, after = [(space.rows,), (len(table), space.rows)][:: -1 if self._backward else 1]
         return apply_real(space, function, x, before, after, 3 * len(table) + 10, exponent)
 
     def _on_sparse(self, x: sp.csc_array) -> Any:
         """A bank gives a 3-D COO array."""
-        pieces = list(self._sparse_pieces(self, x))
+        pieces = list(self._sparse_pieces(self, x)) if self._space.coordinates.width == 1 else []
         for start in range(sum(bands[0].shape[1] for bands in pieces), x.shape[1] or 1, 16):
             dense = x[:, start : start + 16].toarray()
             results = (self @ dense).reshape(len(self._table), *dense.shape)
@@ -154,5 +155,6 @@ class View(LinearMap):
     def _sparse_pieces(self, view: LinearMap, x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
         return self._of._sparse_pieces(view, x)
 
-    def _turned(self, table: Array) -> LinearMap:
-        return self._of if table is self._of._table else super()._turned(table)
+    def _turned(self, table: Array, conjugated: bool = False) -> LinearMap:
+        undone = table is self._of._table and self._space.coordinates.phases is None
+        return self._of if undone else super()._turned(table, conjugated)

@@ -28,18 +28,27 @@ class Space(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Matrix, coordinates: Coordinates) -> "Space":
-        parts = matrix.backend, matrix.comm, matrix.rows, matrix.n
+        parts = (
+            matrix.backend,
+            matrix.comm,
+            matrix.rows // coordinates.width,
+            matrix.n // coordinates.width,
+        )
         return cls(*parts, coordinates, matrix.largest_entry)
 
     def read(self, x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
-        """`read_signal`, agreed among all the processes."""
+        """`read_signal`, agreed among all the processes. It is complex if the operator is."""
 
         def checked() -> Array:
             self.backend.require_reachable(signal := read_signal(x, leading, axis))
             return signal
 
         what = "the signal's dtype or trailing shape"
-        return self.comm.agree(what, checked, lambda x: (x.dtype, x.shape[len(leading) :]))
+        x = self.comm.agree(what, checked, lambda x: (x.dtype, x.shape[len(leading) :]))
+        if self.coordinates.phases is None:
+            return x
+        with self.backend.active():
+            return x.astype(np.result_type(x.dtype, np.complex64), copy=False)
 
 
 def read_signal(x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:

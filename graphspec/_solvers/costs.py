@@ -22,7 +22,9 @@ class Costs(NamedTuple):
     @classmethod
     def of(cls, matrix: Matrix, columns: int) -> "Costs":
         entries, policy = matrix.total_entries, matrix.policy
-        return cls(matrix.n, entries, columns, policy.long_job * (entries < policy.large_graph))
+        return cls(
+            matrix.n, entries, columns, policy.long_job / 10 * (entries < policy.large_graph)
+        )
 
     def product(self) -> float:
         """A step in a long sweep, which keeps its data in the cache."""

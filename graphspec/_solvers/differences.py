@@ -18,7 +18,7 @@ class Differences:
     For a Laplacian, s is the null vector and ρ is 0. Otherwise s is 1 and ρ holds the row sums.
     """
 
-    def __init__(self, matrix: Matrix, null_weights: Array, backend: Backend = HOST) -> None:
+    def __init__(self, matrix: Matrix, null_vector: Array, backend: Backend = HOST) -> None:
         """It works on the host, or on the matrix's own backend."""
         self.unit, self._backend, xp = matrix.largest_entry or 1.0, backend, backend.xp
         here = from_gpu if xp is np else xp.asarray
@@ -26,10 +26,10 @@ class Differences:
         self._at_columns = matrix.at_columns
         self._edges, self._rows = off._replace(data=-off.data / self.unit), backend.rows(off)
         self._null, self._sums = xp.ones(len(diagonal)), xp.zeros(len(diagonal))
-        if null_weights is None:
+        if null_vector is None or matrix.comm.largest(1.0 * (null_vector == 0)):
             self._sums = exact_row_sums(backend, diagonal, off) / self.unit
         else:
-            self._null = xp.sqrt(here(null_weights))
+            self._null = here(null_vector)
         # Where a row does not cancel exactly, its entries were rounded before they came to us.
         self._doubts = 4 * EPS * abs(diagonal / self.unit) * (self._sums != 0)
 
@@ -45,10 +45,11 @@ class Differences:
         """VᵀMV, and the size of its terms, to which its rounding is in proportion."""
         gram = vectors.T @ (self._sums[:, None] * vectors)
         sizes = np.abs(self._sums) @ vectors**2
-        once, root = np.flatnonzero(self._rows < self._edges.indices), np.sqrt(self._null)
+        once, root = np.flatnonzero(self._rows < self._edges.indices), np.sqrt(np.abs(self._null))
         level = vectors / self._null[:, None]
         for part in np.array_split(once, 1 + len(once) * vectors.shape[1] // _NUMBERS_AT_ONCE):
             i, j, weights = self._rows[part], self._edges.indices[part], self._edges.data[part]
+            weights = weights * np.sign(self._null[i]) * np.sign(self._null[j])
             steps = (level[i] - level[j]) * (np.sqrt(np.abs(weights)) * root[i] * root[j])[:, None]
             gram += steps.T @ (steps if (weights > 0).all() else steps * np.sign(weights)[:, None])
             sizes += np.einsum("ij,ij->j", steps, steps)

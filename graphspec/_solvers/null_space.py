@@ -7,20 +7,20 @@ from .._backend import Array, Csr, Engine, Floats, Matrix, from_gpu
 
 
 class NullSpace:
-    """One vector for each component, the largest component first. Empty without `weights`."""
+    """One vector for each component that has one, the largest component first."""
 
-    def __init__(self, matrix: Matrix, weights: Array) -> None:
-        """The square roots of the weights are the null vector on each component."""
+    def __init__(self, matrix: Matrix, vector: Array) -> None:
+        """`vector` is as in `Facts`, or None."""
         self._n, self._comm, self._backend, self.size = matrix.rows, matrix.comm, matrix.backend, 0
-        if weights is None:
+        if vector is None:
             return
-        (self.size, labels), weights = matrix.components(), from_gpu(weights)
-        sizes = self._comm.sum(np.bincount(labels, None, self.size).astype(float))
-        totals = self._comm.sum(np.bincount(labels, weights, self.size).astype(float))
-        rank = np.empty(self.size, np.int64)
-        rank[np.argsort(-sizes, kind="stable")] = np.arange(self.size)
-        self._column = rank[labels]
-        self._entries = np.sqrt(weights) / np.sqrt(totals)[labels]
+        (count, labels), vector = matrix.components(), from_gpu(vector)
+        sizes = self._comm.sum(np.bincount(labels, vector != 0, count).astype(float))
+        totals = self._comm.sum(np.bincount(labels, vector**2, count).astype(float))
+        self.size, rank = int(np.count_nonzero(sizes)), np.empty(count, np.int64)
+        rank[np.argsort(-sizes, kind="stable")] = np.arange(count)
+        self._column = rank[labels] * (vector != 0)
+        self._entries = vector / np.sqrt(np.where(sizes > 0, totals, 1))[labels]
 
     def split(self, x: Array) -> tuple[Array, Array]:
         """A host block's coefficients in the null space, and the rest of it."""
@@ -40,7 +40,8 @@ class NullSpace:
 
     def heaviest(self, diagonal: Floats) -> Array:
         """The node of each component that its edges hold most firmly."""
-        degrees, most = diagonal * self._entries**2, np.full(self.size, -np.inf)
+        degrees = np.where(self._entries != 0, diagonal * self._entries**2, -np.inf)
+        most = np.full(self.size, -np.inf)
         np.maximum.at(most, self._column, degrees)
         nodes, ties = np.empty(self.size, np.int64), np.flatnonzero(degrees == most[self._column])
         nodes[self._column[ties]] = ties

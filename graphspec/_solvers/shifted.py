@@ -14,6 +14,7 @@ from .cg import OVERSTATEMENT, State, conjugate_gradients
 from .costs import Costs
 from .differences import EPS, Differences, exact_row_sums
 from .factors import Breakdown, Factors, Ground
+from .facts import Facts
 from .lanczos import FAILURE_PROBABILITY
 from .null_space import NullSpace, Projector
 from .preconditioner import Preconditioner
@@ -42,9 +43,9 @@ class Gap(NamedTuple):
 class Solvers:
     """What the solvers for every shift of one matrix share."""
 
-    def __init__(self, matrix: Matrix, null_weights: Array, columns: int) -> None:
+    def __init__(self, matrix: Matrix, facts: Facts, columns: int) -> None:
         """Methods are chosen for blocks of about so many columns."""
-        self.matrix, self.null_weights, self.factors = matrix, null_weights, Factors(matrix)
+        self.matrix, self.facts, self.factors = matrix, facts, Factors(matrix)
         self.costs, self._steps, self.insists = Costs.of(matrix, columns), 40, False
 
     def cost(self, least: float, solves: float, count: int = 1) -> float:
@@ -54,7 +55,7 @@ class Solvers:
     def _options(self, least: float, solves: float, count: int) -> tuple[float, float, float]:
         """With the diagonal, an approximate factor and an exact one."""
         costs, factors, sparsified, exact = self.costs, self.factors, math.inf, math.inf
-        if factors.possible and self.null_weights is not None:
+        if factors.possible and self.facts.attracts:
             sparsifying = self.matrix.policy.sparsifying * costs.entries
             sparsified = costs.start + count * (sparsifying + solves * costs.sparsified_solve())
         if factors.is_promising:
@@ -83,7 +84,7 @@ class Solvers:
 
     @functools.cached_property
     def null(self) -> NullSpace:
-        return NullSpace(self.matrix, self.null_weights)
+        return NullSpace(self.matrix, self.facts.null_vector)
 
     @functools.cached_property
     def projector(self) -> Projector:
@@ -91,22 +92,23 @@ class Solvers:
 
     @functools.cached_property
     def differences(self) -> Differences:
-        return Differences(self.matrix, self.null_weights, self.matrix.backend)
+        return Differences(self.matrix, self.facts.null_vector, self.matrix.backend)
 
     def ground(self, shift: float, unit: float) -> Ground:
-        matrix = self.matrix
-        attracts, diagonal = not (matrix.off.data > 0).any(), matrix.diagonal / unit
-        if self.null_weights is None:
-            sums = (exact_row_sums(matrix.backend, matrix.diagonal, matrix.off) + shift) / unit
-            if attracts and sums.min() >= 0:
+        matrix, null, diagonal = self.matrix, self.facts.null_vector, self.matrix.diagonal / unit
+        extra = np.full(matrix.n, shift / unit)
+        if null is None and not (matrix.off.data > 0).any():
+            sums = exact_row_sums(matrix.backend, matrix.diagonal, matrix.off) / unit + extra
+            if sums.min() >= 0:
                 return Ground(unit, sums, np.ones(matrix.n), True)
-            return Ground(unit, diagonal + shift / unit, None, False)
-        level = np.sqrt(self.null_weights / self.null_weights.max())
-        own = shift / unit * level
-        if shift == 0:  # holding one node of each component only adds a null vector to the result
+        if null is not None and abs(shift) / unit < 1e-280:
+            # Holding one node of each component only adds a null vector to the result.
             held = self.null.heaviest(diagonal)
-            own[held] = np.where(diagonal[held] > 0, diagonal[held], 1) * level[held]
-        return Ground(unit, own, level, attracts)
+            extra[held] = np.where(diagonal[held] > 0, diagonal[held], 1)
+        if null is None or not null.all():
+            return Ground(unit, diagonal + extra, None, False)
+        level = null / np.abs(null).max()
+        return Ground(unit, extra * level, level, self.facts.attracts and shift >= 0)
 
 
 class Solver:
@@ -118,7 +120,7 @@ class Solver:
         self._shared, self._shift, self.solves = shared, shift, solves
         self.matrix, self.engine = shared.matrix, shared.engine
         self.unit = unit = max(self.matrix.largest_entry, abs(shift)) or 1.0
-        self._least, self._gap = least / unit, Gap(0.0, 0.0)
+        self._least, self._gap, self._is_close = least / unit, Gap(0.0, 0.0), False
         self.preconditioner = choice = Preconditioner(
             self.matrix, shared.factors, lambda: shared.ground(shift, unit), self.engine
         )
@@ -131,8 +133,8 @@ class Solver:
 
     def gap(self, closely: bool = False) -> Gap:
         """For K. It raises if K is not positive definite."""
-        if closely or not self._gap.estimate:
-            self._gap = self._guarded(lambda: self._probe(closely))
+        if closely > self._is_close or not self._gap.estimate:
+            self._gap, self._is_close = self._guarded(lambda: self._probe(closely)), closely
         return self._gap
 
     @property
@@ -156,20 +158,20 @@ class Solver:
             raise _unsolvable(self._shared, self._shift) from None
 
     def _solve(self, right: Array, goal: Goal) -> Array:
-        certain = self.is_direct and self._shared.null_weights is not None
+        certain = self.is_direct and self._shared.facts.is_laplacian
         needs_gap = self._least < NEGLIGIBLE_SHIFT and (goal.relative or not self._least)
         if needs_gap and not certain and not self._gap.estimate:
             self._gap = self._probe(False)
         y = self._once(right, goal)
         if self.is_direct:
             return y
-        allowed = goal.absolute + goal.relative * self._norms(y)
+        allowed = goal.absolute + goal.relative * self._norms(y) if goal.relative else goal.absolute
         if (self._rounding(right, y) <= allowed / 2).all():
             return y
         if not self._gap.estimate:
             self._gap = self._probe(False)
         if goal.relative:
-            allowed += 4 * EPS * self._norms(right) / self._gap.estimate
+            allowed = allowed + 4 * EPS * self._norms(right) / self._gap.estimate
         before = np.inf
         for _ in range(MOST_REFINEMENTS):
             correction = self._once(self._residual(right, y), Goal(allowed / 4, 0.01))
@@ -270,7 +272,9 @@ class Solver:
             size = self._size(y)
             logs += math.log(size) + math.log(peak)
         energy = float(engine.dot(x, y).sum()) / peak
-        trusted = choice.is_exact and self._shared.null_weights is not None
+        trusted = (
+            choice.is_exact and choice.ground.level is not None and self._shared.facts.is_laplacian
+        )
         if not (trusted or self._roundoff * self._size(y, self._diagonal) ** 2 < 0.1 * energy):
             raise Breakdown
         floor = math.exp(-logs / passes) / (1 if factor else 2 ** (1 / passes))
@@ -313,7 +317,7 @@ class Solver:
 
 
 def _unsolvable(shared: Solvers, shift: float) -> Exception:
-    if shared.null_weights is None:
+    if not shared.facts.is_laplacian:
         return Singular(
             f"the operator{f' plus {shift:g}·I' * bool(shift)} is not positive definite, or too "
             "nearly singular for float64, and its null space is not known. Use a larger shift, or "

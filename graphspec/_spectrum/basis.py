@@ -6,8 +6,8 @@ import numpy as np
 
 from .._backend import ALONE, Array, Backend, Floats, from_gpu
 from .._operators.coordinates import Coordinates
-from .._operators.facts import Ends
 from .._operators.signals import Space, apply_real
+from .._solvers.facts import Ends
 
 USUAL_TOL = 1e-6  # of a filter on a basis
 
@@ -32,7 +32,7 @@ class Eigenbasis:
         Ascending, on the host.
     vectors : array, shape (n, k)
         Orthonormal, on the operator's device. The first of each one's largest entries is > 0.
-        For the random-walk Laplacian VᵀDV = I, and the transform is VᵀDx.
+        With a mass M, such as the random walk's degrees, VᵀMV = I and the transform is VᵀMx.
     errors : ndarray, shape (k,)
         A bound on each value's error. It is 0 for a Laplacian's zeros.
     residuals : ndarray, shape (k,)
@@ -62,7 +62,8 @@ class Eigenbasis:
         self._backend, self._ends, self._context = backend, ends, context
         # The vectors are in the user's coordinates already, but a projection needs the weights.
         n = len(vectors)
-        self._space = Space(backend, ALONE, n, n, Coordinates(context.weights))
+        phases = backend.xp.ones(n, complex) if vectors.dtype.kind == "c" else None
+        self._space = Space(backend, ALONE, n, n, Coordinates(context.weights, phases=phases))
         self.values, self.vectors, self.residuals, self.errors = values, vectors, residuals, errors
         for array in values, vectors, residuals, errors:
             if isinstance(array, np.ndarray):
@@ -74,8 +75,13 @@ class Eigenbasis:
 
     def transform(self, x: Any) -> Array:
         """Vᵀx: a signal of shape (n, ...) to coefficients of shape (k, ...)."""
-        weighted = self._space.coordinates.into
-        return self._multiply(lambda columns: self.vectors.T @ weighted(columns, float), x, True)
+        weights = self._weights()
+
+        def project(columns: Array) -> Array:
+            columns = columns if weights is None else columns * weights[:, None]
+            return (self.vectors.T @ columns.conj()).conj()
+
+        return self._multiply(project, x, True)
 
     def inverse_transform(self, coefficients: Any) -> Array:
         """V c: coefficients of shape (k, ...) to a signal of shape (n, ...).
@@ -99,15 +105,33 @@ class Eigenbasis:
         before, after = self.vectors.shape[:: 1 if forward else -1]
         x = self._space.read(x, (before,), "nodes" if forward else "eigenvectors")
         blocks = 3 + 3 * after // max(1, before)
-        return apply_real(self._space, product, x, (before,), (after,), blocks)
+
+        def on_parts(columns: Array) -> Array:
+            xp = self._backend.xp
+            return xp.ascontiguousarray(product(columns.astype(float).view(complex))).view(float)
+
+        function = on_parts if self.vectors.dtype.kind == "c" else product
+        return apply_real(self._space, function, x, (before,), (after,), blocks)
+
+    def _weights(self) -> Array:
+        """Of the nodes, in the inner product in which the vectors are orthonormal."""
+        weights = self._context.weights
+        return None if weights is None else weights[:: self._space.coordinates.width]
+
+    def _real_vectors(self) -> Array:
+        """In folded rows, a complex vector v stands for the two real ones v and iv."""
+        if self.vectors.dtype.kind != "c":
+            return self.vectors
+        both = self._backend.xp.stack([self.vectors, 1j * self.vectors], axis=2)
+        return self._space.coordinates.fold(both.reshape(len(both), -1).view(float))
 
     def _require_significant(self, columns: Array, signal: Array) -> None:
         """A vector that is huge on a light node must not have a coefficient that is mere noise."""
         context = self._context
         sizes, unsafe = np.abs(from_gpu(columns)), context.doubts > USUAL_TOL
-        heights = from_gpu(self._backend.column_peaks(self.vectors))[unsafe, None]
+        heights = from_gpu(self._backend.column_peaks(abs(self.vectors)))[unsafe, None]
         noise = sizes[unsafe] < 100 * context.tol * sizes.max(axis=0)
-        peaks = from_gpu(self._backend.column_peaks(signal))
+        peaks = from_gpu(self._backend.column_peaks(abs(signal)))
         if (noise & (sizes[unsafe] * heights > USUAL_TOL * peaks)).any():
             raise ValueError(
                 f"eigenvector {np.flatnonzero(unsafe)[0]} lives on nodes of tiny degree, where it "

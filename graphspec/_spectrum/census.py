@@ -23,12 +23,12 @@ class Census:
         below = int(np.searchsorted(nodes, value / self._L.enclosure().radius + 1e-13, "right"))
         # The last node's weight may lie on either side of it, unless it is itself an eigenvalue.
         below -= bool(below and not settled[below - 1])
-        count = self._L.shape[0] * weights[:below].sum()
+        count = self._L.matrix.n * weights[:below].sum()
         return int(max(0, count - 8 * np.sqrt(count)))  # it scatters as χ² does
 
     @functools.cached_property
     def _quadrature(self) -> tuple[Floats, Floats, Floats]:
-        steps = min(MOST_STEPS, 8 + self._L.shape[0] // 50)
+        steps = min(MOST_STEPS, 8 + self._L.matrix.n // 50)
         lanczos = Lanczos(self._L.matrix, self._L.enclosure().radius, steps)
         lanczos.advance(steps)
         nodes, vectors = eigh_tridiagonal(lanczos.alphas, lanczos.betas[:-1], lapack_driver="stev")

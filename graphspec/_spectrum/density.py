@@ -124,8 +124,8 @@ def count_eigenvalues(
     bottom, top = L.bounds
     if high < bottom or low > top or (low <= bottom and top <= high):
         return Count(float(L.shape[0] * (low <= bottom and top <= high)), 0.0)
-    null = NullSpace(L.matrix, L.facts.null_weights)
-    known = null.size * (low <= 0)
+    null = NullSpace(L.matrix, L.facts.whole_null)
+    known = null.size // L.coordinates.width * (low <= 0)
     if null.size and high == 0:
         return Count(float(known), 0.0)
     start, stop = np.arccos(np.clip((2 * np.array(ends) - top - bottom) / (top - bottom), -1, 1))
@@ -186,7 +186,7 @@ def _moments(
             last = stack[-1].copy()  # the next stack overwrites it
         products = from_gpu(engine.xp.stack(dots, axis=1))
         rows.append(2 * products - products[:, np.arange(products.shape[1]) % 2])
-    return np.concatenate(rows)[:, : degree + 1], interval
+    return np.concatenate(rows)[:, : degree + 1] / L.coordinates.width, interval
 
 
 def _jackson(degree: int) -> Floats:

@@ -9,6 +9,7 @@ from .._progress import Progress
 from .._solvers.null_space import NullSpace
 from .basis import Context, Eigenbasis
 from .light_rows import unscale
+from .pairing import single_vectors
 from .request import ROUNDING, TINY, Pairs, Request, eigenspace_ends
 from .sharpening import is_blurred, sharpen
 from .subspace import SubspaceIteration
@@ -66,14 +67,15 @@ def eigenbasis(
         raise ValueError("give either k (how many eigenpairs) or cutoff (the largest eigenvalue)")
     if k is not None and integer("k", k, 1) > n:
         raise ValueError(f"k={k} is more than the {n} eigenpairs of a graph with {n} nodes")
-    request = Request(k and int(k), None if cutoff is None else real("cutoff", cutoff), whole)
+    k = k and int(k) * L.coordinates.width
+    request = Request(k, None if cutoff is None else real("cutoff", cutoff), whole)
     tol = real("tol", tol, 1e-13, 1e-2)
 
     with Progress("eigenbasis", progress) as bar:
-        null = NullSpace(L.matrix, L.facts.null_weights)
+        null = NullSpace(L.matrix, L.facts.whole_null)
         if null.size and (k <= null.size if k else cutoff == 0):
             count = k if k and not whole else null.size
-            backend.require_memory(16 * n * count, f"{count:,} null vectors")
+            backend.require_memory(16 * L.matrix.n * count, f"{count:,} null vectors")
             zeros, ends = np.zeros(count), [0, null.size]
             pairs = Pairs(zeros, zeros.copy(), backend.xp.asarray(null.vectors(count)))
         else:
@@ -85,7 +87,7 @@ def eigenbasis(
 def _solve(
     L: Operator, null: NullSpace, request: Request, tol: float, bar: Progress
 ) -> tuple[Pairs, list[int]]:
-    n, least, policy = L.shape[0], request.k or null.size, L.matrix.policy
+    n, least, policy = L.matrix.n, request.k or null.size, L.matrix.policy
     L.backend.require_memory(16 * n * least, f"{least:,} eigenvectors")
     if L.matrix.longest_row == 0:
         return _select(L, _diagonal(L, request), null.size, request)
@@ -122,10 +124,19 @@ def _require_resolved(L: Operator, pairs: Pairs, nulls: int) -> None:
 
 def _checked_basis(L: Operator, pairs: Pairs, ends: list[int], tol: float) -> Eigenbasis:
     backend, (values, errors, vectors) = L.backend, pairs
+    if L.coordinates.phases is not None:
+        vectors = single_vectors(vectors, [end for end in ends if end <= len(values)])
+        values, errors = (
+            values[0::2],
+            np.maximum(errors[0::2], errors[1::2]) + np.diff(values)[0::2],
+        )
+        ends = [end // 2 for end in ends if end % 2 == 0]
     residuals, weights, doubts = _residuals(L, values, vectors), None, None
-    if not L.coordinates.is_plain:
+    if L.coordinates.is_scaled:
         vectors, residuals, doubts = unscale(L, values, from_gpu(vectors), residuals, tol)
         vectors, weights = backend.xp.asarray(vectors), L.coordinates.weights
+    if L.coordinates.phases is not None:
+        vectors = L.coordinates.unfold(vectors).view(complex)
     _fix_signs(backend, vectors)
     worst = residuals.max(initial=0) / 1.01
     # Written so that NaN fails too.
@@ -142,7 +153,7 @@ def _checked_basis(L: Operator, pairs: Pairs, ends: list[int], tol: float) -> Ei
 
 
 def _diagonal(L: Operator, request: Request) -> Pairs:
-    backend, n = L.backend, L.shape[0]
+    backend, n = L.backend, L.matrix.n
     diagonal = from_gpu(L.matrix.diagonal)
     order = np.argsort(diagonal, kind="stable")
     count = max(1, request.size(diagonal[order], np.zeros(n)))
@@ -153,13 +164,13 @@ def _diagonal(L: Operator, request: Request) -> Pairs:
 
 
 def _dense(L: Operator, null: NullSpace) -> Pairs:
-    backend, n = L.backend, L.shape[0]
+    backend, n = L.backend, L.matrix.n
     backend.require_memory(40 * n * n, f"a dense eigendecomposition of {n:,} nodes")
     xp = backend.xp
     matrix, known = xp.asarray(L.matrix.to_scipy().toarray()), xp.asarray(null.vectors(null.size))
     # Lifting the null space above the rest keeps nearly null vectors from mixing with it.
-    # No eigenvalue of a Laplacian exceeds twice its largest entry.
-    matrix += (3 * L.matrix.largest_entry * known) @ known.T
+    if null.size:
+        matrix += (1.5 * L.outline().high * known) @ known.T
     values, vectors = xp.linalg.eigh(matrix)
     # cuSOLVER fails without a word, and leaves NaN or whatever it had got to.
     lengths = from_gpu(L.matrix.engine(1, 1).dot(vectors, vectors))
@@ -189,7 +200,7 @@ def _select(L: Operator, pairs: Pairs, nulls: int, request: Request) -> tuple[Pa
         errors[zero], values[zero] = errors[zero] + np.abs(values[zero]), 0
     order = np.argsort(values, kind="stable")
     values, errors = values[order], errors[order]
-    ends = sorted({*eigenspace_ends(values, errors), nulls} | ({len(values)} & {L.shape[0]}))
+    ends = sorted({*eigenspace_ends(values, errors), nulls} | ({len(values)} & {L.matrix.n}))
     count, xp = request.size(values, errors), L.backend.xp
     vectors = xp.take(pairs.vectors, xp.asarray(order[:count]), axis=1)
     return Pairs(values[:count], errors[:count], vectors), ends
@@ -201,9 +212,10 @@ def _fix_signs(backend: Backend, vectors: Array) -> None:
     for start in range(0, vectors.shape[1], 32):
         part = vectors[:, start : start + 32]
         # Symmetric graphs have ties for the largest entry, which rounding must not decide.
-        largest = xp.abs(part) >= (1 - 1e-3) * backend.column_peaks(part)
+        largest = (sizes := xp.abs(part)) >= (1 - 1e-3) * backend.column_peaks(sizes)
         first = (n - backend.column_peaks(largest * countdown)).astype(np.int64) % n
-        part *= xp.sign(part[first, xp.arange(part.shape[1])])
+        entries = part[first, xp.arange(part.shape[1])]
+        part *= entries.conj() / xp.abs(entries)
 
 
 def _residuals(L: Operator, values: Floats, vectors: Array) -> Floats:

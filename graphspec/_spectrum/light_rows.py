@@ -22,7 +22,8 @@ def unscale(
     """From the symmetric matrix's vectors and residuals: the user's vectors, each one's
     ‖Lv − λv‖ / ‖v‖, and the error that each brings to a projection, relative to the signal."""
     factors, unit = from_gpu(L.coordinates.after), L.matrix.largest_entry or 1.0
-    matrix, values, noise = L.tocsr() / unit, values / unit, noise / unit
+    matrix = sp.diags_array(1 / factors) @ L.matrix.to_scipy() @ sp.diags_array(factors)
+    matrix, values, noise = matrix / unit, values / unit, noise / unit
     unscaled, (residuals, doubts) = vectors / factors[:, None], np.empty((2, len(values)))
     for k, value in enumerate(values):
         u, shift = unscaled[:, k].copy(), tol / 50

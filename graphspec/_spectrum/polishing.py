@@ -33,9 +33,9 @@ def polish(L: Operator, engine: Engine, pairs: Pairs, wanted: int, tol: float) -
         sizes = np.maximum(values[:wanted], max(DEPTH * values[wanted - 1], LEAST))
         return float((errors[:wanted] / sizes).max() / tol)
 
-    weights, unit = L.facts.null_weights, L.matrix.largest_entry
+    weights, unit = L.facts.null_vector, L.matrix.largest_entry
     values = pairs.values / unit
-    if weights is None or excess(values, pairs.errors / unit) <= 1:
+    if not L.facts.attracts or excess(values, pairs.errors / unit) <= 1:
         return
     degrees = from_gpu(L.matrix.diagonal) / unit
     least = max(LEAST, WEAK * float(np.median(degrees)))
@@ -47,8 +47,8 @@ def polish(L: Operator, engine: Engine, pairs: Pairs, wanted: int, tol: float) -
     inverse = factors.exact(Ground(unit, lift, np.ones(len(lift)), True), engine)
     L.backend.require_memory(8 * BLOCKS_IN_MEMORY * pairs.vectors.size, "the eigenvectors")
     form, null, tree, vectors = (
-        Differences(L.matrix, L.facts.null_weights),
-        NullSpace(L.matrix, L.facts.null_weights),
+        Differences(L.matrix, L.facts.null_vector),
+        NullSpace(L.matrix, L.facts.whole_null),
         _Tree(matrix),
         np.array(pairs.vectors),
     )

@@ -83,7 +83,7 @@ class SubspaceIteration:
         self._backend, self._xp = L.backend, L.backend.xp
         self._first_width = width_for((request.k or null.size + 15) - null.size + 1)
         self._engine = L.matrix.engine(self._first_width)
-        self._widest = L.matrix.policy.dense_share * L.shape[0]
+        self._widest = L.matrix.policy.dense_share * L.matrix.n
         self._rng = np.random.default_rng(_SEED)
 
         enclosure = L.enclosure()
@@ -94,13 +94,13 @@ class SubspaceIteration:
         self._value_tol = max(VALUE_SHARE * tol, FINEST) * self._radius
         top = enclosure.high + 0.01 * (enclosure.high - enclosure.low)
         self._accelerators = [Polynomial(self._engine, enclosure.low, top)]
-        self._solvers, self._products = Solvers(L.matrix, L.facts.null_weights, 1), 0.0
+        self._solvers, self._products = Solvers(L.matrix, L.facts, 1), 0.0
         flat = L.facts.is_laplacian and self._solvers.factors.is_flat
         self._patience = 0 if flat else L.matrix.policy.eigen_patience
 
         self._locked = self._enter(null.vectors(null.size))
         self._locked_values, self._locked_errors, self._locked_residuals = np.zeros((3, null.size))
-        self._block = self._spare = self._xp.empty((L.shape[0], 0))
+        self._block = self._spare = self._xp.empty((L.matrix.n, 0))
         self._census = Census(L)
 
     def run(self, progress: Progress, most_products: float) -> Pairs | None:
@@ -206,7 +206,7 @@ class SubspaceIteration:
 
     def _require_memory(self, width: int) -> None:
         self._backend.require_memory(
-            8 * self._L.shape[0] * (BLOCKS_IN_MEMORY * width + 2 * self._locked.shape[1]),
+            8 * self._L.matrix.n * (BLOCKS_IN_MEMORY * width + 2 * self._locked.shape[1]),
             f"a block of {width:,} eigenvectors",
         )
 

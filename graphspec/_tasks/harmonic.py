@@ -57,13 +57,15 @@ class Harmonic:
         matrix, (indptr, indices, data) = self.matrix, self.matrix.off
         kept = np.repeat(free, np.diff(indptr)) & free[indices]
         off = Csr(np.append(0, np.cumsum(kept))[indptr], indices[kept], data[kept])
-        inner, weights = matrix.backend.matrix(matrix.diagonal, off), self._L.facts.null_weights
+        inner, facts = matrix.backend.matrix(matrix.diagonal, off), self._L.facts
 
         def ground() -> Ground:
-            if weights is None:
+            if not facts.attracts:
                 diagonal = self.engine.leave(self._diagonal)[:, 0]
                 return Ground(self._unit, np.where(free, diagonal, 1.0), None, False)
-            null = self._enter((level := np.sqrt(weights / weights.max()))[:, None])
+            null = self._enter(
+                (level := abs(facts.null_vector) / abs(facts.null_vector).max())[:, None]
+            )
             ties = self._pull * null if self._tau else -self._product(null * (1 - self._free))
             return Ground(
                 self._unit, np.where(free, self.engine.leave(ties)[:, 0], level), level, True
@@ -141,7 +143,7 @@ class Harmonic:
 
     def _refine(self, x: Array, y: Array, tol: float) -> bool:
         """Correct y in place from residuals that do not cancel. False if `tol` is out of reach."""
-        form, allowed = Differences(self.matrix, self._L.facts.null_weights), tol / 4 / self._time
+        form, allowed = Differences(self.matrix, self._L.facts.null_vector), tol / 4 / self._time
         for _ in range(MOST_REFINEMENTS):
             whole = from_gpu(self.engine.leave(y if self._tau else x + y))
             product, terms = (
@@ -212,11 +214,11 @@ class Harmonic:
 def _is_stranded(L: Operator, known: Array, defined: Array) -> bool:
     """Whether some nodes reach known ones only by lost edges. Iterating is slow to show it."""
     matrix = L.matrix
-    if L.comm.is_distributed or not L.facts.is_laplacian or not matrix.longest_row:
+    if L.comm.is_distributed or not L.facts.attracts or not matrix.longest_row:
         return False
     if float(matrix.off.data.max()) < -LOST * matrix.largest_entry:
         return False
-    null = np.sqrt(from_gpu(L.facts.null_weights / L.facts.null_weights.max()))
+    null = from_gpu(abs(L.facts.null_vector) / abs(L.facts.null_vector).max())
     W = as_scipy(Csr(*map(from_gpu, matrix.off))) @ sp.diags_array(-null / matrix.largest_entry)
     towards = (sp.diags_array(1 / np.maximum(W.sum(axis=1), 1e-300)) @ W > LOST).T
     hops = (dijkstra(towards, indices=np.flatnonzero(given), min_only=True) for given in known.T)

@@ -11,6 +11,7 @@ from .._errors import real
 from .._operators.core import Operator, on_its_device
 from .._operators.signals import read_signal, require_finite_signal
 from .harmonic import Harmonic
+from .restricted import Restricted
 
 COLUMNS_AT_ONCE = 32
 
@@ -24,13 +25,14 @@ def interpolate(
     Parameters
     ----------
     L : Operator, shape (n, n)
-        A Laplacian.
+        A Laplacian of any kind, or a matrix that is positive definite on the unknown nodes.
     x : array, shape (n, ...)
         Whatever stands at unknown nodes, NaN included, is ignored.
     known : array of bool, shape (n,) or that of x
     tau : float, optional
         By default known values are kept and yᵀLy is least (harmonic interpolation). With τ, the
         result minimises ‖(y − x)[known]‖² + τ yᵀLy, and so smooths the known values too.
+        With a mass, both terms are weighted by it.
     tol : float
         No entry is off by more than this times its column's largest known magnitude.
 
@@ -53,11 +55,7 @@ def interpolate(
 
     def checked() -> tuple[Array, Array, float, float]:
         limits = 0.0 if tau is None else real("tau", tau, 0), real("tol", tol, 1e-15, 1)
-        if bool((matrix.off.data > 0).any()):
-            raise ValueError(
-                "interpolate needs a Laplacian, with no positive entry off the diagonal"
-            )
-        signal = read_signal(np.ma.getdata(x) if np.ma.isMaskedArray(x) else x, (matrix.rows,))
+        signal = read_signal(np.ma.getdata(x) if np.ma.isMaskedArray(x) else x, (rows,))
         L.backend.require_reachable(signal)
         xp, mask = namespace(signal), _read_mask(known, signal.shape)
         signal = xp.where(
@@ -66,34 +64,42 @@ def interpolate(
         require_finite_signal(L.backend, signal)
         return signal, mask, *limits
 
-    matrix = L.matrix
+    matrix, rows = L.matrix, L.matrix.rows // L.coordinates.width
     x, known, tau, tol = L.comm.agree(
         "the call",
         checked,
         lambda found: (found[0].dtype, found[0].shape[1:], found[1].ndim, *found[2:]),
     )
+    xp, coordinates = namespace(x), L.coordinates
+    masks = known.reshape(len(x), math.prod(known.shape[1:])).repeat(coordinates.width, axis=0)
+    if coordinates.phases is not None:
+        x = x.astype(np.result_type(x.dtype, np.complex64), copy=False)
+        coordinates = coordinates._replace(phases=xp.asarray(from_gpu(coordinates.phases)))
+    elif known.ndim > 1 and x.dtype.kind == "c":
+        masks = masks.repeat(2, axis=1)
     width = math.prod(x.shape[1:]) * (1 + (x.dtype.kind == "c"))
-    columns = namespace(x).ascontiguousarray(x).view(x.real.dtype).reshape(len(x), width)
-    masks = known.reshape(len(x), math.prod(known.shape[1:]))
-    masks = masks if known.ndim == 1 or x.dtype.kind != "c" else masks.repeat(2, axis=1)
+    columns = coordinates.fold(xp.ascontiguousarray(x).view(x.real.dtype).reshape(len(x), width))
+    # A matrix with no positive entry off its diagonal has a cheaper proof of the error.
+    System = Restricted if L.comm.largest(matrix.off.data) > 0 else Harmonic
+    tol /= math.sqrt(coordinates.width)
 
-    (count, labels), undefined = matrix.components(), np.zeros(len(x), bool)
-    for start in range(0, width, COLUMNS_AT_ONCE):
+    (count, labels), undefined = matrix.components(), np.zeros(matrix.rows, bool)
+    for start in range(0, columns.shape[1], COLUMNS_AT_ONCE):
         part = slice(start, start + COLUMNS_AT_ONCE)
         if start == 0 or known.ndim > 1:
             given = masks if known.ndim == 1 else masks[:, part]
             counts = np.stack([np.bincount(labels[m], minlength=count) for m in given.T], axis=1)
             defined = (L.comm.sum(counts) > 0)[labels]
             undefined |= ~defined.all(axis=1)
-            system = Harmonic(L, given, defined, tau, width)
+            system = System(L, given, defined, tau, width)
         y = system.interpolate(L.backend.xp.asarray(columns[:, part], np.float64), tol)
         columns[:, part] = y if on_gpu(x) else from_gpu(y)
-    if count := int(L.comm.sum(np.array(undefined.sum()))):
+    if count := int(L.comm.sum(np.array(undefined.sum()))) // coordinates.width:
         warnings.warn(
-            f"{count:,} of {matrix.n:,} nodes have no known value in their component, and are NaN",
+            f"{count:,} of {L.shape[0]:,} nodes are NaN: their component has no known value",
             stacklevel=3,
         )
-    return columns.view(x.dtype).reshape(x.shape)
+    return coordinates.unfold(columns).view(x.dtype).reshape(x.shape)
 
 
 def _read_mask(known: Any, shape: tuple[int, ...]) -> Array:

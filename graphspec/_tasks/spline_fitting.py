@@ -9,7 +9,8 @@ from .._errors import real
 from .._filters import ChebyshevFilter
 from .._filters.series import Interval
 from .._filters.splines import basis_functions, with_width
-from .._operators.core import Operator, on_its_device, require_symmetric
+from .._operators.coordinates import PLAIN
+from .._operators.core import Operator, on_its_device, require_local
 from .._operators.signals import read_signal, require_finite_signal
 from .._solvers.null_space import NullSpace
 from .._splines import Spline
@@ -32,7 +33,7 @@ def fit_spline(
     """The spline response g for which g(L) x is nearest to y, by least squares.
 
     Weights that the examples do not determine, as where no eigenvalue falls between two knots,
-    are interpolated from the others.
+    are interpolated from the others. With a mass, each node's error is weighted by it.
 
     Parameters
     ----------
@@ -52,7 +53,7 @@ def fit_spline(
     Spline
         A response, with `weights` of shape (n_weights,).
     """
-    nodes = require_symmetric(L).shape[:1]
+    nodes = require_local(L).shape[:1]
     x, y = read_signal(x, nodes), read_signal(y, nodes)
     if x.shape != y.shape:
         raise ValueError(f"x and y need the same shape, not {x.shape} and {y.shape}")
@@ -64,9 +65,10 @@ def fit_spline(
         raise ValueError("x is all zeros, so it says nothing about the response")
     x, y = (from_gpu(signal).reshape(*nodes, -1) for signal in (x, y))
     x, y = x / np.float64(x_size), y / np.float64(y_size or 1)
+    x, y, L = *(_in_matrix_rows(L, signal) for signal in (x, y)), L.seen_through(PLAIN)
 
     # A large mean would drown the rest in the filters' error, but it only tells of g(0).
-    null = NullSpace(L.matrix, L.facts.null_weights)
+    null = NullSpace(L.matrix, L.facts.whole_null)
     (x_null, x), (y_null, y) = null.split(x), null.split(y)
     gram = _gram(ChebyshevFilter(bank, L, tol=TOL, max_degree=100_000), x, y)
     rest, in_null = _energy(x), _energy(x_null)
@@ -76,6 +78,13 @@ def fit_spline(
         gram += min(in_null, DOMINANT * unit) * np.outer(row, row)
     penalty = min(smoothness * (rest + in_null) / unit, DOMINANT)
     return Spline(_least_squares(gram / unit, x.size, penalty) * (y_size / x_size), domain)
+
+
+def _in_matrix_rows(L: Operator, x: Any) -> Any:
+    coordinates = L.coordinates.map(from_gpu)._replace(phases=from_gpu(L.coordinates.phases))
+    if coordinates.phases is not None:
+        x = coordinates.fold(np.ascontiguousarray(x, complex).view(float))
+    return coordinates.into(x, float)
 
 
 def _energy(x: Any) -> float:

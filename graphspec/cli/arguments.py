@@ -64,7 +64,10 @@ def parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
         add = sub.add_argument
         if "graph" in shared:
-            add("graph", help="an edge list, a matrix, or a file in any format under --format")
+            add(
+                "graph",
+                help="a file in any format under --format, or a mesh: .obj, .off, .ply or .stl",
+            )
             add("--device", choices=["cpu", "cuda"], default="cpu")
             reading = sub.add_argument_group("for files that leave something open").add_argument
             reading("--format", choices=FORMATS, help="by default, the content and name decide")
@@ -100,7 +103,11 @@ def parser() -> argparse.ArgumentParser:
                 )
         if "laplacian" in shared:
             kinds = ["combinatorial", "normalized", "random_walk"]
-            add("--laplacian", choices=kinds, default=kinds[0])
+            add(
+                "--laplacian",
+                choices=kinds,
+                help="by default the first, or for a mesh the cotangent one",
+            )
         if "output" in shared:
             add("-o", "--output", metavar="OUT", help="a CSV file; by default, standard output")
             add("--coords", metavar="FILE", help="a table of 2 or 3 coordinates for --plot")

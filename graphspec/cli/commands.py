@@ -10,22 +10,30 @@ from scipy.sparse.csgraph import connected_components
 from .. import plot, responses
 from .._backend import from_gpu
 from .._filters import prepare_filter
-from .._operators import lambda_max, laplacian
+from .._operators import lambda_max
 from .._progress import Progress
 from .._spectrum import eigenbasis, spectral_density
 from . import files
 from .arguments import RESPONSES
 
+
+def _ideal(low: float, high: float) -> responses.Response:
+    knots = tuple(knot for knot in (low, (low + high) / 2, high) if np.isfinite(knot))
+    return responses.Response(
+        lambda lam, low, high: (low <= lam) & (lam <= high), (low, high), knots
+    )
+
+
 IDEAL: dict[str, Any] = {
-    "ideal_lowpass": lambda cutoff: lambda lam: lam <= cutoff,
-    "ideal_highpass": lambda cutoff: lambda lam: lam > cutoff,
-    "ideal_bandpass": lambda low, high: lambda lam: (low <= lam) & (lam <= high),
+    "ideal_lowpass": lambda cutoff: _ideal(-np.inf, cutoff),
+    "ideal_highpass": lambda cutoff: _ideal(np.nextafter(cutoff, np.inf), np.inf),
+    "ideal_bandpass": _ideal,
 }
 
 
 def run_info(arguments: Namespace) -> None:
-    (A, ids), decisions = files.read_explained_graph(arguments)
-    L = laplacian(A, arguments.laplacian, device=arguments.device)
+    A, ids, decisions, _ = graph = files.read_graph(arguments)
+    L = graph.operator(arguments)
     sizes, loops = np.bincount(connected_components(A)[1]), A.diagonal() != 0
     neighbours = np.diff(A.indptr) - loops
     facts = {
@@ -40,19 +48,20 @@ def run_info(arguments: Namespace) -> None:
     for name, fact in facts.items():
         print(f"{name:<12}{fact}")
     if arguments.plot:
-        with files.picture(arguments.plot, None, None) as (left, right):
-            plot.signal(A, neighbours, ax=left, label="neighbours")
+        canvas, coords = graph.canvas(L, None)
+        with files.picture(arguments.plot, coords, None) as (left, right):
+            plot.signal(canvas, neighbours, coords, ax=left, label="neighbours")
             right.plot(*spectral_density(L, degree=80)[:2])
             right.set(xlabel="λ", ylabel="eigenvalue density")
 
 
 def run_filter(arguments: Namespace) -> None:
-    A, ids = files.read_graph(arguments)
+    ids = (graph := files.read_graph(arguments)).ids
     (x, names), coords = (
         files.read_table(arguments, arguments.signals, ids),
         files.read_coords(arguments, ids),
     )
-    L = laplacian(A, arguments.laplacian, device=arguments.device)
+    L = graph.operator(arguments)
     bank: list[responses.Response] = []
     for name, values in arguments.response:
         make = IDEAL.get(name) or getattr(responses, name)
@@ -76,17 +85,17 @@ def run_filter(arguments: Namespace) -> None:
     files.write_result(arguments, ids, columns)
 
     if arguments.plot:
-        coords = plot.layout(A) if coords is None else coords
+        canvas, coords = graph.canvas(L, coords)
         with files.picture(arguments.plot, coords, coords, None) as (before, after, right):
-            plot.signal(A, x[:, 0], coords, ax=before, label=names[0])
-            plot.signal(A, columns[0][1], coords, ax=after, label=f"{columns[0][0]}, filtered")
+            plot.signal(canvas, x[:, 0], coords, ax=before, label=names[0])
+            plot.signal(canvas, columns[0][1], coords, ax=after, label=f"{columns[0][0]}, filtered")
             plot.response(bank, L, H=H, ax=right)
 
 
 def run_eigs(arguments: Namespace) -> None:
-    A, ids = files.read_graph(arguments)
+    ids = (graph := files.read_graph(arguments)).ids
     coords = files.read_coords(arguments, ids)
-    L = laplacian(A, arguments.laplacian, device=arguments.device)
+    L = graph.operator(arguments)
     basis = eigenbasis(L, arguments.k, whole=arguments.whole)
     if basis.cut:
         warnings.warn(
@@ -99,7 +108,8 @@ def run_eigs(arguments: Namespace) -> None:
     files.write_result(arguments, ids, zip(names, vectors))
     if arguments.plot:
         shown = min(int((basis.values == 0).sum()), len(vectors) - 1)
+        canvas, coords = graph.canvas(L, coords)
         with files.picture(arguments.plot, coords, None) as (left, right):
-            plot.signal(A, vectors[shown], coords, ax=left, label=f"eigenvector {shown + 1}")
+            plot.signal(canvas, vectors[shown], coords, ax=left, label=f"eigenvector {shown + 1}")
             right.plot(range(1, len(vectors) + 1), basis.values, "o")
             right.set(xlabel="eigenvector", ylabel="λ")

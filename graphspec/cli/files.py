@@ -6,12 +6,18 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from .. import io
+import numpy as np
+import scipy.sparse as sp
+
+from .. import io, plot
 from .._errors import optional_import
 from .._files import atomic_writer, require_not_input, require_writable
+from .._operators import Operator, laplacian, mesh_laplacian
 from ..io.graph_files import read_and_explain
+from ..io.mesh_files import MESH_ENDINGS
+from ..io.source import suffix
 from ..io.writing import require_csv_name
 
 _INPUTS = "graph", "signals", "features", "labels", "coords", "load_model"
@@ -38,15 +44,41 @@ def check_outputs(arguments: Namespace) -> None:
             raise ValueError(f"--plot {arguments.plot} must end in .png, .svg, .pdf or the like")
 
 
-def read_graph(arguments: Namespace) -> io.LabelledGraph:
-    return read_explained_graph(arguments)[0]
+class Input(NamedTuple):
+    """A graph file or a mesh file."""
+
+    A: sp.csr_array
+    ids: Any
+    decisions: dict[str, str]
+    mesh: io.Mesh | None = None
+
+    def operator(self, arguments: Namespace) -> Operator:
+        if self.mesh and not arguments.laplacian:
+            return mesh_laplacian(*self.mesh, device=arguments.device)
+        return laplacian(self.A, arguments.laplacian or "combinatorial", device=arguments.device)
+
+    def canvas(self, L: Operator, coords: Any) -> tuple[Any, Any]:
+        """What `plot.signal` draws on, and where."""
+        if coords is None:
+            coords = self.mesh.vertices if self.mesh else plot.layout(self.A)
+        return L if L.surface else self.A, coords
 
 
-def read_explained_graph(arguments: Namespace) -> tuple[io.LabelledGraph, dict[str, str]]:
+def read_graph(arguments: Namespace) -> Input:
     check_outputs(arguments)
+    if suffix(arguments.graph) in MESH_ENDINGS and not arguments.format:
+        vertices, faces = mesh = io.read_mesh(arguments.graph)
+        ends, n = (faces.ravel(), np.roll(faces, 1, axis=1).ravel()), len(vertices)
+        half = sp.csr_array((ends[0] != ends[1], ends), shape=(n, n))
+        ids, facts = (
+            np.arange(n).astype(str).astype(object),
+            {"format": f"a mesh of {len(faces):,} triangles"},
+        )
+        return Input(1.0 * (half + half.T), ids, facts, mesh)
     names = "format", "symmetrize", "header", "columns", "decimal", "encoding"
     options = {name: getattr(arguments, name) for name in names}
-    return read_and_explain(arguments.graph, directed=False, **options)
+    graph, decisions = read_and_explain(arguments.graph, directed=False, **options)
+    return Input(*graph, decisions)
 
 
 def table_options(arguments: Namespace) -> dict[str, Any]:

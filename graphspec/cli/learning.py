@@ -57,7 +57,7 @@ def _read(arguments: Namespace) -> _Job:
             "give either --labels, or --features with --label-column, to train; "
             "or --load-model, with no option for training"
         )
-    A, ids = files.read_graph(arguments)
+    A, ids, *_ = files.read_graph(arguments)
     X, y, options = None, None, files.table_options(arguments)
     if arguments.features:
         X = io.read_frame(arguments.features, ids, **options)

@@ -1,6 +1,10 @@
 """Making graphs, and coarsening them. An adjacency is a SciPy sparse array."""
 
 from .coarsening import Level, coarsen, neighbourhoods
-from .generators import grid, knn, path, radius, ring
+from .points import from_neighbours, knn, radius
+from .regular import grid, path, product, ring
 
-__all__ = ["Level", "coarsen", "grid", "knn", "neighbourhoods", "path", "radius", "ring"]
+__all__ = [
+    "Level", "coarsen", "from_neighbours", "grid", "knn", "neighbourhoods", "path", "product",
+    "radius", "ring",
+]  # fmt: skip

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from .._backend import HOST, as_scipy, compiled
 from .._errors import integer, real
-from .._operators.adjacency import read_symmetric, read_weights, square_and_real
+from .._operators.adjacency import read_symmetric, read_weights, square
 
 
 class Level(NamedTuple):
@@ -48,7 +48,7 @@ def neighbourhoods(A: Any, delta: float = 0.0, *, normalize: bool = False) -> sp
     csr_array of bool, shape (n, n)
         Row j holds N(j).
     """
-    edges = read_weights(HOST, square_and_real(A))
+    edges = read_weights(HOST, square(A))
     if normalize:
         edges = edges._replace(data=edges.data / HOST.row_sums(edges)[HOST.rows(edges)])
     strong = as_scipy(edges) > real("delta", delta, 0)

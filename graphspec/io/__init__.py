@@ -8,16 +8,19 @@
 
 from .graph_files import LabelledGraph, read_graph
 from .listing import MAX_NODES
+from .mesh_files import Mesh, read_mesh
 from .node_files import Table, read_frame, read_labels, read_table
 from .writing import write_table
 
 __all__ = [
     "MAX_NODES",
     "LabelledGraph",
+    "Mesh",
     "Table",
     "read_frame",
     "read_graph",
     "read_labels",
+    "read_mesh",
     "read_table",
     "write_table",
 ]

@@ -36,7 +36,8 @@ def describe(layer: Layer, arrays: dict[str, Array]) -> dict[str, Any]:
     def encode(value: Any) -> Any:
         if isinstance(value, Eigenbasis):
             parts = value.values, value.vectors, value.residuals
-            return {"basis": [*map(name, parts)], "ends": value._ends}
+            mass = {} if value._weights() is None else {"mass": name(value._weights())}
+            return {"basis": [*map(name, parts)], "ends": value._ends, **mass}
         if hasattr(value, "tocsr"):
             form = "operator" if isinstance(value, Operator) else "csr"
             return {form: [*map(name, HOST.read(value.tocsr()))]}
@@ -56,7 +57,9 @@ def rebuild(entry: dict[str, Any], arrays: dict[str, Array], backend: Backend) -
             case {"basis": names, "ends": ends}:
                 values, vectors, errors = (arrays[name] for name in names)
                 vectors = backend.xp.asarray(vectors)
-                return Eigenbasis(backend, values, vectors, errors, errors, ends, Context())
+                mass = backend.xp.asarray(arrays[value["mass"]]) if "mass" in value else None
+                context = Context(weights=mass)
+                return Eigenbasis(backend, values, vectors, errors, errors, ends, context)
             case {"operator": names}:
                 return operator(decode({"csr": names}), device=backend.name)
             case {"csr": names}:

@@ -8,6 +8,7 @@ import numpy as np
 from .._backend import Array, Backend, Csr, from_gpu
 from .._operators import Operator, laplacian, propagator
 from .._operators import build as operators
+from .._operators.laplacians import laplacian_of
 from ..responses import pagerank
 from .basic import BatchNorm, Dense, Dropout, ReLU
 from .graph_conv import GraphConv
@@ -82,7 +83,7 @@ def operator_for(design: Design, A: Any, symmetrize: str | None, device: str | N
         def with_loops(backend: Backend, loops: Array, edges: Csr) -> Operator:
             weights = from_gpu(edges.data)
             added = float(np.median(weights)) if design.usual_loops and len(weights) else 1.0
-            return operators.laplacian_of("normalized", backend, loops + added, edges)
+            return laplacian_of("normalized", backend, loops + added, edges)
 
         return operators.build(with_loops, A, symmetrize, device)
     if design.form in ("chebyshev", "none"):

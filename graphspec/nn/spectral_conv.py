@@ -8,6 +8,7 @@ from .._backend import Array
 from .._errors import integer
 from .._filters.eigen import require_basis
 from .._spectrum import Eigenbasis
+from .._spectrum.basis import USUAL_TOL
 from .._splines import FEWEST_WEIGHTS, Spline
 from .layer import Layer, Params, Rng, glorot
 from .layout import batch_last, channels_last
@@ -19,7 +20,7 @@ class SpectralConv(Layer):
     Parameters
     ----------
     basis : Eigenbasis
-        V, with d eigenvectors.
+        V, with d eigenvectors. If its operator has a mass M, as a mesh does, VᵀM replaces Vᵀ.
     in_channels, out_channels : int
     n_weights : int, optional
         Each diagonal Fᵢⱼ is a cubic spline with this many weights over the basis's eigenvalues.
@@ -41,16 +42,19 @@ class SpectralConv(Layer):
         rng: Rng = None,
     ) -> None:
         values = require_basis(basis)._merged_values()
-        if basis._context.weights is not None:
+        doubts = basis._context.doubts
+        if basis.vectors.dtype.kind == "c" or (doubts is not None and doubts.max() > USUAL_TOL):
             raise ValueError(
-                "SpectralConv needs an orthonormal basis; use the normalized Laplacian"
+                "SpectralConv needs real eigenvectors that do not live on nodes of tiny mass or "
+                "degree; use the normalized Laplacian"
             )
         count = (
             len(values) if n_weights is None else integer("n_weights", n_weights, FEWEST_WEIGHTS)
         )
         super().__init__(basis._backend, weight=glorot(rng, in_channels, out_channels, count))
         self._mix_channels(bias, basis=basis, n_weights=n_weights)
-        self._vectors, self._spline = {8: basis.vectors}, None
+        V, mass, self._spline = basis.vectors, basis._weights(), None
+        self._vectors = {8: (V, V if mass is None else V * mass[:, None])}
         if n_weights is not None:
             domain = values[0], values[-1] if values[-1] > values[0] else values[0] + 1
             self._spline = self._backend.xp.asarray(Spline(np.ones(count), domain).basis(values))
@@ -61,29 +65,36 @@ class SpectralConv(Layer):
         return self._over_first_axis(self._spline, self._params["weight"]).copy()
 
     def forward(self, x: Any, rng: Rng = None) -> tuple[Array, Any]:
-        x = self._dense_input(x, self._params["weight"].shape[1], len(self._vectors[8]))
-        V, F = self._matrices(x)
-        spectrum = self._over_first_axis(V.T, batch_last(x))
+        x = self._dense_input(x, self._params["weight"].shape[1], len(self._vectors[8][0]))
+        V, weighted, F = self._matrices(x)
+        spectrum = self._over_first_axis(weighted.T, batch_last(x))
         y = self._over_first_axis(V, _each_frequency(F.swapaxes(1, 2), spectrum))
         return self._add_bias(channels_last(y, x.shape)), spectrum
 
     def backward(self, dy: Array, saved: Any, need_dx: bool = True) -> tuple[Array, Params]:
-        V, F = self._matrices(dy)
+        V, weighted, F = self._matrices(dy)
         spectrum = self._over_first_axis(V.T, batch_last(dy))
         gradient = saved @ spectrum.swapaxes(1, 2)
         if self._spline is not None:
             gradient = self._over_first_axis(self._spline.T, gradient)
         dx = None
         if need_dx:
-            dx = channels_last(self._over_first_axis(V, _each_frequency(F, spectrum)), dy.shape)
+            dx = channels_last(
+                self._over_first_axis(weighted, _each_frequency(F, spectrum)), dy.shape
+            )
         return dx, self._with_bias_gradient({"weight": gradient}, dy)
 
-    def _matrices(self, like: Array) -> tuple[Array, Array]:
+    def _matrices(self, like: Array) -> tuple[Array, Array, Array]:
+        """V, M V and the diagonals."""
         if like.itemsize not in self._vectors:
-            self._vectors[like.itemsize] = self._vectors[8].astype(like.dtype)
-        return self._vectors[like.itemsize], self._over_first_axis(
-            self._spline, self._param("weight", like)
-        )
+            V, weighted = self._vectors[8]
+            narrow = V.astype(like.dtype)
+            self._vectors[like.itemsize] = (
+                narrow,
+                narrow if weighted is V else weighted.astype(like.dtype),
+            )
+        F = self._over_first_axis(self._spline, self._param("weight", like))
+        return *self._vectors[like.itemsize], F
 
     @staticmethod
     def _over_first_axis(matrix: Array, stack: Array) -> Array:

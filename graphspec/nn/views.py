@@ -67,8 +67,7 @@ class Views:
     @cached_property
     def _edges(self) -> sp.csr_array:
         """The weights between different nodes, each row up to a factor."""
-        L, degrees = self._graph.tocsr(), self._graph.facts.null_weights
-        roots = np.sqrt(from_gpu(degrees))
+        L, roots = self._graph.tocsr(), from_gpu(self._graph.facts.null_vector)
         edges = (sp.diags_array(L.diagonal()) - L) @ sp.diags_array(roots / roots.max())
         return edges.astype(np.float32)
 

@@ -83,7 +83,7 @@ def test_host_signal_goes_over_in_chunks_if_it_must(cupy, monkeypatch):
     monkeypatch.setattr(cupy, "asarray", lambda a, **k: uploads.append(a.shape) or upload(a, **k))
     assert_allclose(W @ x, bands, atol=1e-14)
     assert_allclose(W.T @ bands, back, atol=1e-14)
-    assert uploads.count((30, 1)) == uploads.count((2, 30, 1)) == 14
+    assert uploads.count((30, 2)) == uploads.count((2, 30, 2)) == 7
 
 
 def count_syncs(stand_in, action):

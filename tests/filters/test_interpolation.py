@@ -75,7 +75,7 @@ def test_new_york_with_one_percent_known():
     L = gs.laplacian(data.roads("NY"))
     x, known = noise(L.shape[0]), np.random.default_rng(0).random(L.shape[0]) < 0.01
     rows = L.tocsr()[~known]
-    expected = spsolve(rows[:, ~known].tocsc(), -rows[:, known] @ x[known], "MMD_AT_PLUS_A")
+    expected = spsolve(rows[:, ~known].tocsc(), -rows[:, known] @ x[known])
     assert abs(gs.interpolate(L, x, known)[~known] - expected).max() <= 1e-6 * abs(x[known]).max()
 
 
@@ -84,12 +84,16 @@ def test_molene_temperatures():
     truth = molene["temperature"]
     hidden = (np.random.default_rng(0).random(truth.shape) < 0.3) & np.isfinite(truth)
     x = np.where(hidden, np.nan, truth)
-    y = gs.interpolate(gs.laplacian(gs.graphs.knn(molene["coords"][:, :2], 5)), x, ~np.isnan(x))
-    ours, hourly_mean = (
-        np.sqrt(np.mean((z - truth)[hidden] ** 2)) for z in (y, np.nanmean(x, axis=0))
+    known, hours, means = ~np.isnan(x), np.arange(x.shape[1]), np.nanmean(x, axis=1, keepdims=True)
+    stations = gs.graphs.knn(molene["coords"][:, :2], 5)
+    L = gs.laplacian(gs.graphs.product(0.1 * stations, path(len(hours))))
+    estimates = (
+        gs.interpolate(L, (x - means).ravel(), known.ravel()).reshape(x.shape) + means,
+        np.array([np.interp(hours, hours[given], row[given]) for row, given in zip(x, known)]),
+        gs.interpolate(gs.laplacian(stations), x, known),
     )
-    print(f"Molene: {ours:.2f} K against {hourly_mean:.2f} K")
-    assert ours < 0.75 * hourly_mean
+    errors = [np.sqrt(np.mean((y - truth)[hidden] ** 2)) for y in estimates]
+    assert_allclose(errors, [0.51, 0.54, 1.03], atol=0.005)
 
 
 def test_bad_arguments():
@@ -99,7 +103,7 @@ def test_bad_arguments():
     for arguments, message in [
         ((L, [np.nan, 0, 0], known), r"\[0\] is nan"),
         ((L, noise(3, 2), np.ones((3, 1), bool)), "must have shape"),
-        ((gs.propagator(path(3)), noise(3), known), "needs a Laplacian"),
+        ((gs.operator(path(3) - np.eye(3)), noise(3), known), "needs a Laplacian"),
     ]:
         with pytest.raises(ValueError, match=message):
             gs.interpolate(*arguments)

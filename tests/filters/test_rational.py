@@ -253,3 +253,28 @@ def test_the_null_space_does_not_take_a_matern_fields_budget(kind):
     expected = rest @ ((1e-3 + values[values > 1e-9]) ** -4 * (rest.T @ x))
     y = gs.apply_filter(power(-4, 1e-3), L, x)
     assert distance(rest @ (rest.T @ y), expected) <= 1e-6 * norm(expected)
+
+
+def test_a_large_mean_leaves_nothing_behind():
+    n = 300_000
+    b, expected = np.zeros(n), np.clip(np.arange(n), 100_000, 100_009) * -1.0
+    b[[100_000, 100_009]] = 1, -1
+    y = gs.solve(gs.laplacian(path(n)), b + 1.125)
+    assert distance(y, expected - expected.mean()) <= 1e-5 * norm(expected - expected.mean())
+
+
+@pytest.mark.parametrize("k", [40, 77, 101, 150, 222])
+def test_a_narrow_ideal_band_is_found(k):
+    value, x = 4 * np.sin(np.pi * k / 600) ** 2, np.cos(np.pi * k * (np.arange(300) + 0.5) / 300)
+    y = gs.apply_filter(lambda lam: abs(lam - value) < 1e-4, gs.laplacian(path(300)), x)
+    assert_allclose(y, x, atol=1e-6)
+
+
+def test_a_bank_with_the_pseudo_inverse_is_a_frame():
+    W, x = gs.RationalFilter([power(-1), heat(1)], gs.laplacian(path(5))), noise(5)
+    assert_allclose(W.solve(W @ x), x, atol=1e-5)
+
+
+def test_a_shift_near_the_limits_of_float64():
+    L, b = gs.laplacian(path(3000)), noise(3000)
+    assert_allclose(gs.solve(L, b, shift=1e-300) * 1e-300, b.mean())

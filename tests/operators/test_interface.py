@@ -9,9 +9,6 @@ from scipy.sparse.linalg import cg, eigsh, gmres
 
 import graphspec as gs
 from benchmarks import data
-from graphspec._operators.build import build
-from graphspec._operators.coordinates import Coordinates
-from graphspec._operators.facts import Facts
 
 from ..oracles import dense, dense_laplacian, host, noise
 
@@ -78,26 +75,13 @@ def test_scipys_solvers_take_them_as_they_are():
     assert_allclose(walk @ gmres(walk, b, rtol=1e-10)[0], b, atol=1e-8)
 
 
-def with_mass(mass, device):
-    """M⁻¹(D − A), which is M^-1/2 · (a symmetric matrix) · M^1/2."""
-
-    def builder(backend, loops, edges):
-        weights = backend.xp.asarray(mass)
-        root, top = backend.xp.sqrt(weights), mass.max() ** 0.5
-        off = edges._replace(data=-edges.data / root[backend.rows(edges)] / root[edges.indices])
-        return gs.Operator(
-            "massive",
-            backend.matrix(backend.row_sums(edges) / weights, off),
-            Facts((0.0, None), null_weights=weights),
-            Coordinates(root / top, root / top, mass.min() ** 0.5 / top, top),
-        )
-
-    return build(builder, A, None, device)
-
-
-def test_a_new_kind_of_operator_needs_only_a_builder(device):
+def test_a_laplacian_with_a_mass(device):
     mass, S, x = 1e-3 * np.exp(noise(N)), dense_laplacian(A), noise(N, 2)
-    L, M, (values, _) = with_mass(mass, device), S / mass[:, None], eigh(S, np.diag(mass))
+    L, M, (values, _) = (
+        gs.laplacian(A, mass=mass, device=device),
+        S / mass[:, None],
+        eigh(S, np.diag(mass)),
+    )
     assert_allclose(dense(L.tocsr()), M)
     assert_allclose(L.T @ x, M.T @ x)
     assert gs.lambda_max(L) == pytest.approx(values[-1], rel=1e-3)

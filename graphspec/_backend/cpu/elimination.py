@@ -59,7 +59,7 @@ class Plan:
     ) -> Factor:
         """Of the matrix with `data / unit` off the diagonal.
 
-        `own` is its product with the positive vector `level`, or its diagonal if that is None.
+        `own` is its product with `level`, which has no zero; or its diagonal, if that is None.
         """
         layout, order, panels = self._laid_out(), self._order, len(self._heights)
         values, pivots = np.zeros(self.entries + WIDTH), own[order]

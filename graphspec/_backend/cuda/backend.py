@@ -107,7 +107,7 @@ class CudaBackend(Backend):
             return function(signal)
         free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
         fitting = int(MEMORY_SHARE * free / (max(1, blocks) * signal.shape[-2] * 8))
-        width, size = signal.shape[-1], min(MOST_COLUMNS, max(1, fitting))
+        width, size = signal.shape[-1], min(MOST_COLUMNS, max(2, fitting // 2 * 2))  # whole pairs
         if width <= size or not blocks:
             return function(cupy.asarray(signal)).get()
         result: Array = None

@@ -11,13 +11,23 @@ class Facts(NamedTuple):
     ends: Ends = (None, None)  # that no eigenvalue passes
     stated: bool = False  # whether those are only the user's word
     reaches_top: bool = False  # whether the upper end is an eigenvalue
-    # For a Laplacian: on each component, the square root of these is the matrix's null vector.
-    null_weights: Array = None
+    null_vector: Array = None  # its part on each component is a null vector of the matrix, or 0
+    attracts: bool = False  # whether, in that vector's units, it is D − W for weights W ≥ 0
     averages: bool = False  # whether each row of I − L holds the weights of a mean
 
     @property
     def is_laplacian(self) -> bool:
-        return self.null_weights is not None
+        """Whether the spectrum starts at 0, and the null vector gives all of the null space."""
+        return self.null_vector is not None and not self.stated
+
+    @property
+    def whole_null(self) -> Array:
+        return self.null_vector if self.is_laplacian else None
+
+    @property
+    def is_positive(self) -> bool:
+        """Whether it is proven to have no negative eigenvalue."""
+        return self.ends[0] == 0 and not self.stated
 
     @property
     def is_normalized(self) -> bool:

@@ -1,0 +1,98 @@
+"""Complex Hermitian operators, as real symmetric matrices with two rows for each node."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.special import cosdg, sindg
+
+from .._backend import HOST, Array, as_scipy, choose_backend, from_gpu
+from .._errors import one_of, real
+from .adjacency import read_symmetric, read_weights, square
+from .balance import balance
+from .core import Operator
+from .laplacians import Signs, laplacian_of
+
+SAME = 1e-12  # two directions' weights that are this near differ only by rounding
+
+
+def magnetic_laplacian(
+    A: Any, q: float = 0.25, kind: str = "combinatorial", *, device: str | None = None
+) -> Operator:
+    """The Laplacian of a directed graph, in which each edge's direction is a complex phase.
+
+    It is D − W∘exp(2πiq·sign(A − Aᵀ)), where W = (A + Aᵀ)/2 and D holds its degrees. It is
+    Hermitian, so its eigenvalues are real. Its eigenvectors and filtered signals are complex.
+
+    Parameters
+    ----------
+    A : sparse or dense array, shape (n, n)
+        A[i, j] is the non-negative weight of the edge from i to j.
+    q : float
+        The share of a whole turn by which an edge rotates a signal. With 0, directions are ignored.
+    kind : {"combinatorial", "normalized"}
+        The second is the first with D^-1/2 on both sides.
+    device : {"cpu", "cuda"}, optional
+        Where to compute. The default is where `A` lives.
+
+    Returns
+    -------
+    Operator, shape (n, n)
+
+    References
+    ----------
+    Fanuel, Alaíz and Suykens (2017). Magnetic eigenmaps for community detection in directed
+    networks. Physical Review E 95, 022302.
+
+    Examples
+    --------
+    >>> magnetic_laplacian([[0, 2], [0, 0]]).tocsr().toarray().imag
+    array([[ 0., -1.],
+           [ 1.,  0.]])
+    """
+    one_of("kind", kind, ("combinatorial", "normalized"))
+    q, backend = real("q", q, -1, 1), choose_backend(device, A)
+    arcs = read_weights(HOST, A := square(from_gpu(A)))
+    loops, edges = read_symmetric(HOST, A := as_scipy(arcs), "mean")
+    rows, columns = HOST.rows(edges), edges.indices
+    lead = A[rows, columns] - edges.data if len(rows) else edges.data
+    steps = np.sign(lead) * (np.abs(lead) > SAME * edges.data)
+
+    # Rotating each balanced component makes its weights real, so that its null space is plain.
+    angles, balanced = balance(edges, steps, q)
+    entries = edges._replace(data=edges.data * _turn(np.where(balanced[rows], 0, q * steps)))
+    with backend.active():
+        upload = backend.xp.asarray
+        loops, sizes, signs = (upload(v.repeat(2)) for v in (loops, HOST.row_sums(edges), balanced))
+        real_edges = backend.read(_embedded(as_scipy(entries)))
+        L = laplacian_of(kind, backend, loops, real_edges, signs=Signs(sizes, 1.0 * signs))
+        coordinates = L.coordinates._replace(phases=upload(_turn(angles)))
+        return Operator(f"magnetic {kind}", L.matrix, L.facts, coordinates)
+
+
+def _turn(turns: Array) -> Array:
+    return cosdg(360 * turns) + 1j * sindg(360 * turns)  # exact at quarter turns
+
+
+def as_real(matrix: Any, symmetrize: str | None) -> sp.csr_array:
+    """The real matrix for a user's complex one, once that is checked."""
+    one_of("symmetrize (for a complex matrix)", symmetrize, (None, "mean", "sum"))
+    matrix = from_gpu(matrix)
+    parts = (as_scipy(read_weights(HOST, part, signed=True)) for part in (matrix.real, matrix.imag))
+    M = next(parts) + 1j * next(parts)
+    hermitian = M / 2 + M.conj().T / 2
+    if not symmetrize:
+        rounding, misses = 64 * np.finfo(matrix.dtype).eps, abs(M - hermitian).tocoo()
+        sizes = abs(M).sum(axis=1)
+        wrong = misses.data > max(rounding, 1e-10) * np.maximum(*(sizes[k] for k in misses.coords))
+        if wrong.any():
+            i, j = (k[wrong.argmax()] for k in misses.coords)
+            raise ValueError(
+                f"the matrix is not Hermitian: entry ({i}, {j}) is {M[i, j]} but ({j}, {i}) is "
+                f"{M[j, i]}. Pass symmetrize='mean' to average it with its conjugate transpose"
+            )
+    return _embedded(hermitian * (1 + (symmetrize == "sum")))
+
+
+def _embedded(M: sp.csr_array) -> sp.csr_array:
+    return sp.csr_array(sp.kron(M.real, np.eye(2)) + sp.kron(M.imag, [[0, -1.0], [1, 0]]))

@@ -1,0 +1,62 @@
+"""Interpolation where entries of either sign leave no proof by positivity: meshes, say."""
+
+import numpy as np
+
+from .._backend import Array, Step, from_gpu
+from .._operators.core import Operator
+from .._solvers.facts import Facts
+from .._solvers.shifted import Goal, Singular, Solver, Solvers
+
+
+class Restricted:
+    """The system of `Harmonic`, as a positive definite matrix of its own for each mask."""
+
+    def __init__(self, L: Operator, known: Array, defined: Array, tau: float, columns: int) -> None:
+        self._L, self._known, self._defined, self._tau = L, known, defined, tau
+        self._columns = min(columns, 32) if known.shape[1] == 1 else 1
+        self._last: tuple[int, Solver] | None = None
+
+    def interpolate(self, x: Array, tol: float) -> Array:
+        if self._known.shape[1] == 1:
+            return self._with_mask(0, x, tol)
+        columns = [self._with_mask(k, x[:, k : k + 1], tol) for k in range(x.shape[1])]
+        return self._L.backend.xp.concatenate(columns, axis=1)
+
+    def _with_mask(self, mask: int, given: Array, tol: float) -> Array:
+        L, tau, matrix, xp = self._L, self._tau, self._L.matrix, self._L.backend.xp
+        known, defined = (xp.asarray(1.0 * m[:, mask]) for m in (self._known, self._defined))
+        free = defined if tau else defined * (1 - known)
+        sizes = L.comm.max(L.backend.column_peaks(given))
+        sizes = xp.where(sizes > 0, sizes, 1.0)
+        x = xp.ascontiguousarray(L.coordinates.into(given / sizes, np.float64))
+        try:
+            solver = self._solver(mask, known, free)
+            if tau:
+                right = x * (known / tau / solver.unit)[:, None]
+            else:
+                whole = matrix.engine(x.shape[1], 1)
+                whole.step(
+                    Step(right := xp.empty_like(x), whole.enter(x, float), a=-1 / solver.unit)
+                )
+                right = whole.leave(right) * free[:, None]
+            goal = Goal(tol / L.coordinates.amplification)
+            y = solver.engine.leave(solver.solve(solver.engine.enter(right, float), goal))
+        except Singular:
+            raise Singular(
+                "interpolate needs a Laplacian, or another operator that is positive definite on "
+                "the unknown nodes. This one is not, or is too nearly singular there for float64"
+            ) from None
+        y = L.coordinates.out_of(y * free[:, None]) * sizes
+        return xp.where(defined[:, None] > 0, y if tau else y + given, np.nan)
+
+    def _solver(self, mask: int, known: Array, free: Array) -> Solver:
+        if not self._last or self._last[0] != mask:
+            matrix, xp = self._L.matrix, self._L.backend.xp
+            diagonal = matrix.diagonal + known / self._tau if self._tau else matrix.diagonal
+            diagonal = xp.where(free > 0, diagonal, matrix.largest_entry or 1.0)
+            inside = matrix.backend.xp.asarray(
+                from_gpu(free).repeat(np.diff(from_gpu(matrix.off.indptr)))
+            )
+            inner = matrix.like(diagonal, matrix.off.data * inside * matrix.at_columns(free))
+            self._last = mask, Solvers(inner, Facts(), self._columns).at(0.0, 0.0, 1)
+        return self._last[1]

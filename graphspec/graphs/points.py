@@ -1,0 +1,213 @@
+"""Graphs from points."""
+
+import math
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._backend import Array, Floats, from_gpu
+from .._errors import integer, one_of, positive, real
+from ._search import distances, nearest_others, pairs_within
+
+# Weights are kept above this, so that an outlier keeps its edges and its normalized row.
+_LEAST_WEIGHT = 1e-100
+
+
+def knn(
+    points: Any,
+    k: int = 10,
+    *,
+    sigma: float | str | None = None,
+    metric: str = "euclidean",
+    alpha: float = 0.0,
+    symmetrize: str = "max",
+) -> sp.csr_array:
+    """Join each point to its k nearest others, with weights exp(−d² / σ²).
+
+    Parameters
+    ----------
+    points : array, shape (n, dimensions)
+        Duplicates are joined with weight 1, and no point is joined to itself.
+    k : int
+        How many neighbours each point chooses.
+    sigma : float or "adaptive", optional
+        The default is the mean length of the edges that have a length. With "adaptive" each point
+        has its own σ, the distance to its k-th neighbour, and σ² is the product of the two ends'.
+    metric : {"euclidean", "cosine"}
+        The cosine distance is 1 minus the cosine of the angle between two points.
+    alpha : float from 0 to 1
+        Each weight is divided by this power of both ends' densities, which are 1 plus their
+        degrees. Diffusion maps use 1 to lessen the effect of uneven sampling.
+    symmetrize : {"max", "mean"}
+        "max" keeps an edge that either end chose; "mean" halves it unless both did.
+
+    Returns
+    -------
+    csr_array, shape (n, n)
+
+    Notes
+    -----
+    Ties are broken the same way on every call. Where dozens of neighbours are equally far to 13
+    digits, they count as tied.
+
+    References
+    ----------
+    Zelnik-Manor and Perona (2004). Self-tuning spectral clustering. NeurIPS 17.
+
+    Coifman and Lafon (2006). Diffusion maps. Applied and Computational Harmonic Analysis 21, 5–30.
+
+    Examples
+    --------
+    >>> knn([[0], [1], [3]], k=1, sigma=1).toarray().round(3)
+    array([[0.   , 0.368, 0.   ],
+           [0.368, 0.   , 0.018],
+           [0.   , 0.018, 0.   ]])
+    """
+    one_of("metric", metric, ("euclidean", "cosine"))
+    _check_weighting(sigma, alpha, symmetrize)
+    points, unit = _read_points(points)
+    n = len(points)
+    if integer("k", k, 1) >= n:
+        raise ValueError(f"k={k} needs more than {k} points, and there are {n}")
+    points = _directions(points) if metric == "cosine" else points
+    first, second = np.repeat(np.arange(n), k), nearest_others(points, k).ravel()
+    lengths = distances(points, first, second)
+    if metric == "cosine":
+        lengths, unit = np.where(lengths > 1e-15, lengths**2 / 2, 0), 1.0
+    return _joined(_weighted(n, first, second, lengths, sigma, unit), alpha, symmetrize)
+
+
+def from_neighbours(
+    indices: Any,
+    distances: Any,
+    *,
+    sigma: float | str | None = None,
+    alpha: float = 0.0,
+    symmetrize: str = "max",
+) -> sp.csr_array:
+    """The graph of `knn`, from neighbours that another library found.
+
+    Parameters
+    ----------
+    indices : array of int, shape (n, k)
+        Each point's neighbours. The point itself is ignored, and so is a missing neighbour: one
+        with the index −1 or an infinite distance.
+    distances : array, shape (n, k)
+        How far each is. Some libraries give squares, whose roots you must take first.
+    sigma, alpha, symmetrize : optional
+        As in `knn`.
+
+    Returns
+    -------
+    csr_array, shape (n, n)
+
+    Examples
+    --------
+    >>> from scipy.spatial import KDTree
+    >>> points = np.random.default_rng(0).random((50, 2))
+    >>> distances, indices = KDTree(points).query(points, 6)
+    >>> bool(abs(from_neighbours(indices, distances) - knn(points, 5)).max() < 1e-12)
+    True
+    """
+    _check_weighting(sigma, alpha, symmetrize)
+    indices, lengths = np.asarray(from_gpu(indices)), np.asarray(from_gpu(distances))
+    if indices.dtype.kind not in "iu" or lengths.dtype.kind not in "iuf":
+        raise TypeError("indices must be integers and distances real numbers, in that order")
+    if indices.ndim != 2 or indices.shape != lengths.shape or not indices.size:
+        raise ValueError(
+            f"indices and distances need one shape (n, k), not {indices.shape} and {lengths.shape}"
+        )
+    n, first = len(indices), np.indices(indices.shape)[0]
+    kept = (indices != -1) & (lengths != np.inf) & (indices != first)
+    # A cosine distance of 0 often comes out a little below it.
+    if (wrong := kept & ~((indices >= 0) & (indices < n) & (lengths > -1e-6))).any():
+        i, j = np.unravel_index(wrong.argmax(), wrong.shape)
+        raise ValueError(
+            f"point {i} has the neighbour {indices[i, j]} at the distance {lengths[i, j]}; "
+            f"neighbours are numbered from 0 to {n - 1}, and distances are 0 or more"
+        )
+    once = np.unique(first[kept] * n + indices[kept].astype(np.int64), return_index=True)[1]
+    edges = first[kept][once], indices[kept][once], lengths[kept][once].astype(float).clip(0)
+    return _joined(_weighted(n, *edges, sigma, 1.0), alpha, symmetrize)
+
+
+def radius(points: Any, r: float, *, sigma: float | None = None) -> sp.csr_array:
+    """Join points that are at most r apart, with weights exp(−d² / σ²).
+
+    Parameters
+    ----------
+    points : array, shape (n, dimensions)
+    r : float
+    sigma : float, optional
+        The default is the mean length of the edges that have a length.
+
+    Returns
+    -------
+    csr_array, shape (n, n)
+
+    Notes
+    -----
+    Where dozens of a point's neighbours are r away to 13 digits, they may count as within r.
+    """
+    points, unit = _read_points(points)
+    sigma = None if sigma is None else positive("sigma", sigma)
+    A = _weighted(len(points), *pairs_within(points, positive("r", r) / unit), sigma, unit)
+    return A + A.T
+
+
+def _read_points(points: Any) -> tuple[Floats, float]:
+    """The points in units of a power of two, so that squares neither overflow nor vanish."""
+    given = np.asarray(from_gpu(points))
+    if given.dtype.kind not in "biuf" or np.ma.is_masked(points):
+        raise TypeError("points must be a dense array of real numbers")
+    if given.ndim != 2 or given.size == 0:
+        raise ValueError(f"points must have shape (n, dimensions), not {given.shape}")
+    if not (finite := np.isfinite(given).all(axis=1)).all():
+        raise ValueError(f"point {finite.argmin()} is not finite; remove it or fill it in")
+    scaled = given.astype(np.float64, order="C")
+    unit = 2.0 ** (math.frexp(np.abs(scaled).max())[1] - 1)
+    scaled /= unit
+    return scaled, unit
+
+
+def _directions(points: Floats) -> Floats:
+    if not (sizes := np.abs(points).max(axis=1, keepdims=True)).all():
+        raise ValueError(f"point {sizes.argmin()} is all zeros, so it has no angle; remove it")
+    points = points / sizes
+    directions: Floats = points / np.linalg.norm(points, axis=1, keepdims=True)
+    return directions
+
+
+def _check_weighting(sigma: float | str | None, alpha: float, symmetrize: str) -> None:
+    one_of("symmetrize", symmetrize, ("max", "mean"))
+    real("alpha", alpha, 0, 1)
+    if isinstance(sigma, str):
+        one_of("sigma, if it is not a number,", sigma, ("adaptive",))
+    elif sigma is not None:
+        positive("sigma", sigma)
+
+
+def _joined(A: sp.csr_array, alpha: float, symmetrize: str) -> sp.csr_array:
+    A = A.maximum(A.T) if symmetrize == "max" else (A + A.T) / 2
+    if alpha:
+        # A point counts in its own density, or an outlier's edges would outweigh all others.
+        densities = (1 + A.sum(axis=1)) ** alpha
+        A.data /= densities[A.indices] * densities.repeat(np.diff(A.indptr))
+    return A
+
+
+def _weighted(
+    n: int, first: Array, second: Array, lengths: Floats, sigma: Any, unit: float
+) -> sp.csr_array:
+    width: Any = float(lengths.sum() / np.count_nonzero(lengths)) if lengths.any() else 1.0
+    if sigma == "adaptive":
+        np.maximum.at(reach := np.zeros(n), first, lengths)
+        # A point among k duplicates has no scale of its own, so it takes the other end's.
+        ours, theirs = np.sqrt(reach[first]), np.sqrt(reach[second])
+        width = np.where(ours > 0, ours * np.where(theirs > 0, theirs, ours), 1.0)
+    elif sigma is not None:
+        width = sigma / unit
+    weights = np.maximum(np.exp(-(np.minimum(lengths / width, 99) ** 2)), _LEAST_WEIGHT)
+    ends = first.astype(np.int32), second.astype(np.int32)
+    return sp.csr_array((weights, ends), shape=(n, n))

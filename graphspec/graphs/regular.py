@@ -1,0 +1,70 @@
+"""Regular graphs, and products of graphs."""
+
+from functools import reduce
+from typing import Any
+
+import scipy.sparse as sp
+
+from .._backend import HOST, as_scipy
+from .._errors import integer
+from .._operators.adjacency import MAX_NODES, read_weights, square
+
+
+def path(n: int) -> sp.csr_array:
+    """The path on n nodes, with unit weights, as a CSR array of shape (n, n)."""
+    half = sp.eye_array(integer("n", n, 1), k=1, format="csr")
+    return half + half.T
+
+
+def ring(n: int) -> sp.csr_array:
+    """The cycle on n ≥ 3 nodes, with unit weights, as a CSR array of shape (n, n)."""
+    return path(integer("n", n, 3)) + sp.eye_array(n, k=n - 1) + sp.eye_array(n, k=1 - n)
+
+
+def grid(*sides: int, periodic: bool = False) -> sp.csr_array:
+    """A grid with unit weights, numbered as ``image.ravel()`` numbers pixels.
+
+    Parameters
+    ----------
+    *sides : int
+        One for each dimension, as in ``grid(rows, columns)``. Give at least two.
+    periodic : bool
+        Wrap around, to make a torus.
+
+    Returns
+    -------
+    csr_array, shape (n, n), where n is the product of the sides
+    """
+    if len(sides) < 2:
+        raise ValueError("give a side for each dimension, as in grid(30, 30); a line is path(n)")
+    lines = map(ring if periodic else path, sides)
+    return reduce(product, lines)
+
+
+def product(A: Any, B: Any) -> sp.csr_array:
+    """The Cartesian product: a copy of B at each node of A, joined as A's nodes are.
+
+    With sensors as A and a path of times as B, it is the graph of a signal of shape
+    (sensors, times), in the order of ``x.ravel()``. Scale one graph to weigh it against the other.
+
+    Parameters
+    ----------
+    A, B : sparse or dense arrays, shapes (m, m) and (n, n)
+        The two adjacencies. They may be directed or signed.
+
+    Returns
+    -------
+    csr_array, shape (m · n, m · n)
+        Node (i, j) is i · n + j.
+
+    Examples
+    --------
+    >>> (product(path(2), path(3)) != grid(2, 3)).nnz
+    0
+    """
+    A, B = (as_scipy(read_weights(HOST, square(part), signed=True)) for part in (A, B))
+    if (n := A.shape[0] * B.shape[0]) > MAX_NODES:
+        raise ValueError(f"the product would have {n:,} nodes, and the limit is {MAX_NODES:,}")
+    both = sp.csr_array(sp.kronsum(B, A, "csr"))
+    both.eliminate_zeros()
+    return both

@@ -1,0 +1,75 @@
+"""Reading a triangle mesh."""
+
+import codecs
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import Array, Floats
+from .._errors import optional_import
+from .._files import PathLike
+from .._operators.meshes import checked_mesh
+from .source import FileError, blaming, reading, suffix
+
+MESH_ENDINGS = ".obj", ".off", ".ply", ".stl"
+
+
+class Mesh(NamedTuple):
+    """A surface of triangles.
+
+    Attributes
+    ----------
+    vertices : ndarray, shape (n, 3)
+        The positions.
+    faces : ndarray of int, shape (m, 3)
+        The vertices of each triangle, counted from 0.
+
+    Examples
+    --------
+    >>> vertices, faces = Mesh(np.eye(3), np.array([[0, 1, 2]]))
+    """
+
+    vertices: Floats
+    faces: Array
+
+
+def read_mesh(path: PathLike) -> Mesh:
+    """Read an OBJ, OFF, PLY or STL file, compressed or not. It needs the ``mesh`` extra.
+
+    Vertices keep the file's order, and polygons are cut into triangles. An STL file repeats each
+    vertex for each of its faces, so there equal positions become one vertex.
+
+    Parameters
+    ----------
+    path : path
+        Its ending gives the format.
+
+    Returns
+    -------
+    Mesh
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> text = "OFF\\n3 1 0\\n0 0 0\\n1 0 0\\n0 1 0\\n3 0 1 2\\n"
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = (path := pathlib.Path(folder, "corner.off")).write_text(text)
+    ...     read_mesh(path).faces
+    array([[0, 1, 2]])
+    """
+    igl, kind = optional_import("igl", "mesh"), suffix(path)
+    with reading(path) as content, tempfile.TemporaryDirectory() as folder:
+        if kind not in MESH_ENDINGS:
+            raise FileError(f"a mesh's name must end in one of {', '.join(MESH_ENDINGS)}")
+        (copy := Path(folder, f"mesh{kind}")).write_bytes(content.removeprefix(codecs.BOM_UTF8))
+        with blaming(f"it is not a whole {kind[1:].upper()} file"):
+            vertices, faces = checked_mesh(*igl.read_triangle_mesh(str(copy)))
+    if kind == ".stl":
+        _, first, same = np.unique(vertices, return_index=True, return_inverse=True, axis=0)
+        vertices, faces = (
+            vertices[np.sort(first)],
+            np.argsort(np.argsort(first))[same.ravel()][faces],
+        )
+    return Mesh(vertices, faces)
