@@ -1,6 +1,7 @@
 """Every way out that a refusal offers works on the input that raised it."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pytest
@@ -69,13 +70,14 @@ def test_filters(make, g, options, ways):
 
 
 def test_lost_eigenvalues():
+    laplacian = partial(gs.laplacian, device=devices.use("scipy", most_work=0))
     A = heavy_path(100, 1e30)
-    assert "capping the heaviest" in refusal(gs.eigenbasis, gs.laplacian(A), 3)
-    assert gs.eigenbasis(gs.laplacian(A.minimum(1e6)), 3).values[1] > 1e-4
+    assert "capping the heaviest" in refusal(gs.eigenbasis, laplacian(A), 3)
+    assert gs.eigenbasis(laplacian(A.minimum(1e6)), 3).values[1] > 1e-4
     A = cloud((12, 0))
-    assert "removing the weakest" in refusal(gs.eigenbasis, gs.laplacian(A), 2)
-    assert not gs.eigenbasis(gs.laplacian(A * (A > 1e-12)), 2).values.any()
-    assert gs.eigenbasis(gs.laplacian(A), 4).values[-1] > 1e-12
+    assert "removing the weakest" in refusal(gs.eigenbasis, laplacian(A), 2)
+    assert not gs.eigenbasis(laplacian(A * (A > 1e-12)), 2).values.any()
+    assert gs.eigenbasis(laplacian(A), 4).values[-1] > 1e-12
 
 
 def test_interpolation():

@@ -274,3 +274,9 @@ def test_a_mesh_file(run):
     np.save("x.npy", vertices)
     out = run("filter ball.off x.npy --response heat:0.5 --plot p.png")[1]
     assert_allclose(np.array([*columns(out).values()][1:], float).T, vertices / np.e, atol=0.01)
+
+
+def test_eigs_anywhere_in_the_spectrum(run):
+    assert "lambda=4" in run("eigs g.csv -k 1 --which highest")[1].replace("3.99999999999", "4")
+    names = [*columns(run("eigs g.csv -k 2 --near 2.01")[1])][1:]
+    assert_allclose([float(name.split("=")[1]) for name in names], 2)

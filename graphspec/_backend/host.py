@@ -164,7 +164,7 @@ class HostBackend(Backend):
 
     def times(self, u: Array, matrix: Array, out: Array = None, add: bool = False) -> Array:
         if out is None:
-            out = np.empty((len(u), matrix.shape[1]), np.result_type(u, matrix))
+            out = np.empty((u.shape[-2], matrix.shape[1]), np.result_type(u, matrix))
         tall.times(u, np.ascontiguousarray(matrix), out, add)
         return out
 

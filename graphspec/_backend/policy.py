@@ -48,6 +48,7 @@ class Policy(NamedTuple):
     most_fill: float = 12  # times the matrix's entries: the most for a factor that is a choice
     most_work: float = 4e12  # multiplications: the most for one that is the last resort
     sparsifying: float = 150  # nanoseconds for each entry, to make an approximate factor
+    hub_spread: float = 2  # how readily the block solver scales by the diagonal: 0 is always
     eigen_patience: float = 1500  # products before the block solver turns to a factor
 
     def cache_per_thread(self, threads: int) -> int:

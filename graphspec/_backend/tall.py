@@ -10,11 +10,15 @@ from . import threads
 from .seam import Array
 
 UNTHREADED = 1 << 18  # multiplications in a product that OpenBLAS keeps on the calling thread
+TALL, NARROW = 8000, 128  # rows and columns for our own kernels
 FEWEST_ROWS = 16  # thinner slices are slower than a threaded BLAS
 
 
 def inner(u: Array, v: Array) -> Array:
-    """uᵀv."""
+    """uᵀv. Here and in `times`, u may be a stack of blocks, which stand side by side."""
+    if _suits_kernels(u, v):
+        return threads.compiled("dense").inner(u if u.ndim == 3 else u[None], v)
+    u = _side_by_side(u)
     size = _slice_rows(u, v.shape[1])
     if not size:
         return u.T @ v
@@ -30,6 +34,10 @@ def inner(u: Array, v: Array) -> Array:
 
 def times(u: Array, matrix: Array, out: Array, add: bool) -> None:
     """out ← u @ matrix, or += with `add`."""
+    if _suits_kernels(u, out) and matrix.dtype == np.float64:
+        threads.compiled("dense").times(u if u.ndim == 3 else u[None], matrix, out, add)
+        return
+    u = _side_by_side(u)
     size = _slice_rows(u, matrix.shape[1])
 
     def chunk(start: int, stop: int) -> None:
@@ -44,6 +52,17 @@ def times(u: Array, matrix: Array, out: Array, add: bool) -> None:
         threads.for_chunks(chunk, len(u), u[0].nbytes + out[0].nbytes)
     elif len(u):
         chunk(0, len(u))
+
+
+def _suits_kernels(u: Array, other: Array) -> bool:
+    plain = all(
+        part.dtype == np.float64 and part.strides[-1] == 8 and part.size for part in (u, other)
+    )
+    return plain and len(other) >= TALL and (other.shape[1] <= NARROW or u.ndim == 3)
+
+
+def _side_by_side(u: Array) -> Array:
+    return u if u.ndim == 2 else u.swapaxes(0, 1).reshape(u.shape[1], len(u) * u.shape[2])
 
 
 def _slice_rows(u: Array, columns: int) -> int:

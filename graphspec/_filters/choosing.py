@@ -13,7 +13,7 @@ from .._solvers.costs import Costs
 from ..responses import Power
 from .chebyshev import ChebyshevFilter
 from .eigen import EigenFilter
-from .exact import FINEST_EXACT, on_lowest, on_whole_basis
+from .exact import FINEST_EXACT, on_few, on_whole_basis
 from .fitting import ADVISED_DEGREE, polynomial_tol
 from .rational import RationalFilter
 from .rational_design import Designer
@@ -63,8 +63,8 @@ def cheapest(
     try:
         quick = designer.quick()
         rational = designer.cost(quick) + designer.cost(None) * bool(quick and designer.powers)
-        if local and not quick and not designer.powers and (survey := designer.survey):
-            options.append((rational, lambda: on_lowest(response, L, tol, survey)))
+        if local and not quick and not designer.powers:
+            options.append((rational, lambda: on_few(response, L, tol, designer.overview())))
         options.append((rational, lambda: RationalFilter._designed(designer, quick, is_bank, tol)))
     except ValueError as error:  # a pole between two eigenvalues is still open to a basis
         designer.require_defined_at_zero()

@@ -80,7 +80,7 @@ class EigenFilter(LinearMap):
             )
         sizes = np.abs(table)
         if (
-            sizes[:, basis._ends[-1] :].max(axis=1, initial=0)
+            sizes[:, basis._in_cut()].max(axis=1, initial=0)
             > NEGLIGIBLE * sizes.max(axis=1, initial=0)
         ).any():
             require_whole(basis)
@@ -128,11 +128,10 @@ def require_basis(basis: object) -> Eigenbasis:
 
 def require_whole(basis: Eigenbasis) -> None:
     if basis.cut:
-        ways = [f"k={end}" for end in (basis._ends[-1], basis._context.next_end) if end] + [
-            "whole=True"
-        ]
+        ways = [*(f"k={k}" for k in basis._context.uncut), "whole=True"]
         raise ValueError(
-            f"k={len(basis.values)} cuts through the repeated eigenvalue {basis.values[-1]:.6g}, "
+            f"k={len(basis.values)} cuts through the repeated eigenvalue "
+            f"{basis.values[basis._in_cut()][-1]:.6g}, "
             "so the result would depend on how the nodes are numbered. Build the basis with "
             + " or ".join(ways)
         )
@@ -140,12 +139,12 @@ def require_whole(basis: Eigenbasis) -> None:
 
 def _lies_beyond(bank: list[Response], table: Array, basis: Eigenbasis) -> bool:
     """Whether each band is negligible on the basis, beside its size on the other eigenvalues."""
-    if (top := basis._context.top) is None:
+    if not (span := basis._context.span):
         return False
-    rest = np.linspace(basis.values.max(initial=basis._context.known[0] or 0), top, 1024)
+    rest = np.linspace(span[0], span[1], 1024)
     for g, row in zip(bank, table):
         try:
-            points = np.append(rest, np.clip(getattr(g, "knots", ()), rest[0], top))
+            points = np.append(rest, np.clip(getattr(g, "knots", ()), *span))
             beyond = np.abs(sample(g, points, check=False))
         except (ArithmeticError, LookupError, ValueError):  # it need only be defined on the basis
             return False

@@ -78,6 +78,10 @@ class Designer:
         """Of the bands that are not powers, over the whole spectrum."""
         return self._surveyed(self.L.outline(), None) if self._others else None
 
+    def overview(self) -> Survey:
+        """The same, even if the response is large only where the spectrum is not known to reach."""
+        return self.survey or Survey(self.bank, span := self.L.enclosure(), span.low, self.closely)
+
     def cost(self, part: Part | None) -> float:
         """Of one application with its preparation. Without a part, a guess at `design`'s."""
         if self.is_measured and not self.solvers.factors.is_promising:
@@ -137,7 +141,7 @@ class Designer:
     def _surveyed(self, span: Enclosure, lowest: tuple[float, float] | None) -> Survey | None:
         """On tighter bounds, if a response is huge between these and the spectrum."""
         L, bank = self.L, [self.bank[k] for k in self._others]
-        for slack in None, SLACKS[1]:
+        for slack in None, *SLACKS[1:]:
             span = with_stated_ends(L.enclosure(slack), L) if slack else span
             if lowest:
                 low, inner_low = (min(end, span.inner_high) for end in lowest)

@@ -20,6 +20,7 @@ class Breakdown(Exception):
 
 class Factor(Protocol):
     entries: int
+    negatives: int  # pivots, and so eigenvalues
 
     def solve(self, right: Array, out: Array) -> None:
         """On an engine's float64 blocks, which may be the same."""
@@ -102,10 +103,10 @@ class Factors:
             )
         return self._plan is not None
 
-    def exact(self, ground: Ground, engine: Engine) -> Factor:
+    def exact(self, ground: Ground, engine: Engine, definite: bool = True) -> Factor:
         with Progress("factorising") as bar:
             factor = self._plan.factorise(self._matrix.off.data, *ground[:3], bar.show)
-        return _checked(factor, engine)
+        return _checked(factor, engine, definite)
 
     def sparsified(self, ground: Ground, engine: Engine) -> Factor:
         """An approximate factor, for a dominant system."""
@@ -114,8 +115,9 @@ class Factors:
         return _checked(approximate(self._matrix.off, *ground[:3], visits.astype("u4")), engine)
 
 
-def _checked(factor: Any, engine: Engine) -> Factor:
-    if not (factor.pivots.min() >= LEAST_PIVOT and factor.pivots.max() < math.inf):
+def _checked(factor: Any, engine: Engine, definite: bool = True) -> Factor:
+    sizes = factor.pivots if definite else np.abs(factor.pivots)
+    if not (sizes.min() >= LEAST_PIVOT and sizes.max() < math.inf):
         raise Breakdown
     factor.renumber(engine.position)
     checked: Factor = factor

@@ -1,13 +1,14 @@
-"""Filters that amplify the low end of a block: polynomials in M, or in its inverse."""
+"""Two ways to bring a block nearer to the lowest eigenvectors."""
 
 import math
 from collections.abc import Callable
 
 import numpy as np
 
-from .._backend import Array, Engine, Step
+from .._backend import Array, Backend, Engine, Floats, Step, from_gpu
 from .._solvers.factors import Factor
 from .._solvers.recurrences import forward
+from .ritz import lowest_in_span
 
 Projection = Callable[[Array], object]
 
@@ -15,27 +16,22 @@ Projection = Callable[[Array], object]
 LOG_SPREAD = math.log(1e8)
 # Rounding reintroduces directions that were projected out. They may grow by this much.
 LOG_HIDDEN = math.log(1e18)
+# Small matrices are updated and not measured, until their rounding may have grown by this much.
+MOST_DRIFT = 1e6
 
 
 class Polynomial:
     """The Chebyshev polynomial that stays within ±1 from a cut up to `top`, and grows below it."""
 
-    cost = 1.0  # of one degree, in sparse products
-
     def __init__(self, engine: Engine, low: float, top: float) -> None:
         self._engine, self._low, self._top = engine, low, top
 
-    def variable(self, value: float) -> float:
-        """The increasing function of the eigenvalue in which the filter is a polynomial."""
-        return value
-
     def rate(self, value: float, cut: float) -> float:
-        """The logarithm of the gain at an eigenvalue, for each degree. `cut` is a `variable`."""
-        return math.acosh(1 + 2 * max(0.0, cut - self.variable(value)) / (self._top - cut))
+        """The logarithm of the gain at an eigenvalue, for each degree."""
+        return math.acosh(1 + 2 * max(0.0, cut - value) / (self._top - cut))
 
     def cut(self, wanted: float, last: float, degree: int) -> float:
         """The block's last value, unless a repeated eigenvalue puts that too near to gain."""
-        wanted, last = self.variable(wanted), self.variable(last)
         room = self._top - wanted
         return min(max(last, wanted + room * min(0.5, 4 / degree**2)), self._top - 1e-3 * room)
 
@@ -46,9 +42,7 @@ class Polynomial:
             LOG_HIDDEN / max(self.rate(self._low, cut), 1e-30),
         )
 
-    def apply(
-        self, newer: Array, older: Array, cut: float, degree: int, project: Projection
-    ) -> tuple[Array, Array]:
+    def apply(self, newer: Array, older: Array, cut: float, degree: int) -> tuple[Array, Array]:
         """Filter a block with the help of a spare one, and return the two in those roles."""
         engine, (nodes, columns) = self._engine, newer.shape
         interval, ks = (cut, self._top), range(1, degree + 1)
@@ -61,31 +55,57 @@ class Polynomial:
         return newer, older
 
 
-class Rational(Polynomial):
-    """The same in −(M − shift·I)⁻¹, which pulls apart the eigenvalues just above the shift."""
+class Preconditioned:
+    """LOBPCG (Knyazev, 2001), scaled by the diagonal. Hubs widen a spectrum, and do not slow it."""
 
-    def __init__(
-        self, engine: Engine, inverse: Factor, cost: float, shift: float, radius: float
-    ) -> None:
-        super().__init__(engine, shift, 0.0)
-        self._inverse, self.cost, self._least = inverse, cost, max(1e-20 * radius, 1e-300)
-
-    def variable(self, value: float) -> float:
-        return -1 / max(value - self._low, self._least)
-
-    def safe_degree(self, active: float, locked: float, cut: float) -> float:
-        return LOG_SPREAD / max(self.rate(active, cut), 1e-30)  # each solve is projected
+    def __init__(self, engine: Engine, backend: Backend, diagonal: Array, radius: float) -> None:
+        """`diagonal` is that of M less a lower bound on its spectrum, as a block."""
+        self._engine, self._times, self._radius = engine, backend.times, radius
+        self._diagonal = diagonal / radius
+        self.factor: Factor | None = None  # in the place of the diagonal
 
     def apply(
-        self, newer: Array, older: Array, cut: float, degree: int, project: Projection
-    ) -> tuple[Array, Array]:
-        solved = self._engine.empty(newer.shape, np.float64)
-        for out, x, _, a, b, c, _ in forward((cut, self._top), range(1, degree), (newer, older)):
-            self._inverse.solve(x, solved)
-            project(solved)
-            self._engine.step(Step(out, x, solved, 0.0, b, c, -a))
-            newer, older = out, x
-        # A plain solve comes last. It removes the top of the spectrum, which dominates residuals.
-        newer *= -1 / cut
-        self._inverse.solve(newer, newer)
-        return newer, older
+        self,
+        block: Array,
+        values: Floats,
+        low: float,
+        goals: Floats,
+        steps: int,
+        project: Projection,
+    ) -> int:
+        """Improve Ritz vectors in place, until the first few residuals meet their goals."""
+        engine, xp, width = self._engine, self._engine.xp, block.shape[1]
+        values, a = values / self._radius, 1 / self._radius
+        rows = 1 / xp.maximum(self._diagonal, max(values[-1] - low * a, 1e-300))
+        x, (move, fresh, spare) = block, (engine.empty(block.shape, float) for _ in range(3))
+        gram, energies, move[...] = *np.zeros((2, 3 * width, 3 * width)), 0
+        gram[:width, :width], energies[:width, :width] = np.eye(width), np.diag(values)
+        old, new, drift = slice(2 * width), slice(2 * width, None), 1.0
+        for step in range(steps):
+            engine.combine(fresh, x, xp.asarray(-values), 0.0)
+            engine.step(Step(fresh, x, a=a, c=1.0))
+            misses = np.sqrt(from_gpu(engine.dot(fresh, fresh)))[: len(goals)]
+            if step and ((misses <= a * goals).all() or drift > MOST_DRIFT):
+                break
+            if self.factor:
+                self.factor.solve(fresh, fresh)
+            else:
+                engine.combine(fresh, fresh, 1.0, 0.0, rows)
+            project(fresh)
+            engine.step(Step(spare, fresh, a=a))
+            for small, other in (gram, fresh), (energies, spare):
+                small[:, new] = np.vstack(
+                    [from_gpu(engine.inner(u, other)) for u in (x, move, fresh)]
+                )
+                small[new, old] = small[old, new].T
+            values, mixing, growth = lowest_in_span(gram, energies, width)
+            drift *= growth
+            of_x, of_move, of_fresh = map(xp.asarray, np.split(mixing, 3))
+            self._times(fresh, of_fresh, self._times(move, of_move, spare), True)
+            engine.combine(self._times(x, of_x, move), spare, 1.0)
+            x, move, spare = move, spare, x
+            mixing = np.hstack([mixing, np.vstack([np.zeros((width, width)), mixing[width:]])])
+            for small in gram, energies:
+                small[old, old] = mixing.T @ small @ mixing
+        block[...] = x
+        return step + 1

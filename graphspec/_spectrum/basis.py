@@ -1,5 +1,6 @@
 """The result of `eigenbasis`, and the graph Fourier transform."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,16 +16,16 @@ USUAL_TOL = 1e-6  # of a filter on a basis
 class Context(NamedTuple):
     """What a filter needs to know about where a basis came from."""
 
-    next_end: int | None = None  # the k at which the next eigenspace ends, if known
+    uncut: Sequence[int] = ()  # nearby k that cut no repeated eigenvalue
     known: Ends = (None, None)
-    top: float | None = None  # about λ_max, if the basis is truncated
+    span: Any = None  # about the ends of the spectrum, if the basis is truncated
     tol: float = 1e-8
     weights: Array = None  # of the inner product in which the vectors are orthonormal
     doubts: Array = None  # with weights, the error that each vector brings to a projection
 
 
 class Eigenbasis:
-    """The lowest eigenpairs of an operator. Build one with `eigenbasis`.
+    """Some eigenpairs of an operator. Build one with `eigenbasis`.
 
     Attributes
     ----------
@@ -38,7 +39,7 @@ class Eigenbasis:
     residuals : ndarray, shape (k,)
         ‖Lv − λv‖ / ‖v‖ for each pair.
     cut : bool
-        Whether the last eigenvalue repeats beyond the basis.
+        Whether the first or the last eigenvalue repeats beyond the basis.
 
     Examples
     --------
@@ -58,7 +59,7 @@ class Eigenbasis:
         ends: list[int],
         context: Context,
     ) -> None:
-        """`ends` are the k at which eigenspaces end."""
+        """`ends` are the places at which eigenspaces begin or end."""
         self._backend, self._ends, self._context = backend, ends, context
         # The vectors are in the user's coordinates already, but a projection needs the weights.
         n = len(vectors)
@@ -71,7 +72,7 @@ class Eigenbasis:
 
     @property
     def cut(self) -> bool:
-        return self._ends[-1] != len(self.values)
+        return not {0, len(self.values)} <= {*self._ends}
 
     def transform(self, x: Any) -> Array:
         """Vᵀx: a signal of shape (n, ...) to coefficients of shape (k, ...)."""
@@ -113,6 +114,11 @@ class Eigenbasis:
         function = on_parts if self.vectors.dtype.kind == "c" else product
         return apply_real(self._space, function, x, (before,), (after,), blocks)
 
+    def _in_cut(self) -> Array:
+        """Whether each value belongs to an eigenspace of which the basis has only a part."""
+        places = np.arange(len(self.values))
+        return (places < min(self._ends, default=np.inf)) | (places >= max(self._ends, default=0))
+
     def _weights(self) -> Array:
         """Of the nodes, in the inner product in which the vectors are orthonormal."""
         weights = self._context.weights
@@ -141,5 +147,5 @@ class Eigenbasis:
 
     def _merged_values(self) -> Floats:
         """The values with each repeated one made exactly equal, so that no response splits it."""
-        starts = np.unique([*self._ends, len(self.values)])
+        starts = np.unique([0, *self._ends, len(self.values)])
         return np.repeat(self.values[starts[:-1]], np.diff(starts))

@@ -1,20 +1,18 @@
-"""`eigenbasis`: choosing a solver, and checking what it returns."""
+"""`eigenbasis`: reading the request, and checking the result."""
 
 import numpy as np
 
 from .._backend import Array, Backend, Floats, Step, from_gpu
-from .._errors import ConvergenceError, integer, real
+from .._errors import ConvergenceError, integer, one_of, real
 from .._operators.core import Operator, on_its_device, require_local
 from .._progress import Progress
 from .._solvers.null_space import NullSpace
 from .basis import Context, Eigenbasis
 from .light_rows import unscale
+from .methods import lowest_keys
 from .pairing import single_vectors
-from .request import ROUNDING, TINY, Pairs, Request, eigenspace_ends
-from .sharpening import is_blurred, sharpen
-from .subspace import SubspaceIteration
+from .request import Pairs, Request, Selection
 
-SHARP = 1e-6  # of itself: a value with a larger error is worth a dense solver
 LOST = 1e-3  # of itself: a value with a larger error is lost in rounding
 
 
@@ -23,20 +21,28 @@ def eigenbasis(
     L: Operator,
     k: int | None = None,
     *,
+    which: str = "lowest",
+    near: float | None = None,
     cutoff: float | None = None,
     whole: bool = False,
     tol: float = 1e-8,
     progress: bool = True,
 ) -> Eigenbasis:
-    """The lowest eigenpairs, with none missed. The result is the same on every call.
+    """Eigenpairs, by default the lowest, with none missed. Every call gives the same result.
 
     Parameters
     ----------
     L : Operator, shape (n, n)
+        The operator to diagonalise.
     k : int, optional
         How many pairs. Give this or `cutoff`.
+    which : {"lowest", "highest"}
+        The end of the spectrum. The values are ascending either way.
+    near : float, optional
+        Take the pairs whose eigenvalues are nearest to this.
     cutoff : float, optional
-        Every pair whose eigenvalue is at most this.
+        Every pair whose eigenvalue is at most this. For "highest" it is at least this, and with
+        `near` it is at most this far away.
     whole : bool
         If `k` cuts through a repeated eigenvalue, go on to the end of its eigenspace.
     tol : float
@@ -67,41 +73,32 @@ def eigenbasis(
         raise ValueError("give either k (how many eigenpairs) or cutoff (the largest eigenvalue)")
     if k is not None and integer("k", k, 1) > n:
         raise ValueError(f"k={k} is more than the {n} eigenpairs of a graph with {n} nodes")
-    k = k and int(k) * L.coordinates.width
-    request = Request(k, None if cutoff is None else real("cutoff", cutoff), whole)
-    tol = real("tol", tol, 1e-13, 1e-2)
+    one_of("which", which, ("lowest", "highest"))
+    if near is not None and which == "highest":
+        raise ValueError("give either which='highest' or near=, and not both")
+    near, cutoff = (
+        None if v is None else real(name, v) for name, v in [("near", near), ("cutoff", cutoff)]
+    )
+    k, tol = k and int(k) * L.coordinates.width, real("tol", tol, 1e-13, 1e-2)
+    request = Request(k, cutoff, whole, which == "highest", near)
+    if near is not None and near <= L.outline().low:
+        request = Request(k, None if cutoff is None else near + cutoff, whole)
+    elif near is not None and near >= L.outline().high:
+        request = Request(k, None if cutoff is None else near - cutoff, whole, highest=True)
 
     with Progress("eigenbasis", progress) as bar:
         null = NullSpace(L.matrix, L.facts.whole_null)
-        if null.size and (k <= null.size if k else cutoff == 0):
-            count = k if k and not whole else null.size
+        lowest = not request.highest and request.near is None
+        if lowest and null.size and (k <= null.size if k else request.last_key <= 0):
+            count = k if k and not whole else null.size * (request.last_key == 0 or bool(k))
             backend.require_memory(16 * L.matrix.n * count, f"{count:,} null vectors")
-            zeros, ends = np.zeros(count), [0, null.size]
+            zeros, ends = np.zeros(count), [0, count][: 1 + (count == null.size)]
             pairs = Pairs(zeros, zeros.copy(), backend.xp.asarray(null.vectors(count)))
-        else:
-            pairs, ends = _solve(L, null, request, tol, bar)
-            _require_resolved(L, pairs, null.size)
-        return _checked_basis(L, pairs, ends, tol)
-
-
-def _solve(
-    L: Operator, null: NullSpace, request: Request, tol: float, bar: Progress
-) -> tuple[Pairs, list[int]]:
-    n, least, policy = L.matrix.n, request.k or null.size, L.matrix.policy
-    L.backend.require_memory(16 * n * least, f"{least:,} eigenvectors")
-    if L.matrix.longest_row == 0:
-        return _select(L, _diagonal(L, request), null.size, request)
-    most_products = (
-        max(3000, n**3 / 100 / L.matrix.entries) if n <= policy.rescued_nodes else np.inf
-    )
-    iterative = n > policy.dense_nodes and least < policy.dense_share * n
-    if iterative and (found := SubspaceIteration(L, null, request, tol).run(bar, most_products)):
-        (values, errors, _), _ = selected = _select(L, found, null.size, request)
-        allowed = np.maximum(max(SHARP, 100 * tol) * np.abs(values), 1e-22 * L.matrix.largest_entry)
-        blurred = (errors > allowed) & ((values != 0) | (not values.any()))
-        if n > policy.rescued_nodes or not blurred.any():
-            return selected
-    return _select(L, _dense(L, null), null.size, request)
+            return _checked_basis(L, Selection(pairs, ends, [null.size]), tol)
+        selection = lowest_keys(L, null, request, tol, bar)
+        if lowest:
+            _require_resolved(L, selection.pairs, null.size)
+        return _checked_basis(L, selection, tol)
 
 
 def _require_resolved(L: Operator, pairs: Pairs, nulls: int) -> None:
@@ -122,15 +119,15 @@ def _require_resolved(L: Operator, pairs: Pairs, nulls: int) -> None:
         )
 
 
-def _checked_basis(L: Operator, pairs: Pairs, ends: list[int], tol: float) -> Eigenbasis:
-    backend, (values, errors, vectors) = L.backend, pairs
+def _checked_basis(L: Operator, selection: Selection, tol: float) -> Eigenbasis:
+    backend, ((values, errors, vectors), ends, uncut) = L.backend, selection
     if L.coordinates.phases is not None:
-        vectors = single_vectors(vectors, [end for end in ends if end <= len(values)])
+        vectors = single_vectors(vectors, ends)
         values, errors = (
             values[0::2],
             np.maximum(errors[0::2], errors[1::2]) + np.diff(values)[0::2],
         )
-        ends = [end // 2 for end in ends if end % 2 == 0]
+        ends, uncut = ([k // 2 for k in places if k % 2 == 0] for places in (ends, uncut))
     residuals, weights, doubts = _residuals(L, values, vectors), None, None
     if L.coordinates.is_scaled:
         vectors, residuals, doubts = unscale(L, values, from_gpu(vectors), residuals, tol)
@@ -145,65 +142,11 @@ def _checked_basis(L: Operator, pairs: Pairs, ends: list[int], tol: float) -> Ei
             f"rounding leaves a residual of {worst:.1e}, which is above tol={tol:g}; ask for "
             f"tol={10 * worst / L.enclosure().radius:.0e}"
         )
-    within = [end for end in ends if end <= len(values)]
-    top = L.enclosure().inner_high if len(values) < L.shape[0] else None
-    next_end = min(ends[len(within) :], default=None)
-    context = Context(next_end, L.facts.ends, top, tol, weights, doubts)
-    return Eigenbasis(backend, values, vectors, residuals, errors, within, context)
-
-
-def _diagonal(L: Operator, request: Request) -> Pairs:
-    backend, n = L.backend, L.matrix.n
-    diagonal = from_gpu(L.matrix.diagonal)
-    order = np.argsort(diagonal, kind="stable")
-    count = max(1, request.size(diagonal[order], np.zeros(n)))
-    backend.require_memory(16 * n * count, f"{count:,} eigenvectors")
-    vectors = np.zeros((n, count))
-    vectors[order[:count], np.arange(count)] = 1
-    return Pairs(diagonal[order], np.zeros(n), backend.xp.asarray(vectors))
-
-
-def _dense(L: Operator, null: NullSpace) -> Pairs:
-    backend, n = L.backend, L.matrix.n
-    backend.require_memory(40 * n * n, f"a dense eigendecomposition of {n:,} nodes")
-    xp = backend.xp
-    matrix, known = xp.asarray(L.matrix.to_scipy().toarray()), xp.asarray(null.vectors(null.size))
-    # Lifting the null space above the rest keeps nearly null vectors from mixing with it.
-    if null.size:
-        matrix += (1.5 * L.outline().high * known) @ known.T
-    values, vectors = xp.linalg.eigh(matrix)
-    # cuSOLVER fails without a word, and leaves NaN or whatever it had got to.
-    lengths = from_gpu(L.matrix.engine(1, 1).dot(vectors, vectors))
-    if not (np.isfinite(from_gpu(values)).all() and np.allclose(lengths, 1)):
-        raise ConvergenceError(
-            f"the dense eigensolver failed on {backend.name}; build the operator on another device"
-        )
-    values = np.append(np.zeros(null.size), from_gpu(values)[: n - null.size])
-    vectors = xp.concatenate([known, vectors[:, : n - null.size]], axis=1)
-    radius = float(np.abs(values).max())
-    pairs = Pairs(values, np.where(np.arange(n) < null.size, 0, ROUNDING * radius), vectors)
-    low = Pairs(*(part[..., null.size :] for part in pairs))
-    if is_blurred(low.values[0], radius):
-        sharpen(L, low, low.errors / 2, low.errors.copy(), radius)
-    return pairs
-
-
-def _select(L: Operator, pairs: Pairs, nulls: int, request: Request) -> tuple[Pairs, list[int]]:
-    """The pairs asked for, in ascending order, and where the known eigenspaces end."""
-    low, high = L.facts.ends
-    values = pairs.values.clip(-np.inf if low is None else low, np.inf if high is None else high)
-    errors = pairs.errors.copy()
-    if nulls:  # only a component gives a zero
-        values[nulls:] = np.maximum(values[nulls:], np.maximum(1e-9 * errors[nulls:], TINY))
-    else:  # so that √λ works on a singular matrix, whatever the sign of its rounding
-        zero = np.abs(values) <= errors
-        errors[zero], values[zero] = errors[zero] + np.abs(values[zero]), 0
-    order = np.argsort(values, kind="stable")
-    values, errors = values[order], errors[order]
-    ends = sorted({*eigenspace_ends(values, errors), nulls} | ({len(values)} & {L.matrix.n}))
-    count, xp = request.size(values, errors), L.backend.xp
-    vectors = xp.take(pairs.vectors, xp.asarray(order[:count]), axis=1)
-    return Pairs(values[:count], errors[:count], vectors), ends
+    outline = L.outline() if len(values) < L.shape[0] else None
+    top = outline and (L.facts.ends[1] or outline.inner_high)
+    span = outline and (outline.inner_low, top)
+    context = Context([k for k in uncut if k], L.facts.ends, span, tol, weights, doubts)
+    return Eigenbasis(backend, values, vectors, residuals, errors, ends, context)
 
 
 def _fix_signs(backend: Backend, vectors: Array) -> None:

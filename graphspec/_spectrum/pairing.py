@@ -12,7 +12,7 @@ def single_vectors(vectors: Array, ends: list[int]) -> Array:
     """Complex vectors, half as many, in the real matrix's rows. `ends` are those of eigenspaces."""
     xp, count = namespace(vectors), vectors.shape[1]
     both = vectors[0::2] + 1j * vectors[1::2]
-    starts = sorted({*(end for end in ends if end % 2 == 0), count})
+    starts = sorted({*(end for end in ends if end % 2 == 0), 0, count})
     picked = [both[:, :0]]
     for start, stop in pairwise(starts):
         # A real pair v and iv spans one complex direction.

@@ -24,6 +24,17 @@ def whitening(gram: Floats, removed: Floats) -> tuple[Floats, float]:
     return scale[:, None] * directions / np.sqrt(sizes), shrunk * sizes[-1] / sizes[0]
 
 
+def lowest_in_span(gram: Floats, energies: Floats, count: int) -> tuple[Floats, Floats, float]:
+    """Ritz values and coefficients from a basis, and how much they can magnify its errors."""
+    scale = 1 / np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), np.inf))
+    sizes, directions = small_eigh(gram * scale * scale[:, None])
+    keep = sizes > 1e-10 * sizes[-1]
+    whiten = scale[:, None] * directions[:, keep] / np.sqrt(sizes[keep])
+    values, rotation = small_eigh(whiten.T @ (energies + energies.T) @ whiten / 2)
+    mixing = rotation[:, :count].T @ whiten.T
+    return values[:count], mixing.T, float((mixing**2 @ gram.diagonal()).max())
+
+
 def value_errors(values: Floats, residuals: Floats, floors: Floats) -> Floats:
     """How far each Ritz value may be from its eigenvalue, given a floor under each eigenvalue.
 

@@ -7,7 +7,7 @@ do not cancel. Then the lowest of those are, and so on down.
 
 import numpy as np
 
-from .._backend import Floats, from_gpu
+from .._backend import Array, Floats, from_gpu
 from .._operators.core import Operator
 from .._solvers.differences import Differences
 from .request import ROUNDING, Pairs
@@ -18,8 +18,8 @@ LOW = 1e-3  # of the scale: the values that are taken to the next level
 MOST_LEVELS = 10
 
 
-def is_blurred(lowest: float, scale: float) -> bool:
-    return -LOW * scale < lowest < BLURRED * scale
+def is_blurred(lowest: Array, scale: Array) -> Array:
+    return (-LOW * scale < lowest) & (lowest < BLURRED * scale)
 
 
 def sharpen(L: Operator, pairs: Pairs, residuals: Floats, margins: Floats, radius: float) -> Pairs:

@@ -15,17 +15,18 @@ from .._backend import Array, Floats, Step, from_gpu
 from .._errors import ConvergenceError
 from .._operators.core import Operator
 from .._progress import Progress
-from .._solvers.factors import Breakdown, Factor
+from .._solvers.factors import Breakdown
 from .._solvers.null_space import NullSpace
 from .._solvers.shifted import Solvers
-from .accelerators import Polynomial, Rational
+from .accelerators import Polynomial, Preconditioned
 from .census import Census
-from .polishing import polish
 from .request import ROUNDING, Pairs, Request
 from .ritz import small_eigh, value_errors, whitening
 from .sharpening import is_blurred, sharpen
 
 MOST_PASSES, MOST_DEGREE, FIRST_DEGREE = 400, 4096, 16
+MOST_PRECONDITIONED = 64  # steps, after which its small matrices are computed afresh
+SPARSIFYING = 300  # products, after which an approximate factor is worth making
 PRODUCTS_TO_GIVE_UP = 6000
 BLOCKS_IN_MEMORY = 5
 # Values are held to a finer tolerance than residuals. Otherwise a cluster that is narrower than
@@ -41,7 +42,7 @@ _SEED = 0x3C6EF372
 
 def width_for(wanted: int) -> int:
     """A block with room to spare, since the gap to its end sets the speed. Whole cache lines."""
-    return 8 * math.ceil((wanted + max(8, 0.4 * wanted)) / 8)
+    return 8 * math.ceil((wanted + max(min(8, 2 + wanted), 0.4 * wanted)) / 8)
 
 
 class _Ritz(NamedTuple):
@@ -64,10 +65,13 @@ class _Pace:
     most_degree: int = FIRST_DEGREE
     patience: int = PATIENCE
     stalls: int = 0
+    gain: float = math.inf
+    was_preconditioned: bool = False
 
     def note(self, ritz: _Ritz, wanted: int, grown: bool, tol: float) -> None:
         before, self.excess = self.excess, ritz.excesses[:wanted].max()
         gain, gap = before / self.excess, ritz.values[-1] - ritz.values[wanted - 1]
+        self.gain = gain
         if gain < 10 and not grown:
             self.most_degree = min(2 * self.most_degree, MOST_DEGREE)
         if self.patience and gain < 1.2 and ritz.absolute[:wanted].max() <= 1:
@@ -93,10 +97,17 @@ class SubspaceIteration:
         self._relative_tol = min(RELATIVE_SHARE * max(tol, 1e-10), COARSEST_RELATIVE)
         self._value_tol = max(VALUE_SHARE * tol, FINEST) * self._radius
         top = enclosure.high + 0.01 * (enclosure.high - enclosure.low)
-        self._accelerators = [Polynomial(self._engine, enclosure.low, top)]
-        self._solvers, self._products = Solvers(L.matrix, L.facts, 1), 0.0
-        flat = L.facts.is_laplacian and self._solvers.factors.is_flat
-        self._patience = 0 if flat else L.matrix.policy.eigen_patience
+        self._polynomial, self._products = Polynomial(self._engine, enclosure.low, top), 0.0
+        self._preconditioned: Preconditioned | None = None
+        diagonal = L.matrix.diagonal - enclosure.low
+        self._typical = float(np.median(from_gpu(diagonal[diagonal > 0])))
+        # A polynomial's degree grows with the root of this spread, and the other's steps cost more.
+        if (
+            self._radius
+            > L.matrix.policy.hub_spread * (4 + self._first_width / 4) ** 2 * self._typical
+        ):
+            block = self._engine.enter(diagonal[:, None], float)
+            self._preconditioned = Preconditioned(self._engine, L.backend, block, self._radius)
 
         self._locked = self._enter(null.vectors(null.size))
         self._locked_values, self._locked_errors, self._locked_residuals = np.zeros((3, null.size))
@@ -132,7 +143,7 @@ class SubspaceIteration:
             ready = (ritz.residuals <= 0.1 * self._tol) & (ritz.excesses <= 1)
             done = int(np.argmin(np.append(ready[: wanted - 1], False))) // 8 * 8
             self._lock(ritz, done)
-            self._filter(ritz.values[done:], ritz.residuals[done], wanted - done, pace)
+            self._improve(_Ritz(*(part[done:] for part in ritz)), wanted - done, pace)
             if most_products == math.inf and self._products >= PRODUCTS_TO_GIVE_UP:
                 self._require_progress()
             width = self._block.shape[1]
@@ -147,10 +158,7 @@ class SubspaceIteration:
 
     def _require_progress(self) -> None:
         """Without a factor, heavy edges can put a Laplacian's low end out of any degree's reach."""
-        if not self._nulls or len(self._accelerators) > 1:
-            return
-        diagonal = from_gpu(self._L.matrix.diagonal)
-        if (typical := np.median(diagonal[diagonal > 0])) < CROWDED * self._radius:
+        if self._nulls and (typical := self._typical) < CROWDED * self._radius:
             raise ConvergenceError(
                 f"the heaviest edges make the spectrum {self._radius / typical:.0e} times as wide "
                 "as a typical node's degree, so no polynomial can tell its lowest values apart, "
@@ -196,8 +204,6 @@ class SubspaceIteration:
         if blurred:
             low = Pairs(*(part[..., nulls:] for part in pairs))
             sharpen(self._L, low, self._locked_residuals[nulls:], margins, self._radius)
-            if total - nulls > 1:
-                polish(self._L, self._engine, low, total - nulls - 1, 10 * self._relative_tol)
         return Pairs(*(part[..., :total] for part in pairs))
 
     def _enter(self, block: Floats) -> Array:
@@ -263,44 +269,40 @@ class SubspaceIteration:
         deflated = np.sqrt(np.maximum(squares - along_locked, 0))
         return values / scale, np.sqrt(squares) / scale, deflated / scale
 
-    def _filter(self, values: Floats, residual: float, wanted: int, pace: _Pace) -> None:
-        """Filter the block with whichever accelerator gains most for its cost."""
-        if self._products >= self._patience:
-            self._patience = math.inf
-            if factor := self._factorise():
-                cost = 2 * factor.entries / self._L.matrix.entries + 3
-                self._accelerators.append(
-                    Rational(self._engine, factor, cost, self._shift, self._radius)
-                )
-        low, target = self._low, values[wanted - 1]
-        lowest = max(values[0] - 3 * residual, low + (values[0] - low) / 10)
+    def _improve(self, ritz: _Ritz, wanted: int, pace: _Pace) -> None:
+        values, low, polynomial = ritz.values, self._low, self._polynomial
+        if self._preconditioned and self._products > SPARSIFYING and pace.gain < 10:
+            self._sparsify(self._preconditioned, float(values[0]), pace)
+        # Rounding can stall it, and then a polynomial takes a turn.
+        pace.was_preconditioned = (
+            not (pace.was_preconditioned and pace.gain < 2) and self._preconditioned is not None
+        )
+        if self._preconditioned and pace.was_preconditioned:
+            goals = (ritz.residuals / np.maximum(ritz.excesses, 1e-3))[:wanted] / 2
+            steps = min(4 * pace.most_degree, MOST_PRECONDITIONED)
+            steps = self._preconditioned.apply(
+                self._block, values, low, goals, steps, self._project
+            )
+            self._products += 4 * steps
+            return
+        target = values[wanted - 1]
+        cut = polynomial.cut(target, values[-1], pace.most_degree)
+        # Until the values have found the low end, assume the worst about it.
+        lowest = max(values[0] - 3 * ritz.residuals[0], low + (values[0] - low) / 10)
+        lowest = lowest if self._products else low + 1e-10 * self._radius
+        enough = math.log(8 * pace.excess) / max(polynomial.rate(target, cut), 1e-30) + 1
         locked = self._locked_values[self._nulls :].min(initial=math.inf)
-        plans = []
-        for accelerator in self._accelerators:
-            cut = accelerator.cut(target, values[-1], pace.most_degree)
-            # Until the values have found the low end, assume the worst about it.
-            active = lowest if self._products else low + 1e-10 * self._radius
-            rate = max(accelerator.rate(target, cut), 1e-30)
-            enough = math.log(8 * pace.excess) / rate + 1
-            safe = accelerator.safe_degree(active, locked, cut)
-            degree = max(1, int(min(pace.most_degree, enough, safe)))
-            plans.append((rate / accelerator.cost, accelerator, cut, degree))
-        # A factor is made only for spectra that are known to need it, whatever early values say.
-        early = self._products < 3 * self._accelerators[-1].cost
-        _, accelerator, cut, degree = plans[-1] if early else max(plans, key=lambda plan: plan[0])
-        blocks = accelerator.apply(self._block, self._spare, cut, degree, self._project)
-        self._block, self._spare = blocks
-        self._products += degree * accelerator.cost
+        degree = max(
+            1, int(min(pace.most_degree, enough, polynomial.safe_degree(lowest, locked, cut)))
+        )
+        self._block, self._spare = polynomial.apply(self._block, self._spare, cut, degree)
+        self._products += degree
 
-    @property
-    def _shift(self) -> float:
-        """Just under the spectrum."""
-        low = self._low if self._nulls else self._L.enclosure(5e-5).low
-        return low - (1e-13 if self._nulls else 1e-10) * self._radius
-
-    def _factorise(self) -> Factor | None:
-        factors = self._solvers.factors
-        if factors.plan_if_promising():
+    def _sparsify(self, method: Preconditioned, lowest: float, pace: _Pace) -> None:
+        """The diagonal mends hubs, but only an approximate factor mends a heavy edge."""
+        solvers = Solvers(self._L.matrix, self._L.facts, 1)
+        if not method.factor and solvers.factors.possible and self._L.facts.attracts:
+            ground = solvers.ground(min(lowest, self._typical) / 1e4, self._radius)
             with suppress(Breakdown):
-                return factors.exact(self._solvers.ground(-self._shift, 1.0), self._engine)
-        return None
+                method.factor = solvers.factors.sparsified(ground, self._engine)
+                pace.was_preconditioned = False

@@ -132,8 +132,12 @@ def parser() -> argparse.ArgumentParser:
     add("--degree", type=int, help="a fixed degree, in place of --tol")
     add("--method", choices=["auto", "chebyshev", "rational", "exact"], default="auto")
 
-    add = command("eigs", "find the lowest eigenpairs", "graph", "tables", "laplacian", "output")
+    add = command(
+        "eigs", "find eigenpairs, by default the lowest", "graph", "tables", "laplacian", "output"
+    )
     add("-k", type=int, required=True, help="how many")
+    add("--which", choices=["lowest", "highest"], default="lowest")
+    add("--near", type=float, metavar="VALUE", help="take the eigenvalues nearest to this")
     add("--whole", action="store_true", help="go on to the end of a repeated eigenvalue")
 
     for name, what in ("classify", "label"), ("regress", "value"):

@@ -96,10 +96,13 @@ def run_eigs(arguments: Namespace) -> None:
     ids = (graph := files.read_graph(arguments)).ids
     coords = files.read_coords(arguments, ids)
     L = graph.operator(arguments)
-    basis = eigenbasis(L, arguments.k, whole=arguments.whole)
+    basis = eigenbasis(
+        L, arguments.k, which=arguments.which, near=arguments.near, whole=arguments.whole
+    )
     if basis.cut:
         warnings.warn(
-            f"-k {arguments.k} cuts through the repeated eigenvalue {basis.values[-1]:.6g}; "
+            f"-k {arguments.k} cuts through the repeated eigenvalue "
+            f"{basis.values[basis._in_cut()][-1]:.6g}; "
             "--whole gives all of its vectors",
             stacklevel=1,
         )

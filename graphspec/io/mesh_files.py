@@ -64,8 +64,12 @@ def read_mesh(path: PathLike) -> Mesh:
         if kind not in MESH_ENDINGS:
             raise FileError(f"a mesh's name must end in one of {', '.join(MESH_ENDINGS)}")
         (copy := Path(folder, f"mesh{kind}")).write_bytes(content.removeprefix(codecs.BOM_UTF8))
-        with blaming(f"it is not a whole {kind[1:].upper()} file"):
-            vertices, faces = checked_mesh(*igl.read_triangle_mesh(str(copy)))
+        try:
+            vertices, faces = igl.read_triangle_mesh(str(copy))
+        except (RuntimeError, ValueError):  # its message would name only the copy
+            raise FileError(f"it is not a whole {kind[1:].upper()} file") from None
+        with blaming("it holds no valid mesh"):
+            vertices, faces = checked_mesh(vertices, faces)
     if kind == ".stl":
         _, first, same = np.unique(vertices, return_index=True, return_inverse=True, axis=0)
         vertices, faces = (

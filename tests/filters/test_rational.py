@@ -197,6 +197,8 @@ def test_bad_arguments():
         (20_000, lambda lam: np.where(lam > 1e-10, 1 / lam, 0), "rational"),
         (20_000, lambda lam: lam < 1e-5, "exact"),
         (20_000, [lambda lam: lam > 1e-5, lambda lam: abs(lam - 1e-5) < 5e-6], "exact"),
+        (20_000, lambda lam: abs(lam - 1.3) < 3e-3, "exact"),
+        (20_000, lambda lam: lam > 3.9999, "exact"),
         (400, lambda lam: lam < 1.001, "exact"),
         (40, lambda lam: 1 / (lam - 1), "exact"),
     ],

@@ -15,14 +15,14 @@ import graphspec as gs
 from benchmarks import data
 from graphspec import _progress
 from graphspec._backend import machine
-from graphspec._backend.cpu import factor
-from graphspec._spectrum import finding, subspace
+from graphspec._spectrum import accelerators, methods, slicing, subspace
 from graphspec._spectrum.request import eigenspace_ends
 
 from .. import devices
 from ..oracles import (
     cloud,
     dense,
+    dense_filter,
     dense_laplacian,
     graphs,
     heavy_path,
@@ -60,15 +60,28 @@ def blocks_only(**changes):
     return devices.use("compiled", dense_nodes=0, rescued_nodes=0, **{"dense_share": 0.9} | changes)
 
 
-@pytest.fixture(params=["polynomial", "factor"])
+METHODS = {
+    "polynomial": {"most_work": 0, "hub_spread": np.inf},
+    "preconditioned": {"most_work": 0, "hub_spread": 0},
+    "sliced": {"flat_nodes": 0, "flatness": np.inf, "most_fill": 1000},
+}
+
+
+@pytest.fixture(params=METHODS)
 def iterative(request, monkeypatch):
-    """A device that takes small graphs through each accelerator of the block solver."""
-    calls, with_factor = [], request.param == "factor"
-    for owner, name in (factor.Factor, "solve"), (subspace.SubspaceIteration, "_filter"):
-        spy = lambda *a, name=name, real=getattr(owner, name): calls.append(name) or real(*a)  # noqa: B008, E731
+    """A device that takes small graphs through each iterative method, and no other."""
+    calls, owners = set(), (accelerators.Polynomial, accelerators.Preconditioned, slicing.Slicing)
+    for method, owner, name in zip(METHODS, owners, ["apply", "apply", "run"]):
+        original = getattr(owner, name)
+
+        def spy(*arguments, method=method, real=original):
+            result = real(*arguments)
+            calls.update([method] * (result is not None))
+            return result
+
         monkeypatch.setattr(owner, name, spy)
-    yield blocks_only(eigen_patience=0, most_fill=1000 * with_factor, small_factor=10**9)
-    assert ("solve" in calls) == (with_factor and "_filter" in calls)
+    yield blocks_only(**METHODS[request.param])
+    assert calls <= {request.param, "polynomial" if request.param == "preconditioned" else None}
 
 
 @given(A=graphs(), kind=kinds, share=st.floats(0, 0.4), whole=st.booleans())
@@ -120,6 +133,73 @@ def test_no_eigenvalue_is_lost(iterative, name, kind):
     )
     check(basis, M, values)
     assert basis.cut == (values[k] - values[k - 1] < 1e-13 * values[-1])
+
+
+@pytest.mark.parametrize("name", ["10-cube", "noisy cube", "star", "ten paths and more"])
+@pytest.mark.parametrize("where", ["highest", 0.01, 0.41])
+def test_the_highest_and_the_nearest(iterative, name, where):
+    (make, k), options = HARD[name], {"which": where} if where == "highest" else {"near": where}
+    M = dense_laplacian(make(), "normalized")
+    values = np.linalg.eigvalsh(M)
+    keys = np.sort(-values if where == "highest" else abs(values - where))
+    basis = gs.eigenbasis(gs.laplacian(make(), "normalized", device=iterative), k, **options)
+    found, V = basis.values, basis.vectors
+    assert_allclose(
+        np.sort(-found if where == "highest" else abs(found - where)), keys[:k], atol=1e-10
+    )
+    assert (np.diff(found) >= 0).all()
+    assert_allclose(M @ V, V * found, atol=2e-8)
+    assert_allclose(V.T @ V, np.eye(k), atol=1e-11)
+    assert basis.cut == (keys[k] - keys[k - 1] < 1e-12)
+
+
+@pytest.mark.parametrize("n", [40, 700])
+def test_both_edges_of_a_basis_can_be_cut(n):
+    L, x = gs.laplacian(ring(n)), noise(n)
+    values = 2 - 2 * np.cos(2 * np.pi * np.arange(n // 2 + 1) / n)
+    middle = (values[9] + values[10]) / 2
+    for options, harmless in ({"which": "highest"}, 4), ({"near": middle + 1e-9}, values[10]):
+        basis = gs.eigenbasis(L, 3 + ("which" in options), **options)
+        assert basis.cut
+        with pytest.raises(ValueError, match="whole=True"):
+            gs.EigenFilter(np.cos, basis)
+        H = gs.EigenFilter(lambda lam, at=harmless: abs(lam - at) < 1e-7, basis)
+        expected = dense_filter(lambda lam, at=harmless: abs(lam - at) < 1e-7, L.tocsr(), x)
+        assert_allclose(H @ x, expected, atol=1e-6)
+        assert not gs.eigenbasis(L, len(basis.values), whole=True, **options).cut
+    assert len(gs.eigenbasis(L, near=middle, cutoff=1.01 * (middle - values[9])).values) == 4
+    assert len(gs.eigenbasis(L, which="highest", cutoff=values[-2] - 1e-9).values) == 3
+
+
+def test_a_batch_of_molecules_is_solved_piece_by_piece(monkeypatch):
+    monkeypatch.setattr(methods, "_iterate", None)
+    sizes = np.random.default_rng(0).integers(1, 30, 150)
+    A = sp.block_diag(
+        [path(n, 1 + noise(n - 1, seed=k) ** 2) if n > 1 else [[0]] for k, n in enumerate(sizes)],
+        "csr",
+    )
+    order = np.random.default_rng(1).permutation(A.shape[0])
+    L = gs.laplacian(A[order][:, order])
+    check(gs.eigenbasis(L, 400), L.tocsr())
+    assert_allclose(
+        gs.eigenbasis(L, 9, which="highest").values, np.linalg.eigvalsh(dense(L.tocsr()))[-9:]
+    )
+
+
+def test_many_slices_are_orthogonal_and_complete():
+    line = 2 - 2 * np.cos(np.pi * np.arange(80) / 80)
+    L = gs.laplacian(data.grid(80))
+    check(gs.eigenbasis(L, 300), L.tocsr(), (line[:, None] + line).ravel())
+
+
+def test_values_over_a_hundred_decades_in_a_large_graph():
+    ties = 10.0 ** -np.arange(20, 101, 10)
+    A = sp.block_diag([data.grid(75), sp.csr_array((9, 9))], "lil")
+    for k, tie in enumerate(ties):
+        A[5625 + k, 600 * k] = A[600 * k, 5625 + k] = tie
+    basis = gs.eigenbasis(gs.laplacian(A), 11)
+    assert_allclose(basis.values[1:10], ties[::-1], rtol=1e-3)
+    assert (basis.errors <= 1e-6 * basis.values).all()
 
 
 def test_a_cluster_far_below_the_tolerance_is_resolved(iterative):
@@ -181,7 +261,7 @@ def test_whole_extends_to_the_end_of_the_eigenspace(iterative):
 
 
 def test_cutoff_below_the_tolerance_keeps_the_block_narrow(monkeypatch):
-    monkeypatch.setattr(finding, "_dense", None)
+    monkeypatch.setattr(methods, "whole_matrix", None)
     L = gs.laplacian(
         path(6000, np.logspace(-3, 3, 5999)), device=devices.use("scipy", dense_share=0.04)
     )
@@ -219,7 +299,9 @@ def test_many_components_cost_no_wide_block():
 def test_running_out_of_passes_raises(monkeypatch):
     monkeypatch.setattr(subspace, "MOST_PASSES", 2)
     with pytest.raises(gs.ConvergenceError, match="larger tol"):
-        gs.eigenbasis(gs.laplacian(data.nearest_neighbours(600)), 5)
+        gs.eigenbasis(
+            gs.laplacian(data.nearest_neighbours(600), device=blocks_only(most_work=0)), 5
+        )
 
 
 @pytest.mark.parametrize(
@@ -242,7 +324,7 @@ def test_progress_shows_only_on_a_terminal(monkeypatch, terminal, wanted):
     assert ("eigenbasis [" in screen.getvalue()) == (terminal and wanted)
 
 
-@pytest.mark.parametrize("weight", [1e6, 1e11, 1e15])
+@pytest.mark.parametrize("weight", [1e6, 1e11, 1e15, 1e30])
 def test_values_far_below_a_heavy_edge(weight):
     # The edge welds its ends into one node of mass 2, but for an error of 1 / weight.
     mass, M = np.where(np.arange(699) == 233, 2.0, 1.0), dense_laplacian(path(699))
@@ -282,9 +364,9 @@ def test_heavy_edges_in_several_components_with_cycles():
 
 def test_a_heavy_edge_with_no_factor_is_refused_before_the_passes_run_out(monkeypatch):
     monkeypatch.setattr(subspace, "MOST_PASSES", 20)
-    laplacian = partial(gs.laplacian, device=blocks_only(dense_share=0.2, most_fill=0))
-    A = sp.csr_array(product(heavy_path(25, 1e11), path(25)))
-    with pytest.raises(gs.ConvergenceError, match=r"capping the heaviest.*normalized"):
+    laplacian = partial(gs.laplacian, device=blocks_only(dense_share=0.2, most_work=0))
+    A = sp.csr_array(product(heavy_path(25, 1e18), path(25)))
+    with pytest.raises(gs.ConvergenceError, match="capping the heaviest"):
         gs.eigenbasis(laplacian(A), 4)
     for L in laplacian(A.minimum(100)), laplacian(A, "normalized"):
         assert gs.eigenbasis(L, 4).values[1] > 0
@@ -292,10 +374,10 @@ def test_a_heavy_edge_with_no_factor_is_refused_before_the_passes_run_out(monkey
 
 @pytest.mark.parametrize("rescued", [0, 4000])
 def test_values_that_are_lost_in_rounding_raise(rescued):
-    device = devices.use("scipy", rescued_nodes=rescued)
+    device = devices.use("scipy", rescued_nodes=rescued, most_work=0)
     L = gs.laplacian(heavy_path(600, 1e30), device=device)
     for operator in L, gs.operator(L.tocsr(), device=device):
-        with pytest.raises(gs.ConvergenceError, match=r"lost in rounding.*heaviest"):
+        with pytest.raises(gs.ConvergenceError, match="heaviest"):
             gs.eigenbasis(operator, 4)
 
 

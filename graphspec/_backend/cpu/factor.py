@@ -33,6 +33,7 @@ class Factor:
         self.order, self.pivots, self.entries = order, pivots, len(values)
         with np.errstate(all="ignore"):  # callers check the pivots
             self._parts = *layout, values, 1 / pivots
+        self.negatives = int(np.count_nonzero(pivots < 0))
         self._pool = pool.shared()
 
     def renumber(self, position: Array) -> None:

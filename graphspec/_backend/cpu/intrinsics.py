@@ -137,6 +137,16 @@ def index_at(_: Any, address: Any) -> Any:
 
 
 @intrinsic
+def number_at(_: Any, address: Any) -> Any:
+    """The float64 at an address."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        return b.load(b.inttoptr(args[0], ir.DoubleType().as_pointer()))
+
+    return types.float64(types.int64), emit
+
+
+@intrinsic
 def gather(_: Any, like: Any, base: Any, indices: Any) -> Any:
     """A row like the first, of the numbers at `base` that uint32 indices in memory pick.
 
