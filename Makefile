@@ -2,7 +2,7 @@ PYTHON ?= python3
 BENCHMARKS ?= filters one_shot scaling stiff meshes eigenbasis training labels tasks mnist_epochs files ranks
 RUN = .venv/bin/python -m
 
-.PHONY: demo test lint bench gpu
+.PHONY: demo test lint bench bench-quick gpu
 
 demo: .venv/has-plot
 	$(RUN) graphspec demo
@@ -14,6 +14,12 @@ lint: .venv/has-lint
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+
+bench-quick: .venv/has-bench
+	$(RUN) benchmarks.one_shot --quick
+	$(RUN) benchmarks.filters --quick --repeats 2 --graphs Florida kNN --peers MKL PyTorch
+	$(RUN) benchmarks.stiff --parts suite --repeats 1
+	$(RUN) benchmarks.eigenbasis --repeats 1
 
 bench: .venv/has-bench
 	for name in $(BENCHMARKS); do $(RUN) benchmarks.$$name || exit; done

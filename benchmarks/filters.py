@@ -20,6 +20,7 @@ GRAPHS = {
     "kNN": lambda: data.nearest_neighbours(250_000),
     "Power law": lambda: data.power_law(250_000),
 }
+CUBE = {"3-D grid": lambda: data.cube(100)}  # reported beside the suite, and not in its mean
 BLOCKS = [(1, np.float64), (16, np.float64), (16, np.float32), (64, np.float32)]
 
 
@@ -84,7 +85,7 @@ def measure(A, columns, dtype, peers, repeats, quick, bytes_per_second):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--graphs", nargs="+", choices=GRAPHS, default=list(GRAPHS))
+    parser.add_argument("--graphs", nargs="+", choices=GRAPHS | CUBE, default=[*GRAPHS, *CUBE])
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--quick", action="store_true", help="time slow peers only once")
@@ -93,7 +94,7 @@ def main():
     bytes_per_second, rows = bandwidth(), []
     for name in arguments.graphs:
         try:
-            A = GRAPHS[name]()
+            A = (GRAPHS | CUBE)[name]()
         except data.MissingData as error:
             print(f"{name} is left out: {error}")
             continue
@@ -114,7 +115,7 @@ def main():
     print(f"Milliseconds, on {gs.get_num_threads()} threads at {bytes_per_second / 1e9:.0f} GB/s:")
     print_table(rows)
     for ratio in "× fastest peer", "× PyGSP":
-        if ratios := [row[ratio] for row in rows if ratio in row]:
+        if ratios := [row[ratio] for row in rows if ratio in row and row["graph"] in GRAPHS]:
             print(f"{ratio}: geometric mean {geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
     save("filters", {"bandwidth": bytes_per_second, "rows": rows})
 

@@ -4,6 +4,7 @@ import json
 import os
 import platform
 import time
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -27,6 +28,15 @@ def best_times(candidates, repeats, pause=0.25):
     return best
 
 
+def peak_bytes(run):
+    gs.release_memory()  # blocks kept from an earlier call would go uncounted
+    tracemalloc.start()
+    run()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
 def require_agreement(name, result, expected, tol):
     error = np.linalg.norm(result - expected) / np.linalg.norm(expected)
     if not error <= tol:
@@ -39,6 +49,8 @@ def geometric_mean(values):
 
 def print_table(rows):
     """Print dictionaries as a Markdown table."""
+    if not rows:
+        return
     columns = list(dict.fromkeys(key for row in rows for key in row))
     print("\n| " + " | ".join(columns) + " |\n|" + "---|" * len(columns))
     for row in rows:

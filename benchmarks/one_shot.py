@@ -1,52 +1,91 @@
 """From an adjacency to a result in one call, beside PyGSP; and cost an edge as graphs grow."""
 
-import tracemalloc
+import argparse
+import subprocess
+import sys
+import tempfile
+from functools import partial
 
 import numpy as np
-import pygsp
+import scipy.sparse as sp
+from sklearn.neighbors import NearestNeighbors
 
 import graphspec as gs
 
 from . import data
 from .filters import DEGREE, GRAPHS, RESPONSE, signal
-from .harness import best_times, print_table, require_agreement, save
+from .harness import best_times, geometric_mean, peak_bytes, print_table, require_agreement, save
 
-SMALLER = {
-    "Minnesota": lambda: data.stored("minnesota").astype(float),
-    "kNN, 2,000": lambda: data.nearest_neighbours(2_000),
-    "kNN, 5,000": lambda: data.nearest_neighbours(5_000),
-    "Grid, 10,000": lambda: data.grid(100),
-    "Power law, 20,000": lambda: data.power_law(20_000),
+SUITE = {
+    "kNN, 3,000": lambda: data.nearest_neighbours(3_000),
+    "kNN, 30,000": lambda: data.nearest_neighbours(30_000),
+    "kNN, 250,000": GRAPHS["kNN"],
     "New York": lambda: data.roads("NY"),
+    "Florida": GRAPHS["Florida"],
+    "3-D grid": lambda: data.cube(70),
+    "Power law": GRAPHS["Power law"],
+}
+LOADING = "import numpy as np, scipy.sparse as sp; A = sp.load_npz({!r}); x = np.ones(A.shape[0])\n"
+SCRIPTS = {
+    "graphspec": """import graphspec as gs
+y = gs.apply_filter(gs.responses.heat({t}), gs.laplacian(A, {kind!r}), x)""",
+    "PyGSP": """import pygsp
+graph = pygsp.graphs.Graph(A, lap_type={kind!r})
+graph.estimate_lmax()
+y = pygsp.filters.Filter(graph, lambda lam: np.exp(-{t} * lam)).filter(x, order={degree})""",
 }
 
 
 def against_pygsp(A, kind):
-    """Both build the Laplacian, bound it and apply degree 30, which is PyGSP's default."""
-    x = signal(A.shape[0], 1, np.float64)
-    g = gs.responses.heat(20 / gs.laplacian(A, kind).bounds[1])
+    """From the adjacency, in this process and in new ones. PyGSP is told the least degree."""
+    x, L = signal(A.shape[0], 1, np.float64), gs.laplacian(A, kind)
+    t = 40 / gs.lambda_max(L)
+    degree = gs.ChebyshevFilter(gs.responses.heat(t), L).degree
+    scripts = {who: code.format(t=t, kind=kind, degree=degree) for who, code in SCRIPTS.items()}
+    names = {who: {"A": A, "x": x, "np": np} for who in scripts}
+    runs = {
+        who: partial(exec, compile(code, who, "exec"), names[who]) for who, code in scripts.items()
+    }
+    warm = best_times(runs, 20 if A.nnz < 500_000 else 3, pause=0.01)
+    require_agreement("PyGSP", names["PyGSP"]["y"], names["graphspec"]["y"], 1e-3)
+    with tempfile.TemporaryDirectory() as folder:
+        sp.save_npz(path := f"{folder}/graph.npz", A, compressed=False)
+        commands = {
+            who: [sys.executable, "-c", LOADING.format(path) + code]
+            for who, code in scripts.items()
+        }
+        new = best_times(
+            {who: partial(subprocess.check_call, c) for who, c in commands.items()}, 3, 0
+        )
+    return {
+        "milliseconds": 1e3 * warm["graphspec"],
+        "× PyGSP": warm["PyGSP"] / warm["graphspec"],
+        "new process, seconds": new["graphspec"],
+        "new process, × PyGSP": new["PyGSP"] / new["graphspec"],
+    }
 
-    def theirs():
-        graph = pygsp.graphs.Graph(A, lap_type=kind)
-        graph.estimate_lmax()
-        return pygsp.filters.Filter(graph, g).filter(x, order=DEGREE)
 
-    def ours():
-        return gs.apply_filter(g, gs.laplacian(A, kind), x, degree=DEGREE)
-
-    require_agreement("PyGSP", theirs(), ours(), 1e-6)
-    repeats = 30 if A.nnz < 500_000 else 2
-    seconds = best_times({"graphspec": ours, "PyGSP": theirs}, repeats, pause=0.01)
-    return seconds["graphspec"], seconds["PyGSP"]
-
-
-def peak_bytes(run):
-    gs.release_memory()  # blocks kept from an earlier call would go uncounted
-    tracemalloc.start()
-    run()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak
+def beside_libraries():
+    """A dense graph beside its bare products, exact neighbours, and a count matrix."""
+    rng = np.random.default_rng(0)
+    W, x, points = rng.random((3000, 3000)), rng.random((3000, 1000)), rng.normal(size=(50_000, 50))
+    H = gs.ChebyshevFilter(RESPONSE, gs.laplacian(W + W.T, "normalized"), degree=10)
+    cells = gs.prepare_filter(RESPONSE, gs.laplacian(data.nearest_neighbours(20_000), "normalized"))
+    counts = sp.random_array((20_000, 2000), density=0.05, format="csc", rng=0)
+    full, search = counts.toarray("C"), NearestNeighbors(n_neighbors=10, n_jobs=-1)
+    jobs = {
+        "Dense graph, beside BLAS": (lambda: H @ x, lambda: [W @ x for _ in range(10)]),
+        "kNN, beside scikit-learn": (
+            lambda: gs.graphs.knn(points),
+            lambda: search.fit(points).kneighbors_graph(mode="distance"),
+        ),
+        "Count matrix, beside the same dense": (lambda: cells @ counts, lambda: cells @ full),
+    }
+    times = {name: best_times(dict(enumerate(pair)), 2) for name, pair in jobs.items()}
+    return [
+        {"job": name, "seconds": t[0], "the other": t[1], "×": t[1] / t[0]}
+        for name, t in times.items()
+    ]
 
 
 def for_each_edge(A):
@@ -67,27 +106,25 @@ def for_each_edge(A):
 
 
 def main():
-    rows = []
-    for name, make in (SMALLER | GRAPHS).items():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="leave out the growth with size")
+    quick, rows, growth = parser.parse_args().quick, [], []
+    for name, make in SUITE.items():
         try:
-            A = make()
+            kind = "normalized" if name == "Power law" else "combinatorial"
+            rows.append({"graph": name} | against_pygsp(make(), kind))
         except data.MissingData as error:
             print(f"{name} is left out: {error}")
-            continue
-        rows.append({"graph": name})
-        for kind in "combinatorial", "normalized":
-            ours, theirs = against_pygsp(A, kind)
-            rows[-1] |= {f"{kind}, ms": 1e3 * ours, f"{kind}, × PyGSP": theirs / ours}
     print_table(rows)
+    print(f"× PyGSP: geometric mean {geometric_mean(row['× PyGSP'] for row in rows):.2f}")
+    print_table(others := beside_libraries())
 
-    growth = []
-    for side in 317, 1000, 3163:
+    for side in () if quick else (317, 1000, 3163):
         A, order = data.grid(side), np.random.default_rng(0).permutation(side**2)
         growth.append({"grid": "in order"} | for_each_edge(A))
         growth.append({"grid": "shuffled"} | for_each_edge(A[order][:, order]))
-    growth.sort(key=lambda row: row["grid"])
-    print_table(growth)
-    save("one_shot", {"against_pygsp": rows, "growth": growth})
+    print_table(sorted(growth, key=lambda row: row["grid"]))
+    save("one_shot", {"against_pygsp": rows, "others": others, "growth": growth})
 
 
 if __name__ == "__main__":

@@ -13,8 +13,7 @@ from scipy.sparse.linalg import cg, splu
 import graphspec as gs
 
 from . import data
-from .harness import best_times, geometric_mean, print_table, save
-from .one_shot import peak_bytes
+from .harness import best_times, geometric_mean, peak_bytes, print_table, save
 
 TOL = 1e-6
 

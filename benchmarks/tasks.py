@@ -11,8 +11,7 @@ from graphspec.torch import SplineFilter, apply_filter
 
 from . import data, peers
 from .filters import signal
-from .harness import best_times, print_table, require_agreement, save
-from .one_shot import peak_bytes
+from .harness import best_times, peak_bytes, print_table, require_agreement, save
 
 
 def on_florida():

@@ -157,3 +157,25 @@ def test_a_products_eigenvalues_are_sums():
     assert (both[1 * 4 + 2, 2 * 4 + 2], both[1 * 4 + 2, 1 * 4 + 3]) == (1, 3)
     a, b, sums = (gs.eigenbasis(gs.laplacian(G), G.shape[0]).values for G in (A, B, both))
     assert_allclose(sums, np.sort((a[:, None] + b).ravel()), atol=1e-12)
+
+
+@pytest.mark.parametrize("shape", ["normal", "sorted", "far clusters", "binary", "tiny"])
+def test_the_compiled_search_is_exact(monkeypatch, shape):
+    monkeypatch.setattr(_search, "KERNEL_WORK", 0)
+    points = noise(1501, 21)
+    points = {
+        "sorted": points + np.arange(1501)[:, None],
+        "far clusters": points + 1e7 * (np.arange(1501) % 3)[:, None],
+        "binary": 1.0 * (points > 1),
+        "tiny": np.vstack([1e-25 * points[1:], np.ones(21)]),
+    }.get(shape, points)
+    d = cdist(points, points) + np.diag(np.full(1501, np.inf))
+    found = _search.nearest_others(_read_points(points)[0], 7)
+    assert_allclose(np.sort(np.take_along_axis(d, found, 1)), np.sort(d)[:, :7], rtol=1e-12)
+
+
+def test_the_approximate_search_finds_nearly_all():
+    pytest.importorskip("faiss")
+    points = noise(3000, 8) @ noise(8, 40, seed=1) + 1e6
+    exact, found = (graphs.knn(points, approximate=flag) > 0 for flag in (False, True))
+    assert (exact * found).nnz > 0.98 * exact.nnz

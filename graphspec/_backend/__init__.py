@@ -3,7 +3,7 @@
 from typing import Any
 
 from .._errors import one_of
-from . import tall
+from . import tall, threads
 from .communicator import ALONE, Communicator
 from .host import HOST
 from .pool import release_memory
@@ -25,7 +25,7 @@ from .threads import compiled, get_num_threads, set_num_threads
 __all__ = [
     "ALONE", "HOST", "Array", "Backend", "Communicator", "Csr", "Engine", "Floats", "Matrix",
     "Step", "as_scipy", "choose_backend", "compiled", "from_gpu", "get_num_threads",
-    "namespace", "on_gpu", "release_memory", "set_num_threads", "tall",
+    "namespace", "on_gpu", "release_memory", "set_num_threads", "tall", "threads",
 ]  # fmt: skip
 
 

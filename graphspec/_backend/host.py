@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from . import machine, network, tall, threads
-from .seam import Array, Backend, Csr, Engine, Matrix, Step, as_scipy, from_gpu, on_gpu
+from .seam import PIECE, Array, Backend, Csr, Engine, Matrix, Step, as_scipy, from_gpu, on_gpu
 
 LARGE_PRODUCT = 3_000  # entries: rectangular products serve training, which repeats them
 
@@ -52,6 +52,30 @@ class ScipyEngine(HostEngine):
         out[...] = total
 
 
+class DenseEngine(HostEngine):
+    """For connectomes and kernel matrices, which have few zeros."""
+
+    def __init__(self, matrix: Matrix) -> None:
+        self._matrices = {8: as_scipy(matrix.off).toarray()}
+        np.fill_diagonal(self._matrices[8], matrix.diagonal)
+
+    def step(self, step: Step) -> None:
+        out, x, z, a, b, c, d = step
+        if out.itemsize not in self._matrices:
+            self._matrices[out.itemsize] = self._matrices[8].astype(out.dtype)
+        total = self._matrices[out.itemsize] @ x
+
+        def finish(start: int, stop: int) -> None:
+            part = total[start:stop]
+            part *= a
+            for weight, block in (b, x), (c, out), (d, z):
+                if weight:
+                    part += out.dtype.type(weight) * block[start:stop]
+            out[start:stop] = part
+
+        threads.for_chunks(finish, len(out), 8 * out[0].nbytes)
+
+
 class ScipyProduct:
     def __init__(self, pattern: Csr, columns: int) -> None:
         self._pattern, self._columns = pattern, columns
@@ -68,6 +92,10 @@ class HostMatrix(Matrix):
     def _choose(self, columns: int, steps: int, work: float) -> str:
         policy = self.policy
         least = policy.short_job if self.entries >= policy.large_graph else policy.long_job
+        least = policy.first_job * policy.long_job if self.is_frugal else least
+        dense = policy.dense_entries * (1 if columns >= 8 else 2.5) * self.n**2
+        if self.entries >= max(dense, policy.large_graph) and columns * steps >= 12:
+            return "dense"
         if self.entries * columns * steps < least:
             return "scipy"
         return "reordered" if work >= policy.steps_to_reorder else "compiled"
@@ -81,8 +109,8 @@ class HostMatrix(Matrix):
         return len(ends), labels
 
     def _build(self, kind: str) -> Engine:
-        if kind == "scipy":
-            return ScipyEngine(self)
+        if kind in ("scipy", "dense"):
+            return (ScipyEngine if kind == "scipy" else DenseEngine)(self)
         engine: Engine = threads.compiled("engine").CompiledEngine(self, kind == "reordered")
         return engine
 
@@ -108,7 +136,7 @@ class HostBackend(Backend):
 
     def read_tidy(self, matrix: Any, signed: bool) -> tuple[Csr, bool] | None:
         compressed = sp.issparse(matrix) and matrix.format in ("csr", "csc")
-        if not (compressed and threads.is_worth_compiling(matrix.nnz, self.policy.long_job / 30)):
+        if not (compressed and threads.is_worth_compiling(matrix.nnz, self.policy.long_job)):
             return None
         data, indices = matrix.data.astype(np.float64), matrix.indices.astype(np.int32)
         csr = Csr(matrix.indptr.astype(np.int64), indices, data)
@@ -130,10 +158,13 @@ class HostBackend(Backend):
         return np.repeat(np.arange(len(csr.indptr) - 1, dtype=np.int32), np.diff(csr.indptr))
 
     def row_sums(self, csr: Csr) -> Array:
-        sums = np.zeros(len(csr.indptr) - 1)
-        filled = np.flatnonzero(np.diff(csr.indptr))
-        with np.errstate(over="ignore"):  # callers check
-            sums[filled] = np.add.reduceat(csr.data, csr.indptr[filled])
+        lengths = np.diff(csr.indptr)
+        # A product is several times quicker than NumPy's sums on short rows, if less accurate.
+        sums = as_scipy(csr._replace(indices=np.zeros(len(csr.data), np.int32)), 1) @ np.ones(1)
+        if len(long := np.flatnonzero(lengths > PIECE)):
+            ends = np.column_stack([csr.indptr[long], csr.indptr[long + 1]]).ravel()
+            with np.errstate(over="ignore"):  # callers check
+                sums[long] = np.add.reduceat(csr.data, ends[ends < len(csr.data)])[::2]
         return sums
 
     def matrix(self, diagonal: Array, off: Csr) -> Matrix:

@@ -12,6 +12,8 @@ class Policy(NamedTuple):
     # kernels takes half a second, so they serve long jobs, and most jobs on large graphs.
     long_job: float = 30_000_000
     short_job: float = 800_000
+    first_job: float = 10  # times a long job: the least, in a process that may have no other
+    dense_entries: float = 0.25  # of n²: from so many entries, BLAS is quicker on wide blocks
     large_graph: int = 30_000  # entries
     usual_steps: int = 400  # of an iteration that cannot tell its length in advance
     training_calls: int = 100  # a layer is applied again and again

@@ -178,6 +178,7 @@ class Matrix(ABC):
     """An immutable symmetric matrix in the caller's node order, with its diagonal kept apart."""
 
     comm = ALONE
+    is_frugal = False  # whether only a very long job may load the kernels
 
     def __init__(self, backend: "Backend", diagonal: Array, off: Csr) -> None:
         self.backend, self.policy, self.diagonal, self.off = backend, backend.policy, diagonal, off

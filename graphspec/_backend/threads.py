@@ -123,7 +123,7 @@ def compiled(name: str) -> Any:
 
 def is_worth_compiling(size: float, least: float) -> bool:
     """For a job whose result is the same either way. Once Numba is loaded, far less will do."""
-    return size > (least / 100 if compiled.cache_info().currsize else least)
+    return size > (least / 3000 if compiled.cache_info().currsize else least)
 
 
 def for_chunks(function: Callable[[int, int], None], count: int, item_bytes: int) -> None:

@@ -1,5 +1,6 @@
 """Preparing a filter by whichever method suits it, and filtering or solving in one call."""
 
+import itertools
 from contextlib import suppress
 from typing import Any
 
@@ -10,12 +11,13 @@ from ..responses import power
 from .chebyshev import DEGREE_LIMIT, USUAL_MAX_DEGREE, ChebyshevFilter
 from .choosing import Filter, cheapest
 from .exact import FINEST_EXACT, on_whole_basis
-from .rational import USUAL_COLUMNS, RationalFilter
+from .rational import RationalFilter
 from .refusals import Unfit
 from .sampling import Responses, as_bank
 from .sensitivity import TooLight
 
 METHODS = "auto", "chebyshev", "rational", "exact"
+_CALLS = itertools.count()
 
 
 def prepare_filter(
@@ -60,7 +62,7 @@ def prepare_filter(
     >>> [prepare_filter(gs.responses.heat(t), L).method for t in (1, 1e8)]
     ['chebyshev', 'rational']
     """
-    return _prepared(response, L, tol, method, degree, max_degree, USUAL_COLUMNS)
+    return _prepared(response, L, tol, method, degree, max_degree, None)
 
 
 def apply_filter(
@@ -99,7 +101,12 @@ def apply_filter(
     """
     require_operator(L).comm.together(lambda: as_bank(response))
     x, columns = L.read(x)  # a wrong shape fails before the slow part
-    return _prepared(response, L, tol, method, degree, max_degree, columns) @ x
+    # Most scripts filter once, and would spend longer loading the kernels than they save.
+    L.matrix.is_frugal = next(_CALLS) == 0
+    try:
+        return _prepared(response, L, tol, method, degree, max_degree, columns) @ x
+    finally:
+        L.matrix.is_frugal = False
 
 
 def _prepared(
@@ -109,7 +116,7 @@ def _prepared(
     method: str,
     degree: int | None,
     max_degree: int | None,
-    columns: int,
+    columns: int | None,
 ) -> Filter:
     def checked() -> tuple[Any, ...]:
         one_of("method", method, METHODS)

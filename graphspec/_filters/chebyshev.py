@@ -92,10 +92,12 @@ class ChebyshevFilter(Polynomial, Frame):
 
     @classmethod
     def _fitted(
-        cls, L: Operator, bank: list[Response], is_bank: bool, tol: float, most: int, advise: bool
+        cls, L: Operator, bank: list[Response], is_bank: bool, tol: float, most: int, *options: bool
     ) -> Self:
         prepared = cls.__new__(cls)
-        prepared._prepare(L, fit_for(L, bank, tol, None, most, advise), is_bank, tol, promised=True)
+        prepared._prepare(
+            L, fit_for(L, bank, tol, None, most, *options), is_bank, tol, promised=True
+        )
         return prepared
 
     @classmethod

@@ -15,7 +15,7 @@ from .chebyshev import ChebyshevFilter
 from .eigen import EigenFilter
 from .exact import FINEST_EXACT, on_few, on_whole_basis
 from .fitting import ADVISED_DEGREE, polynomial_tol
-from .rational import RationalFilter
+from .rational import USUAL_COLUMNS, RationalFilter
 from .rational_design import Designer
 from .refusals import MAX_EXACT_NODES, Unfit
 from .sampling import Response, sample
@@ -23,7 +23,7 @@ from .series import unit_grid
 
 Filter: TypeAlias = ChebyshevFilter | RationalFilter | EigenFilter
 EASY_DEGREE = 100  # no other method can beat this by much
-BOUNDS_STEPS = 100  # what a polynomial's bounds and node order cost, in products on one column
+BOUNDS_STEPS = 100  # what tight bounds cost, in products on one column
 CHOOSING = 5e6  # nanoseconds: a polynomial that takes less is not worth a second thought
 
 
@@ -34,18 +34,24 @@ def cheapest(
     is_bank: bool,
     tol: float,
     max_degree: int | None,
-    columns: int,
+    columns: int | None,
 ) -> Filter:
-    """For signals of about so many columns in all."""
+    """For one signal of so many columns, or with None for many."""
+    once, columns = columns is not None, columns or USUAL_COLUMNS
     response, costs = bank if is_bank else bank[0], Costs.of(L.matrix, columns)
     outline, most = L.outline(), ADVISED_DEGREE if max_degree is None else max_degree
-    top = min(outline.high, 1.4 * outline.inner_high) if L.facts.is_laplacian else outline.high
-    top = outline.high if L.facts.is_normalized else top
-    degree = L.comm.agree("the response", lambda: rough_degree(bank, outline.low, top, tol, L))
-    cost = degree * costs.product() + BOUNDS_STEPS * costs._replace(columns=1).product()
+    degree = L.comm.agree(
+        "the response", lambda: rough_degree(bank, outline.low, outline.high, tol, L)
+    )
+    # The outline is up to twice as wide as the spectrum, and a degree grows with the root of that.
+    saving, bounds = (
+        0.2 * degree * costs.product(),
+        BOUNDS_STEPS * costs._replace(columns=1).product(),
+    )
+    loosely, cost = once and saving < bounds, degree * costs.product() + min(0, bounds - saving)
 
     def polynomial(advise: bool = False) -> Filter:
-        return ChebyshevFilter._fitted(L, bank, is_bank, tol, most, advise)
+        return ChebyshevFilter._fitted(L, bank, is_bank, tol, most, advise, loosely and not advise)
 
     if easy := degree <= EASY_DEGREE or cost <= CHOOSING:
         try:

@@ -48,10 +48,12 @@ def fit_bank(
     max_degree: int,
     amplification: float,
     advise: bool = True,
+    loosely: bool = False,
 ) -> Fit:
     """Fit on the operator's bounds, and on tighter ones if the trouble lies only in the slack.
 
     The operator is taken to amplify errors by so much. Finding advice for a refusal takes time.
+    `loosely` starts from bounds that cost next to nothing, for work that would not repay better.
     """
     share = tol / amplification
 
@@ -64,7 +66,7 @@ def fit_bank(
     def outcome(found: list[_Band] | _InSlack) -> bool | None:
         return any(band.excess for band in found) if isinstance(found, list) else None
 
-    for slack in SLACKS:
+    for slack in (math.inf, *SLACKS)[not loosely :]:
         enclosure = L.enclosure(slack)
         if final := slack == SLACKS[-1] or enclosure.within(SLACKS[-1]):
             enclosure = with_stated_ends(enclosure, L)

@@ -55,6 +55,10 @@ class Polynomial(LinearMap):
         matrix, policy, degree = self._matrix, self._matrix.policy, self._table.shape[1] - 1
         if matrix.entries * x.shape[1] * degree < policy.long_job / 10:
             return
+        if (
+            x.nnz * min(degree + 1, 10) > policy.ball_share * matrix.n * x.shape[1]
+        ):  # a count matrix
+            return
         off, done = [*map(from_gpu, matrix.off)], 0
         starts, seeds = x.indptr.astype(np.int64), x.indices.astype(np.int64)
         while done < x.shape[1]:
@@ -66,7 +70,12 @@ class Polynomial(LinearMap):
             places = np.arange(own[0], own[-1]) + np.repeat(bounds[:-1] - own[:-1], np.diff(own))
             signal[places] = x.data[own[0] : own[-1]]
             bands = (self._within(view, nodes, union) @ signal).reshape(len(self._table), -1)
-            yield [sp.csc_array((band, nodes, bounds), shape=(matrix.n, taken)) for band in bands]
+            pieces = [
+                sp.csc_array((band, nodes, bounds), (matrix.n, taken), copy=True) for band in bands
+            ]
+            for piece in pieces:
+                piece.eliminate_zeros()
+            yield pieces
             done += taken
             if len(nodes) > policy.ball_share * matrix.n * taken:
                 return

@@ -35,11 +35,14 @@ def fit_for(
     degree: int | None,
     max_degree: int,
     advise: bool = True,
+    loosely: bool = False,
 ) -> Fit:
     """A fit that keeps the promise in the user's own coordinates, for any operator."""
     if L.coordinates.amplification == 1 or degree is not None:
-        return fit_bank(bank, L, tol, degree, max_degree, L.coordinates.amplification, advise)
-    if fit := _any_fit(bank, L, tol, max_degree):
+        return fit_bank(
+            bank, L, tol, degree, max_degree, L.coordinates.amplification, advise, loosely
+        )
+    if fit := _any_fit(bank, L, tol, max_degree, loosely):
         return fit
     if not advise:
         raise Unfit
@@ -58,11 +61,13 @@ def fit_for(
     )
 
 
-def _any_fit(bank: list[Response], L: Operator, tol: float, max_degree: int) -> Fit | None:
+def _any_fit(
+    bank: list[Response], L: Operator, tol: float, max_degree: int, loosely: bool = False
+) -> Fit | None:
     def with_margin(margin: float) -> Fit | None:
         with suppress(Unfit):
             if tol / margin >= FINEST or margin <= 10:
-                return fit_bank(bank, L, tol, None, max_degree, margin, advise=False)
+                return fit_bank(bank, L, tol, None, max_degree, margin, False, loosely)
         return None
 
     if proven := with_margin(L.coordinates.amplification):

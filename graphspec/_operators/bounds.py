@@ -117,3 +117,12 @@ def _proven_top(matrix: Matrix, sign: int) -> float:
         v *= 0.1
         v += product / ratios[-1]
     return min(ratios) + shift
+
+
+def top_by_degrees(matrix: Matrix, facts: Facts) -> float:
+    """Merris's bound for a Laplacian: the most that a degree and its neighbours' mean add up to."""
+    engine, unit, xp = matrix.engine(1, 12), matrix.largest_entry, matrix.backend.xp
+    degrees = engine.enter(matrix.diagonal[:, None] / unit, float)
+    v = engine.enter(facts.null_vector[:, None], float) * xp.maximum(degrees, 1e-3)
+    engine.step(Step(product := xp.empty_like(v), v, a=1 / unit))
+    return unit * matrix.comm.largest(2 * degrees - product / v) * (1 + 1e-9)

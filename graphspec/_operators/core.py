@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from .._backend import Array, Floats, Matrix, Step, from_gpu
 from .._errors import ConvergenceError, real
 from .._solvers.facts import Facts
-from .bounds import MOST_STEPS, PADDING, Enclosure, enclose
+from .bounds import MOST_STEPS, PADDING, Enclosure, enclose, top_by_degrees
 from .coordinates import PLAIN, Coordinates
 from .linear_map import LinearMap
 from .signals import Space
@@ -137,8 +137,21 @@ class Operator(LinearMap):
             top = self.comm.largest(self.matrix.diagonal + reach)
         return Enclosure(0.0, 0.0, most, top * (1 + PADDING))
 
+    @functools.cached_property
+    def _one_product_enclosure(self) -> Enclosure:
+        outline = self.outline()
+        if not self.facts.attracts or self.facts.ends[1] or not self.matrix.longest_row:
+            return outline
+        with self.backend.active():
+            return outline._replace(high=min(outline.high, top_by_degrees(self.matrix, self.facts)))
+
     def enclosure(self, slack: float = USUAL_SLACK) -> Enclosure:
-        """An enclosure whose ends are uncertain by at most this fraction of its width."""
+        """An enclosure whose ends are uncertain by at most this fraction of its width.
+
+        With an infinite slack it takes one product at most, if the operator is a Laplacian.
+        """
+        if slack == math.inf:
+            return self._one_product_enclosure
         if slack not in self._enclosures:
             low, high = self.facts.stated_ends
             low, high = -math.inf if low is None else low, math.inf if high is None else high

@@ -10,7 +10,10 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
 from .._backend import Array, Floats, namespace
+from .columns import Columns
 from .signals import Space, apply_real, read_sparse_signal, suits_single
+
+SPARSE_NUMBERS_AT_ONCE = 1 << 22
 
 
 class LinearMap(ABC):
@@ -108,18 +111,27 @@ class LinearMap(ABC):
     def _on_sparse(self, x: sp.csc_array) -> Any:
         """A bank gives a 3-D COO array."""
         pieces = list(self._sparse_pieces(self, x)) if self._space.coordinates.width == 1 else []
-        for start in range(sum(bands[0].shape[1] for bands in pieces), x.shape[1] or 1, 16):
-            dense = x[:, start : start + 16].toarray()
-            results = (self @ dense).reshape(len(self._table), *dense.shape)
-            pieces.append([*map(sp.csc_array, results)])
-        bands = [sp.hstack(parts, "csc") for parts in zip(*pieces)]
-        for band in bands:
-            band.eliminate_zeros()
+        done = sum(bands[0].shape[1] for bands in pieces)
+        if done < x.shape[1] or not pieces:
+            pieces.append(self._on_wide_sparse(x[:, done:] if done else x))
+        bands = [sp.hstack(parts, "csc") if len(parts) > 1 else parts[0] for parts in zip(*pieces)]
         if not self._is_bank:
             return bands[0]
         stacked = sp.vstack(bands, "coo")
         coordinates = *np.divmod(stacked.row, x.shape[0]), stacked.col
         return sp.coo_array((stacked.data, coordinates), shape=(len(bands), *x.shape))
+
+    def _on_wide_sparse(self, x: sp.csc_array) -> list[sp.csc_array]:
+        """As dense blocks, a few columns at a time."""
+        (n, columns), count = x.shape, len(self._table)
+        width, bands = max(16, SPARSE_NUMBERS_AT_ONCE // (n * count) // 16 * 16), list[Columns]()
+        for start in range(0, columns or 1, width):
+            dense = x[:, start : start + width].toarray("C")
+            results = (self @ dense).reshape(count, *dense.shape)
+            bands = bands or [Columns(n, columns, results.dtype) for _ in results]
+            for band, result in zip(bands, results):
+                band.append(result)
+        return [band.finish() for band in bands]
 
     def matvec(self, x: Any) -> Array:
         """``@`` with a bank's bands stacked. SciPy's solvers call this."""

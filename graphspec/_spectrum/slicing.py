@@ -50,6 +50,7 @@ class Slicing:
     def _walk(self, progress: Progress) -> Pairs | None:
         request, n = self._request, self._L.matrix.n
         goal = 1 + (request.k or self._count(request.last_key)[0])
+        goal += self._nulls * (request.near is not None)  # which may be far away
         shift = first = (
             self._lowest_shift() if request.near is None else self._shift_near(request.near)
         )

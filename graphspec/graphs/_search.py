@@ -13,9 +13,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._backend import Array, Floats, get_num_threads
+from .._backend import Array, Floats, compiled, get_num_threads
+from .._errors import optional_import
 
 TREE_DIMENSIONS = 12  # above this a tree visits most points anyway, and dense products are faster
+KERNEL_WORK = 2e9  # multiplications: from so many, the compiled search repays loading it
 _DISTANCES_AT_ONCE = 1 << 22
 _DIFFERENCES_AT_ONCE = 1 << 16  # few enough to stay in cache
 _FEW = 32  # pairs for each point that are cheap to measure directly
@@ -23,7 +25,7 @@ _FAR = 16  # a square that is this many times smaller than |x|² has lost digits
 _TIED = 1e-13  # relative; above the product's noise, so that BLAS does not choose among equals
 
 
-def nearest_others(points: Floats, k: int) -> Array:
+def nearest_others(points: Floats, k: int, approximate: bool = False) -> Array:
     """The indices of each point's k nearest others, with shape (n, k)."""
     n = len(points)
     # As bytes, since NumPy compares rows of numbers slowly. Adding 0 turns −0 into 0.
@@ -34,10 +36,16 @@ def nearest_others(points: Floats, k: int) -> Array:
     kept = np.sort(np.argsort(group, kind="stable")[place <= k])
     asked = np.sort(distinct)
     nearest = np.empty((n, k + 1), np.intp)
+    if approximate:
+        nearest[asked] = found = _nearest_by_faiss(points, asked, kept, k + 1)
+        asked = asked[(found < 0).any(axis=1)]
     if points.shape[1] <= TREE_DIMENSIONS:
         found = KDTree(points[kept]).query(points[asked], k + 1, workers=get_num_threads())[1]
         nearest[asked] = kept[found]
     else:
+        if len(asked) * points.size > KERNEL_WORK:
+            nearest[asked], tied = compiled("neighbours").nearest(points, asked, kept, k + 1)
+            asked = asked[tied]
         for rows, found in _nearest_by_products(points, asked, kept, k + 1):
             nearest[rows] = found
     nearest = nearest[distinct[group]]
@@ -45,6 +53,18 @@ def nearest_others(points: Floats, k: int) -> Array:
     own = nearest == np.arange(n)[:, None]
     own[:, -1] |= ~own.any(axis=1)
     return nearest[~own].reshape(n, k)
+
+
+def _nearest_by_faiss(points: Floats, asked: Array, kept: Array, count: int) -> Array:
+    """By a hierarchical navigable small world. A neighbour that it cannot find is −1."""
+    faiss = optional_import("faiss", "approximate")
+    centred = points - np.median(points[kept[:: 1 + len(kept) // 200]], axis=0)
+    single = (centred / (np.abs(centred).max() or 1)).astype(np.float32)
+    index = faiss.IndexHNSWFlat(points.shape[1], 24)
+    index.hnsw.efSearch = max(64, 2 * count)
+    index.add(single[kept])
+    found = index.search(single[asked], count)[1]
+    return np.where(found < 0, -1, kept[found])
 
 
 def pairs_within(points: Floats, r: float) -> tuple[Array, Array, Floats]:

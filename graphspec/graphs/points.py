@@ -22,6 +22,7 @@ def knn(
     metric: str = "euclidean",
     alpha: float = 0.0,
     symmetrize: str = "max",
+    approximate: bool = False,
 ) -> sp.csr_array:
     """Join each point to its k nearest others, with weights exp(−d² / σ²).
 
@@ -41,6 +42,9 @@ def knn(
         degrees. Diffusion maps use 1 to lessen the effect of uneven sampling.
     symmetrize : {"max", "mean"}
         "max" keeps an edge that either end chose; "mean" halves it unless both did.
+    approximate : bool
+        Search with Faiss, from the ``approximate`` extra. It misses some neighbours, and can differ
+        from call to call. It pays from several hundred thousand points in many dimensions.
 
     Returns
     -------
@@ -71,7 +75,7 @@ def knn(
     if integer("k", k, 1) >= n:
         raise ValueError(f"k={k} needs more than {k} points, and there are {n}")
     points = _directions(points) if metric == "cosine" else points
-    first, second = np.repeat(np.arange(n), k), nearest_others(points, k).ravel()
+    first, second = np.repeat(np.arange(n), k), nearest_others(points, k, approximate).ravel()
     lengths = distances(points, first, second)
     if metric == "cosine":
         lengths, unit = np.where(lengths > 1e-15, lengths**2 / 2, 0), 1.0

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.linalg import cg, lsqr
 
 import graphspec as gs
+from benchmarks import data
 from graphspec import responses
 from graphspec._backend.host import ScipyEngine
 
@@ -20,6 +21,7 @@ from ..oracles import (
     path,
     product,
     ring,
+    run_python,
     star,
 )
 
@@ -237,3 +239,35 @@ def test_a_result_that_overflows_raises(device, dtype, size):
     ):
         with pytest.raises(ValueError, match="overflow"):
             call()
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_dense_graph_goes_through_blas(dtype):
+    W, x = abs(noise(300, 300)), noise(300, 20, dtype=dtype)
+    L = gs.laplacian(W + W.T, "normalized")
+    assert type(L.matrix.engine(20)).__name__ == "DenseEngine"
+    expected = dense_filter(gs.responses.heat(3), L.tocsr(), x)
+    error = distance(gs.apply_filter(gs.responses.heat(3), L, x), expected)
+    assert error <= (1e-6 if dtype is np.float64 else 1e-4) * norm(x)
+
+
+@pytest.mark.parametrize("make", [data.nearest_neighbours, data.power_law])
+def test_one_call_runs_no_lanczos_and_ignores_bounds_that_were_read(monkeypatch, make):
+    A, x, g = make(400), noise(400), gs.responses.heat(0.1)
+    L = gs.laplacian(A)
+    assert L.bounds[1] <= 1.06 * gs.lambda_max(L) <= 1.06 * L.enclosure(np.inf).high
+    monkeypatch.setattr("graphspec._operators.core.enclose", None)
+    y = gs.apply_filter(g, gs.laplacian(A), x)
+    assert np.array_equal(gs.apply_filter(g, L, x), y)
+    assert distance(y, dense_filter(g, L.tocsr(), x)) <= 1e-6 * norm(x)
+
+
+def test_a_first_call_of_modest_size_does_not_load_numba():
+    code = """
+        import sys, numpy as np, graphspec as gs
+        L = gs.laplacian(gs.graphs.grid(300, 300))
+        for _ in range(2):
+            gs.apply_filter(gs.responses.heat(5), L, np.ones(90_000))
+            print("numba" in sys.modules)
+    """
+    assert run_python(code).split() == ["False", "True"]

@@ -54,3 +54,12 @@ def test_edge_cases():
         gs.apply_filter(HEAT, L, x * np.nan)
     with pytest.raises(ValueError, match=r"shape \(4, columns\)"):
         gs.apply_filter(HEAT, L, x.T)
+
+
+def test_a_count_matrix_with_full_and_empty_results(monkeypatch):
+    monkeypatch.setattr("graphspec._operators.linear_map.SPARSE_NUMBERS_AT_ONCE", 0)
+    W = gs.ChebyshevFilter([np.cos, np.sin], gs.laplacian(gs.graphs.ring(40)))
+    counts = sp.random_array((40, 70), density=0.5, rng=0).toarray() * (np.arange(70) > 17)
+    found = W @ sp.csc_array(counts)
+    assert np.array_equal(found.toarray(), W @ counts)
+    assert found.data.all()

@@ -7,7 +7,9 @@ from hypothesis import given
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphspec as gs
+from benchmarks import data
 
+from .. import devices
 from ..oracles import dense_laplacian, graphs, kinds, noise, path, ring
 
 
@@ -159,3 +161,18 @@ def test_a_kernel_matrix_may_differ_in_its_tiny_entries(device):
         assert_array_equal(L, L.T)
     with pytest.raises(ValueError, match="symmetrize="):
         gs.laplacian([[0, 1, 1e-100], [1, 0, 0], [0, 0, 0]], device=device)
+
+
+@pytest.mark.parametrize("fault", [None, "value", "pattern", "swap", "nan", "negative", "loop"])
+def test_the_quick_check_of_a_large_matrix_agrees_with_the_slow_one(fault):
+    A, device = data.rough_grid(20).tolil(), devices.use("compiled")
+    changes = {"value": (0, 1, 7), "pattern": (0, 9, 1), "nan": (5, 5, np.nan), "loop": (3, 3, 2)}
+    if fault in changes:
+        A[changes[fault][:2]] = changes[fault][2]
+    elif fault == "swap":
+        A[0, 1], A[0, 20] = A[0, 20], A[0, 1]
+    A = sp.csr_array(A) * (-1 if fault == "negative" else 1)
+    assert (device.read_tidy(A, False) is not None) == (fault in (None, "loop"))
+    if fault in (None, "loop"):
+        quick, slow = (gs.laplacian(M, "normalized", device=device).tocsr() for M in (A, A.tocoo()))
+        assert (quick != slow).nnz == 0

@@ -147,6 +147,21 @@ def number_at(_: Any, address: Any) -> Any:
 
 
 @intrinsic
+def any_under(_: Any, row: Any, limit: Any) -> Any:
+    """Whether some lane is at most the limit."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        limits, bits = _spread(b, row, args[1]), ir.IntType(row.lanes)
+        found = bits(0)
+        for k in range(row.count):
+            lanes = b.fcmp_ordered("<=", b.extract_value(args[0], k), limits)
+            found = b.or_(found, b.bitcast(lanes, bits))
+        return b.icmp_unsigned("!=", found, bits(0))
+
+    return types.boolean(row, row.scalar), emit
+
+
+@intrinsic
 def gather(_: Any, like: Any, base: Any, indices: Any) -> Any:
     """A row like the first, of the numbers at `base` that uint32 indices in memory pick.
 

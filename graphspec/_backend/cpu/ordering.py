@@ -38,10 +38,8 @@ def locality_order(matrix: Matrix, off: Csr) -> tuple[Array, Array]:
 
 def find_levels(off: Csr, smallest: int) -> Array:
     """Cut the rows into runs that touch only themselves and the runs on either side."""
-    reach = np.zeros(len(off.indptr) - 1, np.uint32)
-    filled = np.flatnonzero(np.diff(off.indptr))
-    reach[filled] = np.maximum.reduceat(off.indices, off.indptr[filled]) + 1
-    return levels_of(np.maximum.accumulate(reach), smallest)
+    _reach(off.indptr, off.indices.view(np.uint32), reach := np.empty(len(off.indptr) - 1, "u4"))
+    return levels_of(reach, smallest)
 
 
 def is_stencil(off: Csr) -> bool:
@@ -100,6 +98,19 @@ def levels_of(reach: Array, smallest: int) -> Array:
 
 
 # The kernels allocate nothing themselves, which would make them slower to compile.
+
+
+@kernel(*_PATTERN, uint32[::1])
+def _reach(indptr: Any, indices: Any, reach: Any) -> None:
+    """The columns that each slice of rows, or one before it, touches. Levels never cut a slice."""
+    p, most = 0, 0
+    for first in range(0, len(reach), SLICE):
+        stop = min(first + SLICE, len(reach))
+        for q in range(uint64(p), uint64(indptr[stop])):
+            most = max(most, indices[q] + 1)
+        for row in range(first, stop):
+            reach[row] = most
+        p = indptr[stop]
 
 
 @kernel(*_PATTERN, uint8[::1], uint32[::1], uint32[::1])
