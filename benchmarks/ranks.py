@@ -1,4 +1,4 @@
-"""Florida at 16 columns on one and two ranks of one thread, and halo sizes for many parts."""
+"""Florida at 16 columns on one and two ranks of one thread, and the messages of up to 16."""
 
 import json
 import os
@@ -12,10 +12,9 @@ from pathlib import Path
 import numpy as np
 
 import graphspec as gs
-from graphspec._operators.partition import partition
 
 from . import data
-from .filters import DEGREE, GRAPHS, RESPONSE, signal
+from .filters import DEGREE, RESPONSE, signal
 from .harness import LOOPBACK, best_times, print_table, save
 
 
@@ -53,39 +52,56 @@ def on_each_rank():
         print(json.dumps(row))
 
 
-def halos(A):
-    """The largest halo of any part, in nodes."""
-    edges, row = A.tocoo(), {"nodes": A.shape[0]}
-    owners = partition(A, 256)
-    for parts in 2, 4, 16, 64, 256:
-        coarse = owners // (256 // parts)  # the halving is recursive
-        crossing = coarse[edges.row] != coarse[edges.col]
-        needed = np.unique(coarse[edges.row[crossing]] * A.shape[0] + edges.col[crossing])
-        row[f"{parts} parts"] = int(np.bincount(needed // A.shape[0]).max())
-    return row
+def count_messages():
+    """One filter's sends on the busiest rank, beside what the manual's model gives."""
+    from mpi4py import MPI
+
+    from graphspec._backend.mpi.halo import Halo
+    from graphspec.distributed import distribute
+
+    comm, start, rows = MPI.COMM_WORLD, Halo.start, []
+    for name in "New York", "Power law":
+        make = {"New York": lambda: data.roads("NY"), "Power law": lambda: data.power_law(20_000)}[
+            name
+        ]
+        Ld = distribute(gs.laplacian(make(), "normalized") if comm.rank == 0 else None)
+        H, x = gs.ChebyshevFilter(RESPONSE, Ld, degree=DEGREE), np.ones((len(Ld.nodes), 4))
+        H @ x
+        counted = np.zeros(2, int)
+
+        def counting(halo, outgoing, counted=counted):
+            counted += len(halo._outgoing), outgoing.nbytes
+            return start(halo, outgoing)
+
+        Halo.start = counting
+        H @ x
+        Halo.start, deep = start, Ld.matrix._overlap
+        halo, depth = (deep.halo, deep.depth) if deep else (Ld.matrix.halo, 1)
+        rounds = -(-DEGREE // depth)
+        blocks = 2 * rounds - 1 if deep else DEGREE
+        if counted.tolist() != [rounds * len(halo._outgoing), blocks * len(halo.sent) * 4 * 8]:
+            raise AssertionError(f"the model is wrong on rank {comm.rank}")
+        sizes = [len(halo._outgoing), len(halo.sent), *counted.tolist()]
+        busiest = max(comm.allgather(sizes), key=lambda found: found[-1])
+        row = dict(zip(["neighbours", "rows sent", "messages", "bytes"], busiest))
+        rows.append({"graph": name, "ranks": comm.size, "depth": depth} | row)
+    if comm.rank == 0:
+        print(json.dumps(rows))
+
+
+def launch(ranks, job):
+    launcher = Path(sysconfig.get_path("scripts"), "mpiexec")
+    command = [launcher, "-n", str(ranks), sys.executable, "-m", "mpi4py", "-m", __spec__.name, job]
+    environment = os.environ | LOOPBACK | {"GRAPHSPEC_NUM_THREADS": "1"}
+    return json.loads(subprocess.check_output(command, env=environment, timeout=600))
 
 
 def main():
-    launcher, rows = Path(sysconfig.get_path("scripts"), "mpiexec"), []
-    environment = os.environ | LOOPBACK | {"GRAPHSPEC_NUM_THREADS": "1"}
-    for ranks in "1", "2":
-        command = [
-            launcher,
-            "-n",
-            ranks,
-            sys.executable,
-            "-m",
-            "mpi4py",
-            "-m",
-            __spec__.name,
-            "rank",
-        ]
-        rows.append(json.loads(subprocess.check_output(command, env=environment, timeout=600)))
-    print_table(rows)
-    sizes = [{"graph": name} | halos(make()) for name, make in GRAPHS.items()]
-    print_table(sizes)
-    save("ranks", {"times": rows, "halos": sizes})
+    print_table(times := [launch(ranks, "on_each_rank") for ranks in (1, 2)])
+    counts = [row for ranks in (2, 4, 8, 16) for row in launch(ranks, "count_messages")]
+    print_table(sorted(counts, key=lambda row: row["graph"]))
+    save("ranks", {"times": times, "messages": counts})
 
 
 if __name__ == "__main__":
-    on_each_rank() if sys.argv[1:] == ["rank"] else main()
+    globals()[sys.argv[1]]() if sys.argv[1:] else main()

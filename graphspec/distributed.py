@@ -4,10 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
 from ._backend import Array, Backend, Csr, as_scipy, choose_backend, from_gpu
 from ._backend.mpi.building import RowsOfRanks
 from ._backend.mpi.matrix import DistributedMatrix
+from ._backend.mpi.partition import partition as cut
 from ._backend.mpi.ranks import Ranks
 from ._errors import one_of
 from ._operators import Operator
@@ -15,7 +17,6 @@ from ._operators.adjacency import MAX_NODES, SYMMETRIZE, real_matrix, symmetric_
 from ._operators.build import KINDS
 from ._operators.core import require_local
 from ._operators.laplacians import laplacian_of
-from ._operators.partition import partition as cut
 
 __all__ = ["DistributedOperator", "distribute", "laplacian_from_rows"]
 _Piece = tuple[Any, ...]
@@ -34,7 +35,7 @@ class DistributedOperator(Operator):
 
     @property
     def nodes(self) -> Array:
-        return self.matrix.nodes.copy()
+        return self.matrix.nodes[:: self.coordinates.width] // self.coordinates.width
 
     def scatter(self, x: Any, axis: int = 0) -> Array:
         """Each rank's rows of a signal that rank 0 holds. The other ranks' `x` is ignored.
@@ -62,10 +63,10 @@ class DistributedOperator(Operator):
         ranks = self.matrix.comm
         y = ranks.agree(
             "the signal's other axes",
-            lambda: np.moveaxis(_with_nodes("y", y, axis, self.matrix.rows), axis, 0),
+            lambda: np.moveaxis(_with_nodes("y", y, axis, len(self.nodes)), axis, 0),
             lambda y: (axis, y.shape[1:], y.dtype),
         )
-        parts = ranks.comm.gather((self.matrix.nodes, y))
+        parts = ranks.comm.gather((self.nodes, y))
         if ranks.rank:
             return None
         whole = np.empty((self.shape[0], *y.shape[1:]), y.dtype)
@@ -88,7 +89,7 @@ def distribute(
     comm : mpi4py communicator, optional
         The default is ``MPI.COMM_WORLD``.
     partition : array of int, shape (n,), optional
-        On rank 0, each node's rank. The default follows a locality order, balanced by entries.
+        On rank 0, each node's rank. By default METIS cuts the graph, balanced by entries.
     device : {"cpu", "cuda"}, optional
         With "cuda" the ranks on a machine take its GPUs in turn. The default is that of `L`.
 
@@ -116,7 +117,9 @@ def laplacian_from_rows(
     Parameters
     ----------
     rows : sparse or dense array, shape (rows on this rank, n)
-        Rank 0 has the first rows, rank 1 the next, and so on. A rank may have none.
+        Rank 0 has the first rows, rank 1 the next, and so on. A rank may have none. The rows stay
+        where they are, so nodes that are joined should have nearby numbers. In a random order,
+        every step sends most of the signal to every rank.
     comm, device : optional
         As in `distribute`.
     kind, symmetrize : optional
@@ -151,7 +154,11 @@ def laplacian_from_rows(
 
 def _owners(L: Operator, given: Any, size: int) -> Array:
     if given is None:
-        return cut(L.matrix.to_scipy(), size)
+        edges, width = abs(as_scipy(Csr(*map(from_gpu, L.matrix.off)))), L.coordinates.width
+        if width == 2:
+            edges = edges[0::2, 0::2] + edges[1::2, 0::2]
+            edges = sp.csr_array(edges + edges.T)
+        return cut(edges, size)
     owners = np.asarray(given)
     if (
         owners.shape != L.shape[:1]
@@ -165,7 +172,7 @@ def _owners(L: Operator, given: Any, size: int) -> Array:
 
 
 def _pieces(L: Operator, partition: Any, size: int) -> Iterator[_Piece]:
-    owners = _owners(L, partition, size)
+    owners = _owners(L, partition, size).repeat(L.coordinates.width)
     off = as_scipy(Csr(*map(from_gpu, L.matrix.off)))
     order = np.argsort(owners, kind="stable")
     position = np.argsort(order).astype(np.int32)
@@ -179,10 +186,14 @@ def _piece(L: Operator, nodes: Array, rows: Any, off: Csr) -> _Piece:
     """All that one rank needs, on the host."""
 
     def own(values: Array) -> Array:
-        return None if values is None else from_gpu(values[rows])
+        return None if values is None else from_gpu(values)[rows]
 
     facts = L.facts._replace(null_vector=own(L.facts.null_vector))
-    return L.kind, L.device, nodes, own(L.matrix.diagonal), off, facts, L.coordinates.map(own)
+    coordinates, phases = L.coordinates.map(own), L.coordinates.phases
+    coordinates = coordinates._replace(
+        phases=phases if phases is None else from_gpu(phases)[nodes[::2] // 2]
+    )
+    return L.kind, L.device, nodes, own(L.matrix.diagonal), off, facts, coordinates
 
 
 def _assemble(ranks: Ranks, piece: _Piece, device: str | None) -> DistributedOperator:
@@ -191,7 +202,11 @@ def _assemble(ranks: Ranks, piece: _Piece, device: str | None) -> DistributedOpe
     with backend.active():
         upload = backend.xp.asarray
         matrix = DistributedMatrix(backend, ranks, nodes, upload(diagonal), Csr(*map(upload, off)))
-        return DistributedOperator(kind, matrix, facts, coordinates.map(upload))
+        null, phases = (
+            v if v is None else upload(v) for v in (facts.null_vector, coordinates.phases)
+        )
+        coordinates = coordinates.map(upload)._replace(phases=phases)
+        return DistributedOperator(kind, matrix, facts._replace(null_vector=null), coordinates)
 
 
 def _own_device(ranks: Ranks, device: str) -> Backend:

@@ -95,6 +95,52 @@ def agreement():
     assert gs.get_num_threads() <= max(1, os.cpu_count() // SIZE)
 
 
+def deep_halos():
+    """Depths from too shallow to use, up to several neighbours' whole parts."""
+    A, x = sp.block_diag([path(150), data.grid(9), ring(30)], "csr"), noise(261, 35)
+    L, g = gs.laplacian(A, "random_walk"), gs.responses.heat(9)
+    runs = np.arange(261) * max(1, SIZE - 1) // 261  # the last rank gets nothing
+    for engine, share, deepest in ("scipy", 0.02, 32), ("blocked", 99, 5), ("compiled", 99, 999):
+        device = devices.use(engine, halo_share=share, deepest=deepest)
+        Ld = distribute(L, partition=runs, device=device)
+        assert share < 1 or Ld.matrix._overlap.depth >= deepest
+        for bank in g, [g, *BANK] * 4:
+            H, Hd = (gs.ChebyshevFilter(bank, operator, degree=23) for operator in (L, Ld))
+            y, axis = Hd @ Ld.scatter(x), int(bank is not g)
+            found = Ld.gather(y, axis), Ld.gather(Hd.T @ y)
+            assert RANK or distance(found[0], H @ x) + distance(found[1], H.T @ (H @ x)) < 1e-10
+
+
+def other_operators():
+    """Eigenpairs by the block solver and by the dense one, and the jobs that need solves."""
+    arcs, mesh = sp.triu(data.grid(11), format="csr") + ring(121), data.sphere(2)
+    for L, rescued in [
+        (gs.laplacian(sp.block_diag([data.grid(11), path(9)])), 0),
+        (gs.mesh_laplacian(mesh[0] * [2, 1.4, 1], mesh[1]), 0),
+        (gs.magnetic_laplacian(arcs, 0.1), 0),
+        (gs.laplacian(arcs + arcs.T - 3 * ring(121), signed=True), 4000),
+    ]:
+        owners = np.arange(L.shape[0]) * max(1, SIZE - 1) // L.shape[0]
+        Ld = distribute(L, partition=owners, device=devices.use("scipy", rescued_nodes=rescued))
+        x, known, own = noise(L.shape[0]), np.arange(L.shape[0]) % 4 == 0, Ld.nodes
+        for which in "lowest", "highest":
+            ours, serial = (gs.eigenbasis(each, 4, which=which, whole=True) for each in (Ld, L))
+            assert_allclose(ours.values, serial.values, atol=1e-9)
+            assert ours.vectors.shape == (len(own), len(serial.values))
+            projected = gs.EigenFilter(np.cos, serial) @ x
+            assert_allclose(gs.EigenFilter(np.cos, ours) @ x[own], projected[own], atol=1e-5)
+            smooth = serial.inverse_transform(serial.transform(x))
+            assert_allclose(ours.inverse_transform(ours.transform(x[own])), smooth[own], atol=1e-5)
+        assert_allclose(gs.solve(Ld, x[own]), gs.solve(L, x)[own], atol=1e-4)
+        assert_allclose(
+            gs.prepare_filter(BANK, Ld) @ x[own],
+            (gs.prepare_filter(BANK, L) @ x)[:, own],
+            atol=1e-4,
+        )
+        filled = gs.interpolate(Ld, x[own], known[own])
+        assert_allclose(filled, gs.interpolate(L, x, known)[own], atol=1e-5)
+
+
 def new_york():
     L = gs.laplacian(data.roads("NY"))
     compare(L, distribute(L), False)
@@ -129,7 +175,7 @@ def bad_input():
         (lambda: laplacian_from_rows(own_rows(A) * (1 + last)), ValueError, "symmetrize="),
         (lambda: laplacian_from_rows(own_rows(A) * (1 - 2 * last)), ValueError, "negative"),
         (lambda: laplacian_from_rows(A), ValueError, "rows in all"),
-        (lambda: gs.eigenbasis(Ld, 3), TypeError, "one machine"),
+        (lambda: gs.nn.SpectralConv(gs.eigenbasis(Ld, 3), 1, 1), TypeError, "one machine"),
         (lambda: gs.nn.SplineConv(Ld), TypeError, "one machine"),
     ]:
         with pytest.raises(error, match=message):
@@ -154,6 +200,7 @@ def one_bad_argument():
         (gs.solve, {"L": Ld, "b": x, "shift": 0, "tol": 1e-6}),
         (gs.ChebyshevFilter.from_coefficients, {"coefficients": [1], "L": Ld, "lambda_max": 8}),
         (W.solve, {"bands": W @ x, "tol": 1e-6}),
+        (gs.eigenbasis, {"L": Ld, "k": 3, "which": "lowest", "tol": 1e-8}),
         (gs.lambda_max, {"L": Ld, "tol": 1e-3}),
         (gs.spectral_density, probing),
         (gs.count_eigenvalues, probing | {"low": 0, "high": 1}),
@@ -169,7 +216,7 @@ def one_bad_argument():
     different = {
         "response": lambda lam: -heat(lam), "coefficients": [-1], "tol": 1e-2, "degree": 9,
         "lambda_max": 9, "method": "exact", "probes": 3, "rng": 1, "low": 0.5, "high": 2, "tau": 2,
-        "shift": 1, "kind": "random_walk", "symmetrize": "max",
+        "k": 2, "which": "highest", "shift": 1, "kind": "random_walk", "symmetrize": "max",
     }  # fmt: skip
     for function, good in calls:
         for name in sorted(set(good) - {"L"}):
@@ -178,9 +225,8 @@ def one_bad_argument():
                 with pytest.raises((TypeError, ValueError, RuntimeError)):
                     function(**good | ({name: value} if last else {}))
         function(**good)  # and the ranks are still in step
-    for local in gs.eigenbasis, lambda L, k: gs.fit_spline(L, x, x, k):
-        with pytest.raises(TypeError, match="one machine"):
-            local(Ld, np.nan if last else 4)
+    with pytest.raises(TypeError, match="one machine"):
+        gs.fit_spline(Ld, x, x, np.nan if last else 4)
 
 
 def weak_ties():

@@ -16,6 +16,16 @@ def test_new_york_roads(mpiexec, ranks):
     mpiexec(ranks, *JOBS, "new_york")
 
 
+@pytest.mark.parametrize("ranks", [1, 2, 3, 8])
+def test_deep_halos(mpiexec, ranks):
+    mpiexec(ranks, *JOBS, "deep_halos")
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3])
+def test_eigenbases_and_other_operators(mpiexec, ranks):
+    mpiexec(ranks, *JOBS, "other_operators")
+
+
 def test_each_rank_on_cuda(mpiexec, cupy):
     mpiexec(2, *JOBS, "on_gpus")
 

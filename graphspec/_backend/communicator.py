@@ -9,7 +9,7 @@ T = TypeVar("T")
 
 
 class Communicator:
-    is_distributed = False
+    is_distributed, size = False, 1
 
     def sum(self, partial: Any) -> Any:
         """The one way to finish a sum over nodes, of which this process may hold only some."""

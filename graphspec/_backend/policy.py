@@ -31,6 +31,8 @@ class Policy(NamedTuple):
     cache: int | None = None  # bytes for each thread, in place of the machine's
     tile_lines: int | None = None  # in place of what fits that cache
 
+    halo_share: float = 0.1  # of a rank's rows: the most that it copies, to exchange less often
+
     # A sparse signal is filtered on balls around its entries, so many nodes and entries at once,
     # until a ball holds this share of the graph.
     ball_budget: int = 1 << 21

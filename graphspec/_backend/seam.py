@@ -142,12 +142,17 @@ class Engine(ABC):
         """out[i] ← source[rows[i]], cast to the dtype of `out`. Rows of None are all, in order."""
         out[...] = source if rows is None else source[rows]
 
+    def block(self, signal: Array, dtype: Any) -> Array:
+        """Room for a signal, or a stack of them. An engine may add rows of its own."""
+        rows = signal.shape[-2] if self.order is None else len(self.order)
+        return self.empty((*signal.shape[:-2], rows, signal.shape[-1]), dtype)
+
     def enter(self, signal: Array, dtype: Any, out: Array = None) -> Array:
         """A signal as a block. Without `out` this may be the signal itself: do not write to it."""
         if out is None:
             if self.order is None and signal.dtype == dtype:
                 return signal
-            out = self.empty(signal.shape, dtype)
+            out = self.block(signal, dtype)
         self.take(signal, self.order, out)
         return out
 
@@ -155,7 +160,8 @@ class Engine(ABC):
         """A block in the caller's order: the block itself, or `spare` overwritten."""
         if self.order is None:
             return block
-        out = self.empty(block.shape, block.dtype) if spare is None else spare
+        shape = len(self.position), block.shape[1]
+        out = self.empty(shape, block.dtype) if spare is None else spare[: shape[0]]
         self.take(block, self.position, out)
         return out
 
@@ -231,6 +237,15 @@ class Matrix(ABC):
     def random_block(self, draw: Callable[[tuple[int, int]], NDArray[Any]], columns: int) -> Array:
         """Random rows that depend only on the caller's node numbers. `draw` takes a shape."""
         return self.backend.xp.asarray(draw((self.n, columns)))
+
+    @property
+    def numbers(self) -> Array:
+        """The caller's number of each row in this process, on the host."""
+        return np.arange(self.n)
+
+    def whole(self, values: Array) -> Array:
+        """From a value for each row in this process, one for every row."""
+        return values
 
     def at_columns(self, values: Array) -> Array:
         """For each entry off the diagonal, the value of its column's node, where those are."""

@@ -62,14 +62,18 @@ def cheapest(
     designer = Designer(bank, L, tol, columns)
     designer.closely = easy  # the polynomial has met something that the estimate missed
     failures: list[Exception] = []
-    local = not L.comm.is_distributed and tol >= FINEST_EXACT
-    if local and L.matrix.n <= MAX_EXACT_NODES and all(g.p > 0 for g in designer.powers.values()):
+    by_basis = tol >= FINEST_EXACT
+    if (
+        by_basis
+        and L.matrix.n <= MAX_EXACT_NODES
+        and all(g.p > 0 for g in designer.powers.values())
+    ):
         dense = math.inf if designer.powers else costs.dense() * (not easy or L.matrix.n > 2000)
         options.append((dense, lambda: on_whole_basis(response, L, tol)))
     try:
         quick = designer.quick()
         rational = designer.cost(quick) + designer.cost(None) * bool(quick and designer.powers)
-        if local and not quick and not designer.powers:
+        if by_basis and not quick and not designer.powers:
             options.append((rational, lambda: on_few(response, L, tol, designer.overview())))
         options.append((rational, lambda: RationalFilter._designed(designer, quick, is_bank, tol)))
     except ValueError as error:  # a pole between two eigenvalues is still open to a basis

@@ -111,7 +111,7 @@ class EigenFilter(LinearMap):
         rest = table[:, -1:] if self._has_rest else np.zeros((len(table), 1))
         multipliers = table[:, : len(self._basis_values)] - rest
         multipliers = xp.asarray(multipliers.repeat(self._space.coordinates.width, axis=1))
-        spectra = multipliers[:, :, None] * (vectors.T @ columns)
+        spectra = multipliers[:, :, None] * self._space.comm.sum(vectors.T @ columns)
         y = vectors @ (spectra.sum(axis=0) if backward else spectra)
         if rest.any():
             whole = xp.asarray(rest)[:, :, None] * columns

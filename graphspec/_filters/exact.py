@@ -4,19 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from .._operators.core import Operator, require_local
+from .._operators.core import Operator
 from .._spectrum import Eigenbasis, count_eigenvalues, eigenbasis
 from .eigen import EigenFilter
 from .rational_fitting import Survey
 from .refusals import MAX_EXACT_NODES, Unfit
-from .sampling import Responses
+from .sampling import Responses, require_same_table
 
 FINEST_EXACT = 1e-10
 FEW_PAIRS = 1000
 
 
 def on_whole_basis(response: Responses, L: Operator, tol: float) -> EigenFilter:
-    if require_local(L).matrix.n > MAX_EXACT_NODES:
+    if L.matrix.n > MAX_EXACT_NODES:
         raise ValueError(
             f"method='exact' is limited to {MAX_EXACT_NODES // L.coordinates.width:,} nodes, "
             f"and this graph has {L.shape[0]:,}. Use the default method"
@@ -69,4 +69,6 @@ def _hidden(
 ) -> EigenFilter:
     H = EigenFilter.__new__(EigenFilter)
     H._prepare(response, basis, tol, L, beyond)
+    if L.comm.is_distributed:
+        require_same_table(L.comm, H._table, tol)
     return H

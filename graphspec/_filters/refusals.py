@@ -52,6 +52,6 @@ def beyond_the_spectrum(L: Operator, known: Enclosure, outside: float, inside: f
 
 
 def _exact(L: Operator) -> list[str]:
-    works = L.matrix.n <= MAX_EXACT_NODES and not L.comm.is_distributed
+    works = L.matrix.n <= MAX_EXACT_NODES
     works &= L.coordinates.amplification <= EXACT_AMPLIFICATION
     return ["a whole eigenbasis through method='exact'"] * works

@@ -83,6 +83,14 @@ class Operator(LinearMap):
                 else self
             )
 
+    def gathered(self) -> "Operator":
+        """The whole of a small operator's matrix in each process, in plain coordinates."""
+        matrix, null = self.matrix.to_scipy(), self.facts.null_vector
+        off = self.backend.read(matrix - sp.diags_array(matrix.diagonal()))
+        whole = self.backend.matrix(self.matrix.whole(self.matrix.diagonal), off)
+        null = None if null is None else self.matrix.whole(null)
+        return Operator(self.kind, whole, self.facts._replace(null_vector=null))
+
     def seen_through(self, coordinates: Coordinates) -> "Operator":
         """The same matrix in other coordinates. Its spectrum is enclosed only once."""
         if coordinates is self.coordinates:
@@ -197,8 +205,8 @@ def require_local(L: object) -> Operator:
     operator = require_operator(L)
     if operator.comm.is_distributed:
         raise TypeError(
-            "this does not work on a distributed operator. Chebyshev filters, lambda_max, "
-            "interpolate and spectral_density do; the eigenbasis and training need one machine"
+            "this needs one machine, and does not work on a distributed operator. Filters, solve, "
+            "eigenbasis, interpolate and spectral_density do"
         )
     return operator
 

@@ -126,7 +126,8 @@ def apply_real(
     with backend.active():
         # Real and imaginary parts lie side by side, so they are simply two columns.
         columns = x.reshape(*before, math.prod(trailing)).view(x.real.dtype)
-        peak = comm.largest(np.array(comm.together(lambda: require_finite_signal(backend, x))))
+        if not math.isfinite(peak := comm.largest(np.array(_peak(backend, x)))):
+            comm.together(lambda: require_finite_signal(backend, x))
         extreme = exponent or not suits_single(peak, space.entry)
         # The signal and its products then lie equally far from 1.
         inward = -math.frexp(peak)[1] - math.frexp(space.entry)[1] // 2
@@ -139,15 +140,19 @@ def suits_single(*magnitudes: float) -> bool:
     return all(size == 0 or _SINGLE_RANGE[0] <= size <= _SINGLE_RANGE[1] for size in magnitudes)
 
 
+def _peak(backend: Backend, x: Array) -> float:
+    """Infinite for a NaN too, which a maximum over processes could lose."""
+    parts = x.reshape(-1).view(x.real.dtype)
+    peak = (HOST if namespace(x) is np else backend).peak(parts) if x.size else 0.0
+    return math.inf if math.isnan(peak) else peak
+
+
 def require_finite_signal(backend: Backend, x: Array) -> float:
     """The largest magnitude among the real and imaginary parts of a signal from `read_signal`."""
     backend.require_reachable(x)
-    xp = namespace(x)
-    parts = x.reshape(-1).view(x.real.dtype)
-    peak = (HOST if xp is np else backend).peak(parts) if x.size else 0.0
-    if math.isfinite(peak):
+    if math.isfinite(peak := _peak(backend, x)):
         return peak
-    first = int(xp.argmax(~xp.isfinite(x)))
+    first = int(namespace(x).argmax(~namespace(x).isfinite(x)))
     place = ", ".join(str(i) for i in np.unravel_index(first, x.shape))
     raise ValueError(
         f"the signal's entry [{place}] is {x.reshape(-1)[first].item()}, and would spread to its "

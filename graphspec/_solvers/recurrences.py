@@ -30,9 +30,9 @@ def stored_terms(bands: int, degree: int) -> int:
 
 def clenshaw(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype: Any) -> Array:
     """Σ cₖ Tₖ(M̃) x, by bₖ = 2M̃ bₖ₊₁ − bₖ₊₂ + cₖ x: one product a degree, and three blocks."""
-    nodes, columns = signal.shape
+    columns = signal.shape[1]
     width = engine.tile_width(columns, dtype, len(c) - 1)
-    x = engine.enter(signal, dtype) if width == columns else engine.empty((nodes, width), dtype)
+    x = engine.enter(signal, dtype) if width == columns else engine.block(signal[:, :width], dtype)
     steps = _clenshaw_steps(interval, c, x, *(engine.empty(x.shape, dtype) for _ in range(2)))
     if width == columns:
         engine.sweep(steps)
@@ -82,7 +82,7 @@ def terms(
     stack: Array = None,
 ) -> Iterator[tuple[slice, Array]]:
     """Stacks of Tₖ(M̃) x in the engine's order, with their range of k. Each overwrites the last."""
-    stack = engine.empty((at_once, *signal.shape), dtype) if stack is None else stack
+    stack = _stack(engine, at_once, signal, dtype) if stack is None else stack
     ring: Sequence[Array] = list(stack)
     engine.enter(signal, dtype, out=ring[0])
     for first in range(0, degree + 1, at_once):
@@ -92,25 +92,29 @@ def terms(
         yield slice(first, stop), stack[: stop - first]
 
 
+def _stack(engine: Engine, count: int, signal: Array, dtype: Any) -> Array:
+    return engine.block(engine.xp.broadcast_to(signal, (count, *signal.shape)), dtype)
+
+
 def analyse(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype: Any) -> Array:
     """Every band of a bank, from one recurrence."""
     bands, degree = len(c), c.shape[1] - 1
     # One block more lets each band move to the caller's order in the place of the one before it.
     moving = int(engine.order is not None)
-    out = engine.empty((bands + moving, *signal.shape), dtype)
+    out = _stack(engine, bands + moving, signal, dtype)
     # If the output has room for all the terms, they are mixed in place.
     at_once, room = (degree + 1, out) if degree < len(out) else (stored_terms(bands, degree), None)
     for ks, stack in terms(engine, interval, degree, signal, dtype, at_once, room):
         engine.mix(c[:, ks], stack, out[moving:], add=ks.start > 0)
     for band in range(bands * moving):
         engine.leave(out[band + 1], spare=out[band])
-    return out[:bands]
+    return out[:bands, : len(signal)]
 
 
 def synthesise(engine: Engine, interval: Interval, c: Floats, signals: Array, dtype: Any) -> Array:
     """The transpose of `analyse`: Clenshaw's recurrence, with Σⱼ cⱼₖ xⱼ in the place of cₖ x."""
     degree, (a, b, ahead, behind) = c.shape[1] - 1, _recurrence(interval)
-    bands = engine.empty(signals.shape, dtype)
+    bands = engine.block(signals, dtype)
     for signal, band in zip(signals, bands):
         engine.enter(signal, dtype, out=band)
     at_once = stored_terms(len(c), degree)

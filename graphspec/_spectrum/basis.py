@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import ALONE, Array, Backend, Floats, from_gpu
+from .._backend import ALONE, Array, Backend, Communicator, Floats, from_gpu
 from .._operators.coordinates import Coordinates
 from .._operators.signals import Space, apply_real
 from .._solvers.facts import Ends
@@ -32,7 +32,8 @@ class Eigenbasis:
     values : ndarray, shape (k,)
         Ascending, on the host.
     vectors : array, shape (n, k)
-        Orthonormal, on the operator's device. The first of each one's largest entries is > 0.
+        Orthonormal, on the operator's device. Under MPI each rank has its own rows.
+        The first of each one's largest entries is > 0.
         With a mass M, such as the random walk's degrees, VᵀMV = I and the transform is VᵀMx.
     errors : ndarray, shape (k,)
         A bound on each value's error. It is 0 for a Laplacian's zeros.
@@ -58,13 +59,20 @@ class Eigenbasis:
         errors: Floats,
         ends: list[int],
         context: Context,
+        comm: Communicator = ALONE,
     ) -> None:
         """`ends` are the places at which eigenspaces begin or end."""
         self._backend, self._ends, self._context = backend, ends, context
         # The vectors are in the user's coordinates already, but a projection needs the weights.
         n = len(vectors)
         phases = backend.xp.ones(n, complex) if vectors.dtype.kind == "c" else None
-        self._space = Space(backend, ALONE, n, n, Coordinates(context.weights, phases=phases))
+        self._space = Space(
+            backend,
+            comm,
+            n,
+            int(comm.sum(np.array(n))),
+            Coordinates(context.weights, phases=phases),
+        )
         self.values, self.vectors, self.residuals, self.errors = values, vectors, residuals, errors
         for array in values, vectors, residuals, errors:
             if isinstance(array, np.ndarray):
@@ -80,7 +88,7 @@ class Eigenbasis:
 
         def project(columns: Array) -> Array:
             columns = columns if weights is None else columns * weights[:, None]
-            return (self.vectors.T @ columns.conj()).conj()
+            return self._space.comm.sum(self.vectors.T @ columns.conj()).conj()
 
         return self._multiply(project, x, True)
 
@@ -99,7 +107,7 @@ class Eigenbasis:
         return self._multiply(combine, coefficients, False)
 
     def __repr__(self) -> str:
-        n, k = self.vectors.shape
+        n, k = self._space.n, len(self.values)
         return f"<Eigenbasis: {k:,} of {n:,} pairs{', cut' * self.cut}>"
 
     def _multiply(self, product: Any, x: Any, forward: bool) -> Array:
@@ -129,15 +137,19 @@ class Eigenbasis:
         if self.vectors.dtype.kind != "c":
             return self.vectors
         both = self._backend.xp.stack([self.vectors, 1j * self.vectors], axis=2)
-        return self._space.coordinates.fold(both.reshape(len(both), -1).view(float))
+        return self._space.coordinates.fold(
+            both.reshape(len(both), 2 * len(self.values)).view(float)
+        )
 
     def _require_significant(self, columns: Array, signal: Array) -> None:
         """A vector that is huge on a light node must not have a coefficient that is mere noise."""
         context = self._context
         sizes, unsafe = np.abs(from_gpu(columns)), context.doubts > USUAL_TOL
-        heights = from_gpu(self._backend.column_peaks(abs(self.vectors)))[unsafe, None]
+        heights = self._space.comm.max(from_gpu(self._backend.column_peaks(abs(self.vectors))))[
+            unsafe, None
+        ]
         noise = sizes[unsafe] < 100 * context.tol * sizes.max(axis=0)
-        peaks = from_gpu(self._backend.column_peaks(abs(signal)))
+        peaks = self._space.comm.max(from_gpu(self._backend.column_peaks(abs(signal))))
         if (noise & (sizes[unsafe] * heights > USUAL_TOL * peaks)).any():
             raise ValueError(
                 f"eigenvector {np.flatnonzero(unsafe)[0]} lives on nodes of tiny degree, where it "

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from .._backend import Array, Backend, Floats, Step, from_gpu
+from .._backend import Array, Floats, Step, from_gpu
 from .._errors import ConvergenceError, integer, one_of, real
-from .._operators.core import Operator, on_its_device, require_local
+from .._operators.core import Operator, on_its_device
 from .._progress import Progress
 from .._solvers.null_space import NullSpace
 from .basis import Context, Eigenbasis
@@ -68,19 +68,27 @@ def eigenbasis(
     >>> eigenbasis(laplacian([[0, 1, 0], [1, 0, 1], [0, 1, 0]]), k=2).values.round(9)
     array([0., 1.])
     """
-    n, backend = require_local(L).shape[0], L.backend
-    if (k is None) == (cutoff is None):
-        raise ValueError("give either k (how many eigenpairs) or cutoff (the largest eigenvalue)")
-    if k is not None and integer("k", k, 1) > n:
-        raise ValueError(f"k={k} is more than the {n} eigenpairs of a graph with {n} nodes")
-    one_of("which", which, ("lowest", "highest"))
-    if near is not None and which == "highest":
-        raise ValueError("give either which='highest' or near=, and not both")
-    near, cutoff = (
-        None if v is None else real(name, v) for name, v in [("near", near), ("cutoff", cutoff)]
-    )
-    k, tol = k and int(k) * L.coordinates.width, real("tol", tol, 1e-13, 1e-2)
-    request = Request(k, cutoff, whole, which == "highest", near)
+
+    def checked() -> tuple[Request, float]:
+        if (k is None) == (cutoff is None):
+            raise ValueError(
+                "give either k (how many eigenpairs) or cutoff (the largest eigenvalue)"
+            )
+        if k is not None and integer("k", k, 1) > (n := L.shape[0]):
+            raise ValueError(f"k={k} is more than the {n} eigenpairs of a graph with {n} nodes")
+        one_of("which", which, ("lowest", "highest"))
+        if near is not None and which == "highest":
+            raise ValueError("give either which='highest' or near=, and not both")
+        last, centre = (
+            v if v is None else real(name, v) for name, v in [("cutoff", cutoff), ("near", near)]
+        )
+        request = Request(
+            k and int(k) * L.coordinates.width, last, bool(whole), which == "highest", centre
+        )
+        return request, real("tol", tol, 1e-13, 1e-2)
+
+    (request, tol), backend = L.comm.agree("the request", checked), L.backend
+    k, cutoff, whole, _, near = request
     if near is not None and near <= L.outline().low:
         request = Request(k, None if cutoff is None else near + cutoff, whole)
     elif near is not None and near >= L.outline().high:
@@ -91,7 +99,9 @@ def eigenbasis(
         lowest = not request.highest and request.near is None
         if lowest and null.size and (k <= null.size if k else request.last_key <= 0):
             count = k if k and not whole else null.size * (request.last_key == 0 or bool(k))
-            backend.require_memory(16 * L.matrix.n * count, f"{count:,} null vectors")
+            backend.require_memory(
+                16 * L.matrix.n // L.comm.size * count, f"{count:,} null vectors"
+            )
             zeros, ends = np.zeros(count), [0, count][: 1 + (count == null.size)]
             pairs = Pairs(zeros, zeros.copy(), backend.xp.asarray(null.vectors(count)))
             return _checked_basis(L, Selection(pairs, ends, [null.size]), tol)
@@ -108,7 +118,7 @@ def _require_resolved(L: Operator, pairs: Pairs, nulls: int) -> None:
     size, error = values.max(), errors[values.argmax() if values.any() else -1]
     if size == 0:  # zeros are believed if they are zero on the scale of the smallest row too
         diagonal = np.abs(from_gpu(L.matrix.diagonal))
-        size = LOST * diagonal[diagonal > 0].min(initial=L.matrix.largest_entry)
+        size = LOST * -L.comm.largest(-np.append(diagonal[diagonal > 0], L.matrix.largest_entry))
     if error > LOST * size:
         raise ConvergenceError(
             f"the eigenvalues asked for are lost in rounding: the largest is {values.max():.1e} ± "
@@ -122,7 +132,7 @@ def _require_resolved(L: Operator, pairs: Pairs, nulls: int) -> None:
 def _checked_basis(L: Operator, selection: Selection, tol: float) -> Eigenbasis:
     backend, ((values, errors, vectors), ends, uncut) = L.backend, selection
     if L.coordinates.phases is not None:
-        vectors = single_vectors(vectors, ends)
+        vectors = single_vectors(L.comm, vectors, ends)
         values, errors = (
             values[0::2],
             np.maximum(errors[0::2], errors[1::2]) + np.diff(values)[0::2],
@@ -134,7 +144,7 @@ def _checked_basis(L: Operator, selection: Selection, tol: float) -> Eigenbasis:
         vectors, weights = backend.xp.asarray(vectors), L.coordinates.weights
     if L.coordinates.phases is not None:
         vectors = L.coordinates.unfold(vectors).view(complex)
-    _fix_signs(backend, vectors)
+    _fix_signs(L, vectors)
     worst = residuals.max(initial=0) / 1.01
     # Written so that NaN fails too.
     if not (worst <= tol * L.matrix.largest_entry or worst <= tol * L.enclosure().radius):
@@ -146,18 +156,20 @@ def _checked_basis(L: Operator, selection: Selection, tol: float) -> Eigenbasis:
     top = outline and (L.facts.ends[1] or outline.inner_high)
     span = outline and (outline.inner_low, top)
     context = Context([k for k in uncut if k], L.facts.ends, span, tol, weights, doubts)
-    return Eigenbasis(backend, values, vectors, residuals, errors, ends, context)
+    return Eigenbasis(backend, values, vectors, residuals, errors, ends, context, L.comm)
 
 
-def _fix_signs(backend: Backend, vectors: Array) -> None:
-    xp, n = backend.xp, len(vectors)
-    countdown = xp.arange(n, 0, -1, dtype=np.float64)[:, None]
+def _fix_signs(L: Operator, vectors: Array) -> None:
+    xp, comm, peaks = L.backend.xp, L.comm, L.backend.column_peaks
+    countdown = xp.asarray(L.matrix.n - L.matrix.numbers[:: L.coordinates.width, None], np.float64)
     for start in range(0, vectors.shape[1], 32):
         part = vectors[:, start : start + 32]
         # Symmetric graphs have ties for the largest entry, which rounding must not decide.
-        largest = (sizes := xp.abs(part)) >= (1 - 1e-3) * backend.column_peaks(sizes)
-        first = (n - backend.column_peaks(largest * countdown)).astype(np.int64) % n
-        entries = part[first, xp.arange(part.shape[1])]
+        marks = countdown * ((sizes := xp.abs(part)) >= (1 - 1e-3) * comm.max(peaks(sizes)))
+        rows, columns = xp.nonzero(marks == comm.max(peaks(marks)))
+        entries = xp.zeros(part.shape[1], part.dtype)
+        entries[columns] = part[rows, columns]
+        entries = comm.sum(entries)
         part *= entries.conj() / xp.abs(entries)
 
 

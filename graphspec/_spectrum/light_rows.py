@@ -10,6 +10,7 @@ from scipy.linalg import norm
 from scipy.sparse.linalg import splu
 
 from .._backend import Array, Floats, from_gpu
+from .._operators.coordinates import PLAIN
 from .._operators.core import Operator
 
 LIGHT = 1e-2  # a node is light if it magnifies the noise in a vector by more than 1 / this
@@ -22,6 +23,8 @@ def unscale(
     """From the symmetric matrix's vectors and residuals: the user's vectors, each one's
     ‖Lv − λv‖ / ‖v‖, and the error that each brings to a projection, relative to the signal."""
     factors, unit = from_gpu(L.coordinates.after), L.matrix.largest_entry or 1.0
+    if L.comm.is_distributed:
+        return _divided(L, values, vectors, noise)
     matrix = sp.diags_array(1 / factors) @ L.matrix.to_scipy() @ sp.diags_array(factors)
     matrix, values, noise = matrix / unit, values / unit, noise / unit
     unscaled, (residuals, doubts) = vectors / factors[:, None], np.empty((2, len(values)))
@@ -42,3 +45,14 @@ def unscale(
         unscaled[:, k], residuals[k] = u / L.coordinates.size, unit * residual
         doubts[k] = size * (noise[k] + moved + 1e-15)
     return unscaled, residuals, doubts
+
+
+def _divided(L: Operator, values: Floats, vectors: Floats, noise: Floats) -> tuple[Array, ...]:
+    """With no repair, which needs a factor. The residuals show whether that was enough."""
+    factors = from_gpu(L.coordinates.after)[:, None]
+    misses = (L.seen_through(PLAIN) @ vectors - vectors * values) / factors
+    size, residual = (
+        np.sqrt(L.comm.sum((part**2).sum(axis=0))) for part in (vectors / factors, misses)
+    )
+    doubts = size * (noise / (L.matrix.largest_entry or 1.0) + 1e-15)
+    return vectors / factors / L.coordinates.size, residual / size, doubts

@@ -28,7 +28,9 @@ def lowest_keys(
     L: Operator, null: NullSpace, request: Request, tol: float, bar: Progress
 ) -> Selection:
     n, policy, least = L.matrix.n, L.matrix.policy, request.k or null.size
-    L.backend.require_memory(16 * n * least, f"{least:,} eigenvectors")
+    L.backend.require_memory(16 * n // L.comm.size * least, f"{least:,} eigenvectors")
+    if L.comm.is_distributed:
+        return _on_ranks(L, null, request, tol, bar)
     many = n > policy.dense_nodes or not L.matrix.longest_row
     if many and (pairs := each_component(L, null, request)):
         return select(L, pairs, request)
@@ -38,6 +40,23 @@ def lowest_keys(
         if n > policy.rescued_nodes or _is_sharp(L, selection.pairs, tol):
             return selection
     return select(L, whole_matrix(L, null), request)
+
+
+def _on_ranks(
+    L: Operator, null: NullSpace, request: Request, tol: float, bar: Progress
+) -> Selection:
+    """By the block solver. What it leaves to a dense one, every rank solves for itself."""
+    n, policy = L.matrix.n, L.matrix.policy
+    wide = (request.k or null.size) >= policy.dense_share * n
+    if n > policy.rescued_nodes and L.matrix.longest_row and not wide:
+        if request.near is not None:
+            raise ValueError("near= needs one machine, unless the graph is small")
+        if pairs := _iterate(L, null, request, tol, bar):
+            return select(L, pairs, request)
+    whole = L.gathered()
+    found = lowest_keys(whole, NullSpace(whole.matrix, whole.facts.whole_null), request, tol, bar)
+    vectors = found.pairs.vectors[L.backend.xp.asarray(L.matrix.numbers)]
+    return found._replace(pairs=found.pairs._replace(vectors=vectors))
 
 
 def _is_sharp(L: Operator, pairs: Pairs, tol: float) -> bool:

@@ -5,10 +5,10 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from .._backend import Array, from_gpu, namespace
+from .._backend import Array, Communicator, from_gpu, namespace
 
 
-def single_vectors(vectors: Array, ends: list[int]) -> Array:
+def single_vectors(comm: Communicator, vectors: Array, ends: list[int]) -> Array:
     """Complex vectors, half as many, in the real matrix's rows. `ends` are those of eigenspaces."""
     xp, count = namespace(vectors), vectors.shape[1]
     both = vectors[0::2] + 1j * vectors[1::2]
@@ -17,10 +17,12 @@ def single_vectors(vectors: Array, ends: list[int]) -> Array:
     for start, stop in pairwise(starts):
         # A real pair v and iv spans one complex direction.
         group = both[:, start:stop]
-        directions = np.linalg.eigh(from_gpu(group.conj().T @ group))[1][:, (stop - start) // 2 :]
+        directions = np.linalg.eigh(comm.sum(from_gpu(group.conj().T @ group)))[1][
+            :, (stop - start) // 2 :
+        ]
         picked.append(group @ xp.asarray(directions))
     single = xp.concatenate(picked, axis=1)
     if count:
-        triangle = cholesky(from_gpu(single.conj().T @ single))
+        triangle = cholesky(comm.sum(from_gpu(single.conj().T @ single)))
         single = single @ xp.asarray(solve_triangular(triangle, np.eye(count // 2)))
-    return xp.stack([single.real, single.imag], axis=1).reshape(len(vectors), -1)
+    return xp.stack([single.real, single.imag], axis=1).reshape(len(vectors), count // 2)

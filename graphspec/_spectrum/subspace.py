@@ -100,7 +100,9 @@ class SubspaceIteration:
         self._polynomial, self._products = Polynomial(self._engine, enclosure.low, top), 0.0
         self._preconditioned: Preconditioned | None = None
         diagonal = L.matrix.diagonal - enclosure.low
-        self._typical = float(np.median(from_gpu(diagonal[diagonal > 0])))
+        logs = np.log(from_gpu(diagonal[diagonal > 0]))
+        total, count = L.comm.sum(np.array([logs.sum(), len(logs)]))
+        self._typical = math.exp(total / count)  # a geometric mean, which hubs hardly move
         # A polynomial's degree grows with the root of this spread, and the other's steps cost more.
         if (
             self._radius
@@ -111,7 +113,7 @@ class SubspaceIteration:
 
         self._locked = self._enter(null.vectors(null.size))
         self._locked_values, self._locked_errors, self._locked_residuals = np.zeros((3, null.size))
-        self._block = self._spare = self._xp.empty((L.matrix.n, 0))
+        self._block = self._spare = self._xp.empty((L.matrix.rows, 0))
         self._census = Census(L)
 
     def run(self, progress: Progress, most_products: float) -> Pairs | None:
@@ -195,7 +197,7 @@ class SubspaceIteration:
     def _finish(self, ritz: _Ritz, wanted: int) -> Pairs:
         nulls, total = self._nulls, len(self._locked_values) + wanted
         lowest = np.append(self._locked_values[nulls:], ritz.values).min()
-        blurred = is_blurred(lowest, self._radius)
+        blurred = is_blurred(lowest, self._radius) and not self._L.comm.is_distributed
         margins = np.append(self._locked_errors, ritz.margins)[nulls:]
         # The rest of the block shows the gap above the wanted values.
         self._lock(ritz, len(ritz.values) if blurred else wanted)
@@ -212,17 +214,20 @@ class SubspaceIteration:
 
     def _require_memory(self, width: int) -> None:
         self._backend.require_memory(
-            8 * self._L.matrix.n * (BLOCKS_IN_MEMORY * width + 2 * self._locked.shape[1]),
+            8
+            * self._L.matrix.n
+            // self._L.comm.size
+            * (BLOCKS_IN_MEMORY * width + 2 * self._locked.shape[1]),
             f"a block of {width:,} eigenvectors",
         )
 
     def _widen(self, width: int) -> None:
         n, old = self._block.shape
         self._require_memory(width)
-        fresh = self._rng.random((n, width - old), np.float32)
+        fresh = self._L.matrix.random_block(lambda shape: self._rng.random(shape, "f"), width - old)
         fresh -= 0.5
         block = self._engine.empty((n, width), np.float64)
-        block[:, :old], block[:, old:] = self._block, self._xp.asarray(fresh)
+        block[:, :old], block[:, old:] = self._block, fresh
         self._block, self._spare = block, self._engine.empty(block.shape, np.float64)
 
     def _lock(self, ritz: _Ritz, count: int) -> None:

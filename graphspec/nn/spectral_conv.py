@@ -42,6 +42,8 @@ class SpectralConv(Layer):
         rng: Rng = None,
     ) -> None:
         values = require_basis(basis)._merged_values()
+        if basis._space.comm.is_distributed:
+            raise TypeError("training needs one machine, and this basis is distributed")
         doubts = basis._context.doubts
         if basis.vectors.dtype.kind == "c" or (doubts is not None and doubts.max() > USUAL_TOL):
             raise ValueError(

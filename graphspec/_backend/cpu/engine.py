@@ -155,7 +155,7 @@ class CompiledEngine(HostEngine):
             else:
                 out[start:stop] = source[these]
 
-        threads.for_chunks(chunk, len(out), max(32, out[0].nbytes))
+        threads.for_chunks(chunk, len(out), max(32, out[:1].nbytes))
 
     def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
         table = np.zeros((len(sources), -(-len(targets) // 4) * 4), sources.dtype)

@@ -1,5 +1,6 @@
 """A rank's rows: a square part for the tuned kernels, and the few entries that cross to others."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -10,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..host import HOST
 from ..seam import Array, Backend, Csr, Engine, Floats, Matrix, Step, as_scipy, from_gpu, namespace
+from .deep import LEAST_DEPTH, DeepEngine, Overlap, overlap
 from .halo import Halo
 from .ranks import Ranks
 
@@ -30,14 +32,10 @@ class DistributedMatrix(Matrix):
         self.comm, self.nodes = ranks, nodes
         super().__init__(backend, diagonal, off)
         offsets = np.cumsum([0, *ranks.comm.allgather(len(nodes))])
-        self.n, off, upload = int(offsets[-1]), Csr(*map(from_gpu, off)), backend.xp.asarray
-        self.halo = Halo(ranks, offsets, off.indices)
+        self.n, off = int(offsets[-1]), Csr(*map(from_gpu, off))
+        self._offsets, self.halo = offsets, Halo(ranks, offsets, off.indices)
         remote = self.halo.is_remote
         crossed = np.append(0, np.cumsum(remote))[off.indptr]
-
-        columns = (off.indices[~remote] - offsets[ranks.rank]).astype(np.int32)
-        own = Csr(*map(upload, (off.indptr - crossed, columns, off.data[~remote])))
-        self.own = backend.matrix(diagonal, own) if self.rows else None
 
         self.boundary = np.flatnonzero(np.diff(crossed))
         columns = np.searchsorted(self.halo.nodes, off.indices[remote]).astype(np.int32)
@@ -45,11 +43,40 @@ class DistributedMatrix(Matrix):
             np.append(crossed[self.boundary], crossed[-1]), columns, off.data[remote]
         )
 
+    @functools.cached_property
+    def own(self) -> Matrix | None:
+        """The square part."""
+        off, local = Csr(*map(from_gpu, self.off)), ~self.halo.is_remote
+        columns = (off.indices[local] - self._offsets[self.comm.rank]).astype(np.int32)
+        parts = np.append(0, np.cumsum(local))[off.indptr], columns, off.data[local]
+        square = Csr(*map(self.backend.xp.asarray, parts))
+        return self.backend.matrix(self.diagonal, square) if self.rows else None
+
+    def engine(self, columns: int, steps: int | None = None, repeatable: bool = True) -> Engine:
+        if repeatable or (steps or 0) < LEAST_DEPTH or not (deep := self._overlap):
+            return super().engine(columns, steps, repeatable)
+        local = deep.matrix.engine(columns, steps, repeatable) if self.rows else self._idle
+        if local not in self._engines:
+            self._engines[local] = DeepEngine(deep, local, self.comm)
+        return self._engines[local]
+
+    @functools.cached_property
+    def _overlap(self) -> Overlap | None:
+        return overlap(self, self.comm, self._offsets)
+
+    @functools.cached_property
+    def _idle(self) -> Engine:
+        return _Idle(self.backend.xp)
+
+    @property
+    def numbers(self) -> Array:
+        return self.nodes
+
     def _choose(self, columns: int, steps: int, work: float) -> Any:
         return self.own and self.own._choose(columns, steps, work)
 
     def _build(self, kind: Any) -> Engine:
-        local = self.own._build(kind) if self.own else _Idle(self.backend.xp)
+        local = self.own._build(kind) if self.own else self._idle
         return DistributedEngine(self, local)
 
     def like(self, diagonal: Array, data: Array) -> Matrix:
@@ -73,6 +100,11 @@ class DistributedMatrix(Matrix):
         return namespace(values).asarray(
             self.halo.at_columns(*map(from_gpu, (values, self.off.indices)))
         )
+
+    def whole(self, values: Array) -> Array:
+        parts = self.comm.comm.allgather((self.nodes, from_gpu(values)))
+        nodes, values = map(np.concatenate, zip(*parts))
+        return self.backend.xp.asarray(values[np.argsort(nodes)])
 
     def components(self) -> tuple[int, NDArray[Any]]:
         """Each rank's own components, joined where entries cross."""

@@ -1,7 +1,9 @@
 """The ranks of a job: agreeing on errors, and sharing a machine."""
 
 import os
+import pickle
 from collections.abc import Callable
+from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -55,9 +57,14 @@ class Ranks(Communicator):
         failure = shared = None
         try:
             result = check()
-            shared = key(result) if key else result
+            digest = blake2b(pickle.dumps(shared := key(result) if key else result), digest_size=7)
         except Exception as error:
-            failure = error
+            failure, shared = error, None
+        # One small reduction shows that all is well. Only trouble is worth a message from each.
+        code = 0 if failure else int.from_bytes(digest.digest())
+        failed, most, least = self.max(np.array([failure is not None, code, -code]))
+        if not failed and most == -least:
+            return result
         kinds = TypeError, ValueError, MemoryError, Exception
         report = failure and (next(k for k in kinds if isinstance(failure, k)), str(failure))
         reports, values = zip(*self.comm.allgather((report, shared)))
