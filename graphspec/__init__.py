@@ -32,7 +32,7 @@ if TYPE_CHECKING:
         eigenbasis,
         spectral_density,
     )
-    from ._tasks import fit_spline, interpolate
+    from ._tasks import Estimate, diagonal, effective_resistance, fit_spline, interpolate, trace
 
 __all__ = [
     "ChebyshevFilter",
@@ -41,11 +41,14 @@ __all__ = [
     "Density",
     "EigenFilter",
     "Eigenbasis",
+    "Estimate",
     "Operator",
     "RationalFilter",
     "apply_filter",
     "count_eigenvalues",
     "datasets",
+    "diagonal",
+    "effective_resistance",
     "eigenbasis",
     "fit_spline",
     "get_num_threads",
@@ -66,6 +69,7 @@ __all__ = [
     "set_num_threads",
     "solve",
     "spectral_density",
+    "trace",
 ]
 
 

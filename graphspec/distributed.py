@@ -74,7 +74,7 @@ class DistributedOperator(Operator):
             whole[nodes] = part
         return np.moveaxis(whole, 0, axis)
 
-    def tocsr(self) -> Any:
+    def tocsr(self, threshold: float = 0.0) -> Any:
         raise TypeError("a distributed operator is never gathered; use the one given to distribute")
 
 

@@ -1,10 +1,13 @@
+import doctest
+
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import graphspec as gs
 
-from .oracles import noise, ring
+from .oracles import dense_laplacian, noise, path, ring, star
 
 torch = pytest.importorskip("torch")
 bridge = pytest.importorskip("graphspec.torch")
@@ -74,3 +77,77 @@ def test_a_rational_filter_has_a_gradient():
     )
     x = torch.tensor(noise(9, 2), requires_grad=True)
     assert torch.autograd.gradcheck(lambda x: bridge.apply_filter(H, x), x, atol=1e-4)
+
+
+def test_the_examples():
+    assert doctest.testmod(bridge).failed == 0
+
+
+def test_the_operators_pass_opcheck():
+    L, x = gs.laplacian(A), torch.tensor(noise(5, 2), requires_grad=True)
+    for H in L, gs.prepare_filter([np.cos, lambda lam: 1j * lam], L):
+        torch.library.opcheck(bridge._linear, (x, bridge._handle(H), False))
+    c = torch.tensor(noise(4), requires_grad=True)
+    torch.library.opcheck(bridge._series, (x, c, bridge._handle(L), 0.0, 20.0))
+
+
+def test_compile_and_autocast():
+    L = gs.laplacian(A, "normalized")
+    model = torch.nn.Sequential(torch.nn.Linear(3, 4), bridge.SplineFilter(L, start=np.cos))
+
+    def loss(H, x):
+        return bridge.apply_filter(H, model(x)).square().sum()
+
+    compiled, x = torch.compile(loss, fullgraph=True, backend="aot_eager"), torch.randn(5, 3)
+    for t in 1, 9:  # another filter must not reuse the first one's code
+        H = gs.prepare_filter(gs.responses.heat(t), L)
+        ours, eager = (
+            torch.autograd.grad(f(H, x), [*model.parameters()]) for f in (compiled, loss)
+        )
+        torch.testing.assert_close(ours, eager)
+    with torch.autocast("cpu", torch.bfloat16):
+        narrow = loss(H, x)
+    narrow.backward()
+    torch.testing.assert_close(narrow, loss(H, x), rtol=0.05, atol=0.01)
+
+
+def test_a_graph_gets_the_same_response_alone_and_in_a_batch():
+    module, x = bridge.SplineFilter(domain=(0, 12), start=np.cos), torch.randn(15, 2)
+    batch = gs.laplacian(sp.block_diag([path(5), star(10)]))
+    alone = module(x[:5], gs.laplacian(path(5)))
+    torch.testing.assert_close(module(x, batch)[:5], alone)
+    other = bridge.SplineFilter(batch)
+    other.load_state_dict(module.state_dict())
+    torch.testing.assert_close(other(x)[:5], alone)
+    other.load_state_dict({"weight": module.weight})
+    assert other.interval == batch.bounds
+    with pytest.raises(ValueError, match="domain="):
+        module(x, gs.laplacian(star(15)))
+
+
+def test_encodings_of_a_batch():
+    geometric = pytest.importorskip("torch_geometric.data")
+    parts = [path(7), path(1), path(3), path(7) + star(7), path(520)]
+    graphs = [
+        geometric.Data(edge_index=torch.tensor(np.array(G.nonzero())).long(), num_nodes=G.shape[0])
+        for G in parts
+    ]
+    encodings = bridge.laplacian_encodings(geometric.Batch.from_data_list(graphs), 3)
+    for G, found in zip(parts, encodings.split([G.shape[0] for G in parts])):
+        expected = np.linalg.eigh(dense_laplacian(G > 0, "normalized"))[1][:, 1:4]
+        expected = np.pad(expected, [(0, 0), (0, 3 - expected.shape[1])])
+        assert_allclose(abs(found.numpy()), abs(expected), atol=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse CSR")
+def test_tensors_as_adjacencies():
+    tensor = torch.tensor(A.toarray())
+    for form in tensor, tensor.to_sparse(), tensor.to_sparse_csr(), tensor.bfloat16().to_sparse():
+        assert_allclose(gs.laplacian(form).tocsr().toarray(), dense_laplacian(A))
+    geometric, ends = pytest.importorskip("torch_geometric.data"), torch.tensor([[0, 1], [1, 0]])
+    learned = geometric.Data(
+        edge_index=ends, edge_weight=torch.ones(2, requires_grad=True), num_nodes=2
+    )
+    for form in tensor.to_sparse().requires_grad_(), learned:
+        with pytest.raises(ValueError, match="detach"):
+            gs.laplacian(form)

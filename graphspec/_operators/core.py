@@ -104,8 +104,15 @@ class Operator(LinearMap):
         enclosure, (low, high) = self.enclosure(), self.facts.stated_ends
         return enclosure.low if low is None else low, enclosure.high if high is None else high
 
-    def tocsr(self) -> sp.csr_array:
-        """A SciPy copy in double precision, on the host."""
+    def tocsr(self, threshold: float = 0.0) -> sp.csr_array:
+        """A SciPy copy in double precision, on the host, without entries under a threshold."""
+        matrix = self._in_users_coordinates()
+        if real("threshold", threshold, 0):
+            matrix.data[abs(matrix.data) < threshold] = 0
+            matrix.eliminate_zeros()
+        return matrix
+
+    def _in_users_coordinates(self) -> sp.csr_array:
         matrix, (before, after, *_) = self.matrix.to_scipy(), self.coordinates.map(from_gpu)
         if self.coordinates.is_scaled:
             matrix.data *= before[matrix.indices] / np.repeat(after, np.diff(matrix.indptr))

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 
 def as_adjacency(graph: Any) -> Any:
-    """A sparse array for a NetworkX, PyGSP or PyTorch Geometric graph; anything else unchanged."""
+    """A sparse array for a graph or a tensor of another library; anything else unchanged."""
     if _is(graph, "networkx", "Graph"):
         if len(graph) == 0:
             raise ValueError("the NetworkX graph has no nodes")
@@ -17,6 +17,8 @@ def as_adjacency(graph: Any) -> Any:
         return graph.W
     if _is(graph, "torch_geometric.data", "Data"):
         return _from_geometric(graph)
+    if _is(graph, "torch", "Tensor"):
+        return _from_tensor(graph)
     if _is(graph, "pandas", "DataFrame") and {*graph.index} == {*graph.columns}:
         return graph[graph.index] if graph.index.is_unique else graph
     return graph
@@ -37,6 +39,24 @@ def _from_geometric(data: Any) -> sp.coo_array:
     ends, weights = data.edge_index.cpu().numpy(), data.edge_weight
     if weights is None and data.edge_attr is not None and data.edge_attr.numel() == ends.shape[1]:
         weights = data.edge_attr  # with one number for each edge; several are features
-    weights = np.ones(ends.shape[1]) if weights is None else weights.detach().cpu().numpy().ravel()
-    weights = weights.astype(np.float32) if weights.dtype == np.float16 else weights
+    weights = np.ones(ends.shape[1]) if weights is None else _from_tensor(weights).ravel()
     return sp.coo_array((weights, tuple(ends)), shape=(data.num_nodes, data.num_nodes))
+
+
+def _from_tensor(tensor: Any) -> Any:
+    torch = sys.modules["torch"]
+    if tensor.requires_grad:
+        raise ValueError(
+            "the edge weights require a gradient, which graphspec cannot give them. If they need "
+            "not be learned, pass them with .detach()"
+        )
+    narrow = tensor.dtype in (torch.float16, torch.bfloat16)
+    tensor = tensor.cpu().float() if narrow else tensor.cpu()
+    if tensor.layout == torch.strided:
+        return tensor.resolve_conj().numpy()
+    entries = tensor.to_sparse_coo().coalesce()
+    if entries.sparse_dim() != 2 or entries.dense_dim():
+        raise ValueError(f"a sparse tensor needs shape (nodes, nodes), not {tuple(tensor.shape)}")
+    return sp.coo_array(
+        (entries.values().numpy(), tuple(entries.indices().numpy())), tuple(tensor.shape)
+    )

@@ -10,6 +10,8 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
 from .._backend import Array, Floats, namespace
+from .._errors import real
+from .._progress import Progress
 from .columns import Columns
 from .signals import Space, apply_real, read_sparse_signal, suits_single
 
@@ -78,12 +80,12 @@ class LinearMap(ABC):
         else:
             if self._is_bank and not sums_bands:  # one recurrence for all the parts
                 y = self._with_real(np.concatenate([table.real, table.imag]), x)
-                real, imaginary = y[: len(table)], y[len(table) :]
+                plain, imaginary = y[: len(table)], y[len(table) :]
             else:  # two recurrences, in less memory
-                real, imaginary = self._with_real(table.real, x), self._with_real(table.imag, x)
+                plain, imaginary = self._with_real(table.real, x), self._with_real(table.imag, x)
             with self._space.backend.active():
                 y = imaginary * 1j
-                y += real
+                y += plain
         return y if self._is_bank or self._backward else y[0]
 
     def __rmatmul__(self, x: Any) -> Array:
@@ -132,6 +134,45 @@ class LinearMap(ABC):
             for band, result in zip(bands, results):
                 band.append(result)
         return [band.finish() for band in bands]
+
+    def tocsr(self, threshold: float = 0.0) -> sp.csr_array:
+        """The map as a sparse matrix, without its small entries. A bank's bands are stacked.
+
+        It filters impulses a few at a time, so memory grows only with what is kept.
+
+        Parameters
+        ----------
+        threshold : float
+            Entries of a smaller magnitude are left out.
+
+        Returns
+        -------
+        csr_array, with the map's `shape`
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> H = gs.prepare_filter(gs.responses.heat(0.1), gs.laplacian(gs.graphs.ring(100)))
+        >>> H.tocsr(threshold=1e-3).nnz
+        500
+        """
+        threshold, n = real("threshold", threshold, 0), self._space.n
+        if self._space.comm.is_distributed:
+            raise TypeError("tocsr needs one machine, and this filter is distributed")
+        if self._is_bank and self._backward:
+            return sp.csr_array(self.T.tocsr(threshold).T)
+        pieces, start, width = [], 0, 16
+        with Progress("filtering impulses") as bar:
+            while start < n:
+                width = min(width, n - start)
+                image = sp.csc_array((self @ sp.eye_array(n, width, k=-start)).reshape(-1, width))
+                start, width = start + width, 1 + width * SPARSE_NUMBERS_AT_ONCE // (image.nnz + 1)
+                width = min(width, 8 * image.shape[1])
+                image.data[abs(image.data) < threshold] = 0
+                image.eliminate_zeros()
+                pieces.append(image.copy())
+                bar.show(start / n)
+        return sp.hstack(pieces, "csc").tocsr()
 
     def matvec(self, x: Any) -> Array:
         """``@`` with a bank's bands stacked. SciPy's solvers call this."""

@@ -38,6 +38,10 @@ class NullSpace:
             vectors[nodes, self._column[nodes]] = self._entries[nodes]
         return vectors
 
+    def diagonal(self) -> Floats:
+        """Of the projection onto it."""
+        return self._entries**2 if self.size else np.zeros(self._n)
+
     def heaviest(self, diagonal: Floats) -> Array:
         """The node of each component that its edges hold most firmly."""
         degrees = np.where(self._entries != 0, diagonal * self._entries**2, -np.inf)

@@ -42,12 +42,12 @@ def each_component(L: Operator, null: NullSpace, request: Request) -> Pairs | No
     if sizes.max() > max(1, matrix.policy.dense_nodes) or count == 1 < matrix.n:
         return None
     nodes, starts = np.argsort(labels, kind="stable"), np.cumsum(sizes) - sizes
-    blocks = _Blocks(L, labels, nodes, starts)
+    blocks = Blocks(L, labels, nodes, starts)
     # The k-th value of a component stands in the place of its k-th node.
     values, errors, is_null = np.empty(matrix.n), np.empty(matrix.n), np.zeros(matrix.n, bool)
     if null.size:
         is_null[starts] = from_gpu(L.facts.null_vector)[nodes[starts]] != 0
-    for components, size in _batches(np.arange(count), sizes):
+    for components, size in batches(np.arange(count), sizes):
         places = starts[components, None] + np.arange(size)
         values[places] = found = np.linalg.eigvalsh(blocks.dense(components, size))
         radii = np.abs(found).max(axis=1, keepdims=True)
@@ -63,7 +63,7 @@ def each_component(L: Operator, null: NullSpace, request: Request) -> Pairs | No
     columns[chosen] = np.arange(len(chosen))
     zeros = np.flatnonzero(is_null[chosen])
     vectors[:, zeros], columns[is_null] = null.vectors(len(zeros)), -1
-    for components, size in _batches(np.unique(labels[nodes[columns >= 0]]), sizes):
+    for components, size in batches(np.unique(labels[nodes[columns >= 0]]), sizes):
         places = starts[components, None] + np.arange(size)
         which, k = np.nonzero(columns[places] >= 0)
         found = np.linalg.eigh(blocks.dense(components, size))[1][which, :, k]
@@ -71,7 +71,7 @@ def each_component(L: Operator, null: NullSpace, request: Request) -> Pairs | No
     return Pairs(values[order], errors[order], L.backend.xp.asarray(vectors))
 
 
-def _batches(components: Array, sizes: Array) -> list[tuple[Array, int]]:
+def batches(components: Array, sizes: Array) -> list[tuple[Array, int]]:
     """Components of one size, few enough to hold as dense matrices."""
     groups = [
         (components[sizes[components] == size], size) for size in np.unique(sizes[components])
@@ -83,7 +83,7 @@ def _batches(components: Array, sizes: Array) -> list[tuple[Array, int]]:
     ]
 
 
-class _Blocks:
+class Blocks:
     """A matrix's entries in the order of their components."""
 
     def __init__(self, L: Operator, labels: Array, nodes: Array, starts: Array) -> None:

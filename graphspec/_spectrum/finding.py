@@ -77,6 +77,8 @@ def eigenbasis(
         if k is not None and integer("k", k, 1) > (n := L.shape[0]):
             raise ValueError(f"k={k} is more than the {n} eigenpairs of a graph with {n} nodes")
         one_of("which", which, ("lowest", "highest"))
+        if near is not None and cutoff is not None:
+            real("cutoff, which with near= is a distance,", cutoff, 0)
         if near is not None and which == "highest":
             raise ValueError("give either which='highest' or near=, and not both")
         last, centre = (

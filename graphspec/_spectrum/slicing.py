@@ -34,6 +34,8 @@ class Slicing:
         """`solvers` has a plan for exact factors."""
         self._L, self._solvers, self._request, self._tol = L, solvers, request, tol
         self._engine, self._unit = solvers.engine, L.matrix.largest_entry
+        sizes = np.abs(L.matrix.diagonal)  # one tiny mass can put the unit far above all the rest
+        self._typical = float(np.median(sizes[sizes > 0])) if sizes.any() else self._unit
         self._rng = np.random.default_rng(_SEED)
         self._nulls = solvers.null.size * L.facts.is_laplacian
         self._by_sums = L.facts.is_laplacian and bool(L.facts.null_vector.all())
@@ -109,9 +111,9 @@ class Slicing:
 
     def _shift_near(self, target: float) -> _Shift:
         """A round number is often an eigenvalue or a diagonal entry, so it is avoided."""
-        for offset in 1e-10, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3:
+        for offset in 1e-7, 1e-5, 1e-4, 1e-3, 1e-2, 1:
             with suppress(Breakdown):
-                place = target + 0.618 * offset * self._unit
+                place = target + 0.618 * offset * max(abs(target), 1e-3 * self._typical)
                 if shift := self._tested(place, self._factor(place)):
                     return shift
         raise Breakdown
@@ -204,7 +206,7 @@ class Slicing:
             lower = keys[start - 1] + errors[start - 1] if start else min(place, keys[0], 0.0)
             lower, upper = max(lower, request.last_key), keys[start] - errors[start]
             edge = lower + share * (upper - lower)
-            edge = min(edge, lower + share * max(1e-3 * abs(lower), 1e-7 * self._unit))
+            edge = min(edge, lower + share * max(1e-3 * abs(lower), 1e-7 * self._typical))
             if start < size:  # a repeated value is cut, and nothing may hide just under it
                 edge = max(edge, upper - 30 * share * errors[start:].min() - 1e-11 * abs(upper))
             return edge, True

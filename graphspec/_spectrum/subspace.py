@@ -121,10 +121,12 @@ class SubspaceIteration:
         if self._request.cutoff is not None and not self._has_room(self._request.cutoff):
             return None
         width, pace, before = self._first_width, _Pace(), None
+        dense_work = 0.0  # of the passes, in products
         for _ in range(MOST_PASSES):
+            dense_work += 10 + width / 2
             grown = width > self._block.shape[1]
             too_wide = grown and width + self._locked.shape[1] > self._widest
-            if too_wide or self._products > most_products:
+            if too_wide or self._products + dense_work > most_products:
                 return None
             if grown:
                 self._widen(width)

@@ -411,3 +411,15 @@ def test_a_request_that_cannot_fit_is_refused_before_the_block_grows(monkeypatch
     monkeypatch.setattr(machine, "memory", lambda: 32 << 30)
     with pytest.raises(MemoryError):
         gs.eigenbasis(gs.laplacian(make()), **request_)
+
+
+@pytest.mark.parametrize("options", [{"near": 3.3}, {"which": "highest"}])
+def test_one_light_node_does_not_stall_the_search(monkeypatch, options):
+    monkeypatch.setattr(methods, "whole_matrix", None)
+    A, mass = gs.graphs.grid(26, 27), np.where(np.arange(702) == 300, 1e-9, 1)
+    values = np.linalg.eigvalsh(dense_laplacian(A) / np.sqrt(mass * mass[:, None]))
+    keys = abs(values - 3.3) if "near" in options else -values
+    L = gs.laplacian(A, mass=mass, device=devices.use("scipy", rescued_nodes=0))
+    assert_allclose(
+        gs.eigenbasis(L, 3, **options).values, np.sort(values[np.argsort(keys)[:3]]), rtol=1e-5
+    )
