@@ -47,7 +47,7 @@ def on_each_rank():
     }
     if comm.size == 1:
         serial = gs.ChebyshevFilter(RESPONSE, L, degree=DEGREE)
-        row["serial, ms"] = 1e3 * best_times({"": lambda: serial @ x}, 5)[""]
+        row["serial, ms"] = 1e3 * best_times({"": lambda: serial @ x}, 8, pause=0)[""]
     if comm.rank == 0:
         print(json.dumps(row))
 

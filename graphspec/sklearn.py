@@ -25,14 +25,14 @@ from sklearn.utils.validation import check_is_fitted, check_symmetric, validate_
 
 __all__ = ["LabelSpreading", "SpectralClustering", "SpectralEmbedding"]
 
-EIGEN_TOL = 1e-6  # for eigen_tol="auto"
+EIGEN_TOL = 1e-4  # for eigen_tol="auto"
 SPREADING_TOL, FAINT = 1e-11, 1e-7  # of the labels' norm: the error, and what stands clear of it
 
 
 def _without_loops(affinity: Any) -> sp.csr_array:
     """scikit-learn leaves a point's affinity to itself out of the Laplacian."""
     A = sp.csr_array(affinity, dtype=np.float64)
-    return A - sp.diags_array(A.diagonal())
+    return A - sp.diags_array(loops) if (loops := A.diagonal()).any() else A
 
 
 class _Embedder:
@@ -41,6 +41,7 @@ class _Embedder:
     affinity: Any
     eigen_tol: Any
     n_jobs: int | None
+    _vectors: Floats
 
     def _kernel(self, X: Any, Y: Any) -> Array:
         raise NotImplementedError
@@ -58,7 +59,11 @@ class _Embedder:
             affinity = self._affinities(X)
             affinity = (affinity + affinity.T) / 2
         self.affinity_matrix_ = affinity
-        L = laplacian(_without_loops(check_symmetric(affinity)), "random_walk")
+        A = _without_loops(affinity)
+        try:
+            L = laplacian(A, "random_walk")
+        except ValueError:  # scikit-learn averages the two directions, with a warning
+            L = laplacian(check_symmetric(A), "random_walk")
         tol = EIGEN_TOL if self.eigen_tol == "auto" else float(np.clip(self.eigen_tol, 1e-10, 1e-3))
         basis = eigenbasis(L, count, tol=tol)
         vectors, self._values, zeros = basis.vectors.copy(), basis.values, (basis.values == 0).sum()
@@ -71,8 +76,8 @@ class _Embedder:
             root = np.sqrt(L.mass)[:, None]  # type: ignore[arg-type]
             spanned = root * np.column_stack([np.ones(len(root)), vectors[:, : zeros - 1]])
             vectors[:, :zeros] = -np.linalg.qr(spanned)[0] / root
-        self._vectors: Floats = vectors
-        return self._vectors
+        self._vectors = vectors
+        return np.asarray(vectors, np.float64)
 
     def _affinities(self, X: Any) -> Any:
         if self._search is None:

@@ -42,7 +42,7 @@ _SEED = 0x3C6EF372
 
 def width_for(wanted: int) -> int:
     """A block with room to spare, since the gap to its end sets the speed. Whole cache lines."""
-    return 8 * math.ceil((wanted + max(min(8, 2 + wanted), 0.4 * wanted)) / 8)
+    return 8 * math.ceil((wanted + max(min(6, 2 + wanted), 0.4 * wanted)) / 8)
 
 
 class _Ritz(NamedTuple):

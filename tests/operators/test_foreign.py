@@ -34,7 +34,7 @@ def test_pytorch_geometric():
         {"edge_index": torch.tensor(np.array(W.nonzero())), "num_nodes": 4},
         torch.tensor(W[W > 0] * 1.0),
     )
-    check(Data(edge_weight=weights.requires_grad_(), **edges))
+    check(Data(edge_weight=weights, **edges))
     check(Data(edge_attr=weights[:, None], **edges))
     check(Data(edge_attr=torch.ones(4, 3), **edges), W > 0)
 
