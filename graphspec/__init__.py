@@ -34,6 +34,8 @@ if TYPE_CHECKING:
     )
     from ._tasks import Estimate, diagonal, effective_resistance, fit_spline, interpolate, trace
 
+__version__ = "0.2.0"
+
 __all__ = [
     "ChebyshevFilter",
     "ConvergenceError",
@@ -88,4 +90,4 @@ if not TYPE_CHECKING:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():
-        return __all__
+        return [*__all__, "__version__"]

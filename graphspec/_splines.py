@@ -1,5 +1,7 @@
 """Cubic splines as responses."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -35,10 +37,10 @@ class Spline:
         low, high = self.domain
         self.knots = low + (high - low) * np.arange(-1, len(given) - 1) / (len(given) - 3)
 
-    def __call__(self, lam: ArrayLike) -> NDArray[np.float64]:
+    def __call__(self, lam: ArrayLike) -> np.ndarray:
         return _evaluate(self.weights, self.domain, lam)
 
-    def basis(self, lam: ArrayLike) -> NDArray[np.float64]:
+    def basis(self, lam: ArrayLike) -> np.ndarray:
         """The matrix of shape (*lam.shape, n_weights) that takes weights to values."""
         return _evaluate(np.eye(len(self.weights)), self.domain, lam)
 

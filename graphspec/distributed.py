@@ -1,10 +1,13 @@
 """The same filters on a graph that is spread over MPI ranks. Every call here is collective."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from ._backend import Array, Backend, Csr, as_scipy, choose_backend, from_gpu
 from ._backend.mpi.building import RowsOfRanks
@@ -17,6 +20,10 @@ from ._operators.adjacency import MAX_NODES, SYMMETRIZE, real_matrix, symmetric_
 from ._operators.build import KINDS
 from ._operators.core import require_local
 from ._operators.laplacians import laplacian_of
+from ._types import MatrixLike
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
 
 __all__ = ["DistributedOperator", "distribute", "laplacian_from_rows"]
 _Piece = tuple[Any, ...]
@@ -34,10 +41,10 @@ class DistributedOperator(Operator):
     matrix: DistributedMatrix
 
     @property
-    def nodes(self) -> Array:
-        return self.matrix.nodes[:: self.coordinates.width] // self.coordinates.width
+    def nodes(self) -> np.ndarray:
+        return np.asarray(self.matrix.nodes[:: self.coordinates.width] // self.coordinates.width)
 
-    def scatter(self, x: Any, axis: int = 0) -> Array:
+    def scatter(self, x: ArrayLike | None, axis: int = 0) -> np.ndarray:
         """Each rank's rows of a signal that rank 0 holds. The other ranks' `x` is ignored.
 
         Parameters
@@ -49,9 +56,11 @@ class DistributedOperator(Operator):
         ranks = self.matrix.comm
         everyones = ranks.comm.gather(self.nodes)
         x = ranks.together(lambda: ranks.rank or _with_nodes("x", x, axis, self.shape[0]))
-        return ranks.comm.scatter(everyones and [x.take(nodes, axis) for nodes in everyones])
+        return np.asarray(
+            ranks.comm.scatter(everyones and [x.take(nodes, axis) for nodes in everyones])
+        )
 
-    def gather(self, y: Any, axis: int = 0) -> Array:
+    def gather(self, y: ArrayLike, axis: int = 0) -> np.ndarray | None:
         """The whole signal on rank 0, in the caller's node order, and None elsewhere.
 
         Parameters
@@ -74,12 +83,16 @@ class DistributedOperator(Operator):
             whole[nodes] = part
         return np.moveaxis(whole, 0, axis)
 
-    def tocsr(self, threshold: float = 0.0) -> Any:
+    def tocsr(self, threshold: float = 0.0) -> NoReturn:
         raise TypeError("a distributed operator is never gathered; use the one given to distribute")
 
 
 def distribute(
-    L: Operator | None, comm: Any = None, *, partition: Any = None, device: str | None = None
+    L: Operator | None,
+    comm: Intracomm | None = None,
+    *,
+    partition: ArrayLike | None = None,
+    device: str | None = None,
 ) -> DistributedOperator:
     """Spread an operator that rank 0 holds over all ranks.
 
@@ -105,8 +118,8 @@ def distribute(
 
 
 def laplacian_from_rows(
-    rows: Any,
-    comm: Any = None,
+    rows: MatrixLike,
+    comm: Intracomm | None = None,
     kind: str = "combinatorial",
     *,
     symmetrize: str | None = None,

@@ -3,6 +3,8 @@
 None depends on the operator or its bounds, and all can be pickled.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -48,7 +50,7 @@ class Response:
     parameters: tuple[float, ...]
     knots: tuple[float, ...] = ()
 
-    def __call__(self, lam: ArrayLike) -> NDArray[Any]:
+    def __call__(self, lam: ArrayLike) -> np.ndarray:
         lam = np.asarray(lam, complex if np.iscomplexobj(lam) else float)
         values: NDArray[Any] = self.formula(lam, *self.parameters)
         return values

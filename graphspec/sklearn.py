@@ -1,10 +1,13 @@
 """scikit-learn's spectral estimators, with its arguments, on graphspec's solvers."""
 
+from __future__ import annotations
+
 import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 from scipy.linalg import qr
 
 from ._backend import Array, Floats
@@ -13,6 +16,7 @@ from ._filters import apply_filter
 from ._operators import laplacian
 from ._spectrum import eigenbasis
 from ._tasks import interpolate
+from ._types import MatrixLike
 from .responses import pagerank
 
 if not TYPE_CHECKING:
@@ -125,24 +129,24 @@ class SpectralEmbedding(_Embedder, base.TransformerMixin, manifold.SpectralEmbed
     (3, 2)
     """
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
         """Embed the rows of X, or the nodes of a precomputed graph. `y` is ignored."""
         self._validate_params()
-        X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, ensure_min_samples=2)
-        self.n_neighbors_ = self.n_neighbors or max(X.shape[0] // 10, 2)
-        self.gamma_ = 1 / X.shape[1] if self.gamma is None else self.gamma
-        self.embedding_ = self._embed(X, self.n_neighbors_, self.n_components + 1)[:, 1:]
+        points = validate_data(self, X, accept_sparse="csr", dtype=np.float64, ensure_min_samples=2)
+        self.n_neighbors_ = self.n_neighbors or max(points.shape[0] // 10, 2)
+        self.gamma_ = 1 / points.shape[1] if self.gamma is None else self.gamma
+        self.embedding_ = self._embed(points, self.n_neighbors_, self.n_components + 1)[:, 1:]
         return self
 
-    def fit_transform(self, X: Any, y: Any = None) -> Floats:
+    def fit_transform(self, X: MatrixLike, y: ArrayLike | None = None) -> np.ndarray:
         """`fit`, and then give ``embedding_``."""
         return self.fit(X).embedding_
 
-    def transform(self, X: Any) -> Floats:
+    def transform(self, X: MatrixLike) -> np.ndarray:
         """The coordinates of new points. Precomputed rows are for the fitted points, in order."""
         return self._place(X)[:, 1:]
 
-    def get_feature_names_out(self, input_features: Any = None) -> Array:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """A name for each coordinate."""
         return np.array([f"spectralembedding{k}" for k in range(self.n_components)], object)
 
@@ -176,7 +180,7 @@ class SpectralClustering(_Embedder, cluster.SpectralClustering):  # type: ignore
     True
     """
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
         """Cluster the rows of X, or the nodes of a precomputed graph. `y` is ignored."""
         self._validate_params()
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, ensure_min_samples=2)
@@ -189,10 +193,10 @@ class SpectralClustering(_Embedder, cluster.SpectralClustering):  # type: ignore
         self.labels_ = self._rule.predict(vectors)
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: MatrixLike) -> np.ndarray:
         """The clusters of new points. Precomputed rows are for the fitted points, in order."""
         placed = self._place(X)
-        return self._rule.predict(placed)
+        return np.asarray(self._rule.predict(placed))
 
     def _kernel(self, X: Any, Y: Any) -> Array:
         named = {name: getattr(self, name) for name in ("gamma", "degree", "coef0")}
@@ -239,23 +243,23 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
     array([0, 0, 1, 1])
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Spread the labels over the rows of X, or over the nodes of a precomputed graph."""
         if self.kernel == "knn":
             super().fit(X, y)
             return self
         kernel = "rbf" if self.kernel == "precomputed" else self.kernel
         semi_supervised.LabelSpreading(**self.get_params() | {"kernel": kernel})._validate_params()
-        self.X_, y = validate_data(self, X, y, accept_sparse=["csr", "csc"])
-        check_classification_targets(y)
+        self.X_, labels = validate_data(self, X, y, accept_sparse=["csr", "csc"])
+        check_classification_targets(labels)
         A = _without_loops(self._get_kernel(self.X_))
         if callable(self.kernel) and abs(A - A.T).max() > 1e-6 * A.max():
             super().fit(X, y)
             return self
-        self.classes_, self.n_iter_ = np.unique(y[y != -1]), 1
+        self.classes_, self.n_iter_ = np.unique(labels[labels != -1]), 1
         if not len(self.classes_):
             raise ValueError("y has no label; give at least one sample a label other than -1")
-        L, given = laplacian(A, "normalized"), 1.0 * (y[:, None] == self.classes_)
+        L, given = laplacian(A, "normalized"), 1.0 * (labels[:, None] == self.classes_)
         spread = apply_filter(pagerank(1 - self.alpha), L, given, tol=SPREADING_TOL).clip(0)
         totals = spread.sum(axis=1, keepdims=True)
         # Far from every label the totals are lost in the error, so neighbours decide.

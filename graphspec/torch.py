@@ -1,9 +1,11 @@
 """Our filters inside PyTorch models. Tensors cross by DLPack, with no copy."""
 
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ._backend import Array, choose_backend, from_gpu
 from ._errors import integer, optional_import
@@ -15,6 +17,7 @@ from ._operators.linear_map import LinearMap
 from ._solvers import recurrences
 from ._splines import read_domain
 from ._tasks.encodings import positional_encodings
+from ._types import GraphLike
 
 if TYPE_CHECKING:
     import torch
@@ -55,7 +58,7 @@ def apply_filter(H: LinearMap, x: "torch.Tensor") -> "torch.Tensor":
     return _linear(_widened(x), _handle(H), False)
 
 
-def laplacian_encodings(A: Any, k: int, batch: Any = None) -> "torch.Tensor":
+def laplacian_encodings(A: "GraphLike", k: int, batch: "ArrayLike | None" = None) -> "torch.Tensor":
     """Each node's entries in the k lowest eigenvectors of its own graph, after the first.
 
     They are those of the normalized Laplacian, with their largest entries positive. Signs and the
@@ -124,7 +127,7 @@ class SplineFilter(torch.nn.Module):
         degree: int = 10,
         *,
         domain: Interval | None = None,
-        start: Any = None,
+        start: "Callable[[np.ndarray], ArrayLike] | None" = None,
     ) -> None:
         super().__init__()
         self._operator, self.degree = L, integer("degree", degree, 1)

@@ -10,7 +10,7 @@ import pytest
 from .oracles import ROOT
 
 LAYERS = [
-    {"_cells", "_errors", "_files", "_progress"},
+    {"_cells", "_errors", "_files", "_progress", "_types"},
     {"_splines"},
     {"_backend", "responses"},
     {"_solvers"},
@@ -20,7 +20,8 @@ LAYERS = [
     {"_tasks"},
     {"nn"},
     {"torch", "plot", "sklearn"},
-    {"cli", "__init__"},
+    {"__init__"},
+    {"cli"},
     {"__main__"},
 ]
 HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}

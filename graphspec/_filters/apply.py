@@ -1,12 +1,16 @@
 """Preparing a filter by whichever method suits it, and filtering or solving in one call."""
 
+from __future__ import annotations
+
 import itertools
 from contextlib import suppress
 from typing import Any
 
-from .._backend import Array
+from numpy.typing import ArrayLike
+
 from .._errors import integer, one_of, positive
 from .._operators.core import Operator, require_operator
+from .._types import DenseOrSparse, MatrixLike
 from ..responses import power
 from .chebyshev import DEGREE_LIMIT, USUAL_MAX_DEGREE, ChebyshevFilter
 from .choosing import Filter, cheapest
@@ -68,13 +72,13 @@ def prepare_filter(
 def apply_filter(
     response: Responses,
     L: Operator,
-    x: Any,
+    x: MatrixLike,
     *,
     method: str = "auto",
     tol: float = 1e-6,
     degree: int | None = None,
     max_degree: int | None = None,
-) -> Array:
+) -> DenseOrSparse:
     """g(L) x. To filter many times, call `prepare_filter` once instead.
 
     Parameters
@@ -145,7 +149,7 @@ def _prepared(
         raise
 
 
-def solve(L: Operator, b: Any, *, shift: float = 0.0, tol: float = 1e-6) -> Array:
+def solve(L: Operator, b: ArrayLike, *, shift: float = 0.0, tol: float = 1e-6) -> DenseOrSparse:
     """(L + shift·I)⁻¹ b. With a Laplacian and no shift, it is the pseudo-inverse.
 
     To solve many times, prepare ``prepare_filter(responses.power(-1, shift), L)`` once instead.

@@ -1,10 +1,13 @@
 """Polynomial filters."""
 
+from __future__ import annotations
+
 import math
 from typing import Any, Self
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebval
+from numpy.typing import ArrayLike
 
 from .._backend import Array, Floats
 from .._errors import integer, positive
@@ -102,7 +105,7 @@ class ChebyshevFilter(Polynomial, Frame):
 
     @classmethod
     def from_coefficients(
-        cls, coefficients: Any, L: Operator, *, lambda_max: float | None = None
+        cls, coefficients: ArrayLike, L: Operator, *, lambda_max: float | None = None
     ) -> Self:
         """The filter Σ θₖ Tₖ(L̃), where L̃ is L with its interval mapped to [−1, 1].
 
@@ -162,8 +165,8 @@ class ChebyshevFilter(Polynomial, Frame):
         return float((self._fit.errors / np.where(self._fit.scales, self._fit.scales, 1)).max())
 
     @property
-    def coefficients(self) -> Array:
-        return self._fit.coefficients[slice(None) if self._is_bank else 0].copy()
+    def coefficients(self) -> np.ndarray:
+        return np.array(self._fit.coefficients[slice(None) if self._is_bank else 0])
 
     @property
     def interval(self) -> Interval:
@@ -180,7 +183,7 @@ class ChebyshevFilter(Polynomial, Frame):
     def _frame_function(self) -> FrameFunction:
         return FrameFunction(self._fit.coefficients, self.interval)
 
-    def _reciprocal(self, response: Response, tol: float) -> "ChebyshevFilter":
+    def _reciprocal(self, response: Response, tol: float) -> ChebyshevFilter:
         return ChebyshevFilter(response, self._operator, tol=tol, max_degree=100_000)
 
 

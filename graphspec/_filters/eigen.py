@@ -1,17 +1,21 @@
 """Filters through an eigenbasis."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._backend import Array, Floats, from_gpu
 from .._operators.core import Operator
 from .._operators.linear_map import LinearMap, View
 from .._spectrum.basis import USUAL_TOL, Eigenbasis
+from .._types import DeviceArray
 from .frames import require_frame
-from .sampling import Response, as_bank, require_finite, sample
+from .sampling import Response, Responses, as_bank, require_finite, sample
 from .sensitivity import require_projectable, require_settled
 
 NEGLIGIBLE = 1e-6  # of a band's largest multiplier
@@ -58,7 +62,7 @@ class EigenFilter(LinearMap):
 
     method = "exact"
 
-    def __init__(self, response: Any, basis: Eigenbasis) -> None:
+    def __init__(self, response: Responses | ArrayLike, basis: Eigenbasis) -> None:
         tol = max(USUAL_TOL, 100 * require_basis(basis)._context.tol)
         self._prepare(response, basis, tol, None, None)
 
@@ -91,8 +95,8 @@ class EigenFilter(LinearMap):
         super().__init__(basis._space, table, is_bank, single=False)
 
     @property
-    def multipliers(self) -> Array:
-        return self._table[slice(None) if self._is_bank else 0, : len(self._basis_values)].copy()
+    def multipliers(self) -> np.ndarray:
+        return np.array(self._table[slice(None) if self._is_bank else 0, : len(self._basis_values)])
 
     @property
     def frame_bounds(self) -> tuple[float, float]:
@@ -100,7 +104,7 @@ class EigenFilter(LinearMap):
         squares = (np.abs(self._table) ** 2).sum(axis=0)
         return float(squares.min()), float(squares.max())
 
-    def solve(self, bands: Any) -> Array:
+    def solve(self, bands: ArrayLike) -> DeviceArray:
         """The signal within the basis whose bands are nearest to these. See `ChebyshevFilter`."""
         require_frame(*self.frame_bounds)
         dual = self._table.conj() / (np.abs(self._table) ** 2).sum(axis=0)

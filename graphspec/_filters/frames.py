@@ -1,12 +1,14 @@
 """The frame function S(λ) = Σ |pⱼ(λ)|² of a bank, and the inverse that it gives."""
 
+from __future__ import annotations
+
 import functools
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.fft import next_fast_len
 from scipy.interpolate import make_interp_spline
 from scipy.optimize import minimize_scalar
@@ -15,6 +17,7 @@ from .._backend import Array, Floats
 from .._errors import positive
 from .._operators.core import Operator
 from .._operators.linear_map import LinearMap, View
+from .._types import DeviceArray
 from .refusals import Unfit
 from .sampling import Response
 from .series import FEWEST_POINTS, Interval, unit_grid, values_on_grid
@@ -36,7 +39,7 @@ class Frame(LinearMap):
         """Each band as it is applied."""
 
     @abstractmethod
-    def _frame_function(self) -> "FrameFunction | SampledFrameFunction": ...
+    def _frame_function(self) -> FrameFunction | SampledFrameFunction: ...
 
     @abstractmethod
     def _reciprocal(self, response: Response, tol: float) -> LinearMap:
@@ -51,11 +54,11 @@ class Frame(LinearMap):
         """The least and greatest Σ |gⱼ(λ)|² of the fitted bands, over the spectrum's range."""
         return self._extremes(self._frame_function())
 
-    def _extremes(self, function: "FrameFunction | SampledFrameFunction") -> tuple[float, float]:
+    def _extremes(self, function: FrameFunction | SampledFrameFunction) -> tuple[float, float]:
         enclosure = self._operator.enclosure(FRAME_SLACK)
         return function.extremes(enclosure.inner_low, enclosure.inner_high)
 
-    def solve(self, bands: Any, *, tol: float = 1e-6) -> Array:
+    def solve(self, bands: ArrayLike, *, tol: float = 1e-6) -> DeviceArray:
         """The signal whose bands are nearest to these, by least squares: the inverse of ``@``.
 
         Parameters

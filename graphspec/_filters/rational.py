@@ -1,5 +1,7 @@
 """Rational filters."""
 
+from __future__ import annotations
+
 from contextlib import suppress
 from typing import Self
 
@@ -123,7 +125,7 @@ class RationalFilter(Resolvents, Frame):
         return sum(part.solves for part in self._design.parts)
 
     @property
-    def shifts(self) -> Floats:
+    def shifts(self) -> np.ndarray:
         parts = self._design.parts
         shifts = [part.fraction.shifts - part.base for part in parts if part.fraction.solves]
         return np.unique(np.concatenate([*shifts, [-p.base for p in parts if p.whole < 0]]))
@@ -166,5 +168,5 @@ class RationalFilter(Resolvents, Frame):
     def _frame_function(self) -> SampledFrameFunction:
         return SampledFrameFunction(self._values)
 
-    def _reciprocal(self, response: Response, tol: float) -> "RationalFilter":
+    def _reciprocal(self, response: Response, tol: float) -> RationalFilter:
         return RationalFilter(response, self._operator, tol=tol)

@@ -1,5 +1,7 @@
 """Operators from adjacencies and from other symmetric matrices."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +11,7 @@ from .._backend import Array, Backend, Csr, choose_backend
 from .._errors import one_of, real
 from .._solvers.differences import EPS
 from .._solvers.facts import Ends, Facts
+from .._types import GraphLike, MatrixLike
 from .adjacency import read_symmetric, square
 from .core import Operator
 from .hermitian import as_real
@@ -28,10 +31,10 @@ def build(
 
 
 def laplacian(
-    A: Any,
+    A: GraphLike,
     kind: str = "combinatorial",
     *,
-    mass: Any = None,
+    mass: MatrixLike | None = None,
     signed: bool = False,
     symmetrize: str | None = None,
     device: str | None = None,
@@ -79,7 +82,7 @@ def laplacian(
 
 
 def propagator(
-    A: Any,
+    A: GraphLike,
     kind: str = "renormalization",
     *,
     symmetrize: str | None = None,
@@ -114,10 +117,10 @@ def propagator(
 
 
 def operator(
-    matrix: Any,
+    matrix: MatrixLike,
     bounds: tuple[float | None, float | None] | None = None,
     *,
-    mass: Any = None,
+    mass: MatrixLike | None = None,
     symmetrize: str | None = None,
     device: str | None = None,
 ) -> Operator:

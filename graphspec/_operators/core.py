@@ -1,6 +1,9 @@
 """The operator class, and its largest eigenvalue."""
 
+from __future__ import annotations
+
 import functools
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -43,6 +46,8 @@ class Operator(LinearMap):
         An interval that holds every eigenvalue. It is computed once, on first use.
     """
 
+    __signature__ = inspect.Signature()  # users never call the constructor
+
     def __init__(
         self, kind: str, matrix: Matrix, facts: Facts, coordinates: Coordinates = PLAIN
     ) -> None:
@@ -63,7 +68,7 @@ class Operator(LinearMap):
         return self.backend.name
 
     @property
-    def mass(self) -> Floats | None:
+    def mass(self) -> np.ndarray | None:
         if not self.coordinates.is_scaled:
             return None
         with self.backend.active():
@@ -71,11 +76,11 @@ class Operator(LinearMap):
         return mass
 
     @property
-    def T(self) -> "Operator":
+    def T(self) -> Operator:
         return (adjoint := self.H).seen_through(adjoint.coordinates.conjugated())
 
     @property
-    def H(self) -> "Operator":
+    def H(self) -> Operator:
         with self.backend.active():
             return (
                 self.seen_through(self.coordinates.adjoint())
@@ -83,7 +88,7 @@ class Operator(LinearMap):
                 else self
             )
 
-    def gathered(self) -> "Operator":
+    def gathered(self) -> Operator:
         """The whole of a small operator's matrix in each process, in plain coordinates."""
         matrix, null = self.matrix.to_scipy(), self.facts.null_vector
         off = self.backend.read(matrix - sp.diags_array(matrix.diagonal()))
@@ -91,7 +96,7 @@ class Operator(LinearMap):
         null = None if null is None else self.matrix.whole(null)
         return Operator(self.kind, whole, self.facts._replace(null_vector=null))
 
-    def seen_through(self, coordinates: Coordinates) -> "Operator":
+    def seen_through(self, coordinates: Coordinates) -> Operator:
         """The same matrix in other coordinates. Its spectrum is enclosed only once."""
         if coordinates is self.coordinates:
             return self

@@ -1,5 +1,7 @@
 """Complex Hermitian operators, as real symmetric matrices with two rows for each node."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ from scipy.special import cosdg, sindg
 
 from .._backend import HOST, Array, as_scipy, choose_backend, from_gpu
 from .._errors import one_of, real
+from .._types import GraphLike
 from .adjacency import read_symmetric, read_weights, square
 from .balance import balance
 from .core import Operator
@@ -17,7 +20,7 @@ SAME = 1e-12  # two directions' weights that are this near differ only by roundi
 
 
 def magnetic_laplacian(
-    A: Any, q: float = 0.25, kind: str = "combinatorial", *, device: str | None = None
+    A: GraphLike, q: float = 0.25, kind: str = "combinatorial", *, device: str | None = None
 ) -> Operator:
     """The Laplacian of a directed graph, in which each edge's direction is a complex phase.
 
@@ -52,10 +55,10 @@ def magnetic_laplacian(
     """
     one_of("kind", kind, ("combinatorial", "normalized"))
     q, backend = real("q", q, -1, 1), choose_backend(device, A)
-    arcs = read_weights(HOST, A := square(from_gpu(A)))
-    loops, edges = read_symmetric(HOST, A := as_scipy(arcs), "mean")
+    arcs = as_scipy(read_weights(HOST, square(from_gpu(A))))
+    loops, edges = read_symmetric(HOST, arcs, "mean")
     rows, columns = HOST.rows(edges), edges.indices
-    lead = A[rows, columns] - edges.data if len(rows) else edges.data
+    lead = arcs[rows, columns] - edges.data if len(rows) else edges.data
     steps = np.sign(lead) * (np.abs(lead) > SAME * edges.data)
 
     # Rotating each balanced component makes its weights real, so that its null space is plain.

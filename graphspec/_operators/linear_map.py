@@ -1,5 +1,7 @@
 """The one way in: what operators, filters and their transposes do with a signal."""
 
+from __future__ import annotations
+
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -12,6 +14,7 @@ from scipy.sparse.linalg import LinearOperator
 from .._backend import Array, Floats, namespace
 from .._errors import real
 from .._progress import Progress
+from .._types import DenseOrSparse, MatrixLike
 from .columns import Columns
 from .signals import Space, apply_real, read_sparse_signal, suits_single
 
@@ -38,7 +41,7 @@ class LinearMap(ABC):
     def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
         """(rows, columns) to (bands, rows, columns) in `dtype`, or backward."""
 
-    def _sparse_pieces(self, view: "LinearMap", x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
+    def _sparse_pieces(self, view: LinearMap, x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
         """Each band of `view @ x` for the first columns, a run at a time, if that beats blocks."""
         return iter(())
 
@@ -49,27 +52,27 @@ class LinearMap(ABC):
         return (n, stacked) if self._backward else (stacked, n)
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> np.dtype[np.inexact]:
         """float64, or complex128 for a complex response or operator."""
-        return self._table.dtype if self._space.coordinates.phases is None else np.dtype(complex)
+        return np.dtype(self._table.dtype if self._space.coordinates.phases is None else complex)
 
     @property
-    def T(self) -> "LinearMap":
+    def T(self) -> LinearMap:
         """The transpose. A bank's takes (bands, n, ...) to (n, ...), and is its synthesis."""
         return self._turned(self._table, conjugated=True)
 
     @property
-    def H(self) -> "LinearMap":
+    def H(self) -> LinearMap:
         """The conjugate transpose, which differs from `T` only if `dtype` is complex."""
         return self._turned(self._table.conj() if self._table.dtype.kind == "c" else self._table)
 
-    def _turned(self, table: Array, conjugated: bool = False) -> "LinearMap":
+    def _turned(self, table: Array, conjugated: bool = False) -> LinearMap:
         with self._space.backend.active():
             adjoint = self._space.coordinates.adjoint()
         space = self._space._replace(coordinates=adjoint.conjugated() if conjugated else adjoint)
         return View(self, space, table, not self._backward)
 
-    def __matmul__(self, x: Any) -> Array:
+    def __matmul__(self, x: MatrixLike) -> DenseOrSparse:
         table, rows, sums_bands = self._table, self._space.rows, self._is_bank and self._backward
         if sp.issparse(x) and not (sums_bands or self._space.comm.is_distributed):
             return self._on_sparse(read_sparse_signal(x, rows))
@@ -88,11 +91,11 @@ class LinearMap(ABC):
                 y += plain
         return y if self._is_bank or self._backward else y[0]
 
-    def __rmatmul__(self, x: Any) -> Array:
+    def __rmatmul__(self, x: MatrixLike) -> DenseOrSparse:
         if self._is_bank:
             raise TypeError("x @ W is not defined for a bank; use W @ x or W.T @ bands")
         if sp.issparse(x):
-            return (self.T @ x.T).T
+            return (self.T @ sp.coo_array(x).T).T
         xp = namespace(x)
         return xp.moveaxis(self.T @ self._space.comm.together(lambda: xp.moveaxis(x, -1, 0)), 0, -1)
 
@@ -174,17 +177,17 @@ class LinearMap(ABC):
                 bar.show(start / n)
         return sp.hstack(pieces, "csc").tocsr()
 
-    def matvec(self, x: Any) -> Array:
+    def matvec(self, x: MatrixLike) -> DenseOrSparse:
         """``@`` with a bank's bands stacked. SciPy's solvers call this."""
         if self._space.comm.is_distributed:
             raise TypeError("SciPy's solvers cannot work on a distributed operator")
-        x = x if sp.issparse(x) else np.asarray(x)
-        columns = x.shape[1:]
+        signal: Any = x if sp.issparse(x) else np.asarray(x)
+        columns = signal.shape[1:]
         if self._is_bank and self._backward:
-            x = x.reshape(len(self._table), self._space.n, *columns)
-        return (self @ x).reshape(self.shape[0], *columns)
+            signal = signal.reshape(len(self._table), self._space.n, *columns)
+        return (self @ signal).reshape(self.shape[0], *columns)
 
-    def rmatvec(self, y: Any) -> Array:
+    def rmatvec(self, y: MatrixLike) -> DenseOrSparse:
         """`matvec` of the conjugate transpose."""
         return self.H.matvec(y)
 

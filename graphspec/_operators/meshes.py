@@ -1,10 +1,13 @@
 """The Laplace–Beltrami operator of a triangle mesh."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from .._backend import Array, Floats, choose_backend, from_gpu
 from .._solvers.differences import EPS
@@ -13,7 +16,7 @@ from .core import Operator
 from .laplacians import with_mass
 
 
-def mesh_laplacian(vertices: Any, faces: Any, *, device: str | None = None) -> Operator:
+def mesh_laplacian(vertices: ArrayLike, faces: ArrayLike, *, device: str | None = None) -> Operator:
     """M⁻¹S, for a surface's cotangent stiffness S and its vertices' shares M of the area.
 
     Boundaries, obtuse triangles and edges with more than two faces are all fine. Faces of zero area

@@ -1,14 +1,19 @@
 """The result of `eigenbasis`, and the graph Fourier transform."""
 
+from __future__ import annotations
+
+import inspect
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._backend import ALONE, Array, Backend, Communicator, Floats, from_gpu
 from .._operators.coordinates import Coordinates
 from .._operators.signals import Space, apply_real
 from .._solvers.facts import Ends
+from .._types import DeviceArray
 
 USUAL_TOL = 1e-6  # of a filter on a basis
 
@@ -50,6 +55,8 @@ class Eigenbasis:
     (array([0.    , 0.5858]), True)
     """
 
+    __signature__ = inspect.Signature()  # users never call the constructor
+
     def __init__(
         self,
         backend: Backend,
@@ -82,7 +89,7 @@ class Eigenbasis:
     def cut(self) -> bool:
         return not {0, len(self.values)} <= {*self._ends}
 
-    def transform(self, x: Any) -> Array:
+    def transform(self, x: ArrayLike) -> DeviceArray:
         """Vᵀx: a signal of shape (n, ...) to coefficients of shape (k, ...)."""
         weights = self._weights()
 
@@ -92,7 +99,7 @@ class Eigenbasis:
 
         return self._multiply(project, x, True)
 
-    def inverse_transform(self, coefficients: Any) -> Array:
+    def inverse_transform(self, coefficients: ArrayLike) -> DeviceArray:
         """V c: coefficients of shape (k, ...) to a signal of shape (n, ...).
 
         For the random-walk Laplacian this raises if the rounding of `transform` would dominate.

@@ -1,15 +1,19 @@
 """Filling in missing values."""
 
+from __future__ import annotations
+
 import math
 import warnings
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._backend import Array, from_gpu, namespace, on_gpu
 from .._errors import real
 from .._operators.core import Operator, on_its_device
 from .._operators.signals import read_signal, require_finite_signal
+from .._types import DeviceArray
 from .harmonic import Harmonic
 from .restricted import Restricted
 
@@ -18,8 +22,8 @@ COLUMNS_AT_ONCE = 32
 
 @on_its_device
 def interpolate(
-    L: Operator, x: Any, known: Any, *, tau: float | None = None, tol: float = 1e-6
-) -> Array:
+    L: Operator, x: ArrayLike, known: ArrayLike, *, tau: float | None = None, tol: float = 1e-6
+) -> DeviceArray:
     """Fill in a signal at the nodes where it is not known.
 
     Parameters

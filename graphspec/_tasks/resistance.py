@@ -1,11 +1,13 @@
 """Effective resistances."""
 
+from __future__ import annotations
+
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from .._backend import Floats, from_gpu
+from .._backend import from_gpu
 from .._errors import ConvergenceError, positive
 from .._filters import prepare_filter
 from .._operators.coordinates import PLAIN
@@ -18,7 +20,7 @@ NUMBERS_AT_ONCE = 1 << 22
 
 
 @on_its_device
-def effective_resistance(L: Operator, pairs: Any, *, tol: float = 1e-6) -> Floats:
+def effective_resistance(L: Operator, pairs: ArrayLike, *, tol: float = 1e-6) -> np.ndarray:
     """The resistance between each pair of nodes, when each edge's weight is its conductance.
 
     It takes one solve for each pair.

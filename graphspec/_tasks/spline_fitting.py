@@ -1,8 +1,11 @@
 """Learning a spline response from examples."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._backend import Floats, from_gpu
 from .._errors import real
@@ -23,8 +26,8 @@ BANK_BYTES = 1 << 28  # columns are filtered in groups whose bands take about th
 @on_its_device
 def fit_spline(
     L: Operator,
-    x: Any,
-    y: Any,
+    x: ArrayLike,
+    y: ArrayLike,
     n_weights: int = 16,
     *,
     domain: Interval | None = None,

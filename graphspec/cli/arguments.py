@@ -3,6 +3,8 @@
 import argparse
 from typing import Any, NoReturn
 
+from .. import __version__
+
 RESPONSES = {
     "heat": "T",
     "tikhonov": "TAU",
@@ -58,6 +60,7 @@ def _columns(text: str) -> list[str | int]:
 
 def parser() -> argparse.ArgumentParser:
     top = _Parser("graphspec", description="Spectral filtering on graphs.")
+    top.add_argument("--version", action="version", version=f"graphspec {__version__}")
     commands = top.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str, *shared: str) -> Any:

@@ -53,7 +53,6 @@ def run_demo(arguments: Namespace) -> None:
         for ax, title, x in zip(axes, ["Noisy", "Filtered"], [noisy, denoised]):
             plot.signal(A, x, points, ax=ax, edges=False, s=2, cmap="RdBu_r", vmin=-1.3, vmax=1.3)
             ax.set_title(title)
-        plot.signal(small, predicted, few, ax=axes[2], s=12).set_title(
-            f"Classified from {LABELS} labels"
-        )
+        plot.signal(small, predicted, few, ax=axes[2], marked=given != "", s=12)
+        axes[2].set_title(f"Classified from {LABELS} labels, which are ringed")
     print(f"picture      {arguments.plot}")

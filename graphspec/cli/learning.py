@@ -122,5 +122,13 @@ def _write(arguments: Namespace, job: _Job, model: Any, columns: Any, shown: Any
     files.write_result(arguments, job.ids, columns)
     if arguments.plot:
         with files.picture(arguments.plot, job.coords, None) as (left, right):
-            plot.signal(job.A, shown, job.coords, ax=left)
-            plot.history(model.history, ax=right)
+            given = None if job.y is None else _given_nodes(job, arguments.command == "classify")
+            plot.signal(job.A, shown, job.coords, ax=left, marked=given)
+            left.set_title("Predicted" if given is None else "Predicted, with given nodes ringed")
+            plot.history(model.history, chosen=model.chosen_epoch, ax=right)
+
+
+def _given_nodes(job: _Job, classes: bool) -> Any:
+    y = np.asarray(job.y).reshape(len(job.ids), -1)
+    known = is_known(y.ravel()) if classes else np.isfinite(y.astype(float))
+    return known.reshape(y.shape).any(axis=1)

@@ -1,5 +1,7 @@
 """Bruna's spatial construction: neighbourhoods, and a multiscale clustering."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,6 +13,7 @@ from numpy.typing import NDArray
 from .._backend import HOST, as_scipy, compiled
 from .._errors import integer, real
 from .._operators.adjacency import read_symmetric, read_weights, square
+from .._types import GraphLike
 
 
 class Level(NamedTuple):
@@ -32,7 +35,7 @@ class Level(NamedTuple):
         return neighbourhoods(self.adjacency, delta, normalize=True)
 
 
-def neighbourhoods(A: Any, delta: float = 0.0, *, normalize: bool = False) -> sp.csr_array:
+def neighbourhoods(A: GraphLike, delta: float = 0.0, *, normalize: bool = False) -> sp.csr_array:
     """N(j) = {i : A[j, i] > delta}, together with j itself.
 
     Parameters
@@ -56,7 +59,7 @@ def neighbourhoods(A: Any, delta: float = 0.0, *, normalize: bool = False) -> sp
 
 
 def coarsen(
-    A: Any, levels: int | Sequence[int] = 1, *, symmetrize: str | None = None
+    A: GraphLike, levels: int | Sequence[int] = 1, *, symmetrize: str | None = None
 ) -> list[Level]:
     """Cluster a graph again and again, deterministically, in time linear in its edges.
 

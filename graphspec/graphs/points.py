@@ -1,10 +1,13 @@
 """Graphs from points."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from .._backend import Array, Floats, from_gpu
 from .._errors import integer, one_of, positive, real
@@ -15,7 +18,7 @@ _LEAST_WEIGHT = 1e-100
 
 
 def knn(
-    points: Any,
+    points: ArrayLike,
     k: int = 10,
     *,
     sigma: float | str | None = None,
@@ -83,8 +86,8 @@ def knn(
 
 
 def from_neighbours(
-    indices: Any,
-    distances: Any,
+    indices: ArrayLike,
+    distances: ArrayLike,
     *,
     sigma: float | str | None = None,
     alpha: float = 0.0,
@@ -136,7 +139,7 @@ def from_neighbours(
     return _joined(_weighted(n, *edges, sigma, 1.0), alpha, symmetrize)
 
 
-def radius(points: Any, r: float, *, sigma: float | None = None) -> sp.csr_array:
+def radius(points: ArrayLike, r: float, *, sigma: float | None = None) -> sp.csr_array:
     """Join points that are at most r apart, with weights exp(−d² / σ²).
 
     Parameters

@@ -1,13 +1,15 @@
 """Regular graphs, and products of graphs."""
 
+from __future__ import annotations
+
 from functools import reduce
-from typing import Any
 
 import scipy.sparse as sp
 
 from .._backend import HOST, as_scipy
 from .._errors import integer
 from .._operators.adjacency import MAX_NODES, read_weights, square
+from .._types import GraphLike
 
 
 def path(n: int) -> sp.csr_array:
@@ -41,7 +43,7 @@ def grid(*sides: int, periodic: bool = False) -> sp.csr_array:
     return reduce(product, lines)
 
 
-def product(A: Any, B: Any) -> sp.csr_array:
+def product(A: GraphLike, B: GraphLike) -> sp.csr_array:
     """The Cartesian product: a copy of B at each node of A, joined as A's nodes are.
 
     With sensors as A and a path of times as B, it is the graph of a signal of shape
@@ -62,9 +64,9 @@ def product(A: Any, B: Any) -> sp.csr_array:
     >>> (product(path(2), path(3)) != grid(2, 3)).nnz
     0
     """
-    A, B = (as_scipy(read_weights(HOST, square(part), signed=True)) for part in (A, B))
-    if (n := A.shape[0] * B.shape[0]) > MAX_NODES:
+    first, second = (as_scipy(read_weights(HOST, square(part), signed=True)) for part in (A, B))
+    if (n := first.shape[0] * second.shape[0]) > MAX_NODES:
         raise ValueError(f"the product would have {n:,} nodes, and the limit is {MAX_NODES:,}")
-    both = sp.csr_array(sp.kronsum(B, A, "csr"))
+    both = sp.csr_array(sp.kronsum(second, first, "csr"))
     both.eliminate_zeros()
     return both

@@ -1,11 +1,13 @@
 """Reading signals, features and labels, joined on the node id."""
 
+from __future__ import annotations
+
 import io
 import re
 import warnings
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,9 @@ from .joining import Rows, join
 from .numbers import is_number, pandas, read_numbers
 from .source import FileError, as_utf8, blaming, reading, suffix
 from .table import TextTable
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 # Codes such as 01 and 1,000 are not taken for numbers.
 _QUANTITY = re.compile(r"[-+]?(0|[1-9]\d*)(\.\d*|,\d\d?)?([eE][-+]?\d{1,3})?")
@@ -104,7 +109,7 @@ def read_frame(
     drop_extra: bool = False,
     decimal: str | None = None,
     encoding: str = "utf-8",
-) -> Any:
+) -> DataFrame:
     """Read features or targets: a table of numbers, categories, booleans and missing values.
 
     In a file without a header, a last column of text after numbers is taken for the class, as in
@@ -156,7 +161,7 @@ def read_labels(
     label_column: str | int | None = None,
     drop_extra: bool = False,
     encoding: str = "utf-8",
-) -> Array:
+) -> np.ndarray:
     """Read labels: a table with the node id first and the label last, or a .npy.
 
     Parameters
@@ -180,7 +185,9 @@ def read_labels(
     ...     read_labels(path, ["ann", "bob"]).tolist()
     [None, 'red']
     """
-    return read_named_labels(path, ids, id_column, label_column, drop_extra, encoding)[0]
+    return np.asarray(
+        read_named_labels(path, ids, id_column, label_column, drop_extra, encoding)[0]
+    )
 
 
 def read_named_labels(

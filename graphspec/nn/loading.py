@@ -10,13 +10,16 @@ from . import storage
 from .node_classifier import NodeClassifier
 from .node_regressor import NodeRegressor
 from .signal_classifier import SignalClassifier
+from .training import badness
 
-_CLASSES: dict[str, Any] = {
+_CLASSES: dict[str, type[NodeClassifier | NodeRegressor | SignalClassifier]] = {
     kind.__name__: kind for kind in (NodeClassifier, NodeRegressor, SignalClassifier)
 }
 
 
-def load(path: PathLike, *, device: str | None = None) -> Any:
+def load(
+    path: PathLike, *, device: str | None = None
+) -> NodeClassifier | NodeRegressor | SignalClassifier:
     """A model that was written by its `save`. The file holds no pickle, and runs no code.
 
     Parameters
@@ -35,7 +38,9 @@ def load(path: PathLike, *, device: str | None = None) -> Any:
     """
     choose_backend(device)
 
-    def restore(header: dict[str, Any], arrays: storage.Arrays, params: storage.Arrays) -> Any:
+    def restore(
+        header: dict[str, Any], arrays: storage.Arrays, params: storage.Arrays
+    ) -> NodeClassifier | NodeRegressor | SignalClassifier:
         if "net" in header:
             _state_channels(header["net"])
         elif header["version"] == 1:
@@ -61,8 +66,10 @@ def _to_version_2(header: dict[str, Any], arrays: storage.Arrays) -> None:
     spectral = header["members"][0]["design"]["form"] in ("shallow", "deep")
     settings = {"model": "spectral" if spectral else "gcn", "scaling": header["rule"]}
     overall = {} if header["val_accuracy"] is None else {"accuracy": header["val_accuracy"]}
+    scores = badness(header["history"])
     header |= {
         "task": "classes",
+        "chosen_epoch": 1 + int(scores.argmin()) if spectral else len(scores),
         "fingerprint": "",
         "columns": scaling and names and [{"name": name} for name in names],
         "settings": settings | {"symmetrize": header["symmetrize"]},

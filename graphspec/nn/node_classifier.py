@@ -1,5 +1,7 @@
 """Semi-supervised classification of nodes in one call."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 
 from .._backend import Array
 from .._errors import positive
+from .._types import GraphLike, LabelsLike, MatrixLike
 from .labels import Given, accuracy, as_array, read_classes, read_flags, read_values
 from .layer import Rng
 from .node_estimator import NodeEstimator
@@ -93,8 +96,8 @@ class NodeClassifier(NodeEstimator):
         self.class_weight = class_weight
 
     @property
-    def classes(self) -> Array:
-        return self._fitted.names
+    def classes(self) -> np.ndarray:
+        return np.asarray(self._fitted.names)
 
     classes_ = classes
 
@@ -102,7 +105,7 @@ class NodeClassifier(NodeEstimator):
     def val_accuracy(self) -> float | None:
         return self.report.overall.get("accuracy")
 
-    def predict(self, A: Any = None, X: Any = None) -> Array:
+    def predict(self, A: GraphLike | None = None, X: MatrixLike | None = None) -> np.ndarray:
         """Labels of shape (n,), or 0 and 1 of shape (n, labels), in the order of the graph's nodes.
 
         Parameters
@@ -120,9 +123,9 @@ class NodeClassifier(NodeEstimator):
         probabilities = self.predict_proba(A, X)
         if self._fitted.ensemble.task == "flags":
             return (probabilities > 0.5).astype(np.int64)
-        return self.classes[probabilities.argmax(axis=1)]
+        return np.asarray(self.classes[probabilities.argmax(axis=1)])
 
-    def predict_proba(self, A: Any = None, X: Any = None) -> Array:
+    def predict_proba(self, A: GraphLike | None = None, X: MatrixLike | None = None) -> np.ndarray:
         """Probabilities of shape (n, classes), on the host.
 
         Parameters
@@ -138,7 +141,9 @@ class NodeClassifier(NodeEstimator):
         """
         return self._predicted(A, X)
 
-    def score(self, A: Any = None, X: Any = None, y: Any = None) -> float:
+    def score(
+        self, A: GraphLike | None = None, X: MatrixLike | None = None, y: LabelsLike | None = None
+    ) -> float:
         """The share of the nodes known in `y` whose labels are all predicted rightly.
 
         Parameters

@@ -1,15 +1,19 @@
 """What `NodeClassifier` and `NodeRegressor` share."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._backend import Array, from_gpu
 from .._errors import integer, one_of, positive, real
 from .._files import PathLike
 from .._operators import Operator
+from .._types import GraphLike, LabelsLike, MatrixLike
 from . import models, storage
 from .ensemble import Ensemble
 from .estimator import Estimator, NotFitted
@@ -30,10 +34,13 @@ class _Fitted(NamedTuple):
     encoder: Encoder
     ensemble: Ensemble
     names: Array  # of the outputs
-    units: Array  # (2, outputs): predictions are the first row plus the second times the model's
-    predicted: Array  # for the fitted graph
+    units: (
+        np.ndarray
+    )  # (2, outputs): predictions are the first row plus the second times the model's
+    predicted: np.ndarray  # for the fitted graph
     fingerprint: str
     history: History
+    chosen_epoch: int | None
     report: Report
 
 
@@ -73,7 +80,15 @@ class NodeEstimator(Estimator, ABC):
         """What to add to the calibrated logits."""
         return np.zeros(len(given.names))
 
-    def fit(self, A: Any, X: Any, y: Any, *, train: Any = None, val: Any = None) -> Self:
+    def fit(
+        self,
+        A: GraphLike,
+        X: MatrixLike | None,
+        y: LabelsLike,
+        *,
+        train: ArrayLike | None = None,
+        val: ArrayLike | None = None,
+    ) -> Self:
         """Train from scratch. Labels outside `train` and `val` are never used.
 
         Parameters
@@ -125,13 +140,14 @@ class NodeEstimator(Estimator, ABC):
         ensemble = replace(outcome.ensemble, offset=outcome.ensemble.offset + tilt)
         report = report_on(held, held_out, given.names)
         self._state = _Fitted(
-            encoder, ensemble, given.names, units, predicted, mark, outcome.history, report
-        )
+            encoder, ensemble, given.names, units, predicted, mark,
+            outcome.history, outcome.chosen_epoch, report,
+        )  # fmt: skip
         self._data, self._nodes = (graph, x), matcher.names
         self.feature_names = [column.name for column in encoder.columns or ()] or None
         return self
 
-    def embed(self, A: Any = None, X: Any = None) -> Array:
+    def embed(self, A: GraphLike | None = None, X: MatrixLike | None = None) -> np.ndarray:
         """The best network's last hidden layer, of shape (n, hidden).
 
         Parameters
@@ -154,11 +170,15 @@ class NodeEstimator(Estimator, ABC):
             assert isinstance(head, Sequential)
             # The response commutes with the last dense layer, so the embedding can see the graph.
             h, last = body(x), head.layers[-1]
-            return from_gpu(last(h) if isinstance(last, SplineConv) else h)
+            return np.asarray(from_gpu(last(h) if isinstance(last, SplineConv) else h))
 
     @property
     def history(self) -> History:
         return self._fitted.history
+
+    @property
+    def chosen_epoch(self) -> int | None:
+        return self._fitted.chosen_epoch
 
     @property
     def report(self) -> Report:
@@ -204,6 +224,7 @@ class NodeEstimator(Estimator, ABC):
             "feature_names": self.feature_names and [*map(str, self.feature_names)],
             "fingerprint": state.fingerprint,
             "history": state.history,
+            "chosen_epoch": state.chosen_epoch,
             "report": state.report._asdict(),
         }
         arrays |= {"names": state.names, "units": state.units, "predicted": state.predicted}
@@ -220,7 +241,7 @@ class NodeEstimator(Estimator, ABC):
         self._state = _Fitted(
             Encoder.rebuild(header, arrays), Ensemble.rebuild(header, arrays, params),
             arrays["names"], arrays["units"], arrays["predicted"], header["fingerprint"],
-            header["history"], Report(**header["report"]),
+            header["history"], header.get("chosen_epoch"), Report(**header["report"]),
         )  # fmt: skip
         self.feature_names = header["feature_names"]
         return self
@@ -278,14 +299,15 @@ class NodeEstimator(Estimator, ABC):
         with graph.backend.active():
             return graph, on_device(scaled, graph), scaled
 
-    def _predicted(self, A: Any, X: Any) -> Array:
+    def _predicted(self, A: Any, X: Any) -> np.ndarray:
         state = self._fitted
         if A is not None or X is not None:
             graph, x, scaled = self._prepared(A, X)
             if not state.fingerprint or state.fingerprint != fingerprint(graph, scaled):
                 with graph.backend.active():
                     logits = state.ensemble.logits(graph, scaled, x)
-                return state.units[0] + state.units[1] * predictions(state.ensemble.task, logits)
+                values = predictions(state.ensemble.task, logits)
+                return np.asarray(state.units[0] + state.units[1] * values)
         return state.predicted.copy()
 
     def _in_node_order(self, A: Any, X: Any, y: Any, n: int) -> Any:

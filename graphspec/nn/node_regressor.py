@@ -1,8 +1,12 @@
 """Semi-supervised regression on nodes in one call."""
 
+from __future__ import annotations
+
 from typing import Any
 
-from .._backend import Array
+import numpy as np
+
+from .._types import GraphLike, LabelsLike, MatrixLike
 from .labels import Given, read_quantities
 from .node_estimator import NodeEstimator
 from .report import report_on
@@ -39,10 +43,10 @@ class NodeRegressor(NodeEstimator):
     """
 
     @property
-    def target_names(self) -> Array:
-        return self._fitted.names
+    def target_names(self) -> np.ndarray:
+        return np.asarray(self._fitted.names)
 
-    def predict(self, A: Any = None, X: Any = None) -> Array:
+    def predict(self, A: GraphLike | None = None, X: MatrixLike | None = None) -> np.ndarray:
         """Values of shape (n,), or (n, quantities) for several, in the order of the graph's nodes.
 
         Parameters
@@ -59,7 +63,9 @@ class NodeRegressor(NodeEstimator):
         values = self._predicted(A, X)
         return values[:, 0] if values.shape[1] == 1 else values
 
-    def score(self, A: Any = None, X: Any = None, y: Any = None) -> float:
+    def score(
+        self, A: GraphLike | None = None, X: MatrixLike | None = None, y: LabelsLike | None = None
+    ) -> float:
         """R² on the nodes that are known in `y`; for several quantities, its mean.
 
         Parameters

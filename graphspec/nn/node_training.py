@@ -48,8 +48,10 @@ class Trainer:
         self._xp = graph.backend.xp
         rates, decays = models.rates_and_decays(self.design, self._net.params)
         self._optimizer = Adam(self._net.params, rates, weight_decay=decays)
-        self._epoch, self._sharpened = 0, None
+        self._epoch = 0
+        self._sharpened: Array = None
         self.history: History = {}
+        self.chosen_epoch = 0  # counted from 1
 
     @property
     def params(self) -> dict[str, Array]:
@@ -81,6 +83,7 @@ class Trainer:
             options["validate"] = validate
             options["stop"] = lambda h: rising(h) and min(h["val_loss"]) < 0.98 * h["val_loss"][0]
         self.history = self._train(net, lambda: batch, self.design.epochs, **options)
+        self.chosen_epoch = len(self.history["loss"])
 
     def race(self, labels: Labels, val: Labels, teacher: Array, rival: float) -> None:
         """Keep the epoch of least validation loss. `rival` is the least of any other model."""
@@ -103,6 +106,7 @@ class Trainer:
             self._net, lambda: batch, self.design.epochs, validate=validate, stop=stop,
             keep_best=lambda history: history["val_loss"][-1],
         )  # fmt: skip
+        self.chosen_epoch = 1 + int(np.argmin(self.history["val_loss"]))
 
     def settle(self, labels: Labels, teacher: Array, epochs: int) -> None:
         """Train with no validation, while the learning rate falls to nothing."""
@@ -117,7 +121,7 @@ class Trainer:
             return {}
 
         history = self._train(self._net, lambda: batch, epochs, validate=between_epochs)
-        self.history = self.history or history
+        self.history, self.chosen_epoch = self.history or history, self.chosen_epoch or epochs
 
     def _train(self, net: Any, batches: Any, epochs: int, **options: Any) -> History:
         options |= {"epochs": epochs, "rng": self._rng, "progress": self._progress}

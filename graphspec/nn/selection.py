@@ -36,6 +36,7 @@ class Outcome(NamedTuple):
     held: Labels
     held_logits: Array  # from models that did not train on those labels
     history: History
+    chosen_epoch: int
 
 
 def fit_gcn(problem: Problem, labels: Labels, val: Array) -> Outcome:
@@ -44,7 +45,8 @@ def fit_gcn(problem: Problem, labels: Labels, val: Array) -> Outcome:
     trainer.follow_the_paper(labels[~val], labels[val])
     logits, members = trainer.logits(), [Member(trainer.design, trainer.params, 1.0)]
     ensemble = Ensemble(labels.task, problem.x.shape[1], members, 1.0, np.zeros(logits.shape[1]))
-    return Outcome(ensemble, logits, labels[val], logits[labels.nodes[val]], trainer.history)
+    course = trainer.history, trainer.chosen_epoch
+    return Outcome(ensemble, logits, labels[val], logits[labels.nodes[val]], *course)
 
 
 def fit_spectral(problem: Problem, labels: Labels, val: Array) -> Outcome:
@@ -133,8 +135,7 @@ class _Selection:
         here, anywhere = self._blends({NETWORKS: voted.size})
         if not self._val_is_given:  # the labels that were set aside now train too
             for trainer in trainers:
-                best = int(np.argmin(trainer.history["val_loss"]))
-                trainer.settle(self._labels, None, 10 + best // 3)
+                trainer.settle(self._labels, None, 10 + (trainer.chosen_epoch - 1) // 3)
         return self._outcome(trainers, shares, here, anywhere, here(self._on_held))
 
     def _raced(self) -> list[Trainer]:
@@ -207,7 +208,8 @@ class _Selection:
             self._task, inputs, members, weight, offset, matrices, self._views.fitted
         )
         logits = here(_logits(self._final) | {NETWORKS: voted.logits})
-        return Outcome(ensemble, logits, self._held, held_logits, trainers[0].history)
+        best = trainers[0]
+        return Outcome(ensemble, logits, self._held, held_logits, best.history, best.chosen_epoch)
 
 
 def _logits(candidates: dict[str, Candidate]) -> dict[str, Array]:

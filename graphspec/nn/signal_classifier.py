@@ -1,11 +1,14 @@
 """Classification of whole signals on one fixed graph."""
 
+from __future__ import annotations
+
 import copy
 import math
 from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._backend import HOST, Array, Backend, choose_backend, from_gpu
 from .._errors import integer, one_of, positive, real
@@ -13,6 +16,7 @@ from .._files import PathLike
 from .._operators import laplacian
 from .._operators.signals import require_finite_signal
 from .._spectrum import eigenbasis
+from .._types import GraphLike, LabelsLike
 from ..graphs import coarsen
 from . import storage
 from .basic import Dense, Dropout, ReLU
@@ -58,7 +62,7 @@ class SignalClassifier(Estimator):
 
     def __init__(
         self,
-        graph: Any,
+        graph: GraphLike | Layer,
         model: str = "local",
         *,
         epochs: int = 20,
@@ -76,7 +80,7 @@ class SignalClassifier(Estimator):
 
     _shape: tuple[int, ...] = ()
 
-    def fit(self, X: Any, y: Any, *, val: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: LabelsLike, *, val: ArrayLike | None = None) -> Self:
         """Train from the start, and keep the epoch that did best on the validation signals.
 
         Parameters
@@ -91,14 +95,16 @@ class SignalClassifier(Estimator):
         one_of("model", self.model, ("local", "spectral"))
         epochs, size = integer("epochs", self.epochs, 1), integer("batch_size", self.batch_size, 1)
         lr, decay = positive("lr", self.lr), real("weight_decay", self.weight_decay, 0)
-        at_home = isinstance(self.graph, Layer) and not self.device
-        backend = self.graph.backend if at_home else choose_backend(self.device, self.graph)
+        if isinstance(self.graph, Layer) and not self.device:
+            backend = self.graph.backend
+        else:
+            backend = choose_backend(self.device, self.graph)
         rng, X = np.random.default_rng(self.rng), _read_signals(X)
-        if np.ndim(y) == 1 and len(y) == len(X) != X.shape[1]:
+        if np.asarray(y, object).shape == X.shape[:1] != X.shape[1:2]:
             raise ValueError(f"X has shape {X.shape[:2]}, but nodes come first; pass X.T")
         labels, classes, held = read_classes(y, X.shape[1], None, val)
         held = hold_out(labels, rng, VALIDATION_SHARE) if held is None else held
-        labels, val = labels[~held], labels[held]
+        labels, checks = labels[~held], labels[held]
         # One channel at a time, so that only that much is ever held in float64.
         channels = [X[:, labels.nodes, c] for c in range(X.shape[2])]
         moments = np.array([(c.mean(dtype=float), c.std(dtype=float) or 1.0) for c in channels]).T
@@ -123,15 +129,15 @@ class SignalClassifier(Estimator):
                     yield x, Targets(backend.xp, labels[part])
 
             def validate() -> dict[str, float]:
-                logits = _logits(backend, net, signals[val.nodes].swapaxes(0, 1), moments)
-                return Targets(backend.xp, val).figures(logits)
+                logits = _logits(backend, net, signals[checks.nodes].swapaxes(0, 1), moments)
+                return Targets(backend.xp, checks).figures(logits)
 
             self.history = train(
                 net,
                 optimizer,
                 batches,
                 epochs=epochs,
-                validate=validate if len(val) else None,
+                validate=validate if len(checks) else None,
                 keep_best=lambda history: float(badness(history)[-1]),
                 rng=rng,
                 progress=self.progress,
@@ -141,31 +147,35 @@ class SignalClassifier(Estimator):
         return self
 
     @property
-    def classes_(self) -> Array:
+    def classes_(self) -> np.ndarray:
         self._require_fitted()
-        return self.classes
+        return np.asarray(self.classes)
+
+    @property
+    def chosen_epoch(self) -> int:
+        self._require_fitted()
+        return 1 + int(badness(self.history).argmin())
 
     @property
     def val_accuracy(self) -> float | None:
-        self._require_fitted()
-        accuracies = self.history.get("val_accuracy")
-        return accuracies[int(badness(self.history).argmin())] if accuracies else None
+        place, accuracies = self.chosen_epoch - 1, self.history.get("val_accuracy")
+        return accuracies[place] if accuracies else None
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: ArrayLike) -> np.ndarray:
         """Labels of shape (signals,), for X as in `fit`."""
         codes = self.predict_proba(X).argmax(axis=1)
-        return self.classes[codes]
+        return np.asarray(self.classes[codes])
 
-    def predict_proba(self, X: Any) -> Array:
+    def predict_proba(self, X: ArrayLike) -> np.ndarray:
         """Probabilities of shape (signals, classes), on the host, for X as in `fit`."""
         self._require_fitted()
         if (X := _read_signals(X)).shape[::2] != self._shape:
             nodes, channels = self._shape
             raise ValueError(f"X must have shape ({nodes}, signals, {channels}), not {X.shape}")
         with self._backend.active():
-            return from_gpu(softmax(_logits(self._backend, self.net, X, self._moments)))
+            return np.asarray(from_gpu(softmax(_logits(self._backend, self.net, X, self._moments))))
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: ArrayLike, y: LabelsLike) -> float:
         """The share of the labelled signals that are predicted rightly.
 
         Parameters

@@ -1,13 +1,17 @@
 """Bruna's spatial construction: locally connected layers and pooling."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from .._backend import Array, Csr, choose_backend, namespace
 from .._errors import integer, one_of
+from .._types import DeviceArray, GraphLike, MatrixLike
 from ..graphs import neighbourhoods
 from .layer import Layer, Params, Rng
 from .layout import batch_last, channels_last
@@ -37,7 +41,7 @@ class LocallyConnected(Layer):
 
     def __init__(
         self,
-        A: Any,
+        A: GraphLike,
         in_channels: int,
         out_channels: int,
         *,
@@ -56,13 +60,15 @@ class LocallyConnected(Layer):
         self._mix_channels(bias, A=self.support)
         self._on_device: dict[str, list[Csr]] = {}
 
-    def forward(self, x: Any, rng: Rng = None) -> tuple[Array, Any]:
+    def forward(self, x: MatrixLike, rng: Rng = None) -> tuple[DeviceArray, Any]:
         x = self._dense_input(x, self._params["weight"].shape[1], self.support.shape[0])
         network, saved = self._backend.network, batch_last(x)
         y = network.local_product(self._patterns()[0], self._param("weight", x), saved)
         return self._add_bias(channels_last(y, x.shape)), saved
 
-    def backward(self, dy: Array, saved: Any, need_dx: bool = True) -> tuple[Array, Params]:
+    def backward(
+        self, dy: DeviceArray, saved: Any, need_dx: bool = True
+    ) -> tuple[DeviceArray, Params]:
         (pattern, transposed), dx, block = self._patterns(), None, batch_last(dy)
         network = self._backend.network
         if need_dx:
@@ -101,7 +107,7 @@ class Pool(Layer):
         Members that tie for the max share its gradient equally.
     """
 
-    def __init__(self, parent: Any, mode: str = "max") -> None:
+    def __init__(self, parent: ArrayLike, mode: str = "max") -> None:
         super().__init__()
         one_of("mode", mode, ("max", "mean"))
         parent = np.array(parent)
@@ -116,7 +122,7 @@ class Pool(Layer):
         self._state(parent=self._parent, mode=mode)
         self._on_device: dict[Any, tuple[SparseMatrix, Array, Array, list[Array]]] = {}
 
-    def forward(self, x: Any, rng: Rng = None) -> tuple[Array, Any]:
+    def forward(self, x: MatrixLike, rng: Rng = None) -> tuple[DeviceArray, Any]:
         x = self._dense_input(x, nodes=len(self._parent))
         (members, sizes, _, rounds), block = self._tables(x), self._block(x)
         if self.mode == "mean":
@@ -128,7 +134,9 @@ class Pool(Layer):
             y[clusters] = namespace(x).maximum(y[clusters], block[nodes])
         return self._restore(y, x.shape), (block, y)
 
-    def backward(self, dy: Array, saved: Any, need_dx: bool = True) -> tuple[Array, Params]:
+    def backward(
+        self, dy: DeviceArray, saved: Any, need_dx: bool = True
+    ) -> tuple[DeviceArray, Params]:
         members, sizes, parent, _ = self._tables(dy)
         if self.mode == "mean":
             dx = (self._block(dy) / sizes)[parent]
@@ -172,12 +180,14 @@ class Pool(Layer):
 class Flatten(Layer):
     """From shape (nodes, batch, channels) to (batch, nodes · channels), node by node."""
 
-    def forward(self, x: Any, rng: Rng = None) -> tuple[Array, Any]:
+    def forward(self, x: MatrixLike, rng: Rng = None) -> tuple[DeviceArray, Any]:
         x = self._dense_input(x)
         if x.ndim != 3:
             raise ValueError(f"Flatten takes shape (nodes, batch, channels), not {x.shape}")
         return batch_last(x).reshape(math.prod(x.shape[::2]), -1).T, x.shape
 
-    def backward(self, dy: Array, saved: Any, need_dx: bool = True) -> tuple[Array, Params]:
+    def backward(
+        self, dy: DeviceArray, saved: Any, need_dx: bool = True
+    ) -> tuple[DeviceArray, Params]:
         block = namespace(dy).ascontiguousarray(dy.T)
         return channels_last(block.reshape(saved[0], saved[2], -1), saved), {}

@@ -1,5 +1,7 @@
 """Bruna's spectral convolution."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from .._filters.eigen import require_basis
 from .._spectrum import Eigenbasis
 from .._spectrum.basis import USUAL_TOL
 from .._splines import FEWEST_WEIGHTS, Spline
+from .._types import DeviceArray, MatrixLike
 from .layer import Layer, Params, Rng, glorot
 from .layout import batch_last, channels_last
 
@@ -62,18 +65,20 @@ class SpectralConv(Layer):
             self._spline = self._backend.xp.asarray(Spline(np.ones(count), domain).basis(values))
 
     @property
-    def multipliers(self) -> Array:
+    def multipliers(self) -> DeviceArray:
         """The diagonals, with shape (d, in_channels, out_channels)."""
         return self._over_first_axis(self._spline, self._params["weight"]).copy()
 
-    def forward(self, x: Any, rng: Rng = None) -> tuple[Array, Any]:
+    def forward(self, x: MatrixLike, rng: Rng = None) -> tuple[DeviceArray, Any]:
         x = self._dense_input(x, self._params["weight"].shape[1], len(self._vectors[8][0]))
         V, weighted, F = self._matrices(x)
         spectrum = self._over_first_axis(weighted.T, batch_last(x))
         y = self._over_first_axis(V, _each_frequency(F.swapaxes(1, 2), spectrum))
         return self._add_bias(channels_last(y, x.shape)), spectrum
 
-    def backward(self, dy: Array, saved: Any, need_dx: bool = True) -> tuple[Array, Params]:
+    def backward(
+        self, dy: DeviceArray, saved: Any, need_dx: bool = True
+    ) -> tuple[DeviceArray, Params]:
         V, weighted, F = self._matrices(dy)
         spectrum = self._over_first_axis(V.T, batch_last(dy))
         gradient = saved @ spectrum.swapaxes(1, 2)

@@ -1,0 +1,132 @@
+"""Curves: responses, and the course of training."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._backend import Array, Floats
+from .._errors import integer
+from .._filters import EigenFilter, RationalFilter, prepare_filter
+from .._filters.choosing import Filter
+from .._filters.sampling import Responses, as_bank, sample
+from .._operators import Operator
+from .._operators.core import require_operator
+from .._spectrum import spectral_density
+from ._shared import add_legend, new_axes
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+def response(
+    g: Responses | Filter,
+    L: Operator | None = None,
+    *,
+    H: Filter | None = None,
+    domain: tuple[float, float] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """A response or a bank, with its fitted form, over the operator's spectral density.
+
+    Parameters
+    ----------
+    g : callable, list of callables, or a prepared filter
+        A complex response is drawn by its magnitude.
+    L : Operator, optional
+        For the density and the range.
+    H : a prepared filter, optional
+        Whose bands to draw, dashed. By default they are fitted to `g` on `L`, if they can be.
+    domain : (float, float), optional
+        The default is the operator's bounds, or else the response's own domain.
+    ax : Axes, optional
+    """
+    bank, H = ([], g) if isinstance(g, Filter) else (as_bank(g)[0], H)
+    L = H._operator if H and L is None else L
+    if L is not None:
+        domain = domain or require_operator(L).bounds
+        for method in () if H else ("chebyshev", "rational"):
+            with suppress(ValueError):  # a response with a jump is still worth seeing
+                H = H or prepare_filter(bank, L, method=method)
+    elif isinstance(H, EigenFilter) and len(H._basis_values):
+        domain = domain or (H._basis_values[0], H._basis_values[-1])
+    if (domain := domain or getattr(bank and bank[0], "domain", None)) is None:
+        raise ValueError("give an operator L, or the range of λ to draw as domain=")
+    ax, lam = ax or new_axes(), np.linspace(domain[0], domain[1], 2001)
+    if isinstance(H, RationalFilter) and H.solves and 0 == lam[0] < (least := H.shifts[0] / 100):
+        # All that matters would otherwise lie within the first pixel.
+        ax.set_xscale("symlog", linthresh=least)
+        lam = np.append(lam[0], np.geomspace(least / 100, lam[-1], 2000))
+
+    for k, band in enumerate(bank):
+        ax.plot(lam, _real(sample(band, lam)), color=f"C{k % 10}", label="response" * (k == 0))
+    if H:
+        _draw_applied(ax, H, lam, dashed=bool(bank))
+    if L is not None:
+        points, density, _ = spectral_density(L, degree=80, probes=8)
+        heights = 0.9 * (density / np.quantile(density[density > 1e-3 * density.max()], 0.9)).clip(
+            0, 1.1
+        )
+        shade: dict[str, Any] = {
+            "color": "0.88",
+            "lw": 0,
+            "zorder": 0,
+            "label": "eigenvalue density",
+        }
+        ax.fill_between(points, heights, transform=ax.get_xaxis_transform(), **shade)
+    ax.set(xlabel="λ", ylabel="g(λ)")
+    if lam[0] < lam[-1]:
+        ax.set_xlim(lam[0], lam[-1])
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    return ax
+
+
+def _draw_applied(ax: Any, H: Filter, lam: Floats, dashed: bool) -> None:
+    style = {"color": "black", "ls": "--", "lw": 0.7} if dashed else {}
+    if isinstance(H, EigenFilter):
+        lam, bands, label = H._basis_values, np.atleast_2d(H.multipliers), "multipliers"
+        style |= {"ls": "", "marker": "."}
+    elif isinstance(H, RationalFilter):
+        bands, label = H._values(lam), f"rational function of {H.solves} solves"
+    elif H.interval[0] < H.interval[1]:
+        lam = lam[(lam >= H.interval[0]) & (lam <= H.interval[1])]
+        bands, label = H._values(lam), f"polynomial of degree {H.degree}"
+    else:
+        return
+    for k, values in enumerate(bands):
+        ax.plot(lam, _real(values), label=label * (k == 0), **{"color": f"C{k % 10}"} | style)
+
+
+def history(
+    curves: Mapping[str, Sequence[float]], *, chosen: int | None = None, ax: Axes | None = None
+) -> Axes:
+    """Training curves, such as a classifier's `history`. Accuracies get an axis on the right.
+
+    Parameters
+    ----------
+    curves : dict of lists, each of shape (epochs,)
+    ax : Axes, optional
+    """
+    ax = ax or new_axes()
+    right = ax.twinx() if any("accuracy" in name for name in curves) else ax
+    right.set_ylabel("accuracy")
+    ax.set(xlabel="epoch", ylabel="loss")
+    lines = [
+        (right if "accuracy" in name else ax).plot(range(1, len(values) + 1), values, f"C{k}")[0]
+        for k, (name, values) in enumerate(curves.items())
+    ]
+    names = [*curves]
+    if chosen is not None:
+        epochs = max(map(len, curves.values()), default=0)
+        lines.append(ax.axvline(integer("chosen", chosen, 1, epochs), color="black", ls=":"))
+        names.append(f"chosen epoch, {chosen}")
+    ax.locator_params("x", integer=True)
+    add_legend(ax, lines, names, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    return ax
+
+
+def _real(values: Array) -> Array:
+    return np.abs(values) if np.iscomplexobj(values) else values

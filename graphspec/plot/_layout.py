@@ -1,0 +1,61 @@
+"""Positions for the nodes of a graph that has none."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from .._backend import Floats
+from .._errors import one_of
+from .._operators import laplacian
+from .._spectrum import eigenbasis
+from .._types import GraphLike
+from ._shared import edges_of
+
+_LAID_OUT_COMPONENTS, _EVENNESS = 30, 0.7
+
+
+def layout(A: GraphLike, dimensions: int = 2, *, symmetrize: str | None = None) -> np.ndarray:
+    """Coordinates from the lowest eigenvectors, with the components side by side.
+
+    Eigenvectors crowd most nodes together, so each is moved towards its ranks.
+
+    Parameters
+    ----------
+    A : sparse or dense array, shape (n, n)
+    dimensions : {2, 3}
+    symmetrize : optional
+        As in `laplacian`.
+
+    Returns
+    -------
+    ndarray, shape (n, dimensions)
+    """
+    one_of("dimensions", str(dimensions), ("2", "3"))
+    graph = edges_of(A, symmetrize)
+    labels = connected_components(graph)[1]
+    sizes, members = np.bincount(labels), np.argsort(labels, kind="stable")
+    starts, by_size = np.cumsum(sizes) - sizes, np.argsort(-sizes, kind="stable")
+
+    # Each component starts as a circle in the unit square, and the largest get their eigenvectors.
+    coords = np.full((len(labels), dimensions), 0.5)
+    angles = 2 * np.pi * (np.argsort(members) - starts[labels]) / sizes[labels]
+    coords[:, :2] += 0.4 * np.c_[np.cos(angles), np.sin(angles)] * (sizes[labels, None] > 1)
+    for component in by_size[:_LAID_OUT_COMPONENTS]:
+        nodes = members[starts[component] :][: sizes[component]]
+        if len(nodes) > dimensions + 1:
+            L = laplacian(graph[nodes][:, nodes], "random_walk")
+            vectors = eigenbasis(L, dimensions + 1, tol=1e-5).vectors[:, 1:]
+            vectors = (vectors - vectors.min(axis=0)) / np.ptp(vectors, axis=0)
+            ranks = np.stack([np.searchsorted(np.sort(v), v) for v in vectors.round(9).T], axis=1)
+            coords[nodes] = _EVENNESS * ranks / len(nodes) + (1 - _EVENNESS) * vectors
+
+    sides, corners = np.sqrt(sizes) * 1.1 + 1, np.zeros((len(sizes), dimensions))
+    width, (left, top, height) = max(sides.max(), np.sqrt((sides**2).sum())), (0.0, 0.0, 0.0)
+    for component in by_size.tolist():  # in rows, as on shelves
+        if left + sides[component] > width:
+            left, top, height = 0.0, top + height, 0.0
+        corners[component, :2] = left, top
+        left, height = left + sides[component], max(height, sides[component])
+    placed: Floats = corners[labels] + coords * np.sqrt(sizes)[labels, None]
+    return placed

@@ -1,0 +1,186 @@
+"""A signal on a graph or on a surface."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+
+from .._backend import Array, Floats
+from .._errors import optional_import
+from .._operators import Operator
+from .._types import GraphLike
+from ._layout import layout
+from ._shared import add_legend, edges_of, literal, new_axes, on_host
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_EDGES, MOST_CLASSES = 300_000, 20
+_LIGHT = np.array([1, -2, 2]) / 3
+_INK = 60  # edges' length times their opacity, in widths of the picture: more looks like a slab
+_FAINTEST, _BOLDEST, _EDGE_GROUPS = 0.06, 0.35, 32
+
+
+def signal(
+    A: GraphLike | Operator,
+    x: ArrayLike | Sequence[object],
+    coords: ArrayLike | None = None,
+    *,
+    ax: Axes | None = None,
+    label: str | None = None,
+    marked: ArrayLike | None = None,
+    edges: bool | None = None,
+    symmetrize: str | None = None,
+    **style: Any,
+) -> Axes:
+    """A signal on a graph, as coloured nodes.
+
+    Parameters
+    ----------
+    A : sparse or dense array of shape (n, n), or Operator
+        The graph. With an operator from `mesh_laplacian`, numbers are drawn on the surface.
+    x : array, shape (n,)
+        Numbers, which get a colour bar; or class names, which get a legend. NaN and None are grey.
+    coords : array, shape (n, 2) or (n, 3), optional
+        The default is `layout`, or a mesh's vertices.
+    ax : Axes, optional
+    label : str, optional
+        For the colour bar or the legend. It is shown as it is, never as mathematics.
+    edges : bool, optional
+        By default edges are drawn if there are at most 300,000.
+    symmetrize : optional
+        As in `laplacian`.
+    **style
+        For Matplotlib's ``scatter``. A surface takes ``cmap``, ``vmin`` and ``vmax``.
+    """
+    graph, x = edges_of(A, symmetrize), on_host(x)
+    n, surface = graph.shape[0], A.surface if isinstance(A, Operator) else None
+    coords = surface[0] if surface and coords is None else coords
+    if x.shape != (n,) or x.dtype.kind == "c":
+        raise ValueError(
+            f"x must be real with shape ({n},), not {x.dtype} {x.shape}; plot one column"
+        )
+    coords = (
+        layout(graph, 3 if getattr(ax, "name", "") == "3d" else 2)
+        if coords is None
+        else on_host(coords)
+    )
+    if coords.shape not in ((n, 2), (n, 3)) or not np.isfinite(coords).all():
+        raise ValueError(
+            f"coords must be finite, with shape ({n}, 2) or ({n}, 3), not {coords.shape}"
+        )
+    solid, marked = coords.shape[1] == 3, None if marked is None else _marked_nodes(marked, n)
+    ax = ax or new_axes(projection="3d" if solid else None)
+    if solid != (ax.name == "3d"):
+        raise ValueError(
+            "three-dimensional coords need axes made with projection='3d', and only they do"
+        )
+
+    if surface and x.dtype.kind in "biuf":
+        _shade(ax, coords[surface[1]], x[surface[1]].mean(axis=1), literal(label or ""), style)
+    else:
+        _scatter(ax, graph, coords, x, literal(label or ""), edges, style)
+    if marked is not None:
+        _ring(ax, coords[marked], np.median(_node_size(n, style)))
+    ax.set_aspect("equal")
+    ax.set_axis_off()
+    return ax
+
+
+def _shade(ax: Any, corners: Floats, values: Floats, label: str, style: dict[str, Any]) -> None:
+    """Each face takes the mean of its corners, and is darker the more it slants."""
+    cm, solid = optional_import("matplotlib.cm", "plot"), corners.shape[2] == 3
+    scale = cm.ScalarMappable(cmap=style.get("cmap"))
+    scale.set_array(np.ma.masked_invalid(values))
+    scale.set_clim(style.get("vmin"), style.get("vmax"))
+    colours = np.where(np.isfinite(values)[:, None], scale.to_rgba(values)[:, :3], 0.6)
+    if solid:
+        normals = np.cross(*(corners[:, 1:] - corners[:, :1]).swapaxes(0, 1))
+        facing = np.abs(normals @ _LIGHT) / np.maximum(np.linalg.norm(normals, axis=1), 1e-300)
+        colours *= 0.65 + 0.35 * facing[:, None]
+    look = {"facecolors": colours, "lw": 0, "antialiased": False, "rasterized": True}
+    if solid:
+        faces = optional_import("mpl_toolkits.mplot3d.art3d", "plot").Poly3DCollection
+        ax.add_collection3d(faces(corners, **look))
+        ax.auto_scale_xyz(*corners.reshape(-1, 3).T, had_data=False)
+    else:
+        faces = optional_import("matplotlib.collections", "plot").PolyCollection
+        ax.add_collection(faces(corners, **look))
+        ax.autoscale_view()
+    ax.figure.colorbar(scale, ax=ax, label=label, shrink=0.7)
+
+
+def _scatter(
+    ax: Any, graph: sp.csr_array, coords: Floats, x: Array, label: str, edges: bool | None,
+    style: dict[str, Any],
+) -> None:  # fmt: skip
+    n, solid = len(x), coords.shape[1] == 3
+    if graph.nnz <= 2 * MOST_EDGES if edges is None else edges:
+        _draw_edges(ax, graph, coords)
+    style = {"s": _node_size(n, style), "lw": 0, "zorder": 2, "rasterized": n > 5000} | style
+    style |= {"depthshade": False} if solid else {}
+    (_colours if x.dtype.kind in "biuf" else _classes)(ax, coords, x, label, style)
+
+
+def _draw_edges(ax: Any, graph: sp.csr_array, coords: Floats) -> None:
+    """Many or long edges are faded. If the faintest would still hide the nodes, some are drawn."""
+    ends = coords[np.transpose(sp.triu(graph, 1).coords)].astype(float)
+    width = np.ptp(coords, axis=0).max() or 1.0
+    length = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1).sum() / width
+    opacity = min(_INK / max(length, 1), _BOLDEST)
+    count = round(len(ends) * min(1, opacity / _FAINTEST))
+    ends = ends[np.random.default_rng(0).permutation(len(ends))[:count]]
+    # One line with gaps is far quicker than a line for each edge, but it never darkens itself.
+    path = np.pad(ends, [(0, 0), (0, 1), (0, 0)], constant_values=np.nan)
+    look = {"color": "black", "alpha": max(opacity, _FAINTEST), "lw": 0.4, "zorder": 1}
+    for part in np.array_split(path, np.clip(count // 100, 1, _EDGE_GROUPS)):
+        ax.plot(*part.reshape(-1, coords.shape[1]).T, rasterized=True, **look)
+
+
+def _marked_nodes(marked: Any, n: int) -> Array:
+    marked = on_host(marked)
+    if marked.dtype == bool and marked.shape == (n,):
+        return np.flatnonzero(marked)
+    if marked.ndim > 1 or (marked.size and marked.dtype.kind not in "iu"):
+        raise ValueError(f"marked must be a boolean mask of shape ({n},), or node numbers")
+    if ((marked < 0) | (marked >= n)).any():
+        raise ValueError(f"marked must hold node numbers from 0 to {n - 1}")
+    return marked.astype(int).ravel()
+
+
+def _ring(ax: Any, coords: Floats, node_size: float) -> None:
+    """A few rings are large enough to find, and many are fine enough to see past."""
+    room = 5000 / max(len(coords), 1)
+    size = max(node_size, min(room, 2 * node_size + 40))
+    look = {"s": size, "lw": np.clip(room / 20, 0.25, 1.1), "zorder": 3}
+    ax.scatter(*coords.T, facecolors="none", edgecolors="black", **look)
+
+
+def _node_size(n: int, style: dict[str, Any]) -> Any:
+    return style.get("s", float(np.clip(15_000 / n, 0.6, 50)))
+
+
+def _colours(ax: Any, coords: Floats, x: Array, label: str, style: dict[str, Any]) -> None:
+    finite = np.isfinite(x)
+    if not finite.all():
+        ax.scatter(*coords[~finite].T, color="0.6", s=style["s"], lw=0, zorder=2)
+    points = ax.scatter(*coords[finite].T, c=x[finite].astype(float), **style)
+    ax.figure.colorbar(points, ax=ax, label=label, shrink=0.7)
+
+
+def _classes(ax: Any, coords: Floats, x: Array, label: str, style: dict[str, Any]) -> None:
+    matplotlib = optional_import("matplotlib", "plot")
+    known = np.array([name is not None and name == name for name in x.tolist()])
+    names, codes = np.unique(x[known].astype(str), return_inverse=True)
+    palette = matplotlib.colormaps["tab10" if len(names) <= 10 else "tab20"].colors
+    colours = np.full((len(x), 3), 0.8)
+    colours[known] = np.array(palette)[codes % len(palette)]
+    ax.scatter(*coords.T, c=colours, **style)
+    if 0 < len(names) <= MOST_CLASSES:
+        dot = optional_import("matplotlib.lines", "plot").Line2D
+        dots = [dot([], [], marker="o", ls="", color=colour) for colour in palette[: len(names)]]
+        add_legend(ax, dots, names, title=label, loc="center left", bbox_to_anchor=(1, 0.5))
