@@ -7,7 +7,20 @@ from typing import Any
 
 
 class ConvergenceError(RuntimeError):
-    """An iteration stopped before it reached its tolerance."""
+    """An iteration stopped before it reached its tolerance.
+
+    graphspec raises this in place of returning a result that may be wrong. The message says what to
+    change.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> try:
+    ...     gs.eigenbasis(gs.laplacian(gs.graphs.path(100)), k=2, tol=1e-12).values.shape
+    ... except gs.ConvergenceError as error:
+    ...     print(f"no answer: {error}")
+    (2,)
+    """
 
 
 def real(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:

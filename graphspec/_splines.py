@@ -14,14 +14,29 @@ FEWEST_WEIGHTS = 4
 
 
 class Spline:
-    """A response made by `responses.spline`. Call it on eigenvalues of any shape.
+    """A cubic spline response, as `spline` and `fit_spline` give. Call it on eigenvalues.
+
+    Parameters
+    ----------
+    weights : array, shape (n_weights,)
+        At least four numbers, which the response follows from one end of the domain to the other.
+    domain : (float, float)
+        The range of eigenvalues that it covers.
 
     Attributes
     ----------
     weights : ndarray, shape (n_weights,)
+        The weights that were given.
     domain : (float, float)
+        The range that was given.
     knots : ndarray, shape (n_weights,)
         Where the pieces meet, including one span beyond each end, from where it is constant.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.responses.Spline([1, 1, 0, 0], domain=(0, 2))([0, 1, 2])
+    array([1. , 0.5, 0. ])
     """
 
     def __init__(self, weights: ArrayLike, domain: tuple[float, float]) -> None:
@@ -41,7 +56,24 @@ class Spline:
         return _evaluate(self.weights, self.domain, lam)
 
     def basis(self, lam: ArrayLike) -> np.ndarray:
-        """The matrix of shape (*lam.shape, n_weights) that takes weights to values."""
+        """The matrix that takes the weights to the response's values.
+
+        Parameters
+        ----------
+        lam : array
+            The eigenvalues.
+
+        Returns
+        -------
+        ndarray, with the shape of `lam` and a last axis of length n_weights
+            The share of each weight in each value.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> gs.responses.spline([1, 1, 0, 0], domain=(0, 2)).basis(1)
+        array([0.125, 0.375, 0.375, 0.125])
+        """
         return _evaluate(np.eye(len(self.weights)), self.domain, lam)
 
     def __repr__(self) -> str:

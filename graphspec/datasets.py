@@ -27,13 +27,19 @@ class Planetoid(NamedTuple):
     Attributes
     ----------
     A : csr_array, shape (n, n)
-        Symmetric and unweighted, with no self-loops.
+        The adjacency matrix. It is symmetric and unweighted, with no self-loops.
     X : csr_array, shape (n, features)
-        Not normalised.
+        The words of each paper, not normalised.
     y : ndarray, shape (n,)
-        −1 where there is no label.
+        The class of each paper, or −1 where it has none.
     train, val, test : ndarray
-        Node numbers.
+        The node numbers of each part of the split.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.datasets.Planetoid._fields
+    ('A', 'X', 'y', 'train', 'val', 'test')
     """
 
     A: sp.csr_array
@@ -52,6 +58,7 @@ def planetoid(
     Parameters
     ----------
     name : {"cora", "citeseer", "pubmed"}
+        Which graph to load.
     folder : path, optional
         Read the original ``ind.*`` files from here. Otherwise they are downloaded from the
         repository of Kipf and Welling's code and checked, which needs the ``data`` extra.
@@ -61,6 +68,12 @@ def planetoid(
     Returns
     -------
     Planetoid
+        The graph, its features and labels, and the split.
+
+    References
+    ----------
+    Yang, Cohen and Salakhutdinov (2016). Revisiting semi-supervised learning with graph embeddings.
+    arXiv:1603.08861.
     """
     name = name.lower() if isinstance(name, str) else name
     one_of("name", name, ("cora", "citeseer", "pubmed"))

@@ -32,10 +32,20 @@ _Piece = tuple[Any, ...]
 class DistributedOperator(Operator):
     """An operator of which each rank holds some rows. Signals have those rows only.
 
+    Build one with `distribute` or `laplacian_from_rows`. It also has the attributes of `Operator`.
+
     Attributes
     ----------
     nodes : ndarray, shape (rows,)
         The caller's number of each row on this rank, ascending.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> from graphspec.distributed import distribute
+    >>> L = distribute(gs.laplacian(gs.graphs.path(3)))
+    >>> L.nodes  # one process holds them all
+    array([0, 1, 2])
     """
 
     matrix: DistributedMatrix
@@ -50,8 +60,22 @@ class DistributedOperator(Operator):
         Parameters
         ----------
         x : array, shape (n, ...)
+            The whole signal on rank 0.
         axis : int
             Where the nodes are: 1 for a bank's bands.
+
+        Returns
+        -------
+        ndarray
+            This rank's rows.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> from graphspec.distributed import distribute
+        >>> L = distribute(gs.laplacian(gs.graphs.path(3)))
+        >>> L.scatter([1.0, 2.0, 3.0])  # one process holds them all
+        array([1., 2., 3.])
         """
         ranks = self.matrix.comm
         everyones = ranks.comm.gather(self.nodes)
@@ -66,8 +90,22 @@ class DistributedOperator(Operator):
         Parameters
         ----------
         y : array, shape (rows, ...)
+            This rank's rows.
         axis : int
             Where the nodes are: 1 for a bank's bands.
+
+        Returns
+        -------
+        ndarray or None
+            The whole signal on rank 0, and None elsewhere.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> from graphspec.distributed import distribute
+        >>> L = distribute(gs.laplacian(gs.graphs.path(3)))
+        >>> L.gather(L @ L.scatter([1.0, 0.0, 0.0]))
+        array([ 1., -1.,  0.])
         """
         ranks = self.matrix.comm
         y = ranks.agree(
@@ -99,8 +137,9 @@ def distribute(
     Parameters
     ----------
     L : Operator of shape (n, n) on rank 0, and None elsewhere
+        The operator to spread.
     comm : mpi4py communicator, optional
-        The default is ``MPI.COMM_WORLD``.
+        The ranks to use. The default is ``MPI.COMM_WORLD``.
     partition : array of int, shape (n,), optional
         On rank 0, each node's rank. By default METIS cuts the graph, balanced by entries.
     device : {"cpu", "cuda"}, optional
@@ -109,6 +148,14 @@ def distribute(
     Returns
     -------
     DistributedOperator
+        This rank's part.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> from graphspec.distributed import distribute
+    >>> distribute(gs.laplacian(gs.graphs.grid(10, 10))).shape
+    (100, 100)
     """
     ranks = Ranks.of(comm)
     pieces = ranks.together(
@@ -134,13 +181,25 @@ def laplacian_from_rows(
         where they are, so nodes that are joined should have nearby numbers. In a random order,
         every step sends most of the signal to every rank.
     comm, device : optional
-        As in `distribute`.
+        The ranks to use, and where they compute, as in `distribute`.
     kind, symmetrize : optional
-        As in `laplacian`.
+        Which Laplacian, and how to combine the two directions of an edge, as in `laplacian`.
 
     Returns
     -------
     DistributedOperator
+        This rank's part.
+
+    Examples
+    --------
+    >>> from mpi4py import MPI
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> from graphspec.distributed import laplacian_from_rows
+    >>> comm, A = MPI.COMM_WORLD, gs.graphs.ring(100)
+    >>> mine = np.array_split(np.arange(100), comm.size)[comm.rank]
+    >>> laplacian_from_rows(A[mine], comm).shape
+    (100, 100)
     """
     ranks = Ranks.of(comm)
 

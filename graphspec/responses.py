@@ -40,10 +40,24 @@ __all__ = [
 class Response:
     """A formula with its parameters. Call it on eigenvalues of any shape.
 
-    Attributes
+    Parameters
     ----------
+    formula : callable
+        It is called as ``formula(lam, *parameters)``.
+    parameters : tuple of float
+        The formula's further arguments.
     knots : tuple of float
         Places where it changes quickly, at which a fitted polynomial is always checked.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> def bump(lam, centre):
+    ...     return np.exp(-100 * (lam - centre) ** 2)
+    >>> g = gs.responses.Response(bump, (1.0,), knots=(1.0,))
+    >>> g, float(g(1))
+    (bump(1), 1.0)
     """
 
     formula: Callable[..., Any]
@@ -61,11 +75,22 @@ class Response:
 
 
 def heat(t: float) -> Response:
-    """exp(−tλ): diffusion for a time t ≥ 0.
+    """exp(−tλ), which lets a signal diffuse along the edges.
+
+    Parameters
+    ----------
+    t : float
+        The time, which is 0 or more. A longer time smooths more.
+
+    Returns
+    -------
+    Response
+        The function of λ.
 
     Examples
     --------
-    >>> heat(2)([0, 1]).round(4)
+    >>> import graphspec as gs
+    >>> gs.responses.heat(2)([0, 1]).round(4)
     array([1.    , 0.1353])
     """
     return Response(_heat, (real("t", t, 0),))
@@ -76,7 +101,24 @@ def _heat(lam: Any, t: float) -> Any:
 
 
 def tikhonov(tau: float) -> Response:
-    """1 / (1 + τλ), which gives the y that minimises ‖y − x‖² + τ yᵀLy, for τ ≥ 0."""
+    """1 / (1 + τλ), which gives the y that minimises ‖y − x‖² + τ yᵀLy.
+
+    Parameters
+    ----------
+    tau : float
+        The price τ of roughness, which is 0 or more. A higher price smooths more.
+
+    Returns
+    -------
+    Response
+        The function of λ.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.responses.tikhonov(3)([0, 1])
+    array([1.  , 0.25])
+    """
     return Response(_tikhonov, (real("tau", tau, 0),))
 
 
@@ -85,7 +127,25 @@ def _tikhonov(lam: Any, tau: float) -> Any:
 
 
 def wave(t: float) -> Response:
-    """cos(t√λ): a wave released from rest, after a time t."""
+    """cos(t√λ): a wave released from rest, after a time t.
+
+    Parameters
+    ----------
+    t : float
+        The time since the release.
+
+    Returns
+    -------
+    Response
+        The function of λ.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> gs.responses.wave(np.pi)([0, 1, 4])
+    array([ 1., -1.,  1.])
+    """
     return Response(_wave, (real("t", t),))
 
 
@@ -105,10 +165,21 @@ def pagerank(alpha: float) -> Response:
     alpha : float in (0, 1]
         The probability of a restart, typically 0.1 or 0.15. NetworkX's alpha is 1 minus this.
 
+    Returns
+    -------
+    Response
+        The function of λ.
+
+    References
+    ----------
+    Gasteiger, Bojchevski and Günnemann (2019). Predict then propagate: graph neural networks meet
+    personalized PageRank. arXiv:1810.05997.
+
     Examples
     --------
+    >>> import numpy as np
     >>> import graphspec as gs
-    >>> H = gs.ChebyshevFilter(pagerank(0.15), gs.laplacian(gs.graphs.path(3), "random_walk"))
+    >>> H = gs.ChebyshevFilter(gs.responses.pagerank(0.15), gs.laplacian(gs.graphs.path(3), "random_walk"))
     >>> (H.T @ np.full(3, 1 / 3)).round(3)
     array([0.257, 0.486, 0.257])
     """
@@ -122,9 +193,17 @@ def _pagerank(lam: Any, alpha: float) -> Any:
 class Power(Response):
     """What `power` gives. Filters know it, and keep its error small beside the result itself.
 
+    Attributes
+    ----------
+    p : float
+        The exponent.
+    shift : float
+        What is added to each eigenvalue.
+
     Examples
     --------
-    >>> g = power(-0.5, shift=2)
+    >>> import graphspec as gs
+    >>> g = gs.responses.power(-0.5, shift=2)
     >>> g.p, g.shift
     (-0.5, 2.0)
     """
@@ -153,9 +232,20 @@ def power(p: float, shift: float = 0.0) -> Power:
     shift : float
         Added to each eigenvalue. Unless p is a positive integer, none may become negative.
 
+    Returns
+    -------
+    Power
+        The function of λ.
+
+    References
+    ----------
+    Borovitskiy, Azangulov, Terenin, Mostowsky, Deisenroth and Durrande (2021). Matérn Gaussian
+    processes on graphs. AISTATS.
+
     Examples
     --------
-    >>> power(-0.5)([0, 4, 16])
+    >>> import graphspec as gs
+    >>> gs.responses.power(-0.5)([0, 4, 16])
     array([0.  , 0.5 , 0.25])
     """
     return Power(_power, (real("p", p, -100, 100), real("shift", shift)))
@@ -176,10 +266,22 @@ def spline(weights: ArrayLike, domain: tuple[float, float]) -> Spline:
     weights : array, shape (n_weights,)
         At least four. The response starts at the first, ends at the last, and follows the others.
     domain : (float, float)
+        The range of eigenvalues that it covers.
+
+    Returns
+    -------
+    Spline
+        The function of λ.
+
+    References
+    ----------
+    Bruna, Zaremba, Szlam and LeCun (2013). Spectral networks and locally connected networks on
+    graphs. arXiv:1312.6203.
 
     Examples
     --------
-    >>> spline([1, 0.8, 0.3, 0.1, 0], domain=(0, 2))([0, 1, 2])
+    >>> import graphspec as gs
+    >>> gs.responses.spline([1, 0.8, 0.3, 0.1, 0], domain=(0, 2))([0, 1, 2])
     array([1.   , 0.375, 0.   ])
     """
     return Spline(weights, domain)
@@ -191,9 +293,21 @@ def lowpass(cutoff: float, width: float | None = None) -> Response:
     Parameters
     ----------
     cutoff : float
+        The eigenvalue at which the response is ½.
     width : float, optional
-        The whole transition: at cutoff ± width / 2 the response is within 0.14% of 0 and 1.
-        The default is half the cutoff. The degree grows as 1 / width.
+        The whole transition: at cutoff ± width / 2 the response is within 0.14% of 0 and 1. The
+        default is half the cutoff. The degree grows as 1 / width.
+
+    Returns
+    -------
+    Response
+        The function of λ.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.responses.lowpass(1)([0.5, 1, 1.5]).round(3)
+    array([1. , 0.5, 0. ])
     """
     return _transition(_lowpass, cutoff, width)
 
@@ -203,7 +317,26 @@ def _lowpass(lam: Any, cutoff: float, width: float) -> Any:
 
 
 def highpass(cutoff: float, width: float | None = None) -> Response:
-    """1 minus `lowpass` with the same arguments."""
+    """0 below the cutoff, ½ at it and 1 above. It is 1 minus `lowpass`.
+
+    Parameters
+    ----------
+    cutoff : float
+        The eigenvalue at which the response is ½.
+    width : float, optional
+        The width of the whole transition, as in `lowpass`.
+
+    Returns
+    -------
+    Response
+        The function of λ.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.responses.highpass(1)([0.5, 1, 1.5]).round(3)
+    array([0. , 0.5, 1. ])
+    """
     return _transition(_highpass, cutoff, width)
 
 
@@ -224,8 +357,20 @@ def bandpass(low: float, high: float, width: float | None = None) -> Response:
     Parameters
     ----------
     low, high : float
+        The eigenvalues at which the band begins and ends.
     width : float, optional
         Of each transition, as in `lowpass`. The default is half the band.
+
+    Returns
+    -------
+    Response
+        The function of λ.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.responses.bandpass(1, 2)([0, 1.5, 3]).round(3)
+    array([0., 1., 0.])
     """
     low, high = real("low", low), real("high", high)
     if low >= high:
@@ -246,12 +391,24 @@ def meyer(n_bands: int, lambda_max: float) -> list[Response]:
     Parameters
     ----------
     n_bands : int
-        At least 2.
+        How many responses the bank has, which is at least 2.
     lambda_max : float
+        The top of the spectrum, as from `lambda_max`.
+
+    Returns
+    -------
+    list of Response
+        The bank, from low to high.
+
+    References
+    ----------
+    Leonardi and Van De Ville (2013). Tight wavelet frames on multislice graphs. IEEE Transactions
+    on Signal Processing 61, 3357–3367.
 
     Examples
     --------
-    >>> sum(g(1.7) ** 2 for g in meyer(6, 4)).round(12)
+    >>> import graphspec as gs
+    >>> sum(g(1.7) ** 2 for g in gs.responses.meyer(6, 4)).round(12)
     np.float64(1.0)
     """
     top, count = positive("lambda_max", lambda_max), integer("n_bands", n_bands, 2, 1000)
@@ -275,15 +432,33 @@ def _meyer_band(lam: Any, centre: float) -> Any:
 
 
 def mexican_hat(n_bands: int, lambda_max: float) -> list[Response]:
-    """A low-pass band, then tλ·exp(−tλ) at log-spaced t (Hammond, Vandergheynst and Gribonval).
+    """A low-pass band, then the wavelets tλ·exp(−tλ) at scales t in equal ratios.
 
-    The scales run from 40 / lambda_max to 1 / lambda_max. The frame is not tight.
+    The scales run from 40 / lambda_max to 1 / lambda_max. The sum of the squares is not constant,
+    so invert the bank with its filter's ``solve``.
 
     Parameters
     ----------
     n_bands : int
-        At least 2.
+        How many responses the bank has, which is at least 2.
     lambda_max : float
+        The top of the spectrum, as from `lambda_max`.
+
+    Returns
+    -------
+    list of Response
+        The bank, from low to high.
+
+    References
+    ----------
+    Hammond, Vandergheynst and Gribonval (2011). Wavelets on graphs via spectral graph theory.
+    Applied and Computational Harmonic Analysis 30, 129–150.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.responses.mexican_hat(3, lambda_max=4)[-1]([0, 4]).round(3)
+    array([0.   , 0.368])
     """
     top, count = positive("lambda_max", lambda_max), integer("n_bands", n_bands, 2)
     scales = np.geomspace(40 / top, 1 / top, count - 1).tolist()
@@ -304,8 +479,20 @@ def itersine(n_bands: int, lambda_max: float) -> list[Response]:
     Parameters
     ----------
     n_bands : int
-        At least 2.
+        How many responses the bank has, which is at least 2.
     lambda_max : float
+        The top of the spectrum, as from `lambda_max`.
+
+    Returns
+    -------
+    list of Response
+        The bank, from low to high.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> [float(g(1).round(3)) for g in gs.responses.itersine(3, lambda_max=4)]
+    [0.707, 0.707, 0.0]
     """
     step = positive("lambda_max", lambda_max) / (integer("n_bands", n_bands, 2) - 1)
     return [_window(_itersine, k * step, step) for k in range(n_bands)]
@@ -321,8 +508,25 @@ def half_cosine(n_bands: int, lambda_max: float) -> list[Response]:
     Parameters
     ----------
     n_bands : int
-        At least 3.
+        How many responses the bank has, which is at least 3.
     lambda_max : float
+        The top of the spectrum, as from `lambda_max`.
+
+    Returns
+    -------
+    list of Response
+        The bank, from low to high.
+
+    References
+    ----------
+    Shuman, Wiesmeyr, Holighaus and Vandergheynst (2015). Spectrum-adapted tight graph wavelet and
+    vertex-frequency frames. IEEE Transactions on Signal Processing 63, 4223–4235.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> float(sum(g(1.7) ** 2 for g in gs.responses.half_cosine(5, lambda_max=4)).round(6))
+    1.125
     """
     step = positive("lambda_max", lambda_max) / (integer("n_bands", n_bands, 3) - 2)
     return [_window(_half_cosine, (k - 0.5) * step, 1.5 * step) for k in range(n_bands)]

@@ -112,8 +112,26 @@ class _Embedder:
 class SpectralEmbedding(_Embedder, base.TransformerMixin, manifold.SpectralEmbedding):  # type: ignore[misc]
     """Laplacian eigenmaps: coordinates in which similar points lie near each other.
 
-    It takes the parameters of `sklearn.manifold.SpectralEmbedding`, and can also `transform` new
-    points. ``eigen_solver`` and ``random_state`` have no effect, since no result is random.
+    It replaces ``sklearn.manifold.SpectralEmbedding``, and can also `transform` new points.
+
+    Parameters
+    ----------
+    n_components : int
+        How many coordinates each point gets.
+    affinity : str or callable
+        How the graph is made: "nearest_neighbors", "rbf", "precomputed",
+        "precomputed_nearest_neighbors", or a function of the points.
+    gamma : float, optional
+        For "rbf", the weights are exp(−gamma · d²). The default is 1 over the number of features.
+    random_state, eigen_solver : optional
+        These have no effect, since graphspec picks the solver and no result is random.
+    eigen_tol : float or "auto"
+        The residual allowed in each eigenvector. "auto" is 10⁻⁴.
+    n_neighbors : int, optional
+        How many neighbours each point chooses, itself included. The default is a tenth of the
+        points.
+    n_jobs : int, optional
+        How many workers search for neighbours.
 
     Attributes
     ----------
@@ -122,15 +140,42 @@ class SpectralEmbedding(_Embedder, base.TransformerMixin, manifold.SpectralEmbed
     affinity_matrix_ : array, shape (samples, samples)
         The graph.
 
+    References
+    ----------
+    Belkin and Niyogi (2003). Laplacian eigenmaps for dimensionality reduction and data
+    representation. Neural Computation 15, 1373–1396.
+
     Examples
     --------
+    >>> import numpy as np
+    >>> from graphspec.sklearn import SpectralEmbedding
     >>> points = np.random.default_rng(0).random((200, 5))
     >>> SpectralEmbedding(2).fit(points).transform(points[:3] + 0.01).shape
     (3, 2)
     """
 
     def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
-        """Embed the rows of X, or the nodes of a precomputed graph. `y` is ignored."""
+        """Embed some points, or the nodes of a precomputed graph.
+
+        Parameters
+        ----------
+        X : sparse or dense array, shape (samples, features) or (samples, samples)
+            The points, or the graph.
+        y : optional
+            It is ignored.
+
+        Returns
+        -------
+        self
+            This estimator, now fitted.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> from graphspec.sklearn import SpectralEmbedding
+        >>> SpectralEmbedding(2, affinity="precomputed").fit(gs.graphs.path(9)).embedding_.shape
+        (9, 2)
+        """
         self._validate_params()
         points = validate_data(self, X, accept_sparse="csr", dtype=np.float64, ensure_min_samples=2)
         self.n_neighbors_ = self.n_neighbors or max(points.shape[0] // 10, 2)
@@ -139,15 +184,68 @@ class SpectralEmbedding(_Embedder, base.TransformerMixin, manifold.SpectralEmbed
         return self
 
     def fit_transform(self, X: MatrixLike, y: ArrayLike | None = None) -> np.ndarray:
-        """`fit`, and then give ``embedding_``."""
+        """Embed some points, and give their coordinates.
+
+        Parameters
+        ----------
+        X, y : arrays
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray, shape (samples, n_components)
+            The coordinates.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> from graphspec.sklearn import SpectralEmbedding
+        >>> SpectralEmbedding(1, affinity="precomputed").fit_transform(gs.graphs.path(9)).shape
+        (9, 1)
+        """
         return self.fit(X).embedding_
 
     def transform(self, X: MatrixLike) -> np.ndarray:
-        """The coordinates of new points. Precomputed rows are for the fitted points, in order."""
+        """The coordinates of new points.
+
+        Parameters
+        ----------
+        X : sparse or dense array
+            The new points. With a precomputed graph, each row holds a new point's affinities to the
+            fitted points, in order.
+
+        Returns
+        -------
+        ndarray, shape (samples, n_components)
+            The coordinates.
+
+        Examples
+        --------
+        >>> from graphspec.sklearn import SpectralEmbedding
+        >>> SpectralEmbedding(1, affinity="rbf").fit([[0], [1], [2]]).transform([[0.5]]).shape
+        (1, 1)
+        """
         return self._place(X)[:, 1:]
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
-        """A name for each coordinate."""
+        """A name for each coordinate.
+
+        Parameters
+        ----------
+        input_features : optional
+            It is ignored.
+
+        Returns
+        -------
+        ndarray of str
+            The names.
+
+        Examples
+        --------
+        >>> from graphspec.sklearn import SpectralEmbedding
+        >>> SpectralEmbedding(2).get_feature_names_out().tolist()
+        ['spectralembedding0', 'spectralembedding1']
+        """
         return np.array([f"spectralembedding{k}" for k in range(self.n_components)], object)
 
     def _kernel(self, X: Any, Y: Any) -> Array:
@@ -162,8 +260,31 @@ class SpectralEmbedding(_Embedder, base.TransformerMixin, manifold.SpectralEmbed
 class SpectralClustering(_Embedder, cluster.SpectralClustering):  # type: ignore[misc]
     """Clusters of the low eigenvectors, which follow a graph's weak cuts whatever their shape.
 
-    It takes the parameters of `sklearn.cluster.SpectralClustering`, and can also `predict` for new
-    points. ``eigen_solver`` has no effect.
+    It replaces ``sklearn.cluster.SpectralClustering``, and can also `predict` for new points.
+
+    Parameters
+    ----------
+    n_clusters : int
+        How many clusters to find.
+    eigen_solver, verbose : optional
+        These have no effect.
+    n_components : int, optional
+        How many eigenvectors to use. The default is `n_clusters`.
+    random_state, n_init : optional
+        The seed of k-means, and how many times it starts afresh.
+    affinity : str or callable
+        How the graph is made: "nearest_neighbors", "precomputed", "precomputed_nearest_neighbors",
+        or one of scikit-learn's pairwise kernels, such as "rbf".
+    gamma, degree, coef0, kernel_params : optional
+        The parameters of that kernel.
+    n_neighbors : int
+        How many neighbours each point chooses, itself included.
+    eigen_tol : float or "auto"
+        The residual allowed in each eigenvector. "auto" is 10⁻⁴.
+    assign_labels : {"kmeans", "discretize", "cluster_qr"}
+        How the eigenvectors become clusters.
+    n_jobs : int, optional
+        How many workers search for neighbours.
 
     Attributes
     ----------
@@ -172,8 +293,17 @@ class SpectralClustering(_Embedder, cluster.SpectralClustering):  # type: ignore
     affinity_matrix_ : array, shape (samples, samples)
         The graph.
 
+    References
+    ----------
+    Yu and Shi (2003). Multiclass spectral clustering. ICCV.
+
+    Damle, Minden and Ying (2019). Simple, direct and efficient multi-way spectral clustering.
+    doi:10.1093/imaiai/iay008.
+
     Examples
     --------
+    >>> import numpy as np
+    >>> from graphspec.sklearn import SpectralClustering
     >>> points = np.array([[0], [0.1], [0.2], [2], [2.1], [2.2]])
     >>> model = SpectralClustering(2, random_state=0).fit(points)
     >>> bool(model.predict([[1.9]])[0] == model.labels_[-1] != model.labels_[0])
@@ -181,7 +311,29 @@ class SpectralClustering(_Embedder, cluster.SpectralClustering):  # type: ignore
     """
 
     def fit(self, X: MatrixLike, y: ArrayLike | None = None) -> Self:
-        """Cluster the rows of X, or the nodes of a precomputed graph. `y` is ignored."""
+        """Cluster some points, or the nodes of a precomputed graph.
+
+        Parameters
+        ----------
+        X : sparse or dense array, shape (samples, features) or (samples, samples)
+            The points, or the graph.
+        y : optional
+            It is ignored.
+
+        Returns
+        -------
+        self
+            This estimator, now fitted.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import graphspec as gs
+        >>> from graphspec.sklearn import SpectralClustering
+        >>> model = SpectralClustering(2, affinity="precomputed").fit(gs.graphs.path(10))
+        >>> np.bincount(model.labels_)
+        array([5, 5])
+        """
         self._validate_params()
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, ensure_min_samples=2)
         vectors = self._embed(X, self.n_neighbors, self.n_components or self.n_clusters)
@@ -194,7 +346,25 @@ class SpectralClustering(_Embedder, cluster.SpectralClustering):  # type: ignore
         return self
 
     def predict(self, X: MatrixLike) -> np.ndarray:
-        """The clusters of new points. Precomputed rows are for the fitted points, in order."""
+        """The clusters of new points.
+
+        Parameters
+        ----------
+        X : sparse or dense array
+            The new points. With a precomputed graph, each row holds a new point's affinities to the
+            fitted points, in order.
+
+        Returns
+        -------
+        ndarray, shape (samples,)
+            The number of each point's cluster.
+
+        Examples
+        --------
+        >>> from graphspec.sklearn import SpectralClustering
+        >>> SpectralClustering(2).fit([[0], [0.1], [2], [2.1]]).predict([[0.2], [1.9]]).shape
+        (2,)
+        """
         placed = self._place(X)
         return np.asarray(self._rule.predict(placed))
 
@@ -225,10 +395,22 @@ class _Rotation:
 class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
     """Labels that spread from a few points over a graph. Unlabelled points have the label −1.
 
-    It takes the parameters of `sklearn.semi_supervised.LabelSpreading`, and also
-    ``kernel="precomputed"``. It solves for the limit of that iteration, so labels reach every
-    connected point, and ``max_iter`` and ``tol`` have no effect. A graph that is not symmetric,
-    such as that of ``kernel="knn"``, is left to scikit-learn's own iteration.
+    It replaces ``sklearn.semi_supervised.LabelSpreading``. It solves for the limit of that
+    iteration, so labels reach every connected point. A graph that is not symmetric, such as that of
+    ``kernel="knn"``, is left to scikit-learn's own iteration.
+
+    Parameters
+    ----------
+    kernel : {"rbf", "knn", "precomputed"} or callable
+        How the graph is made.
+    gamma : float
+        For "rbf", the weights are exp(−gamma · d²).
+    n_neighbors, n_jobs : optional
+        For "knn", how many neighbours each point chooses, and how many workers search for them.
+    alpha : float between 0 and 1
+        How much a point follows its neighbours, and not the label that it was given.
+    max_iter, tol : optional
+        When scikit-learn's iteration stops. They have no effect on a symmetric graph.
 
     Attributes
     ----------
@@ -237,14 +419,41 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
     label_distributions_ : ndarray, shape (samples, classes)
         Their probabilities. In a component with no label all are equal, and a warning says so.
 
+    References
+    ----------
+    Zhou, Bousquet, Lal, Weston and Schölkopf (2004). Learning with local and global consistency.
+    NeurIPS 16.
+
     Examples
     --------
+    >>> from graphspec.sklearn import LabelSpreading
     >>> LabelSpreading().fit([[0], [0.1], [0.9], [1]], [0, -1, -1, 1]).transduction_
     array([0, 0, 1, 1])
     """
 
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
-        """Spread the labels over the rows of X, or over the nodes of a precomputed graph."""
+        """Spread the labels over some points, or over the nodes of a precomputed graph.
+
+        Parameters
+        ----------
+        X : sparse or dense array, shape (samples, features) or (samples, samples)
+            The points, or the graph.
+        y : array, shape (samples,)
+            The labels, with −1 where there is none.
+
+        Returns
+        -------
+        self
+            This estimator, now fitted.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> from graphspec.sklearn import LabelSpreading
+        >>> model = LabelSpreading("precomputed").fit(gs.graphs.path(4), [0, -1, -1, 1])
+        >>> model.transduction_
+        array([0, 0, 1, 1])
+        """
         if self.kernel == "knn":
             super().fit(X, y)
             return self

@@ -37,8 +37,9 @@ def apply_filter(H: LinearMap, x: "torch.Tensor") -> "torch.Tensor":
     Parameters
     ----------
     H : a prepared filter, its transpose, or an Operator
+        What to multiply by.
     x : Tensor, shape (n, ...)
-        For a CUDA tensor, build the operator with ``device="cuda"``.
+        The signal. For a CUDA tensor, build the operator with ``device="cuda"``.
 
     Returns
     -------
@@ -47,7 +48,9 @@ def apply_filter(H: LinearMap, x: "torch.Tensor") -> "torch.Tensor":
 
     Examples
     --------
+    >>> import torch
     >>> import graphspec as gs
+    >>> from graphspec.torch import apply_filter
     >>> apply_filter(gs.laplacian(gs.graphs.path(3)), torch.tensor([1.0, 0, 0]))
     tensor([ 1., -1.,  0.])
     """
@@ -78,8 +81,13 @@ def laplacian_encodings(A: "GraphLike", k: int, batch: "ArrayLike | None" = None
     Tensor, shape (n, k)
         On the CPU, in PyTorch's default precision.
 
+    References
+    ----------
+    Dwivedi and others (2020). Benchmarking graph neural networks. arXiv:2003.00982.
+
     Examples
     --------
+    >>> from graphspec.torch import laplacian_encodings
     >>> laplacian_encodings([[0, 1], [1, 0]], k=2)
     tensor([[ 0.7071,  0.0000],
             [-0.7071,  0.0000]])
@@ -112,11 +120,17 @@ class SplineFilter(torch.nn.Module):
     Attributes
     ----------
     weight : Parameter, shape (n_weights,)
+        The numbers that are learned.
+    response : numpy.polynomial.Chebyshev
+        The polynomial that is applied, as a function of λ.
 
     Examples
     --------
+    >>> import torch
     >>> import graphspec as gs
-    >>> SplineFilter()(torch.ones(5, 3), gs.laplacian(gs.graphs.ring(5), "normalized")).shape
+    >>> from graphspec.torch import SplineFilter
+    >>> L = gs.laplacian(gs.graphs.ring(5), "normalized")
+    >>> SplineFilter()(torch.ones(5, 3), L).shape
     torch.Size([5, 3])
     """
 
@@ -159,7 +173,30 @@ class SplineFilter(torch.nn.Module):
         return np.polynomial.Chebyshev(self._coefficients().detach().numpy(), self.interval)
 
     def forward(self, x: "torch.Tensor", L: Operator | None = None) -> "torch.Tensor":
-        """Filter x on the given operator, or else on the module's own."""
+        """Filter a signal. Calling the module does this.
+
+        Parameters
+        ----------
+        x : Tensor, shape (n, ...)
+            The signal, with nodes first.
+        L : Operator, optional
+            The graph's operator. The default is the module's own.
+
+        Returns
+        -------
+        Tensor, shape (n, ...)
+            The filtered signal.
+
+        Examples
+        --------
+        >>> import torch
+        >>> import graphspec as gs
+        >>> from graphspec.torch import SplineFilter
+        >>> module = SplineFilter(gs.laplacian(gs.graphs.ring(5), "normalized"))
+        >>> module(torch.ones(5, 3)).sum().backward()
+        >>> module.weight.grad.shape
+        torch.Size([8])
+        """
         L, x = self._operator if L is None else L, _widened(x)
         if not isinstance(L, Operator):
             raise TypeError("give the module an operator from gs.laplacian, as in module(x, L)")

@@ -75,7 +75,8 @@ def release_memory() -> None:
 
     Examples
     --------
-    >>> release_memory()
+    >>> import graphspec as gs
+    >>> gs.release_memory()
     """
     shared().recent.clear()
 

@@ -45,15 +45,35 @@ def set_num_threads(n: int | None) -> None:
     Parameters
     ----------
     n : int or None
-        None restores the default: ``GRAPHSPEC_NUM_THREADS`` or else ``OMP_NUM_THREADS`` if set,
-        and otherwise every CPU that the process is allowed.
+        None restores the default: ``GRAPHSPEC_NUM_THREADS`` or else ``OMP_NUM_THREADS`` if set, and
+        otherwise every CPU that the process is allowed.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.set_num_threads(1)
+    >>> gs.get_num_threads()
+    1
+    >>> gs.set_num_threads(None)
     """
     global _limit
     _limit = None if n is None else integer("the number of threads", n, 1)
 
 
 def get_num_threads() -> int:
-    """The number of threads that the CPU kernels use. See `set_num_threads`."""
+    """The number of threads that the CPU kernels use.
+
+    Returns
+    -------
+    int
+        What `set_num_threads` was given, or else its default.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.get_num_threads() >= 1
+    True
+    """
     cpus = allowed_cpus()
     return min(_limit or _limit_from_environment() or max(1, cpus // _sharers), cpus)
 

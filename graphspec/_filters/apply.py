@@ -59,11 +59,15 @@ def prepare_filter(
     ChebyshevFilter, RationalFilter or EigenFilter
         Its ``method`` says which was chosen, and its ``error_bound`` what error it has.
 
+    See Also
+    --------
+    apply_filter : Prepare and apply in one call.
+
     Examples
     --------
     >>> import graphspec as gs
     >>> L = gs.laplacian(gs.graphs.path(5000))
-    >>> [prepare_filter(gs.responses.heat(t), L).method for t in (1, 1e8)]
+    >>> [gs.prepare_filter(gs.responses.heat(t), L).method for t in (1, 1e8)]
     ['chebyshev', 'rational']
     """
     return _prepared(response, L, tol, method, degree, max_degree, None)
@@ -79,7 +83,9 @@ def apply_filter(
     degree: int | None = None,
     max_degree: int | None = None,
 ) -> DenseOrSparse:
-    """g(L) x. To filter many times, call `prepare_filter` once instead.
+    """Filter a signal: g(L) x, for a response g and an operator L.
+
+    The result is within ``tol`` · max|g| · ‖x‖ of the true one, or the call raises.
 
     Parameters
     ----------
@@ -87,21 +93,26 @@ def apply_filter(
         g(λ), real or complex, for an array of eigenvalues. A list is a bank.
     L : Operator, shape (n, n)
         The operator whose eigenvalues the response takes.
-    x : array, shape (n, ...)
-        The signal, with nodes first.
+    x : sparse or dense array, shape (n, ...)
+        The signal, with nodes first. A sparse signal gives a sparse result.
     method, tol, degree, max_degree : optional
-        As in `prepare_filter`.
+        The method and its accuracy, as in `prepare_filter`.
 
     Returns
     -------
     array, shape (n, ...) or (bands, n, ...)
-        In the precision of `x`, and where `x` lives.
+        The filtered signal, in the precision of `x` and on its device.
+
+    See Also
+    --------
+    prepare_filter : Prepare once, to filter many signals.
 
     Examples
     --------
-    >>> from graphspec import laplacian, responses
-    >>> apply_filter(responses.heat(500), laplacian([[0, 1], [1, 0]]), [1, 0]).round(5)
-    array([0.5, 0.5])
+    >>> import graphspec as gs
+    >>> L = gs.laplacian(gs.graphs.path(3))
+    >>> gs.apply_filter(gs.responses.heat(1), L, [1, 0, 0]).round(3)
+    array([0.526, 0.317, 0.158])
     """
     require_operator(L).comm.together(lambda: as_bank(response))
     x, columns = L.read(x)  # a wrong shape fails before the slow part
@@ -164,8 +175,8 @@ def solve(L: Operator, b: ArrayLike, *, shift: float = 0.0, tol: float = 1e-6) -
     shift : float
         Added to every eigenvalue.
     tol : float
-        The error allowed in each column, relative to the result's norm. If rounding `b` would
-        move the result by more, that is the limit.
+        The error allowed in each column, relative to the result's norm. If rounding `b` would move
+        the result by more, that is the limit.
 
     Returns
     -------
@@ -179,10 +190,18 @@ def solve(L: Operator, b: ArrayLike, *, shift: float = 0.0, tol: float = 1e-6) -
     ConvergenceError
         If some ties are too weak for float64, and no exact factor can be made.
 
+    References
+    ----------
+    Kyng and Sachdeva (2016). Approximate Gaussian elimination for Laplacians: fast, sparse, and
+    simple. FOCS.
+
+    Grassmann, Taksar and Heyman (1985). Regenerative analysis and steady state distributions for
+    Markov chains. Operations Research 33, 1107–1116.
+
     Examples
     --------
     >>> import graphspec as gs
-    >>> solve(gs.laplacian(gs.graphs.path(4)), [1, 0, 0, -1]).round(6)
+    >>> gs.solve(gs.laplacian(gs.graphs.path(4)), [1, 0, 0, -1]).round(6)
     array([ 1.5,  0.5, -0.5, -1.5])
     """
     response = require_operator(L).comm.agree("the shift", lambda: power(-1, shift))

@@ -39,6 +39,7 @@ class ChebyshevFilter(Polynomial, Frame):
     response : callable or list of callables
         g(λ), real or complex, for an array of eigenvalues.
     L : Operator, shape (n, n)
+        The operator, such as a graph's Laplacian.
     tol : float
         The error allowed, relative to max|g| over the spectrum's range.
     degree : int, optional
@@ -57,13 +58,26 @@ class ChebyshevFilter(Polynomial, Frame):
     coefficients : ndarray, shape (degree + 1,) or (bands, degree + 1)
         As `numpy.polynomial.Chebyshev` takes them, with `interval` as the domain.
     interval : (float, float)
+        The range of eigenvalues on which the polynomial was fitted.
+    frame_bounds : (float, float)
+        The least and the greatest sum of the bands' squares, over the spectrum's range.
     shape, dtype, T, H
         As for a matrix. A bank has shape (bands · n, n).
 
+    See Also
+    --------
+    prepare_filter : Choose among this method and the others.
+
+    References
+    ----------
+    Hammond, Vandergheynst and Gribonval (2011). Wavelets on graphs via spectral graph theory.
+    Applied and Computational Harmonic Analysis 30, 129–150.
+
     Examples
     --------
-    >>> from graphspec import laplacian
-    >>> H = ChebyshevFilter(lambda lam: np.exp(-lam), laplacian([[0, 1], [1, 0]]))
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> H = gs.ChebyshevFilter(lambda lam: np.exp(-lam), gs.laplacian([[0, 1], [1, 0]]))
     >>> (H @ [1, 0]).round(4)
     array([0.5677, 0.4323])
     """
@@ -112,10 +126,25 @@ class ChebyshevFilter(Polynomial, Frame):
         Parameters
         ----------
         coefficients : array, shape (degree + 1,) or (bands, degree + 1)
+            The θₖ, from k = 0. The first is not halved.
         L : Operator, shape (n, n)
+            The operator, such as a graph's Laplacian.
         lambda_max : float, optional
             Makes L̃ = 2L / lambda_max − I. By default the interval is ``L.bounds``. A value that
             leaves an eigenvalue so far outside that some Tₖ exceeds 10 there is an error.
+
+        Returns
+        -------
+        ChebyshevFilter
+            The filter with exactly these coefficients.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> L = gs.laplacian(gs.graphs.path(2))
+        >>> H = gs.ChebyshevFilter.from_coefficients([1, 1], L, lambda_max=2)
+        >>> H @ [1, 0]
+        array([ 1., -1.])
         """
 
         def checked() -> tuple[Array, bool, float | None]:

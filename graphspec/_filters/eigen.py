@@ -22,24 +22,31 @@ NEGLIGIBLE = 1e-6  # of a band's largest multiplier
 
 
 class EigenFilter(LinearMap):
-    """V g(Λ) Vᵀ on a basis, which may be truncated: what lies outside the basis is removed.
+    """A response applied through eigenvectors V and eigenvalues Λ, as V g(Λ) Vᵀ.
 
-    It has the ``@``, ``.T``, ``.H``, ``shape`` and ``dtype`` of `ChebyshevFilter`.
+    The basis may hold only some of the eigenvectors. Whatever lies outside it is removed from the
+    signal.
 
     Parameters
     ----------
     response : callable, list of callables, or array of shape (k,) or (bands, k)
         A response, a bank, or the multipliers themselves. Jumps between eigenvalues are fine.
     basis : Eigenbasis
-        If it cuts a repeated eigenvalue, the response must be negligible there.
+        The eigenpairs. If they hold only part of a repeated eigenvalue's eigenvectors, the response
+        must be negligible there.
 
     Attributes
     ----------
     method : str
         "exact".
     multipliers : ndarray, shape (k,) or (bands, k)
+        The response's value at each eigenvalue of the basis.
     error_bound : float
         The error allowed for in the eigenpairs, relative to the largest multiplier.
+    frame_bounds : (float, float)
+        The least and the greatest sum of the bands' squares, over those eigenvalues.
+    shape, dtype, T, H : attributes
+        As for a matrix. A bank has shape (bands · n, n).
 
     Raises
     ------
@@ -56,7 +63,7 @@ class EigenFilter(LinearMap):
     --------
     >>> import graphspec as gs
     >>> basis = gs.eigenbasis(gs.laplacian(gs.graphs.path(4)), k=2)
-    >>> (EigenFilter(lambda lam: lam < 0.5, basis) @ [4, 0, 0, 0]).round(6)
+    >>> (gs.EigenFilter(lambda lam: lam < 0.5, basis) @ [4, 0, 0, 0]).round(6)
     array([1., 1., 1., 1.])
     """
 
@@ -105,7 +112,26 @@ class EigenFilter(LinearMap):
         return float(squares.min()), float(squares.max())
 
     def solve(self, bands: ArrayLike) -> DeviceArray:
-        """The signal within the basis whose bands are nearest to these. See `ChebyshevFilter`."""
+        """The signal within the basis whose bands are nearest to these.
+
+        Parameters
+        ----------
+        bands : array, shape (bands, n, ...), or (n, ...) for a single filter
+            What ``@`` gave, perhaps changed since.
+
+        Returns
+        -------
+        array, shape (n, ...)
+            The signal.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> basis = gs.eigenbasis(gs.laplacian(gs.graphs.path(3)), k=3)
+        >>> H = gs.EigenFilter(gs.responses.heat(1), basis)
+        >>> H.solve(H @ [1, 2, 4]).round(6)
+        array([1., 2., 4.])
+        """
         require_frame(*self.frame_bounds)
         dual = self._table.conj() / (np.abs(self._table) ** 2).sum(axis=0)
         return View(self, self._space, dual, backward=True) @ bands

@@ -64,18 +64,27 @@ class Frame(LinearMap):
         Parameters
         ----------
         bands : array, shape (bands, n, ...), or (n, ...) for a single filter
+            What ``@`` gave, perhaps changed since.
         tol : float
-            Relative to the signal's norm. For the random-walk Laplacian, "nearest" weights each
-            node by its degree.
+            The error allowed, relative to the signal's norm. For the random-walk Laplacian,
+            "nearest" weights each node by its degree.
 
         Returns
         -------
         array, shape (n, ...)
+            The signal.
 
         Raises
         ------
         ValueError
             If the bank is not a frame: together its bands miss some part of the spectrum.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> W = gs.ChebyshevFilter(gs.responses.mexican_hat(4, 3), gs.laplacian(gs.graphs.path(3)))
+        >>> W.solve(W @ [1, 2, 4]).round(4)
+        array([1., 2., 4.])
         """
         tol = self._space.comm.agree("tol", lambda: positive("tol", tol, 1))
         if tol not in self._inverses:

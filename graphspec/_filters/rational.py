@@ -35,8 +35,8 @@ class RationalFilter(Resolvents, Frame):
     L : Operator, shape (n, n)
         The operator whose eigenvalues the response takes.
     tol : float
-        The error allowed, relative to max|g| over the spectrum's range. For `responses.power` it
-        is relative to the result's own norm.
+        The error allowed, relative to max|g| over the spectrum's range. For `responses.power` it is
+        relative to the result's own norm.
 
     Attributes
     ----------
@@ -48,13 +48,21 @@ class RationalFilter(Resolvents, Frame):
         The σ of each system that is solved.
     error_bound : float
         The error in float64, in the units of `tol`. For a bank, that of its worst band.
+    frame_bounds : (float, float)
+        The least and the greatest sum of the bands' squares, over the spectrum's range.
     shape, dtype, T, H
         As for a matrix. A bank has shape (bands · n, n).
 
+    References
+    ----------
+    van den Eshof and Hochbruck (2006). Preconditioning Lanczos approximations to the matrix
+    exponential. SIAM Journal on Scientific Computing 27, 1438–1457.
+
     Examples
     --------
+    >>> import numpy as np
     >>> import graphspec as gs
-    >>> H = RationalFilter(gs.responses.tikhonov(1e6), gs.laplacian(gs.graphs.path(2000)))
+    >>> H = gs.RationalFilter(gs.responses.tikhonov(1e6), gs.laplacian(gs.graphs.path(2000)))
     >>> H.solves, (H @ np.arange(2000))[[0, -1]].round(1)
     (1, array([ 761.1, 1237.9]))
     """

@@ -44,11 +44,12 @@ def laplacian(
     Parameters
     ----------
     A : sparse or dense array, shape (n, n)
-        Non-negative weights. It is copied, never changed. A NetworkX or PyGSP graph, or a
-        PyTorch Geometric ``Data``, serves wherever an adjacency does.
+        The adjacency matrix, whose entries are the edges' non-negative weights. It is copied, never
+        changed. A NetworkX or PyGSP graph, or a PyTorch Geometric ``Data``, serves wherever an
+        adjacency does.
     kind : {"combinatorial", "normalized", "random_walk"}
-        D − A, I − D^-1/2 A D^-1/2, or I − D⁻¹A. An isolated node's row is zero in each.
-        A self-loop counts in the degree.
+        D − A, I − D^-1/2 A D^-1/2, or I − D⁻¹A, where D holds the degrees: each node's sum of
+        weights. An isolated node's row is zero in each. A self-loop counts in the degree.
     mass : array, shape (n,), optional
         Positive weights M of the nodes, for the operator M⁻¹(D − A). With the degrees as masses,
         that is the random-walk Laplacian.
@@ -62,10 +63,17 @@ def laplacian(
     Returns
     -------
     Operator, shape (n, n)
+        The Laplacian, for `apply_filter`, `eigenbasis` and the rest.
+
+    References
+    ----------
+    Kunegis, Schmidt, Lommatzsch, Lerner, De Luca and Albayrak (2010). Spectral analysis of signed
+    graphs for clustering, prediction and visualization. SDM, 559–570.
 
     Examples
     --------
-    >>> laplacian([[0, 2], [2, 0]]).tocsr().toarray()
+    >>> import graphspec as gs
+    >>> gs.laplacian([[0, 2], [2, 0]]).tocsr().toarray()
     array([[ 2., -2.],
            [-2.,  2.]])
     """
@@ -93,14 +101,28 @@ def propagator(
     Parameters
     ----------
     A : sparse or dense array, shape (n, n)
+        The graph's adjacency matrix: entry (i, j) is the weight of the edge between i and j.
     kind : {"renormalization", "first_order_term", "single_parameter"}
-        The other two are their S = D^-1/2 A D^-1/2, and I + S.
+        The default is the matrix above. The other two are their S = D^-1/2 A D^-1/2, and I + S.
     symmetrize, device : optional
-        As in `laplacian`.
+        How to combine the two directions of an edge, and where to compute, as in `laplacian`.
 
     Returns
     -------
     Operator, shape (n, n)
+        The matrix that `nn.GraphConv` multiplies by.
+
+    References
+    ----------
+    Kipf and Welling (2017). Semi-supervised classification with graph convolutional networks.
+    arXiv:1609.02907.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.propagator(gs.graphs.path(2)).tocsr().toarray().round(6)
+    array([[0.5, 0.5],
+           [0.5, 0.5]])
     """
     one_of("kind", kind, ("renormalization", "first_order_term", "single_parameter"))
 
@@ -131,21 +153,24 @@ def operator(
     Parameters
     ----------
     matrix : sparse or dense array, shape (n, n)
+        The entries. They are copied, never changed.
     bounds : (float or None, float or None), optional
         Ends of the spectrum that you know, such as ``(0, None)`` for a positive semidefinite
         matrix. The first use of the bounds raises if Lanczos finds an eigenvalue beyond them.
     mass : array or diagonal matrix, shape (n,) or (n, n), optional
         With a stiffness matrix S as `matrix`, this M gives the operator M⁻¹S.
     symmetrize, device : optional
-        As in `laplacian`.
+        How to combine the two directions of an edge, and where to compute, as in `laplacian`.
 
     Returns
     -------
     Operator, shape (n, n)
+        The matrix, for `apply_filter`, `eigenbasis` and the rest.
 
     Examples
     --------
-    >>> operator([[2, -2], [-2, 2]], mass=[1, 4]) @ [1, 0]
+    >>> import graphspec as gs
+    >>> gs.operator([[2, -2], [-2, 2]], mass=[1, 4]) @ [1, 0]
     array([ 2. , -0.5])
     """
     try:

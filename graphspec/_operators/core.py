@@ -33,7 +33,9 @@ class Operator(LinearMap):
     Attributes
     ----------
     shape : (int, int)
+        The number of nodes, twice.
     dtype : numpy.dtype
+        float64, or complex128 for a complex matrix.
     T, H : Operator
         The transpose and the conjugate transpose.
     kind : str
@@ -42,8 +44,18 @@ class Operator(LinearMap):
         The diagonal M for which M L is symmetric. A node with no edges that was given no mass, such
         as a vertex in no face, has the largest.
     device : {"cpu", "cuda"}
+        Where it computes.
     bounds : (float, float)
         An interval that holds every eigenvalue. It is computed once, on first use.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> L = gs.laplacian(gs.graphs.path(3))
+    >>> L
+    <Operator: combinatorial, 3 nodes, on cpu>
+    >>> L @ [1, 0, 0]
+    array([ 1., -1.,  0.])
     """
 
     __signature__ = inspect.Signature()  # users never call the constructor
@@ -110,7 +122,25 @@ class Operator(LinearMap):
         return enclosure.low if low is None else low, enclosure.high if high is None else high
 
     def tocsr(self, threshold: float = 0.0) -> sp.csr_array:
-        """A SciPy copy in double precision, on the host, without entries under a threshold."""
+        """A SciPy copy in double precision, on the host.
+
+        Parameters
+        ----------
+        threshold : float
+            Entries of a smaller magnitude are left out.
+
+        Returns
+        -------
+        csr_array, shape (n, n)
+            The entries.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> gs.laplacian(gs.graphs.path(2)).tocsr().toarray()
+        array([[ 1., -1.],
+               [-1.,  1.]])
+        """
         matrix = self._in_users_coordinates()
         if real("threshold", threshold, 0):
             matrix.data[abs(matrix.data) < threshold] = 0
@@ -240,6 +270,7 @@ def lambda_max(L: Operator, tol: float = 1e-3) -> float:
     Parameters
     ----------
     L : Operator, shape (n, n)
+        The operator, such as a graph's Laplacian.
     tol : float
         The error allowed, relative to the spectral radius (which is λ_max for a Laplacian).
 
@@ -254,10 +285,15 @@ def lambda_max(L: Operator, tol: float = 1e-3) -> float:
     ConvergenceError
         If 200,000 steps do not reach `tol`.
 
+    References
+    ----------
+    van Dorsselaer, Hochstenbach and van der Vorst (1999). Computing probabilistic bounds for
+    extreme eigenvalues of symmetric matrices with the Lanczos method. CWI report MAS-R9934.
+
     Examples
     --------
-    >>> from graphspec import laplacian
-    >>> round(lambda_max(laplacian([[0, 1], [1, 0]])), 9)
+    >>> import graphspec as gs
+    >>> round(gs.lambda_max(gs.laplacian([[0, 1], [1, 0]])), 9)
     2.0
     """
     tol = L.comm.agree("tol", lambda: real("tol", tol, 1e-12, 1))

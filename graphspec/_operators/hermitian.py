@@ -41,6 +41,7 @@ def magnetic_laplacian(
     Returns
     -------
     Operator, shape (n, n)
+        The complex Laplacian.
 
     References
     ----------
@@ -49,7 +50,8 @@ def magnetic_laplacian(
 
     Examples
     --------
-    >>> magnetic_laplacian([[0, 2], [0, 0]]).tocsr().toarray().imag
+    >>> import graphspec as gs
+    >>> gs.magnetic_laplacian([[0, 2], [0, 0]]).tocsr().toarray().imag
     array([[ 0., -1.],
            [ 1.,  0.]])
     """

@@ -151,6 +151,12 @@ class LinearMap(ABC):
         Returns
         -------
         csr_array, with the map's `shape`
+            The entries that were kept.
+
+        References
+        ----------
+        Gasteiger, Weißenberger and Günnemann (2019). Diffusion improves graph learning.
+        arXiv:1911.05485.
 
         Examples
         --------
@@ -178,7 +184,24 @@ class LinearMap(ABC):
         return sp.hstack(pieces, "csc").tocsr()
 
     def matvec(self, x: MatrixLike) -> DenseOrSparse:
-        """``@`` with a bank's bands stacked. SciPy's solvers call this."""
+        """The product with a signal, with a bank's bands stacked. SciPy's solvers call this.
+
+        Parameters
+        ----------
+        x : array, shape (shape[1],) or (shape[1], columns)
+            The signal.
+
+        Returns
+        -------
+        array, shape (shape[0],) or (shape[0], columns)
+            The product.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> gs.laplacian(gs.graphs.path(3)).matvec([1, 0, 0])
+        array([ 1., -1.,  0.])
+        """
         if self._space.comm.is_distributed:
             raise TypeError("SciPy's solvers cannot work on a distributed operator")
         signal: Any = x if sp.issparse(x) else np.asarray(x)
@@ -188,11 +211,42 @@ class LinearMap(ABC):
         return (self @ signal).reshape(self.shape[0], *columns)
 
     def rmatvec(self, y: MatrixLike) -> DenseOrSparse:
-        """`matvec` of the conjugate transpose."""
+        """The product of the conjugate transpose with a signal. SciPy's solvers call this.
+
+        Parameters
+        ----------
+        y : array, shape (shape[0],) or (shape[0], columns)
+            The signal, with a bank's bands stacked.
+
+        Returns
+        -------
+        array, shape (shape[1],) or (shape[1], columns)
+            The product.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> gs.laplacian(gs.graphs.path(3), "random_walk").rmatvec([1, 0, 0])
+        array([ 1., -1.,  0.])
+        """
         return self.H.matvec(y)
 
     def aslinearoperator(self) -> LinearOperator:
-        """The same map as a SciPy ``LinearOperator``, which can also be added and composed."""
+        """The same map as a SciPy ``LinearOperator``, which can also be added and composed.
+
+        Returns
+        -------
+        scipy.sparse.linalg.LinearOperator
+            It multiplies by `matvec` and `rmatvec`.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import graphspec as gs
+        >>> S = gs.laplacian(gs.graphs.path(3)).aslinearoperator()
+        >>> (S @ S + S) @ np.array([1, 0, 0])
+        array([ 3., -4.,  1.])
+        """
         return LinearOperator(
             self.shape, self.matvec, self.rmatvec, self.matvec, self.dtype, self.rmatvec
         )

@@ -43,7 +43,8 @@ def mesh_laplacian(vertices: ArrayLike, faces: ArrayLike, *, device: str | None 
 
     Examples
     --------
-    >>> L = mesh_laplacian([[0, 0], [3, 0], [0, 2]], [[0, 1, 2]])
+    >>> import graphspec as gs
+    >>> L = gs.mesh_laplacian([[0, 0], [3, 0], [0, 2]], [[0, 1, 2]])
     >>> L.mass, (L @ [0, 3, 0]).round(6)
     (array([1., 1., 1.]), array([-1.,  1.,  0.]))
     """

@@ -35,17 +35,17 @@ class Eigenbasis:
     Attributes
     ----------
     values : ndarray, shape (k,)
-        Ascending, on the host.
+        The eigenvalues in ascending order, on the host.
     vectors : array, shape (n, k)
-        Orthonormal, on the operator's device. Under MPI each rank has its own rows.
-        The first of each one's largest entries is > 0.
-        With a mass M, such as the random walk's degrees, VᵀMV = I and the transform is VᵀMx.
+        The eigenvectors as orthonormal columns, on the operator's device. Each has the sign that
+        makes its largest entry positive; if entries tie, the first counts. With a mass M, such as
+        the random walk's degrees, VᵀMV = I. Under MPI each rank has its own rows.
     errors : ndarray, shape (k,)
         A bound on each value's error. It is 0 for a Laplacian's zeros.
     residuals : ndarray, shape (k,)
         ‖Lv − λv‖ / ‖v‖ for each pair.
     cut : bool
-        Whether the first or the last eigenvalue repeats beyond the basis.
+        Whether the basis holds only some of the eigenvectors of its first or last eigenvalue.
 
     Examples
     --------
@@ -90,7 +90,25 @@ class Eigenbasis:
         return not {0, len(self.values)} <= {*self._ends}
 
     def transform(self, x: ArrayLike) -> DeviceArray:
-        """Vᵀx: a signal of shape (n, ...) to coefficients of shape (k, ...)."""
+        """The graph Fourier transform: how much of each eigenvector a signal holds.
+
+        Parameters
+        ----------
+        x : array, shape (n, ...)
+            The signal.
+
+        Returns
+        -------
+        array, shape (k, ...)
+            Vᵀx, or VᵀMx with a mass M.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> basis = gs.eigenbasis(gs.laplacian(gs.graphs.path(4)), k=1)
+        >>> basis.transform([1, 1, 1, 1]).round(6)
+        array([2.])
+        """
         weights = self._weights()
 
         def project(columns: Array) -> Array:
@@ -100,9 +118,26 @@ class Eigenbasis:
         return self._multiply(project, x, True)
 
     def inverse_transform(self, coefficients: ArrayLike) -> DeviceArray:
-        """V c: coefficients of shape (k, ...) to a signal of shape (n, ...).
+        """The signal that holds so much of each eigenvector.
 
         For the random-walk Laplacian this raises if the rounding of `transform` would dominate.
+
+        Parameters
+        ----------
+        coefficients : array, shape (k, ...)
+            The amounts, as from `transform`.
+
+        Returns
+        -------
+        array, shape (n, ...)
+            The eigenvectors times the coefficients.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> basis = gs.eigenbasis(gs.laplacian(gs.graphs.path(4)), k=1)
+        >>> basis.inverse_transform([2]).round(6)
+        array([1., 1., 1., 1.])
         """
 
         def combine(columns: Array) -> Array:

@@ -27,6 +27,13 @@ class Density(NamedTuple):
         The share of eigenvalues for each unit of λ. It integrates to 1.
     standard_error : ndarray, shape (2 · degree,)
         From the random probes. It leaves out the smoothing.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> points, density, error = gs.spectral_density(gs.laplacian(gs.graphs.ring(1000)))
+    >>> points.shape
+    (256,)
     """
 
     points: Floats
@@ -40,8 +47,16 @@ class Count(NamedTuple):
     Attributes
     ----------
     estimate : float
+        The number of eigenvalues, which need not be whole.
     standard_error : float
         From the random probes, and from the blurring of the interval's ends.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> count = gs.count_eigenvalues(gs.laplacian(gs.graphs.ring(1000)), 0, 2)
+    >>> abs(count.estimate - 500) < 3 * count.standard_error
+    True
     """
 
     estimate: float
@@ -60,16 +75,32 @@ def spectral_density(
     Parameters
     ----------
     L : Operator, shape (n, n)
+        The operator, such as a graph's Laplacian.
     degree : int
         Features narrower than about 3 / degree of the spectrum's width are blurred. It takes half
         as many products.
     probes : int
-        The error falls as 1 / √(n · probes).
+        How many random signals to use. The error falls as 1 / √(n · probes).
     rng : Generator or int, optional
+        The source of the probes. The default repeats exactly.
 
     Returns
     -------
     Density
+        The values of λ, the density at each, and its standard error.
+
+    References
+    ----------
+    Weiße, Wellein, Alvermann and Fehske (2006). The kernel polynomial method. Reviews of Modern
+    Physics 78, 275–306.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> found = gs.spectral_density(gs.laplacian(gs.graphs.ring(1000)))
+    >>> float(np.trapezoid(found.density, found.points).round(1))
+    1.0
     """
     degree = L.comm.agree("degree", lambda: integer("degree", degree, 2, MOST_DEGREE))
     moments, (low, high) = _moments(L, degree, probes, rng)
@@ -97,17 +128,32 @@ def count_eigenvalues(
     Parameters
     ----------
     L : Operator, shape (n, n)
+        The operator, such as a graph's Laplacian.
     low, high : float
-        Either may be infinite. An eigenvalue that lies on an end, within the spectrum, counts half.
-        A Laplacian's zeros are counted exactly.
+        The ends of the interval. Either may be infinite. An eigenvalue that lies on an end, within
+        the spectrum, counts half. A Laplacian's zeros are counted exactly.
     degree : int, optional
-        By default it grows as the interval narrows, from 128 to 4,096.
+        A higher degree blurs the ends less. By default it grows as the interval narrows, from 128
+        to 4,096.
     probes, rng : optional
-        As in `spectral_density`.
+        How many random signals to use, and their source, as in `spectral_density`.
 
     Returns
     -------
     Count
+        The estimate and its standard error.
+
+    References
+    ----------
+    Di Napoli, Polizzi and Saad (2016). Efficient estimation of eigenvalue counts in an interval.
+    Numerical Linear Algebra with Applications 23, 674–692.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> count = gs.count_eigenvalues(gs.laplacian(gs.graphs.ring(1000)), 0, 2)
+    >>> round(count.estimate, -2)
+    500.0
     """
 
     def checked() -> list[float]:

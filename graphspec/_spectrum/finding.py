@@ -54,6 +54,7 @@ def eigenbasis(
     Returns
     -------
     Eigenbasis
+        The eigenvalues and eigenvectors, with bounds on their errors.
 
     Raises
     ------
@@ -62,10 +63,18 @@ def eigenbasis(
     MemoryError
         At once, if the vectors and the solver's blocks would not fit.
 
+    References
+    ----------
+    Grimes, Lewis and Simon (1994). A shifted block Lanczos algorithm for solving sparse symmetric
+    generalized eigenproblems. SIAM Journal on Matrix Analysis and Applications 15, 228–272.
+
+    Knyazev (2001). Toward the optimal preconditioned eigensolver: locally optimal block
+    preconditioned conjugate gradient method. doi:10.1137/S1064827500366124.
+
     Examples
     --------
-    >>> from graphspec import laplacian
-    >>> eigenbasis(laplacian([[0, 1, 0], [1, 0, 1], [0, 1, 0]]), k=2).values.round(9)
+    >>> import graphspec as gs
+    >>> gs.eigenbasis(gs.laplacian([[0, 1, 0], [1, 0, 1], [0, 1, 0]]), k=2).values.round(9)
     array([0., 1.])
     """
 

@@ -31,29 +31,37 @@ def interpolate(
     L : Operator, shape (n, n)
         A Laplacian of any kind, or a matrix that is positive definite on the unknown nodes.
     x : array, shape (n, ...)
-        Whatever stands at unknown nodes, NaN included, is ignored.
+        The signal. Whatever stands at unknown nodes, NaN included, is ignored.
     known : array of bool, shape (n,) or that of x
+        True where the signal is known. With the shape of `x`, each column has its own mask.
     tau : float, optional
         By default known values are kept and yᵀLy is least (harmonic interpolation). With τ, the
-        result minimises ‖(y − x)[known]‖² + τ yᵀLy, and so smooths the known values too.
-        With a mass, both terms are weighted by it.
+        result minimises ‖(y − x)[known]‖² + τ yᵀLy, and so smooths the known values too. With a
+        mass, both terms are weighted by it.
     tol : float
         No entry is off by more than this times its column's largest known magnitude.
 
     Returns
     -------
     array, shape of x
-        NaN, with a warning, where a node's whole component has no known value.
+        The completed signal. It is NaN, with a warning, where a node's whole component has no known
+        value.
 
     Raises
     ------
     ConvergenceError
         If the error cannot be proved under `tol`, and the graph cannot be factorised either.
 
+    References
+    ----------
+    Zhu, Ghahramani and Lafferty (2003). Semi-supervised learning using Gaussian fields and harmonic
+    functions. ICML.
+
     Examples
     --------
-    >>> from graphspec import graphs, laplacian
-    >>> interpolate(laplacian(graphs.path(3)), [0, np.nan, 2], [True, False, True]).round(6)
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> gs.interpolate(gs.laplacian(gs.graphs.path(3)), [0, np.nan, 2], [True, False, True]).round(6)
     array([0., 1., 2.])
     """
 

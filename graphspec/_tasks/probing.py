@@ -35,7 +35,10 @@ class Estimate(NamedTuple):
 
     Examples
     --------
-    >>> value, error = Estimate(12.5, 0.1)
+    >>> import graphspec as gs
+    >>> value, error = gs.trace(gs.responses.heat(1), gs.laplacian(gs.graphs.ring(10)))
+    >>> round(value, 3)
+    3.085
     """
 
     estimate: Any
@@ -62,6 +65,7 @@ def trace(response: Responses, L: Operator, *, tol: float = 0.01, rng: Rng = 0) 
     Returns
     -------
     Estimate
+        The sum and its standard error.
 
     References
     ----------
@@ -70,7 +74,7 @@ def trace(response: Responses, L: Operator, *, tol: float = 0.01, rng: Rng = 0) 
     Examples
     --------
     >>> import graphspec as gs
-    >>> round(trace(lambda lam: lam, gs.laplacian(gs.graphs.ring(10))).estimate, 6)
+    >>> round(gs.trace(lambda lam: lam, gs.laplacian(gs.graphs.ring(10))).estimate, 6)
     20.0
     """
     return _estimate(L, response, tol, rng, is_trace=True)
@@ -98,10 +102,15 @@ def diagonal(response: Responses, L: Operator, *, tol: float = 0.05, rng: Rng = 
     Estimate
         Of arrays of shape (n,) or (bands, n), on the host.
 
+    References
+    ----------
+    Bekas, Kokiopoulou and Saad (2007). An estimator for the diagonal of a matrix. Applied Numerical
+    Mathematics 57, 1214–1229.
+
     Examples
     --------
     >>> import graphspec as gs
-    >>> diagonal(lambda lam: lam, gs.laplacian(gs.graphs.path(3))).estimate.round(6)
+    >>> gs.diagonal(lambda lam: lam, gs.laplacian(gs.graphs.path(3))).estimate.round(6)
     array([1., 2., 1.])
     """
     return _estimate(L, response, tol, rng, is_trace=False)

@@ -42,7 +42,7 @@ def effective_resistance(L: Operator, pairs: ArrayLike, *, tol: float = 1e-6) ->
     Examples
     --------
     >>> import graphspec as gs
-    >>> effective_resistance(gs.laplacian(gs.graphs.ring(4)), [[0, 1], [0, 2]]).round(6)
+    >>> gs.effective_resistance(gs.laplacian(gs.graphs.ring(4)), [[0, 1], [0, 2]]).round(6)
     array([0.75, 1.  ])
     """
     n, null, tol = require_local(L).shape[0], from_gpu(L.facts.whole_null), positive("tol", tol, 1)

@@ -41,12 +41,13 @@ def fit_spline(
     Parameters
     ----------
     L : Operator, shape (n, n)
+        The operator, such as a graph's Laplacian.
     x, y : arrays of the same shape (n, ...)
-        Example inputs and outputs.
+        Example inputs, and the outputs that the filter should give for them.
     n_weights : int
-        At least 4.
+        How many numbers describe the response, which is at least 4.
     domain : (float, float), optional
-        The default is ``L.bounds``.
+        The range of eigenvalues that the spline covers. The default is ``L.bounds``.
     smoothness : float
         Minimise ‖g(L) x − y‖² / ‖x‖² plus this times the sum of the weights' squared second
         differences.
@@ -55,6 +56,21 @@ def fit_spline(
     -------
     Spline
         A response, with `weights` of shape (n_weights,).
+
+    References
+    ----------
+    Bruna, Zaremba, Szlam and LeCun (2013). Spectral networks and locally connected networks on
+    graphs. arXiv:1312.6203.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> L = gs.laplacian(gs.graphs.path(50))
+    >>> x = np.random.default_rng(0).standard_normal(50)
+    >>> y = gs.apply_filter(gs.responses.heat(1), L, x)
+    >>> gs.fit_spline(L, x, y)([0, 1, 2]).round(2)
+    array([1.  , 0.37, 0.14])
     """
     nodes = require_local(L).shape[:1]
     x, y = read_signal(x, nodes), read_signal(y, nodes)

@@ -25,31 +25,69 @@ class Level(NamedTuple):
         Sums of the weights between members. Weight inside a cluster is on the diagonal.
     parent : ndarray, shape (nodes of the level before,)
         Each node's cluster. Clusters are numbered in the order of their first nodes.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> (level,) = gs.graphs.coarsen(gs.graphs.path(4))
+    >>> level.parent
+    array([0, 0, 1, 1])
     """
 
     adjacency: sp.csr_array
     parent: NDArray[np.int64]
 
     def neighbourhoods(self, delta: float = 0.0) -> sp.csr_array:
-        """The clusters' neighbourhoods, from the row-normalised weights."""
+        """The clusters' neighbourhoods, from the row-normalised weights.
+
+        Parameters
+        ----------
+        delta : float
+            A cluster is a neighbour if it has more than this share of the other's weight.
+
+        Returns
+        -------
+        csr_array of bool, shape (clusters, clusters)
+            Row j holds the neighbours of cluster j, and j itself.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> (level,) = gs.graphs.coarsen(gs.graphs.path(6))
+        >>> level.neighbourhoods().sum(axis=1)
+        array([2, 3, 2])
+        """
         return neighbourhoods(self.adjacency, delta, normalize=True)
 
 
 def neighbourhoods(A: GraphLike, delta: float = 0.0, *, normalize: bool = False) -> sp.csr_array:
-    """N(j) = {i : A[j, i] > delta}, together with j itself.
+    """Each node's neighbourhood: itself, and the nodes to which its weight exceeds `delta`.
 
     Parameters
     ----------
     A : sparse or dense array, shape (n, n)
-        It need not be symmetric: row j decides N(j).
+        The adjacency matrix. It need not be symmetric, and row j decides the neighbourhood of j.
     delta : float
+        The weight that an edge must exceed.
     normalize : bool
         Compare each weight's share of j's degree with `delta`, as suits coarsened graphs.
 
     Returns
     -------
     csr_array of bool, shape (n, n)
-        Row j holds N(j).
+        Row j holds the neighbourhood of j.
+
+    References
+    ----------
+    Bruna, Zaremba, Szlam and LeCun (2013). Spectral networks and locally connected networks on
+    graphs. arXiv:1312.6203.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.graphs.neighbourhoods([[0, 1], [5, 0]], delta=2).toarray()
+    array([[ True, False],
+           [ True,  True]])
     """
     edges = read_weights(HOST, square(A))
     if normalize:
@@ -69,19 +107,26 @@ def coarsen(
     Parameters
     ----------
     A : sparse or dense array, shape (n, n)
+        The graph's adjacency matrix: entry (i, j) is the weight of the edge between i and j.
     levels : int or list of int
         The number of levels, each with half the nodes of the last, rounded up; or their sizes.
     symmetrize : optional
-        As in `laplacian`.
+        How to combine the two directions of an edge, as in `laplacian`.
 
     Returns
     -------
     list of Level
-        Without the original graph.
+        From fine to coarse, without the original graph.
+
+    References
+    ----------
+    Bruna, Zaremba, Szlam and LeCun (2013). Spectral networks and locally connected networks on
+    graphs. arXiv:1312.6203.
 
     Examples
     --------
-    >>> (level,) = coarsen([[0, 5, 0], [5, 0, 1], [0, 1, 0]])
+    >>> import graphspec as gs
+    >>> (level,) = gs.graphs.coarsen([[0, 5, 0], [5, 0, 1], [0, 1, 0]])
     >>> level.parent, level.adjacency.toarray().tolist()
     (array([0, 0, 1]), [[10.0, 1.0], [1.0, 0.0]])
     """

@@ -52,6 +52,7 @@ def knn(
     Returns
     -------
     csr_array, shape (n, n)
+        The symmetric adjacency matrix.
 
     Notes
     -----
@@ -66,7 +67,8 @@ def knn(
 
     Examples
     --------
-    >>> knn([[0], [1], [3]], k=1, sigma=1).toarray().round(3)
+    >>> import graphspec as gs
+    >>> gs.graphs.knn([[0], [1], [3]], k=1, sigma=1).toarray().round(3)
     array([[0.   , 0.368, 0.   ],
            [0.368, 0.   , 0.018],
            [0.   , 0.018, 0.   ]])
@@ -103,18 +105,21 @@ def from_neighbours(
     distances : array, shape (n, k)
         How far each is. Some libraries give squares, whose roots you must take first.
     sigma, alpha, symmetrize : optional
-        As in `knn`.
+        How distances become weights, as in `knn`.
 
     Returns
     -------
     csr_array, shape (n, n)
+        The symmetric adjacency matrix.
 
     Examples
     --------
     >>> from scipy.spatial import KDTree
+    >>> import numpy as np
+    >>> import graphspec as gs
     >>> points = np.random.default_rng(0).random((50, 2))
     >>> distances, indices = KDTree(points).query(points, 6)
-    >>> bool(abs(from_neighbours(indices, distances) - knn(points, 5)).max() < 1e-12)
+    >>> bool(abs(gs.graphs.from_neighbours(indices, distances) - gs.graphs.knn(points, 5)).max() < 1e-12)
     True
     """
     _check_weighting(sigma, alpha, symmetrize)
@@ -145,17 +150,28 @@ def radius(points: ArrayLike, r: float, *, sigma: float | None = None) -> sp.csr
     Parameters
     ----------
     points : array, shape (n, dimensions)
+        One row for each point.
     r : float
+        The greatest length of an edge.
     sigma : float, optional
-        The default is the mean length of the edges that have a length.
+        The σ of the weights. The default is the mean length of the edges that have a length.
 
     Returns
     -------
     csr_array, shape (n, n)
+        The symmetric adjacency matrix.
 
     Notes
     -----
     Where dozens of a point's neighbours are r away to 13 digits, they may count as within r.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.graphs.radius([[0], [1], [3]], r=1.5, sigma=1).toarray().round(3)
+    array([[0.   , 0.368, 0.   ],
+           [0.368, 0.   , 0.   ],
+           [0.   , 0.   , 0.   ]])
     """
     points, unit = _read_points(points)
     sigma = None if sigma is None else positive("sigma", sigma)

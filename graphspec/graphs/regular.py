@@ -13,13 +13,49 @@ from .._types import GraphLike
 
 
 def path(n: int) -> sp.csr_array:
-    """The path on n nodes, with unit weights, as a CSR array of shape (n, n)."""
+    """A line of nodes, each joined to the next with weight 1.
+
+    Parameters
+    ----------
+    n : int
+        The number of nodes.
+
+    Returns
+    -------
+    csr_array, shape (n, n)
+        The adjacency matrix.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.graphs.path(3).toarray()
+    array([[0., 1., 0.],
+           [1., 0., 1.],
+           [0., 1., 0.]])
+    """
     half = sp.eye_array(integer("n", n, 1), k=1, format="csr")
     return half + half.T
 
 
 def ring(n: int) -> sp.csr_array:
-    """The cycle on n ≥ 3 nodes, with unit weights, as a CSR array of shape (n, n)."""
+    """A circle of nodes, each joined to the next with weight 1.
+
+    Parameters
+    ----------
+    n : int
+        The number of nodes, which is at least 3.
+
+    Returns
+    -------
+    csr_array, shape (n, n)
+        The adjacency matrix.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.graphs.ring(5).sum(axis=1)
+    array([2., 2., 2., 2., 2.])
+    """
     return path(integer("n", n, 3)) + sp.eye_array(n, k=n - 1) + sp.eye_array(n, k=1 - n)
 
 
@@ -35,7 +71,14 @@ def grid(*sides: int, periodic: bool = False) -> sp.csr_array:
 
     Returns
     -------
-    csr_array, shape (n, n), where n is the product of the sides
+    csr_array, shape (n, n)
+        The adjacency matrix, where n is the product of the sides.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.graphs.grid(2, 3).sum(axis=1)
+    array([2., 3., 2., 2., 3., 2.])
     """
     if len(sides) < 2:
         raise ValueError("give a side for each dimension, as in grid(30, 30); a line is path(n)")
@@ -61,7 +104,8 @@ def product(A: GraphLike, B: GraphLike) -> sp.csr_array:
 
     Examples
     --------
-    >>> (product(path(2), path(3)) != grid(2, 3)).nnz
+    >>> import graphspec as gs
+    >>> (gs.graphs.product(gs.graphs.path(2), gs.graphs.path(3)) != gs.graphs.grid(2, 3)).nnz
     0
     """
     first, second = (as_scipy(read_weights(HOST, square(part), signed=True)) for part in (A, B))

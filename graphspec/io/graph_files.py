@@ -26,10 +26,13 @@ class LabelledGraph(NamedTuple):
     adjacency : csr_array, shape (n, n)
         Symmetric, unless directions were kept.
     ids : ndarray of str, shape (n,)
+        The name of the node in each row.
 
     Examples
     --------
-    >>> A, ids = LabelledGraph(sp.csr_array([[0, 1], [1, 0]]), ["ann", "bob"])
+    >>> import scipy.sparse as sp
+    >>> import graphspec as gs
+    >>> A, ids = gs.io.LabelledGraph(sp.csr_array([[0, 1], [1, 0]]), ["ann", "bob"])
     """
 
     adjacency: sp.csr_array
@@ -52,9 +55,10 @@ def read_graph(
     Parameters
     ----------
     path : path
+        The file to read.
     format : str, optional
-        "edgelist", "table", "mtx", "npz", "metis", "dimacs", "konect", "graphml", "gml", "gexf"
-        or "pajek". By default the file's content and name decide.
+        "edgelist", "table", "mtx", "npz", "metis", "dimacs", "konect", "graphml", "gml", "gexf" or
+        "pajek". By default the file's content and name decide.
     directed : bool
         Keep directions: entry (i, j) is the weight from i to j. An undirected edge has both.
     symmetrize : {"max", "mean", "sum"}, optional
@@ -67,17 +71,20 @@ def read_graph(
     decimal : {".", ","}, optional
         The decimal sign, for when the file leaves that open.
     encoding : str
+        The file's text encoding, such as "cp1252" or "utf-16".
 
     Returns
     -------
     LabelledGraph
+        The adjacency matrix and the nodes' names.
 
     Examples
     --------
     >>> import pathlib, tempfile
+    >>> import graphspec as gs
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = (path := pathlib.Path(folder, "roads.csv")).write_text("1,2,0.5")
-    ...     read_graph(path, directed=True).adjacency.toarray().tolist()
+    ...     gs.io.read_graph(path, directed=True).adjacency.toarray().tolist()
     [[0.0, 0.5], [0.0, 0.0]]
     """
     options = format, directed, symmetrize, header, columns, decimal, encoding

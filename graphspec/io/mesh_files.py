@@ -28,7 +28,9 @@ class Mesh(NamedTuple):
 
     Examples
     --------
-    >>> vertices, faces = Mesh(np.eye(3), np.array([[0, 1, 2]]))
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> vertices, faces = gs.io.Mesh(np.eye(3), np.array([[0, 1, 2]]))
     """
 
     vertices: Floats
@@ -36,7 +38,7 @@ class Mesh(NamedTuple):
 
 
 def read_mesh(path: PathLike) -> Mesh:
-    """Read an OBJ, OFF, PLY or STL file, compressed or not. It needs the ``mesh`` extra.
+    r"""Read an OBJ, OFF, PLY or STL file, compressed or not. It needs the ``mesh`` extra.
 
     Vertices keep the file's order, and polygons are cut into triangles. An STL file repeats each
     vertex for each of its faces, so there equal positions become one vertex.
@@ -49,14 +51,16 @@ def read_mesh(path: PathLike) -> Mesh:
     Returns
     -------
     Mesh
+        The vertices and the faces, as `mesh_laplacian` takes them.
 
     Examples
     --------
     >>> import pathlib, tempfile
-    >>> text = "OFF\\n3 1 0\\n0 0 0\\n1 0 0\\n0 1 0\\n3 0 1 2\\n"
+    >>> import graphspec as gs
+    >>> text = "OFF\n3 1 0\n0 0 0\n1 0 0\n0 1 0\n3 0 1 2\n"
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = (path := pathlib.Path(folder, "corner.off")).write_text(text)
-    ...     read_mesh(path).faces
+    ...     gs.io.read_mesh(path).faces
     array([[0, 1, 2]])
     """
     igl, kind = optional_import("igl", "mesh"), suffix(path)

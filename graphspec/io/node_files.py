@@ -40,7 +40,9 @@ class Table(NamedTuple):
 
     Examples
     --------
-    >>> x, names = Table(np.array([[1.5], [1.9]]), ["height"])
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> x, names = gs.io.Table(np.array([[1.5], [1.9]]), ["height"])
     """
 
     values: Floats
@@ -63,6 +65,7 @@ def read_table(
     Parameters
     ----------
     path : path
+        The file to read.
     ids : array of str, shape (n,)
         From `read_graph`. Each needs a row; the rows may come in any order.
     id_column : str or int, optional
@@ -70,18 +73,20 @@ def read_table(
     drop_extra : bool
         Leave out rows whose id is not in the graph. By default they are an error.
     decimal, encoding : optional
-        As in `read_graph`.
+        The decimal sign and the text encoding, as in `read_graph`.
 
     Returns
     -------
     Table
+        The numbers and the columns' names.
 
     Examples
     --------
     >>> import pathlib, tempfile
+    >>> import graphspec as gs
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = (path := pathlib.Path(folder, "heights.csv")).write_text("ann,1.5")
-    ...     read_table(path, ["ann"])
+    ...     gs.io.read_table(path, ["ann"])
     Table(values=array([[1.5]]), columns=['1'])
     """
     one_of("decimal", decimal, (None, ".", ","))
@@ -110,7 +115,7 @@ def read_frame(
     decimal: str | None = None,
     encoding: str = "utf-8",
 ) -> DataFrame:
-    """Read features or targets: a table of numbers, categories, booleans and missing values.
+    r"""Read features or targets: a table of numbers, categories, booleans and missing values.
 
     In a file without a header, a last column of text after numbers is taken for the class, as in
     the LINQS data sets, and is left out with a warning.
@@ -118,7 +123,7 @@ def read_frame(
     Parameters
     ----------
     path, ids, id_column, drop_extra, decimal, encoding
-        As in `read_table`.
+        The file, and how its rows are matched to the nodes, as in `read_table`.
     partial : bool
         Whether nodes may lack a row. All their values are then missing.
 
@@ -130,10 +135,11 @@ def read_frame(
     Examples
     --------
     >>> import pathlib, tempfile
+    >>> import graphspec as gs
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "people.csv")
-    ...     _ = path.write_text("id,age,town\\nann,,York\\nbob,31,Hull")
-    ...     read_frame(path, ["bob", "ann"])
+    ...     _ = path.write_text("id,age,town\nann,,York\nbob,31,Hull")
+    ...     gs.io.read_frame(path, ["bob", "ann"])
           age  town
     bob  31.0  Hull
     ann   NaN  York
@@ -167,7 +173,7 @@ def read_labels(
     Parameters
     ----------
     path, ids, id_column, drop_extra, encoding
-        As in `read_table`.
+        The file, and how its rows are matched to the nodes, as in `read_table`.
     label_column : str or int, optional
         The header of the column that holds the labels. Without a header, its number from 0.
 
@@ -180,9 +186,10 @@ def read_labels(
     Examples
     --------
     >>> import pathlib, tempfile
+    >>> import graphspec as gs
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     _ = (path := pathlib.Path(folder, "labels.csv")).write_text("bob,red")
-    ...     read_labels(path, ["ann", "bob"]).tolist()
+    ...     gs.io.read_labels(path, ["ann", "bob"]).tolist()
     [None, 'red']
     """
     return np.asarray(

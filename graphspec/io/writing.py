@@ -31,16 +31,19 @@ def write_table(
     Parameters
     ----------
     target : path or text stream
-        A file appears whole or not at all.
+        Where to write. A file appears whole or not at all.
     ids : array, shape (n,)
+        The name of each node.
     columns : dict of arrays of shape (n,), or pairs of a name and an array
+        The header and the values of each column.
     inputs : list of path
         Files that must not be overwritten.
 
     Examples
     --------
     >>> import sys
-    >>> write_table(sys.stdout, ["ann"], {"height": [1.5]})
+    >>> import graphspec as gs
+    >>> gs.io.write_table(sys.stdout, ["ann"], {"height": [1.5]})
     node,height
     ann,1.5
     """

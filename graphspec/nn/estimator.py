@@ -17,8 +17,8 @@ class Estimator:
 
         Examples
         --------
-        >>> from graphspec import nn
-        >>> nn.NodeClassifier("gcn").get_params()["model"]
+        >>> import graphspec as gs
+        >>> gs.nn.NodeClassifier("gcn").get_params()["model"]
         'gcn'
         """
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
@@ -33,8 +33,8 @@ class Estimator:
 
         Examples
         --------
-        >>> from graphspec import nn
-        >>> nn.NodeClassifier().set_params(model="gcn", epochs=50)
+        >>> import graphspec as gs
+        >>> gs.nn.NodeClassifier().set_params(model="gcn", epochs=50)
         NodeClassifier(model='gcn', epochs=50)
         """
         if unknown := params.keys() - (known := self.get_params()):

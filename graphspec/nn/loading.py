@@ -25,15 +25,23 @@ def load(
     Parameters
     ----------
     path : path
+        The file to read.
     device : {"cpu", "cuda"}, optional
         Where it predicts, whichever device trained it. The default is where its input lives.
+
+    Returns
+    -------
+    NodeClassifier, NodeRegressor or SignalClassifier
+        The fitted model.
 
     Examples
     --------
     >>> import tempfile
+    >>> import graphspec as gs
+    >>> model = gs.nn.NodeRegressor().fit([[0, 1], [1, 0]], None, [2, 3])
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     NodeRegressor().fit([[0, 1], [1, 0]], None, [2, 3]).save(f"{folder}/model.npz")
-    ...     load(f"{folder}/model.npz")
+    ...     model.save(f"{folder}/model.npz")
+    ...     gs.nn.load(f"{folder}/model.npz")
     NodeRegressor()
     """
     choose_backend(device)

@@ -24,22 +24,23 @@ class NodeClassifier(NodeEstimator):
     Parameters
     ----------
     model : {"spectral", "gcn"}
-        "spectral" blends label propagation, linear models and networks that learn their
-        response, and its probabilities are calibrated. "gcn" is Kipf and Welling's model with
-        their settings.
+        "spectral" blends label propagation, linear models and networks that learn their response,
+        and its probabilities are calibrated. "gcn" is Kipf and Welling's model with their settings.
     class_weight : "balanced" or dict, optional
-        Multiplies each class's probability by its weight, to find more of a rare class at the
-        price of false alarms. "balanced" weighs a class by the inverse of its share of the labels.
+        Multiplies each class's probability by its weight, to find more of a rare class at the price
+        of false alarms. "balanced" weighs a class by the inverse of its share of the labels.
     propagation : str, optional
         For "gcn", another row of their table 3: "renormalization" (the default), "first_order",
         "single_parameter", "first_order_term", "chebyshev" (with `degree`) or "none".
     degree, hidden, dropout, weight_decay, lr, epochs, patience : optional
-        In place of the networks' own settings.
+        These replace the networks' own settings: the polynomial's degree, the number of hidden
+        units, the dropout rate, the weight decay, the learning rate, the most epochs, and how many
+        epochs to wait for progress.
     scaling : {"auto", "rows", "standard", None}
         How features are scaled. "auto" normalises the rows of many sparse columns, such as word
         counts, and standardises measurements.
     symmetrize, device : optional
-        As in `laplacian`.
+        How to combine the two directions of an edge, and where to compute, as in `laplacian`.
     rng : Generator or int, optional
         The same integer gives the same result.
     progress : bool
@@ -56,16 +57,29 @@ class NodeClassifier(NodeEstimator):
     history : dict of lists
         The best network's "loss" in each epoch. If it had a validation set, also "val_loss" and
         "val_accuracy".
-    responses : list of numpy.polynomial.Chebyshev
+    chosen_epoch : int
+        The epoch of `history`, counted from 1, whose weights were kept.
+    responses, response : list of numpy.polynomial.Chebyshev, and the first of them
         What that network learned, layer by layer, for λ in [0, 2]. λ is an eigenvalue of the
-        normalized Laplacian of A + I. `response` is the first.
+        normalized Laplacian of A + I.
     feature_names : list of str or None
         From a DataFrame or a file. Columns are matched by these when predicting.
 
+    References
+    ----------
+    Kipf and Welling (2017). Semi-supervised classification with graph convolutional networks.
+    arXiv:1609.02907.
+
+    Gasteiger, Bojchevski and Günnemann (2019). Predict then propagate: graph neural networks meet
+    personalized PageRank. arXiv:1810.05997.
+
+    Feng and others (2020). Graph random neural networks for semi-supervised learning on graphs.
+    NeurIPS 33.
+
     Examples
     --------
-    >>> from graphspec import graphs
-    >>> NodeClassifier(rng=0).fit(graphs.path(6), None, [0, -1, -1, -1, -1, 1]).predict()
+    >>> import graphspec as gs
+    >>> gs.nn.NodeClassifier(rng=0).fit(gs.graphs.path(6), None, [0, -1, -1, -1, -1, 1]).predict()
     array([0, 0, 0, 1, 1, 1])
     """
 
@@ -115,9 +129,9 @@ class NodeClassifier(NodeEstimator):
 
         Examples
         --------
-        >>> from graphspec import graphs
+        >>> import graphspec as gs
         >>> y = [[1, 0], [-1, -1], [-1, -1], [0, 1]]
-        >>> NodeClassifier(rng=0).fit(graphs.path(4), None, y).predict().tolist()
+        >>> gs.nn.NodeClassifier(rng=0).fit(gs.graphs.path(4), None, y).predict().tolist()
         [[1, 0], [1, 0], [0, 1], [0, 1]]
         """
         probabilities = self.predict_proba(A, X)
@@ -135,8 +149,9 @@ class NodeClassifier(NodeEstimator):
 
         Examples
         --------
-        >>> from graphspec import graphs
-        >>> NodeClassifier(rng=0).fit(graphs.path(3), None, [0, -1, 1]).predict_proba()[1].round(3)
+        >>> import graphspec as gs
+        >>> clf = gs.nn.NodeClassifier(rng=0).fit(gs.graphs.path(3), None, [0, -1, 1])
+        >>> clf.predict_proba()[1].round(3)
         array([0.5, 0.5])
         """
         return self._predicted(A, X)
@@ -155,8 +170,8 @@ class NodeClassifier(NodeEstimator):
 
         Examples
         --------
-        >>> from graphspec import graphs
-        >>> clf = NodeClassifier(rng=0).fit(graphs.path(4), None, [0, -1, -1, 1])
+        >>> import graphspec as gs
+        >>> clf = gs.nn.NodeClassifier(rng=0).fit(gs.graphs.path(4), None, [0, -1, -1, 1])
         >>> clf.score(y=[-1, 0, 0, -1])
         0.5
         """

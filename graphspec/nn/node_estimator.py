@@ -94,6 +94,7 @@ class NodeEstimator(Estimator, ABC):
         Parameters
         ----------
         A : sparse or dense array of shape (n, n), or another library's graph
+            The graph's adjacency matrix: entry (i, j) is the weight of the edge between i and j.
         X : DataFrame, sparse or dense array of shape (n, features), or None
             A DataFrame may hold numbers, booleans, categories, text and missing values. Its rows
             are matched to a NetworkX graph's nodes by its index.
@@ -103,10 +104,16 @@ class NodeEstimator(Estimator, ABC):
             By default `train` is every labelled node outside `val`. Labels in `val` choose among
             models and never train one. Without `val`, "spectral" trains on every label.
 
+        Returns
+        -------
+        self
+            This estimator, now fitted.
+
         Examples
         --------
-        >>> from graphspec import graphs, nn
-        >>> nn.NodeClassifier(rng=0).fit(graphs.path(4), None, {0: "a", 3: "b"}).predict().tolist()
+        >>> import graphspec as gs
+        >>> clf = gs.nn.NodeClassifier(rng=0).fit(gs.graphs.path(4), None, {0: "a", 3: "b"})
+        >>> clf.predict().tolist()
         ['a', 'a', 'b', 'b']
         """
         options, rng = self._options(), np.random.default_rng(self.rng)
@@ -157,8 +164,9 @@ class NodeEstimator(Estimator, ABC):
 
         Examples
         --------
-        >>> from graphspec import graphs, nn
-        >>> nn.NodeClassifier("gcn").fit(graphs.path(4), None, [0, -1, -1, 1]).embed().shape
+        >>> import graphspec as gs
+        >>> clf = gs.nn.NodeClassifier("gcn").fit(gs.graphs.path(4), None, [0, -1, -1, 1])
+        >>> clf.embed().shape
         (4, 16)
         """
         ensemble = self._fitted.ensemble
@@ -207,11 +215,11 @@ class NodeEstimator(Estimator, ABC):
         Examples
         --------
         >>> import tempfile
-        >>> from graphspec import graphs, nn
-        >>> clf = nn.NodeClassifier(rng=0).fit(graphs.path(4), None, [0, -1, -1, 1])
+        >>> import graphspec as gs
+        >>> clf = gs.nn.NodeClassifier(rng=0).fit(gs.graphs.path(4), None, [0, -1, -1, 1])
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     clf.save(f"{folder}/model.npz")
-        ...     nn.load(f"{folder}/model.npz").predict()
+        ...     gs.nn.load(f"{folder}/model.npz").predict()
         array([0, 0, 1, 1])
         """
         state = self._fitted

@@ -30,15 +30,18 @@ class NodeRegressor(NodeEstimator):
         R² and the root-mean-square error, from values that were held out.
     target_names : ndarray, shape (quantities,)
         The names of the columns of `y`, or their numbers.
+    chosen_epoch : int
+        As in `NodeClassifier`.
     history, responses, response, feature_names
         As in `NodeClassifier`.
 
     Examples
     --------
     >>> import numpy as np
-    >>> from graphspec import graphs
+    >>> import graphspec as gs
     >>> y = np.where(np.arange(100) % 3 == 0, np.sin(np.arange(100) / 9), np.nan)
-    >>> NodeRegressor(rng=0).fit(graphs.path(100), None, y).predict()[[14, 43]].round()
+    >>> model = gs.nn.NodeRegressor(rng=0).fit(gs.graphs.path(100), None, y)
+    >>> model.predict()[[14, 43]].round()
     array([ 1., -1.])
     """
 
@@ -56,9 +59,10 @@ class NodeRegressor(NodeEstimator):
 
         Examples
         --------
-        >>> from graphspec import graphs
-        >>> NodeRegressor(rng=0).fit(graphs.path(3), None, [4, None, 6]).predict()[1].round(3)
-        np.float64(5.0)
+        >>> import graphspec as gs
+        >>> model = gs.nn.NodeRegressor(rng=0).fit(gs.graphs.path(3), None, [4, None, 6])
+        >>> float(model.predict()[1].round(3))
+        5.0
         """
         values = self._predicted(A, X)
         return values[:, 0] if values.shape[1] == 1 else values
@@ -77,8 +81,8 @@ class NodeRegressor(NodeEstimator):
 
         Examples
         --------
-        >>> from graphspec import graphs
-        >>> model = NodeRegressor(rng=0).fit(graphs.path(3), None, [4, None, 6])
+        >>> import graphspec as gs
+        >>> model = gs.nn.NodeRegressor(rng=0).fit(gs.graphs.path(3), None, [4, None, 6])
         >>> round(model.score(y=2 * model.predict() - 5), 2)
         0.75
         """

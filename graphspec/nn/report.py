@@ -31,7 +31,8 @@ class Report(NamedTuple):
 
     Examples
     --------
-    >>> print(Report(200, {"accuracy": 0.9, "majority rate": 0.6}, {}, ""))
+    >>> import graphspec as gs
+    >>> print(gs.nn.Report(200, {"accuracy": 0.9, "majority rate": 0.6}, {}, ""))
     validation accuracy: 90.0%, majority rate: 60.0%, on 200 nodes
     """
 

@@ -42,15 +42,18 @@ class SignalClassifier(Estimator):
     graph : sparse or dense array of shape (n, n), or a Layer
         An adjacency; or a network from (n, batch, channels) to (batch, classes), which is copied.
     model : {"local", "spectral"}
-        For an adjacency: two locally connected layers with max pooling, or one spectral layer
-        with spline multipliers on up to 300 eigenvectors.
+        For an adjacency: two locally connected layers with max pooling, or one spectral layer with
+        spline multipliers on up to 300 eigenvectors.
     epochs, batch_size : int
+        How many passes to make over the signals, and how many signals make one step.
     lr, weight_decay : float
         For Adam. The learning rate falls to 0 along half a cosine.
     symmetrize, device : optional
-        As in `laplacian`.
+        How to combine the two directions of an edge, and where to compute, as in `laplacian`.
     rng : Generator or int, optional
+        The same integer gives the same result.
     progress : bool
+        Whether a long run shows a bar in a terminal or a notebook.
 
     Attributes
     ----------
@@ -58,6 +61,22 @@ class SignalClassifier(Estimator):
         The trained network. It takes signals with each channel standardised.
     classes_, classes, history, val_accuracy
         As in `NodeClassifier`.
+    chosen_epoch : int
+        The epoch of `history`, counted from 1, whose weights were kept.
+
+    References
+    ----------
+    Bruna, Zaremba, Szlam and LeCun (2013). Spectral networks and locally connected networks on
+    graphs. arXiv:1312.6203.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> X, y = np.outer(np.ones(8), [1, -1] * 20), ["up", "down"] * 20
+    >>> clf = gs.nn.SignalClassifier(gs.graphs.ring(8), lr=0.03, rng=0).fit(X, y)
+    >>> clf.predict(X[:, :2]).tolist()
+    ['up', 'down']
     """
 
     def __init__(
@@ -91,6 +110,19 @@ class SignalClassifier(Estimator):
             Integers or strings. Signals labelled −1 or None are left out.
         val : signal numbers or a boolean mask, optional
             By default a tenth of each class is set aside. Pass ``[]`` to train on all.
+
+        Returns
+        -------
+        self
+            This estimator, now fitted.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import graphspec as gs
+        >>> X, y = np.outer(np.ones(8), [1, -1] * 20), ["up", "down"] * 20
+        >>> len(gs.nn.SignalClassifier(gs.graphs.ring(8), epochs=3).fit(X, y).history["loss"])
+        3
         """
         one_of("model", self.model, ("local", "spectral"))
         epochs, size = integer("epochs", self.epochs, 1), integer("batch_size", self.batch_size, 1)
@@ -162,12 +194,51 @@ class SignalClassifier(Estimator):
         return accuracies[place] if accuracies else None
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """Labels of shape (signals,), for X as in `fit`."""
+        """The most probable class of each signal.
+
+        Parameters
+        ----------
+        X : array, shape (n, signals) or (n, signals, channels)
+            The signals, with nodes first.
+
+        Returns
+        -------
+        ndarray, shape (signals,)
+            The labels.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import graphspec as gs
+        >>> X, y = np.outer(np.ones(8), [1, -1] * 20), ["up", "down"] * 20
+        >>> clf = gs.nn.SignalClassifier(gs.graphs.ring(8), lr=0.03, rng=0).fit(X, y)
+        >>> clf.predict(np.ones((8, 1))).tolist()
+        ['up']
+        """
         codes = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes[codes])
 
     def predict_proba(self, X: ArrayLike) -> np.ndarray:
-        """Probabilities of shape (signals, classes), on the host, for X as in `fit`."""
+        """The probability of each class, for each signal.
+
+        Parameters
+        ----------
+        X : array, shape (n, signals) or (n, signals, channels)
+            The signals, with nodes first.
+
+        Returns
+        -------
+        ndarray, shape (signals, classes)
+            On the host, in the order of ``classes_``.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> import graphspec as gs
+        >>> X, y = np.outer(np.ones(8), [1, -1] * 20), ["up", "down"] * 20
+        >>> gs.nn.SignalClassifier(gs.graphs.ring(8)).fit(X, y).predict_proba(X).shape
+        (40, 2)
+        """
         self._require_fitted()
         if (X := _read_signals(X)).shape[::2] != self._shape:
             nodes, channels = self._shape
@@ -185,15 +256,31 @@ class SignalClassifier(Estimator):
 
         Examples
         --------
-        >>> from graphspec import graphs
+        >>> import numpy as np
+        >>> import graphspec as gs
         >>> X, y = np.outer(np.ones(8), [1, -1] * 20), ["up", "down"] * 20
-        >>> SignalClassifier(graphs.ring(8), lr=0.03, rng=0).fit(X, y).score(X, y)
+        >>> gs.nn.SignalClassifier(gs.graphs.ring(8), lr=0.03, rng=0).fit(X, y).score(X, y)
         1.0
         """
         return accuracy(y, self.predict(X))
 
     def save(self, path: PathLike) -> None:
-        """Write the model, with the graphs that its layers hold, to one .npz file."""
+        """Write the model, with the graphs that its layers hold, to one .npz file.
+
+        Parameters
+        ----------
+        path : path
+            Where to write. `nn.load` opens the file again.
+
+        Examples
+        --------
+        >>> import tempfile
+        >>> import numpy as np
+        >>> import graphspec as gs
+        >>> X, y = np.outer(np.ones(8), [1, -1] * 20), ["up", "down"] * 20
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     gs.nn.SignalClassifier(gs.graphs.ring(8)).fit(X, y).save(f"{folder}/model.npz")
+        """
         self._require_fitted()
         arrays = {"classes": self.classes, "moments": self._moments}
         header = {"class": "SignalClassifier", "shape": self._shape, "history": self.history}

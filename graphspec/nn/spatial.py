@@ -19,24 +19,40 @@ from .sparse import SparseMatrix
 
 
 class LocallyConnected(Layer):
-    """x′ⱼ = Σᵢ Fᵢⱼ xᵢ, from shape (n, ..., in_channels) to (n, ..., out_channels).
+    """Bruna's locally connected layer, which has its own weights for each edge and each node.
 
-    Each Fᵢⱼ is sparse with the neighbourhoods as its support, and no weight is shared.
+    Output channel j is Σᵢ Fᵢⱼ xᵢ, where each Fᵢⱼ has entries only within the neighbourhoods. It
+    takes shape (n, ..., in_channels) to (n, ..., out_channels).
 
     Parameters
     ----------
     A : sparse or dense array, shape (n, n)
         An adjacency, or the result of `graphs.neighbourhoods`.
     in_channels, out_channels : int
+        How many numbers each node has, before and after the layer.
     delta, normalize : optional
-        As in `graphs.neighbourhoods`.
+        Which edges are strong enough to count, as in `graphs.neighbourhoods`.
     bias : bool
+        Whether to add a learned constant to each output channel.
     rng : Generator or int, optional
+        The source of the random initial weights. The same integer gives the same weights.
 
     Attributes
     ----------
     support : csr_array of bool, shape (n, n)
         ``"weight"`` has shape (support.nnz, in_channels, out_channels), in its entries' order.
+
+    References
+    ----------
+    Bruna, Zaremba, Szlam and LeCun (2013). Spectral networks and locally connected networks on
+    graphs. arXiv:1312.6203.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> layer = gs.nn.LocallyConnected(gs.graphs.ring(5), 1, 2, rng=0)
+    >>> layer.params["weight"].shape
+    (15, 1, 2)
     """
 
     def __init__(
@@ -105,6 +121,13 @@ class Pool(Layer):
         Each node's cluster, as in `graphs.Level`.
     mode : {"max", "mean"}
         Members that tie for the max share its gradient equally.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> gs.nn.Pool([0, 0, 1], "mean")(np.array([1.0, 3.0, 7.0]))
+    array([2., 7.])
     """
 
     def __init__(self, parent: ArrayLike, mode: str = "max") -> None:
@@ -178,7 +201,15 @@ class Pool(Layer):
 
 
 class Flatten(Layer):
-    """From shape (nodes, batch, channels) to (batch, nodes · channels), node by node."""
+    """From shape (nodes, batch, channels) to (batch, nodes · channels), node by node.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> gs.nn.Flatten()(np.ones((5, 2, 3))).shape
+    (2, 15)
+    """
 
     def forward(self, x: MatrixLike, rng: Rng = None) -> tuple[DeviceArray, Any]:
         x = self._dense_input(x)

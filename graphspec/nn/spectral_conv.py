@@ -18,18 +18,43 @@ from .layout import batch_last, channels_last
 
 
 class SpectralConv(Layer):
-    """x′ⱼ = V Σᵢ Fᵢⱼ Vᵀ xᵢ, from shape (n, ..., in_channels) to (n, ..., out_channels).
+    """Bruna's spectral layer, which learns a multiplier for each eigenvector and pair of channels.
+
+    Output channel j is V Σᵢ Fᵢⱼ Vᵀ xᵢ, where each Fᵢⱼ is diagonal. It takes shape (n, ...,
+    in_channels) to (n, ..., out_channels).
 
     Parameters
     ----------
     basis : Eigenbasis
         V, with d eigenvectors. If its operator has a mass M, as a mesh does, VᵀM replaces Vᵀ.
     in_channels, out_channels : int
+        How many numbers each node has, before and after the layer.
     n_weights : int, optional
-        Each diagonal Fᵢⱼ is a cubic spline with this many weights over the basis's eigenvalues.
-        By default it is free, with d. Those are the first axis of ``"weight"``.
+        Each diagonal Fᵢⱼ is a cubic spline with this many weights over the basis's eigenvalues. By
+        default it is free, with d. Those are the first axis of ``"weight"``.
     bias : bool
+        Whether to add a learned constant to each output channel.
     rng : Generator or int, optional
+        The source of the random initial weights. The same integer gives the same weights.
+
+    Attributes
+    ----------
+    multipliers : array, shape (d, in_channels, out_channels)
+        The diagonals.
+
+    References
+    ----------
+    Bruna, Zaremba, Szlam and LeCun (2013). Spectral networks and locally connected networks on
+    graphs. arXiv:1312.6203.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> basis = gs.eigenbasis(gs.laplacian(gs.graphs.path(20)), k=8)
+    >>> layer = gs.nn.SpectralConv(basis, 1, 3, n_weights=4, rng=0)
+    >>> layer(np.ones((20, 5, 1))).shape, layer.multipliers.shape
+    ((20, 5, 3), (8, 1, 3))
     """
 
     _holds_a_graph = True

@@ -35,14 +35,25 @@ def response(
     Parameters
     ----------
     g : callable, list of callables, or a prepared filter
-        A complex response is drawn by its magnitude.
+        What to draw. A complex response is drawn by its magnitude.
     L : Operator, optional
         For the density and the range.
     H : a prepared filter, optional
         Whose bands to draw, dashed. By default they are fitted to `g` on `L`, if they can be.
     domain : (float, float), optional
-        The default is the operator's bounds, or else the response's own domain.
+        The range of λ. The default is the operator's bounds, or else the response's own domain.
     ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> ax = gs.plot.response(gs.responses.heat(2), gs.laplacian(gs.graphs.ring(100)))
     """
     bank, H = ([], g) if isinstance(g, Filter) else (as_bank(g)[0], H)
     L = H._operator if H and L is None else L
@@ -108,7 +119,21 @@ def history(
     Parameters
     ----------
     curves : dict of lists, each of shape (epochs,)
+        The values of each figure, by name.
+    chosen : int, optional
+        An epoch to mark, counted from 1, such as a model's ``chosen_epoch``.
     ax : Axes, optional
+        Where to draw. The default is a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> ax = gs.plot.history({"loss": [1.0, 0.5, 0.4], "val_loss": [1.0, 0.6, 0.7]}, chosen=2)
     """
     ax = ax or new_axes()
     right = ax.twinx() if any("accuracy" in name for name in curves) else ax

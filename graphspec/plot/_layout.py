@@ -23,13 +23,22 @@ def layout(A: GraphLike, dimensions: int = 2, *, symmetrize: str | None = None) 
     Parameters
     ----------
     A : sparse or dense array, shape (n, n)
+        The graph's adjacency matrix: entry (i, j) is the weight of the edge between i and j.
     dimensions : {2, 3}
+        How many coordinates each node gets.
     symmetrize : optional
-        As in `laplacian`.
+        How to combine the two directions of an edge, as in `laplacian`.
 
     Returns
     -------
     ndarray, shape (n, dimensions)
+        The positions, for `signal`.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.plot.layout(gs.graphs.ring(20)).shape
+    (20, 2)
     """
     one_of("dimensions", str(dimensions), ("2", "3"))
     graph = edges_of(A, symmetrize)

@@ -46,16 +46,32 @@ def signal(
     x : array, shape (n,)
         Numbers, which get a colour bar; or class names, which get a legend. NaN and None are grey.
     coords : array, shape (n, 2) or (n, 3), optional
-        The default is `layout`, or a mesh's vertices.
+        Where each node is. The default is `layout`, or a mesh's vertices.
     ax : Axes, optional
+        Where to draw. The default is a new figure.
     label : str, optional
         For the colour bar or the legend. It is shown as it is, never as mathematics.
+    marked : array of bool, shape (n,), or node numbers, optional
+        Nodes to ring in black, such as those whose labels were given.
     edges : bool, optional
-        By default edges are drawn if there are at most 300,000.
+        Whether to draw the edges, which by default happens if there are at most 300,000. They are
+        fainter the more of them there are, and a tangle is drawn only in part.
     symmetrize : optional
-        As in `laplacian`.
+        How to combine the two directions of an edge, as in `laplacian`.
     **style
         For Matplotlib's ``scatter``. A surface takes ``cmap``, ``vmin`` and ``vmax``.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import graphspec as gs
+    >>> points = np.random.default_rng(0).random((200, 2))
+    >>> ax = gs.plot.signal(gs.graphs.knn(points), points[:, 0], points, marked=[0, 1])
     """
     graph, x = edges_of(A, symmetrize), on_host(x)
     n, surface = graph.shape[0], A.surface if isinstance(A, Operator) else None
