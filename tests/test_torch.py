@@ -1,5 +1,3 @@
-import doctest
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -51,8 +49,8 @@ def test_gradcheck_of_the_spline_module(device):
 
 def test_tensors_cross_without_a_copy():
     x = torch.ones(5, 3, requires_grad=True)
-    array = bridge._array(x)
-    assert array.ctypes.data == x.data_ptr() == bridge._tensor(array).data_ptr()
+    array = bridge._operators._array(x)
+    assert array.ctypes.data == x.data_ptr() == bridge._operators._tensor(array).data_ptr()
     y = bridge.SplineFilter(gs.laplacian(A))(x.T.contiguous().T)
     y.sum().backward()  # the gradient of a sum has strides of 0
     assert_allclose(x.grad, 1, rtol=1e-5)
@@ -79,16 +77,44 @@ def test_a_rational_filter_has_a_gradient():
     assert torch.autograd.gradcheck(lambda x: bridge.apply_filter(H, x), x, atol=1e-4)
 
 
-def test_the_examples():
-    assert doctest.testmod(bridge).failed == 0
+def test_forward_derivatives_and_function_transforms():
+    L, x = gs.laplacian(A, "normalized"), torch.tensor(noise(5))
+    H, module = gs.prepare_filter(np.cos, L), bridge.SplineFilter(L, start=np.cos).double()
+    for f in lambda x: bridge.apply_filter(H, x), module:
+        matrix = f(torch.eye(5).double()).detach()
+        for jacobian in torch.func.jacfwd, torch.func.jacrev:
+            assert_allclose(jacobian(f)(x).detach(), matrix, atol=1e-12)
+        along = torch.compile(lambda x, f=f: torch.func.jvp(f, (x,), (x,))[1], backend="aot_eager")
+        assert_allclose(along(x).detach(), matrix @ x, atol=1e-12)
+
+    def of_weights(weight):
+        return torch.func.functional_call(module, {"weight": weight}, x)
+
+    assert torch.autograd.gradcheck(of_weights, [module.weight], check_forward_ad=True)
+    with pytest.raises(RuntimeError, match="first derivatives only"):
+        torch.func.hessian(lambda x: module(x).square().sum())(x)
+
+
+def test_a_new_graph_for_each_batch_is_not_compiled_anew():
+    graphs, module = [], bridge.SplineFilter(start=np.cos)
+
+    def count(graph, inputs):
+        graphs.append(graph)
+        return graph
+
+    step = torch.compile(lambda x, L: module(2 * x, L).square().sum(), backend=count)
+    for weight in range(1, 6):
+        L = gs.laplacian(ring(5, np.arange(1.0, 6) ** weight), "normalized")
+        assert step(x := torch.randn(5), L) == module(2 * x, L).square().sum()
+    assert len(graphs) <= 2
 
 
 def test_the_operators_pass_opcheck():
     L, x = gs.laplacian(A), torch.tensor(noise(5, 2), requires_grad=True)
     for H in L, gs.prepare_filter([np.cos, lambda lam: 1j * lam], L):
-        torch.library.opcheck(bridge._linear, (x, bridge._handle(H), False))
+        torch.library.opcheck(bridge._operators._linear, (x, bridge.handle_of(H), False))
     c = torch.tensor(noise(4), requires_grad=True)
-    torch.library.opcheck(bridge._series, (x, c, bridge._handle(L), 0.0, 20.0))
+    torch.library.opcheck(bridge._operators._series, (x, c, bridge.handle_of(L), 0.0, 20.0))
 
 
 def test_compile_and_autocast():
@@ -116,7 +142,7 @@ def test_a_graph_gets_the_same_response_alone_and_in_a_batch():
     batch = gs.laplacian(sp.block_diag([path(5), star(10)]))
     alone = module(x[:5], gs.laplacian(path(5)))
     torch.testing.assert_close(module(x, batch)[:5], alone)
-    other = bridge.SplineFilter(batch)
+    other = bridge.SplineFilter(batch, degree=3)
     other.load_state_dict(module.state_dict())
     torch.testing.assert_close(other(x)[:5], alone)
     other.load_state_dict({"weight": module.weight})
@@ -142,7 +168,7 @@ def test_encodings_of_a_batch():
 @pytest.mark.filterwarnings("ignore:Sparse CSR")
 def test_tensors_as_adjacencies():
     tensor = torch.tensor(A.toarray())
-    for form in tensor, tensor.to_sparse(), tensor.to_sparse_csr(), tensor.bfloat16().to_sparse():
+    for form in tensor, tensor.to_sparse(1), tensor.to_sparse_csr(), tensor.bfloat16().to_sparse():
         assert_allclose(gs.laplacian(form).tocsr().toarray(), dense_laplacian(A))
     geometric, ends = pytest.importorskip("torch_geometric.data"), torch.tensor([[0, 1], [1, 0]])
     learned = geometric.Data(

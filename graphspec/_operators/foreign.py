@@ -55,8 +55,10 @@ def _from_tensor(tensor: Any) -> Any:
     if tensor.layout == torch.strided:
         return tensor.resolve_conj().numpy()
     entries = tensor.to_sparse_coo().coalesce()
-    if entries.sparse_dim() != 2 or entries.dense_dim():
+    if entries.ndim != 2:
         raise ValueError(f"a sparse tensor needs shape (nodes, nodes), not {tuple(tensor.shape)}")
+    if entries.dense_dim():
+        return entries.to_dense().numpy()
     return sp.coo_array(
         (entries.values().numpy(), tuple(entries.indices().numpy())), tuple(tensor.shape)
     )

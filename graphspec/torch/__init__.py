@@ -1,23 +1,21 @@
 """Our filters inside PyTorch models. Tensors cross by DLPack, with no copy."""
 
-import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._backend import Array, choose_backend, from_gpu
-from ._errors import integer, optional_import
-from ._filters.series import Interval
-from ._filters.splines import spline_series, spline_start, with_width
-from ._operators import Operator
-from ._operators.core import require_symmetric
-from ._operators.linear_map import LinearMap
-from ._solvers import recurrences
-from ._splines import read_domain
-from ._tasks.encodings import positional_encodings
-from ._types import GraphLike
+from .._errors import integer, optional_import
+from .._filters.series import Interval
+from .._filters.splines import spline_series, spline_start, with_width
+from .._operators import Operator
+from .._operators.core import require_symmetric
+from .._operators.linear_map import LinearMap
+from .._splines import read_domain
+from .._tasks.encodings import positional_encodings
+from .._types import GraphLike
+from ._operators import handle_of, linear, series
 
 if TYPE_CHECKING:
     import torch
@@ -25,10 +23,6 @@ else:
     torch = optional_import("torch", "torch")
 
 __all__ = ["SplineFilter", "apply_filter", "laplacian_encodings"]
-
-# A PyTorch operator takes only tensors and numbers, so a map goes in as its id.
-_MAPS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-_COMPILED: list[LinearMap] = []  # compiled code may use a map after its caller has dropped it
 
 
 def apply_filter(H: LinearMap, x: "torch.Tensor") -> "torch.Tensor":
@@ -58,7 +52,7 @@ def apply_filter(H: LinearMap, x: "torch.Tensor") -> "torch.Tensor":
         raise TypeError(
             f"expected a prepared filter from gs.prepare_filter, not {type(H).__name__}"
         )
-    return _linear(_widened(x), _handle(H), False)
+    return linear(_widened(x), handle_of(H), False)
 
 
 def laplacian_encodings(A: "GraphLike", k: int, batch: "ArrayLike | None" = None) -> "torch.Tensor":
@@ -155,15 +149,17 @@ class SplineFilter(torch.nn.Module):
 
     def _set_ranges(self, domain: Any, interval: Any) -> None:
         self.domain, self.interval = ((float(low), float(high)) for low, high in (domain, interval))
-        series = spline_series(len(self.weight), self.domain, self.interval, self.degree)
-        self._series = torch.tensor(series)
+        matrix = spline_series(len(self.weight), self.domain, self.interval, self.degree)
+        self._series = torch.tensor(matrix)
 
     def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(state, prefix, keep_vars)
         state[prefix + "ranges"] = torch.tensor([self.domain, self.interval], dtype=torch.float64)
+        state[prefix + "degree"] = torch.tensor(self.degree)
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
         """Weights that were saved with no ranges belong to a series on the operator's bounds."""
+        self.degree = int(state.pop(prefix + "degree", self.degree))
         self._set_ranges(*state.pop(prefix + "ranges", (self.domain, self._bounds)))
         super()._load_from_state_dict(state, prefix, *rest)
 
@@ -197,12 +193,18 @@ class SplineFilter(torch.nn.Module):
         >>> module.weight.grad.shape
         torch.Size([8])
         """
-        L, x = self._operator if L is None else L, _widened(x)
+        # Compiled code is tied to one operator, so a new one for each batch stays outside it.
+        return self._filter(x, self._operator) if L is None else self._filter_eagerly(x, L)
+
+    def _filter(self, x: "torch.Tensor", L: Operator | None) -> "torch.Tensor":
+        x = _widened(x)
         if not isinstance(L, Operator):
             raise TypeError("give the module an operator from gs.laplacian, as in module(x, L)")
         if x.dtype not in (torch.float32, torch.float64):
             raise TypeError(f"SplineFilter takes real floating-point tensors, not {x.dtype}")
-        return _series(x, self._coefficients(), _handle(L), *self.interval)
+        return series(x, self._coefficients(), handle_of(L), *self.interval)
+
+    _filter_eagerly = torch.compiler.disable(_filter)
 
     def _coefficients(self) -> "torch.Tensor":
         return self._series @ self.weight.cpu().double()
@@ -214,112 +216,3 @@ def _widened(x: Any) -> Any:
     if x.dtype in (torch.float16, torch.bfloat16):
         return x.float()
     return x if x.is_floating_point() or x.is_complex() else x.double()
-
-
-def _handle(H: LinearMap) -> int:
-    _register(H, torch.compiler.is_compiling())
-    return id(H)  # on which compiled code is guarded
-
-
-@torch.compiler.assume_constant_result
-def _register(H: LinearMap, for_good: bool) -> bool:
-    _MAPS[id(H)] = H
-    _COMPILED.extend([H] * for_good)
-    return True
-
-
-@torch.library.custom_op("graphspec::linear", mutates_args=())
-def _linear(x: torch.Tensor, handle: int, adjoint: bool) -> torch.Tensor:
-    H = _MAPS[handle]
-    return _tensor((H.H if adjoint else H) @ _array(x)).contiguous()
-
-
-@_linear.register_fake
-def _(x: Any, handle: int, adjoint: bool) -> Any:
-    H = _MAPS[handle]
-    sums = H._is_bank and H._backward != adjoint
-    shape = x.shape[1:] if sums else (len(H._table), *x.shape) if H._is_bank else x.shape
-    is_complex = H.dtype.kind == "c"
-    return x.new_empty(
-        shape, dtype=torch.promote_types(x.dtype, torch.complex64) if is_complex else x.dtype
-    )
-
-
-def _keep_map(ctx: Any, inputs: Any, output: Any) -> None:
-    x, ctx.handle, ctx.adjoint = inputs
-    ctx.map, ctx.real = _MAPS[ctx.handle], not x.is_complex()
-
-
-def _linear_backward(context: Any, dy: Any) -> Any:
-    dx = _linear(dy, context.handle, not context.adjoint)
-    return dx.real if context.real else dx, None, None
-
-
-_linear.register_autograd(_linear_backward, setup_context=_keep_map)
-
-
-@torch.library.custom_op("graphspec::series", mutates_args=())
-def _series(x: torch.Tensor, c: torch.Tensor, handle: int, low: float, high: float) -> torch.Tensor:
-    _require_within(L := require_symmetric(_MAPS[handle]), low, high)
-    with L.backend.active():
-        block, table = _block(L, x), c.detach().numpy()
-        y = recurrences.clenshaw(_engine(L, block, c), (low, high), table, block, block.dtype)
-        return _tensor(y, x.device).reshape(x.shape)
-
-
-@torch.library.custom_op("graphspec::series_gradients", mutates_args=())
-def _series_gradients(
-    x: torch.Tensor, dy: torch.Tensor, c: torch.Tensor, handle: int, low: float, high: float
-) -> tuple[torch.Tensor, torch.Tensor]:
-    with (L := _MAPS[handle]).backend.active():
-        blocks, table = (_block(L, x), _block(L, dy)), c.detach().numpy()
-        dx, dc = recurrences.gradients(_engine(L, blocks[0], c), (low, high), table, *blocks)
-        return _tensor(dx, x.device).reshape(x.shape), _tensor(dc, c.device).double()
-
-
-def _keep_signal(ctx: Any, inputs: Any, output: Any) -> None:
-    ctx.save_for_backward(*inputs[:2])
-    ctx.rest, ctx.map = inputs[2:], _MAPS[inputs[2]]
-
-
-def _series_backward(context: Any, dy: Any) -> Any:
-    x, c = context.saved_tensors
-    return *_series_gradients(x, dy, c, *context.rest), None, None, None
-
-
-_series.register_fake(lambda x, *_: x.new_empty(x.shape))
-_series_gradients.register_fake(lambda x, dy, c, *_: (x.new_empty(x.shape), c.new_empty(c.shape)))
-_series.register_autograd(_series_backward, setup_context=_keep_signal)
-
-
-def _require_within(L: Operator, low: float, high: float) -> None:
-    """A polynomial of low degree is still right a little beyond its interval."""
-    margin = 1e-3 * (high - low)
-    for slack in np.inf, 0.05, 5e-4:
-        found = L.enclosure(slack)
-        if low - margin <= found.low and found.high <= high + margin:
-            return
-    raise ValueError(
-        f"this graph's spectrum reaches from {found.low:.4g} to {found.high:.4g}, and the filter "
-        f"covers only [{low:.4g}, {high:.4g}]. Build it with a domain= that holds every graph's "
-        "spectrum, such as (0, twice the largest degree), or use normalized Laplacians"
-    )
-
-
-def _engine(L: Operator, block: Array, c: Any) -> Any:
-    return L.matrix.engine(block.shape[1], 2 * len(c))  # for the pass forward and the pass back
-
-
-def _block(L: Operator, x: Any) -> Array:
-    signal = L.read(_array(x))[0]
-    return L.backend.xp.asarray(signal.reshape(len(signal), -1))
-
-
-def _array(x: Any) -> Array:
-    xp = choose_backend("cuda").xp if x.is_cuda else np
-    return xp.from_dlpack(x.detach().resolve_conj().resolve_neg())
-
-
-def _tensor(array: Array, device: Any = None) -> Any:
-    on_host = device is not None and device.type == "cpu"
-    return torch.from_dlpack(from_gpu(array) if on_host else array)

@@ -1,0 +1,199 @@
+"""Filters as PyTorch operators, with their derivatives."""
+
+import weakref
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from .._backend import Array, choose_backend, from_gpu
+from .._errors import optional_import
+from .._operators import Operator
+from .._operators.core import require_symmetric
+from .._operators.linear_map import LinearMap
+from .._solvers import recurrences
+
+if TYPE_CHECKING:
+    import torch
+else:
+    torch = optional_import("torch", "torch")
+
+# A PyTorch operator takes only tensors and numbers, so a map goes in as its id.
+_MAPS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+_COMPILED: list[LinearMap] = []  # compiled code may use a map after its caller has dropped it
+
+
+def linear(x: torch.Tensor, handle: int, adjoint: bool) -> torch.Tensor:
+    return _call(_linear, _Linear, x, handle, adjoint)
+
+
+def series(x: torch.Tensor, c: torch.Tensor, *rest: Any) -> torch.Tensor:
+    return _call(_series, _Series, x, c, *rest)
+
+
+def _call(operator: Any, function: Any, *inputs: Any) -> Any:
+    """The compiler needs a bare operator, which would silently drop a forward derivative."""
+    unpack, tensors = torch.autograd.forward_ad.unpack_dual, filter(torch.is_tensor, inputs)
+    if not torch.compiler.is_compiling():
+        return function.apply(*inputs)
+    if all(unpack(x).tangent is None for x in tensors):
+        return operator(*inputs)
+    return torch.compiler.disable(function.apply)(*inputs)
+
+
+def handle_of(H: LinearMap) -> int:
+    _register(H, torch.compiler.is_compiling())
+    return id(H)  # on which compiled code is guarded
+
+
+@torch.compiler.assume_constant_result
+def _register(H: LinearMap, for_good: bool) -> bool:
+    _MAPS[id(H)] = H
+    _COMPILED.extend([H] * for_good)
+    return True
+
+
+@torch.library.custom_op("graphspec::linear", mutates_args=())
+def _linear(x: torch.Tensor, handle: int, adjoint: bool) -> torch.Tensor:
+    H = _MAPS[handle]
+    return _tensor((H.H if adjoint else H) @ _array(x)).contiguous()
+
+
+@_linear.register_fake
+def _(x: Any, handle: int, adjoint: bool) -> Any:
+    H = _MAPS[handle]
+    sums = H._is_bank and H._backward != adjoint
+    shape = x.shape[1:] if sums else (len(H._table), *x.shape) if H._is_bank else x.shape
+    is_complex = H.dtype.kind == "c"
+    return x.new_empty(
+        shape, dtype=torch.promote_types(x.dtype, torch.complex64) if is_complex else x.dtype
+    )
+
+
+def _keep_map(ctx: Any, inputs: Any, output: Any) -> None:
+    x, ctx.handle, ctx.adjoint = inputs
+    ctx.map, ctx.real = _MAPS[ctx.handle], not x.is_complex()
+
+
+def _linear_backward(context: Any, dy: Any) -> Any:
+    dx = linear(dy, context.handle, not context.adjoint)
+    return dx.real if context.real else dx, None, None
+
+
+_linear.register_autograd(_linear_backward, setup_context=_keep_map)
+
+
+class _Linear(torch.autograd.Function):
+    generate_vmap_rule = True
+    setup_context, backward = staticmethod(_keep_map), staticmethod(_linear_backward)
+
+    @staticmethod
+    def forward(*inputs: Any) -> Any:
+        return _linear(*inputs)
+
+    @staticmethod
+    def jvp(context: Any, dx: Any, *_: Any) -> Any:
+        return linear(dx, context.handle, context.adjoint)
+
+
+@torch.library.custom_op("graphspec::series", mutates_args=())
+def _series(x: torch.Tensor, c: torch.Tensor, handle: int, low: float, high: float) -> torch.Tensor:
+    _require_within(L := require_symmetric(_MAPS[handle]), low, high)
+    with L.backend.active():
+        block, table = _block(L, x), c.detach().numpy()
+        y = recurrences.clenshaw(_engine(L, block, c), (low, high), table, block, block.dtype)
+        return _tensor(y, x.device).reshape(x.shape)
+
+
+@torch.library.custom_op("graphspec::series_gradients", mutates_args=())
+def _series_gradients(
+    x: torch.Tensor, dy: torch.Tensor, c: torch.Tensor, handle: int, low: float, high: float
+) -> tuple[torch.Tensor, torch.Tensor]:
+    with (L := _MAPS[handle]).backend.active():
+        blocks, table = (_block(L, x), _block(L, dy)), c.detach().numpy()
+        dx, dc = recurrences.gradients(_engine(L, blocks[0], c), (low, high), table, *blocks)
+        return _tensor(dx, x.device).reshape(x.shape), _tensor(dc, c.device).double()
+
+
+def _keep_signal(ctx: Any, inputs: Any, output: Any) -> None:
+    ctx.save_for_backward(*inputs[:2])
+    ctx.rest, ctx.map = inputs[2:], _MAPS[inputs[2]]
+
+
+def _series_backward(context: Any, dy: Any) -> Any:
+    x, c = context.saved_tensors
+    gradients = _call(_series_gradients, _SeriesGradients, x, dy, c, *context.rest)
+    return *gradients, None, None, None
+
+
+_series.register_fake(lambda x, *_: x.new_empty(x.shape))
+_series_gradients.register_fake(lambda x, dy, c, *_: (x.new_empty(x.shape), c.new_empty(c.shape)))
+_series.register_autograd(_series_backward, setup_context=_keep_signal)
+
+
+class _Series(torch.autograd.Function):
+    generate_vmap_rule, backward = True, staticmethod(_series_backward)
+
+    @staticmethod
+    def forward(*inputs: Any) -> Any:
+        return _series(*inputs)
+
+    @staticmethod
+    def setup_context(context: Any, inputs: Any, output: Any) -> None:
+        _keep_signal(context, inputs, output)
+        context.save_for_forward(*inputs[:2])
+
+    @staticmethod
+    def jvp(context: Any, dx: Any, dc: Any, *_: Any) -> Any:
+        x, c = context.saved_tensors
+        return series(dx, c, *context.rest) + series(x, dc, *context.rest)
+
+
+class _SeriesGradients(torch.autograd.Function):
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(*inputs: Any) -> Any:
+        return _series_gradients(*inputs)
+
+    @staticmethod
+    def setup_context(*_: Any) -> None:
+        pass
+
+    @staticmethod
+    def backward(*_: Any) -> Any:
+        raise RuntimeError("SplineFilter has first derivatives only; apply_filter has all orders")
+
+    jvp = backward
+
+
+def _require_within(L: Operator, low: float, high: float) -> None:
+    """A polynomial of low degree is still right a little beyond its interval."""
+    margin = 1e-3 * (high - low)
+    for slack in np.inf, 0.05, 5e-4:
+        found = L.enclosure(slack)
+        if low - margin <= found.low and found.high <= high + margin:
+            return
+    raise ValueError(
+        f"this graph's spectrum reaches from {found.low:.4g} to {found.high:.4g}, and the filter "
+        f"covers only [{low:.4g}, {high:.4g}]. Build it with a domain= that holds every graph's "
+        "spectrum, such as (0, twice the largest degree), or use normalized Laplacians"
+    )
+
+
+def _engine(L: Operator, block: Array, c: Any) -> Any:
+    return L.matrix.engine(block.shape[1], 2 * len(c))  # for the pass forward and the pass back
+
+
+def _block(L: Operator, x: Any) -> Array:
+    signal = L.read(_array(x))[0]
+    return L.backend.xp.asarray(signal.reshape(len(signal), -1))
+
+
+def _array(x: Any) -> Array:
+    xp = choose_backend("cuda").xp if x.is_cuda else np
+    return xp.from_dlpack(x.detach().resolve_conj().resolve_neg())
+
+
+def _tensor(array: Array, device: Any = None) -> Any:
+    on_host = device is not None and device.type == "cpu"
+    return torch.from_dlpack(from_gpu(array) if on_host else array)
