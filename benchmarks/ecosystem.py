@@ -1,7 +1,7 @@
 """The scikit-learn estimators and the positional encodings, beside the originals."""
 
-import time
 import warnings
+from functools import partial
 
 import numpy as np
 import torch
@@ -36,12 +36,9 @@ def estimators(dimensions):
             solver: getattr(theirs, name)(8, eigen_solver=solver, **options).fit
             for solver in SOLVERS[dimensions]
         }
-        runs["graphspec"], seconds = getattr(ours, name)(8, **options).fit, {}
-        for who, fit in runs.items():
-            with warnings.catch_warnings(action="ignore"):
-                start = time.perf_counter()
-                fit(A)
-                seconds[who] = time.perf_counter() - start
+        runs["graphspec"] = getattr(ours, name)(8, **options).fit
+        with warnings.catch_warnings(action="ignore"):
+            seconds = best_times({who: partial(fit, A) for who, fit in runs.items()}, 2)
         own, best = seconds.pop("graphspec"), min(seconds, key=seconds.get)
         yield {
             "job": f"{name}, {dimensions}-D",

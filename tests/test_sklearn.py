@@ -1,9 +1,9 @@
-import doctest
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+
+import graphspec as gs
 
 from .oracles import noise, path
 
@@ -13,6 +13,7 @@ from sklearn.linear_model import LogisticRegression  # noqa: E402
 from sklearn.metrics import adjusted_rand_score  # noqa: E402
 from sklearn.neighbors import kneighbors_graph  # noqa: E402
 from sklearn.pipeline import make_pipeline  # noqa: E402
+from sklearn.preprocessing import scale  # noqa: E402
 from sklearn.utils.estimator_checks import check_estimator  # noqa: E402
 
 X, Y = datasets.make_moons(700, noise=0.1, random_state=0)
@@ -24,8 +25,42 @@ def test_scikit_learns_checks(name):
     check_estimator(getattr(ours, name)())
 
 
-def test_the_examples():
-    assert doctest.testmod(ours).failed == 0
+@pytest.mark.parametrize("gamma", [0.02, 0.5])
+def test_a_new_point_beside_a_fitted_one_lands_beside_it(gamma):
+    points = noise(300, 2)
+    model = ours.SpectralEmbedding(2, affinity="rbf", gamma=gamma).fit(points)
+    assert_allclose(model.transform(points + 1e-9), model.embedding_, atol=1e-8)
+    for kernel in model.affinity_matrix_, model.affinity_matrix_ - np.eye(300):
+        given = ours.SpectralEmbedding(2, affinity="precomputed").fit(kernel)
+        assert_allclose(given.transform(kernel), given.embedding_, atol=1e-8)
+
+
+@pytest.mark.parametrize("gap", [14, 20, 30])
+@pytest.mark.parametrize("count", [300, 900])
+def test_clusters_that_are_very_far_apart(gap, count):
+    points, truth = datasets.make_blobs(count, centers=[[0, 0], [gap, 0], [0, gap]], random_state=0)
+    labels = ours.SpectralClustering(3, random_state=0).fit_predict(points)
+    assert adjusted_rand_score(labels, truth) == 1
+
+
+@pytest.mark.filterwarnings("ignore:max_iter")
+@pytest.mark.parametrize(("name", "gamma"), [("wine", 20), ("breast_cancer", 3)])
+def test_spreading_agrees_where_little_arrives(name, gamma):
+    points, truth = getattr(datasets, f"load_{name}")(return_X_y=True)
+    points, y = scale(points), np.where(np.arange(len(truth)) % 7 == 0, truth, -1)
+    found, expected = (
+        m.LabelSpreading(gamma=gamma, max_iter=200, tol=0).fit(points, y).label_distributions_
+        for m in (ours, semi_supervised)
+    )
+    reached = expected.sum(axis=1) > 0
+    assert reached.mean() > 0.95
+    assert_allclose(found[reached], expected[reached], atol=1e-5)
+
+
+def test_spreading_on_a_directed_precomputed_graph():
+    A, y = kneighbors_graph(X, 9), np.where(np.arange(700) < 60, Y, -1)
+    expected = semi_supervised.LabelSpreading(lambda *_: A).fit(X, y).label_distributions_
+    assert_allclose(ours.LabelSpreading("precomputed").fit(A, y).label_distributions_, expected)
 
 
 @pytest.mark.parametrize(
@@ -66,7 +101,7 @@ def test_spreading_agrees(kernel):
 def test_labels_reach_far_and_components_stay_whole():
     A, y = sp.block_diag([path(200), path(50), path(3)], "csr"), np.full(253, -1)
     y[[0, 199, 200]] = 0, 1, 1
-    with pytest.warns(UserWarning, match="no known value"):
+    with pytest.warns(UserWarning, match="connected to no label"):
         model = ours.LabelSpreading("precomputed").fit(A, y)
     assert_array_equal(model.transduction_[:250], np.arange(250) >= 100)
     assert_allclose(model.label_distributions_[250:], 0.5)
@@ -78,6 +113,19 @@ def test_labels_reach_far_and_components_stay_whole():
         assert len({*labels}) == count
 
 
+def test_labels_reach_beyond_the_range_of_float64():
+    y = np.r_[0, np.full(1998, -1), 1]
+    found = ours.LabelSpreading("precomputed").fit(path(2000), y).transduction_
+    assert_array_equal(found, np.arange(2000) >= 1000)
+
+
 def test_in_a_pipeline():
     model = make_pipeline(ours.SpectralEmbedding(4, n_neighbors=15), LogisticRegression(C=1e6))
     assert model.fit(X[:500], Y[:500]).score(X[500:], Y[500:]) > 0.95
+
+
+def test_k_means_on_a_sample_finds_tiny_clusters():
+    A = sp.block_diag([gs.graphs.grid(150, 150), path(2), path(3), path(40)], "csr")
+    with pytest.warns(UserWarning, match="not connected"):
+        labels = ours.SpectralClustering(4, affinity="precomputed", random_state=0).fit_predict(A)
+    assert sorted(np.bincount(labels)) == [2, 3, 40, 22_500]

@@ -25,7 +25,8 @@ def unscale(
     factors, unit = from_gpu(L.coordinates.after), L.matrix.largest_entry or 1.0
     if L.comm.is_distributed:
         return _divided(L, values, vectors, noise)
-    matrix = sp.diags_array(1 / factors) @ L.matrix.to_scipy() @ sp.diags_array(factors)
+    matrix = L.matrix.to_scipy()
+    matrix.data = matrix.data / factors.repeat(np.diff(matrix.indptr)) * factors[matrix.indices]
     matrix, values, noise = matrix / unit, values / unit, noise / unit
     unscaled, (residuals, doubts) = vectors / factors[:, None], np.empty((2, len(values)))
     for k, value in enumerate(values):

@@ -61,7 +61,8 @@ def interpolate(
     --------
     >>> import numpy as np
     >>> import graphspec as gs
-    >>> gs.interpolate(gs.laplacian(gs.graphs.path(3)), [0, np.nan, 2], [True, False, True]).round(6)
+    >>> L = gs.laplacian(gs.graphs.path(3))
+    >>> gs.interpolate(L, [0, np.nan, 2], [True, False, True]).round(6)
     array([0., 1., 2.])
     """
 

@@ -10,8 +10,11 @@ import numpy as np
 
 from .._backend import Array, from_gpu
 from .._errors import positive
-from .._filters import prepare_filter
+from .._filters import EigenFilter, prepare_filter
+from .._filters.choosing import Filter
+from .._filters.exact import FINEST_EXACT
 from .._filters.sampling import Responses, as_bank, sample
+from .._filters.series import unit_grid
 from .._operators.coordinates import PLAIN
 from .._operators.core import Operator, on_its_device, require_local
 from .._operators.linear_map import LinearMap
@@ -50,6 +53,9 @@ def trace(response: Responses, L: Operator, *, tol: float = 0.01, rng: Rng = 0) 
 
     A Laplacian's null space is counted exactly, and so are the directions in which g(L) is largest.
     Random probes estimate the rest. The sum is exact if that takes no more work.
+
+    The response must be finite at every eigenvalue. For a Laplacian's log-determinant without its
+    zeros, use ``lambda lam: np.log(np.where(lam > 0, lam, 1))``.
 
     Parameters
     ----------
@@ -138,12 +144,34 @@ class _Prober:
         self._n, self._xp, self._rng = L.matrix.n, L.backend.xp, np.random.default_rng(rng)
         # A filter's error has the same sign at many eigenvalues, so it adds up over the nodes.
         self._tol = float(np.clip(goal / 30 / self._n, 1e-11, 1e-6))
-        self._H = prepare_filter(bank, L, tol=self._tol)
+        self._is_small = self._n <= 4 * (2 * RANK + FIRST_PROBES)
+        self._H = self._prepared()
         self._null = NullSpace(L.matrix, L.facts.whole_null)
         self._width = int(np.clip(NUMBERS_AT_ONCE // (self._n * len(bank)), 4, 64))
 
+    def _prepared(self) -> Filter:
+        if self._is_small:
+            with suppress(ValueError):
+                return prepare_filter(self._bank, self._L, tol=FINEST_EXACT, method="exact")
+        return prepare_filter(self._bank, self._L, tol=self._tol)
+
     def run(self) -> Estimate:
-        if self._n <= 4 * (2 * RANK + FIRST_PROBES):
+        estimate, errors = self._found()
+        return Estimate(estimate, np.hypot(errors, self._filters_error()))
+
+    def _filters_error(self) -> Array:
+        """It is a share of max|g| in every entry, however small that entry is."""
+        if isinstance(self._H, EigenFilter):
+            values = self._H.multipliers
+        else:
+            _, low, high, _ = self._L.enclosure()
+            shares = np.append(unit_grid(1024), np.geomspace(1e-20, 1, 200))
+            values = self._H._values(low + (high - low) * shares)
+        peaks = np.abs(values).max(axis=1, keepdims=True, initial=0)
+        return self._H.error_bound * peaks * (self._n if self._is_trace else 1)
+
+    def _found(self) -> Estimate:
+        if self._is_small:
             return self._exact()
         basis = self._largest_directions()
         found, needed = self._probe(
@@ -175,7 +203,7 @@ class _Prober:
             image = self._H @ np.eye(self._n, len(nodes), -start)
             entries[:, nodes] = image[:, nodes, nodes - start]
             self._bar.show(start / self._n)
-        return Estimate(total := self._reduced(entries), self._tol * np.abs(total))
+        return Estimate(total := self._reduced(entries), np.zeros(total.shape))
 
     def _signs(self, columns: int, basis: Array = None) -> tuple[Array, Array]:
         """Random signs, and their part outside the null space and the basis."""

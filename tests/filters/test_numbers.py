@@ -81,3 +81,14 @@ def test_a_filter_as_a_sparse_matrix(method):
     assert_allclose(dense(W.tocsr(threshold=1e-3)), whole * (abs(whole) >= 1e-3), atol=1e-6)
     assert W.T.tocsr(threshold=1e-3).shape == (196, 392)
     assert W.tocsr(1e-3).nnz == np.count_nonzero(abs(whole) >= 1e-3)
+
+
+@pytest.mark.parametrize("n", [10, 500])
+def test_error_bars_hold_beside_much_larger_entries(n):
+    L = gs.operator(sp.block_diag([1 - np.eye(25), ring(n)]))
+    found, errors = gs.diagonal(np.exp, L)
+    expected = np.exp(2 * np.cos(2 * np.pi * np.arange(n) / n)).mean()
+    assert (abs(found - expected) <= 2 * errors)[25:].mean() > 0.9
+    assert n > 10 or abs(found[-1] - expected) < 1e-4
+    found, error = gs.trace(lambda lam: lam * np.exp(-2 * lam), gs.laplacian(1 - np.eye(20)))
+    assert abs(found - 380 * np.exp(-40)) <= 2 * error < 1e-9
