@@ -2,7 +2,7 @@ PYTHON ?= python3
 BENCHMARKS ?= filters one_shot scaling stiff meshes eigenbasis ecosystem training labels tasks mnist_epochs files ranks
 RUN = .venv/bin/python -m
 
-.PHONY: demo test lint bench bench-quick gpu
+.PHONY: demo test lint docs bench bench-quick gpu
 
 demo: .venv/has-plot
 	$(RUN) graphspec demo
@@ -14,6 +14,10 @@ lint: .venv/has-lint
 	$(RUN) ruff check .
 	$(RUN) ruff format --check .
 	$(RUN) mypy
+
+docs: .venv/has-docs
+	rm -f docs/api/*.rst
+	$(RUN) sphinx --fresh-env --fail-on-warning --quiet docs build/html
 
 bench-quick: .venv/has-bench
 	$(RUN) benchmarks.one_shot --quick

@@ -12,6 +12,45 @@ import graphspec as gs
 from benchmarks import data
 
 
+def _small_graph():
+    cells = np.argwhere(np.ones((28, 20))) + np.random.default_rng(0).random((560, 2)) * 0.7
+    points = cells[np.hypot(*(cells - [17, 8]).T) > 4] / 20
+    A = gs.graphs.knn(points, k=6, sigma=0.1)
+    return A, points, gs.eigenbasis(gs.laplacian(A), len(points))
+
+
+def frequencies():
+    A, points, basis = _small_graph()
+    line = gs.eigenbasis(gs.laplacian(gs.graphs.path(40)), 40)
+    figure = Figure(figsize=(13, 4), layout="constrained")
+    axes = figure.subplots(2, 4, height_ratios=[1, 2])
+    for (top, bottom), k in zip(axes.T, [1, 2, 6, 30]):
+        top.plot(line.vectors[:, k], "o-", markersize=3)
+        top.set(title=f"Eigenvector {k}: λ = {line.values[k]:.2g}", xticks=[], yticks=[])
+        vector = basis.vectors[:, k] / abs(basis.vectors[:, k]).max()
+        gs.plot.signal(A, vector, points, ax=bottom, cmap="coolwarm", vmin=-1, vmax=1, s=16)
+        bottom.set_title(f"Eigenvector {k}: λ = {basis.values[k]:.2g}")
+    return figure
+
+
+def filtering():
+    A, points, basis = _small_graph()
+    x = np.sin(4 * points[:, 0]) + 0.6 * np.random.default_rng(0).standard_normal(len(points))
+    response = gs.responses.heat(3)
+    figure = Figure(figsize=(10, 5.6), layout="constrained")
+    axes = figure.subplots(2, 2, height_ratios=[3, 2])
+    signals = {"A noisy signal": x, "The filtered signal": gs.EigenFilter(response, basis) @ x}
+    for (top, bottom), (title, signal) in zip(axes.T, signals.items()):
+        gs.plot.signal(A, signal, points, ax=top, cmap="coolwarm", vmin=-1.5, vmax=1.5, s=20)
+        top.set_title(title)
+        amounts = abs(basis.transform(signal)) / abs(basis.transform(x)).max()
+        bottom.vlines(basis.values, 0, amounts, label="amount of each eigenvector")
+        bottom.plot(basis.values, response(basis.values), "C1", label="the response, exp(−3λ)")
+        bottom.set(xlabel="frequency λ", ylim=(0, 1.05))
+        bottom.legend(frameon=False)
+    return figure
+
+
 def splines():
     side, rng = 41, np.random.default_rng(3)
     basis = gs.eigenbasis(gs.laplacian(data.grid(side)), side**2)

@@ -74,6 +74,14 @@ def planetoid(
     ----------
     Yang, Cohen and Salakhutdinov (2016). Revisiting semi-supervised learning with graph embeddings.
     arXiv:1603.08861.
+
+    Examples
+    --------
+    The first call downloads the files.
+
+    >>> import graphspec as gs
+    >>> gs.datasets.planetoid("cora").X.shape  # doctest: +SKIP
+    (2708, 1433)
     """
     name = name.lower() if isinstance(name, str) else name
     one_of("name", name, ("cora", "citeseer", "pubmed"))

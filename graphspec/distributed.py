@@ -122,6 +122,7 @@ class DistributedOperator(Operator):
         return np.moveaxis(whole, 0, axis)
 
     def tocsr(self, threshold: float = 0.0) -> NoReturn:
+        """:meta private:"""
         raise TypeError("a distributed operator is never gathered; use the one given to distribute")
 
 

@@ -179,7 +179,8 @@ def pagerank(alpha: float) -> Response:
     --------
     >>> import numpy as np
     >>> import graphspec as gs
-    >>> H = gs.ChebyshevFilter(gs.responses.pagerank(0.15), gs.laplacian(gs.graphs.path(3), "random_walk"))
+    >>> L = gs.laplacian(gs.graphs.path(3), "random_walk")
+    >>> H = gs.prepare_filter(gs.responses.pagerank(0.15), L)
     >>> (H.T @ np.full(3, 1 / 3)).round(3)
     array([0.257, 0.486, 0.257])
     """

@@ -158,7 +158,9 @@ def bad_input():
     A, last = data.grid(9), RANK == SIZE - 1
     Ld = distribute(gs.laplacian(A))
     H, x = gs.ChebyshevFilter(BANK[0], Ld), np.ones(len(Ld.nodes))
+    other = gs.ChebyshevFilter(gs.responses.heat(1.5), Ld)
     for call, error, message in [
+        (lambda: (other if last else H) @ x, ValueError, "the filter.*differs between ranks"),
         (lambda: H @ (x * np.nan if last else x), ValueError, f"rank {SIZE - 1}.*nan"),
         (lambda: H @ x[last:], ValueError, "must begin with"),
         (lambda: H @ np.ones((len(x), 1 + last)), ValueError, "differs between ranks"),

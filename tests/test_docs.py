@@ -1,6 +1,5 @@
-"""Every code block in the README and the manual runs, and every public name is documented."""
+"""Every code block in the README and the manual runs, and every link leads somewhere."""
 
-import importlib
 import os
 import re
 import shutil
@@ -10,11 +9,10 @@ from pathlib import Path
 
 import pytest
 
-import graphspec as gs
-
 from .oracles import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [page for page in PAGES if "{include}" not in page.read_text("utf-8")]
 BLOCKS = [
     pytest.param(language, code, id=f"{page.name}-{k}")
     for page in PAGES
@@ -50,12 +48,3 @@ def test_code_block(request, tmp_path, monkeypatch, language, code):
 def test_links_lead_somewhere(page):
     for target in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8")):
         assert (page.parent / target).exists()
-
-
-@pytest.mark.parametrize("name", ["", ".datasets", ".graphs", ".io", ".nn", ".plot", ".responses"])
-def test_public_names_have_docstrings(name):
-    module = importlib.import_module(gs.__name__ + name)
-    for value in (getattr(module, public) for public in module.__all__):
-        if callable(value):  # `inspect.getdoc` would settle for a base class's text
-            assert value.__doc__, value
-            assert not value.__doc__.startswith(f"{value.__name__}("), value  # a tuple's own

@@ -72,7 +72,7 @@ def test_no_modules_form_a_cycle():
         (r"\b(L|graph)\._[a-z]", ()),
         (r"Allreduce", ("_backend/mpi/ranks.py",)),
         (r"\.(before|after)\b", ("_operators/", "_spectrum/light_rows.py")),
-        (r"\.matrix\.|\.engine\(", ("_", "distributed.py", "nn/polynomial.py", "torch.py")),
+        (r"\.matrix\.|\.engine\(", ("_", "distributed.py", "nn/polynomial.py", "torch/")),
         (r"\.network\.", ("nn/", "_backend/")),
     ],
 )

@@ -79,3 +79,29 @@ def test_signal_on_a_surface(dimensions):
     ax = drawn(plot.signal(gs.mesh_laplacian(vertices, [[0, 1, 2], [0, 2, 3]]), [0, 3, 0, 6]))
     assert len({*map(tuple, ax.collections[0].get_facecolor())}) == 2
     assert ax.figure.axes[1].get_ylim() == (1, 2)
+
+
+def test_a_tangle_is_faded_and_thinned_and_a_small_graph_is_not():
+    def edges_and_opacity(A):
+        lines = plot.signal(A, noise(len(A)), noise(len(A), 2), ax=axes()).lines
+        return sum(len(line.get_xdata()) for line in lines) // 3, lines[0].get_alpha()
+
+    (few, bold), (some, faint) = (edges_and_opacity(1 - np.eye(n)) for n in (9, 400))
+    assert few == 36
+    assert 1000 < some < 400 * 399 / 2 / 4
+    assert faint < bold / 4
+
+
+def test_marked_nodes_and_the_chosen_epoch():
+    coords = noise(9, 2)
+    for marked in [2, 5], np.isin(range(9), [2, 5]):
+        ax = drawn(plot.signal(ring(9), noise(9), coords, marked=marked, ax=axes()))
+        assert_allclose(ax.collections[-1].get_offsets(), coords[[2, 5]])
+    for marked in [9], [True, False], [0.5]:
+        with pytest.raises(ValueError, match="marked must"):
+            plot.signal(ring(9), noise(9), marked=marked, ax=axes())
+
+    y = np.where(np.arange(60) % 2, np.arange(60) // 30, -1)
+    model = gs.nn.NodeClassifier(rng=0).fit(path(60), noise(60, 3), y, val=np.arange(1, 60, 6))
+    ax = drawn(plot.history(model.history, chosen=model.chosen_epoch, ax=axes()))
+    assert ax.lines[-1].get_xdata()[0] == 1 + np.argmin(model.history["val_loss"])

@@ -128,6 +128,9 @@ class RationalFilter(Resolvents, Frame):
 
         return measured_norm(L, difference, self._tol)
 
+    def _mark(self) -> str:
+        return f"{super()._mark()} at {self.shifts.sum():.5g}"
+
     @property
     def solves(self) -> int:
         return sum(part.solves for part in self._design.parts)

@@ -63,7 +63,7 @@ class Operator(LinearMap):
     def __init__(
         self, kind: str, matrix: Matrix, facts: Facts, coordinates: Coordinates = PLAIN
     ) -> None:
-        """The rest of the library sees `matrix`, `coordinates`, `facts` and `enclosure`."""
+        """For the builders alone. The library sees `matrix`, `coordinates` and `facts`."""
         single = coordinates.amplification == 1
         super().__init__(Space.of(matrix, coordinates), np.ones((1, 1)), False, single)
         self._kind, self.matrix, self.facts, self.coordinates = kind, matrix, facts, coordinates
@@ -101,7 +101,10 @@ class Operator(LinearMap):
             )
 
     def gathered(self) -> Operator:
-        """The whole of a small operator's matrix in each process, in plain coordinates."""
+        """The whole of a small operator's matrix in each process, in plain coordinates.
+
+        :meta private:
+        """
         matrix, null = self.matrix.to_scipy(), self.facts.null_vector
         off = self.backend.read(matrix - sp.diags_array(matrix.diagonal()))
         whole = self.backend.matrix(self.matrix.whole(self.matrix.diagonal), off)
@@ -109,7 +112,10 @@ class Operator(LinearMap):
         return Operator(self.kind, whole, self.facts._replace(null_vector=null))
 
     def seen_through(self, coordinates: Coordinates) -> Operator:
-        """The same matrix in other coordinates. Its spectrum is enclosed only once."""
+        """The same matrix in other coordinates. Its spectrum is enclosed only once.
+
+        :meta private:
+        """
         if coordinates is self.coordinates:
             return self
         other = type(self)(self.kind, self.matrix, self.facts, coordinates)
@@ -169,14 +175,20 @@ class Operator(LinearMap):
         return f"<Operator: {self.kind}, {self.shape[0]:,} nodes, on {self.device}>"
 
     def read(self, x: Any) -> tuple[Any, int]:
-        """A checked signal, and how many real columns it has."""
+        """A checked signal, and how many real columns it has.
+
+        :meta private:
+        """
         if sp.issparse(x) and not self.comm.is_distributed:
             return x, max(1, x.shape[-1])
         x = self._space.read(x, (self._space.rows,))
         return x, max(1, math.prod(x.shape[1:]) * (1 + (x.dtype.kind == "c")))
 
     def outline(self) -> Enclosure:
-        """The cheapest enclosure that has a tight low end. A Laplacian's takes no product."""
+        """The cheapest enclosure that has a tight low end. A Laplacian's takes no product.
+
+        :meta private:
+        """
         if not self.facts.is_laplacian:
             return self.enclosure()
         most = self.comm.largest(self.matrix.diagonal)
@@ -199,6 +211,8 @@ class Operator(LinearMap):
         """An enclosure whose ends are uncertain by at most this fraction of its width.
 
         With an infinite slack it takes one product at most, if the operator is a Laplacian.
+
+        :meta private:
         """
         if slack == math.inf:
             return self._one_product_enclosure

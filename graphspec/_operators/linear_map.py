@@ -45,6 +45,10 @@ class LinearMap(ABC):
         """Each band of `view @ x` for the first columns, a run at a time, if that beats blocks."""
         return iter(())
 
+    def _mark(self) -> str:
+        """It differs between filters, but not with the rounding of different machines."""
+        return f"{np.abs(self._table).ravel() @ np.arange(1, self._table.size + 1):.5g}"
+
     @property
     def shape(self) -> tuple[int, int]:
         """(n, n). For a bank it is (bands · n, n), as if the bands were stacked."""
@@ -76,7 +80,8 @@ class LinearMap(ABC):
         table, rows, sums_bands = self._table, self._space.rows, self._is_bank and self._backward
         if sp.issparse(x) and not (sums_bands or self._space.comm.is_distributed):
             return self._on_sparse(read_sparse_signal(x, rows))
-        x = self._space.read(x, (len(table), rows) if sums_bands else (rows,))
+        mark = self._mark() if self._space.comm.is_distributed else ""
+        x = self._space.read(x, (len(table), rows) if sums_bands else (rows,), mark=mark)
         x = x[None] if self._backward and not sums_bands else x
         if table.dtype.kind != "c":
             y = self._with_real(table, x)
@@ -264,6 +269,9 @@ class View(LinearMap):
 
     def _sparse_pieces(self, view: LinearMap, x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
         return self._of._sparse_pieces(view, x)
+
+    def _mark(self) -> str:
+        return self._of._mark() + " transposed" * self._backward
 
     def _turned(self, table: Array, conjugated: bool = False) -> LinearMap:
         undone = table is self._of._table and self._space.coordinates.phases is None

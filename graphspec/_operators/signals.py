@@ -36,15 +36,18 @@ class Space(NamedTuple):
         )
         return cls(*parts, coordinates, matrix.largest_entry)
 
-    def read(self, x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
-        """`read_signal`, agreed among all the processes. It is complex if the operator is."""
+    def read(self, x: Any, leading: tuple[int, ...], axis: str = "nodes", mark: str = "") -> Array:
+        """`read_signal`, agreed among all the processes. It is complex if the operator is.
+
+        `mark` tells apart what is to be done with it, on which they must agree too.
+        """
 
         def checked() -> Array:
             self.backend.require_reachable(signal := read_signal(x, leading, axis))
             return signal
 
-        what = "the signal's dtype or trailing shape"
-        x = self.comm.agree(what, checked, lambda x: (x.dtype, x.shape[len(leading) :]))
+        what = "the filter, or " * bool(mark) + "the signal's dtype or trailing shape"
+        x = self.comm.agree(what, checked, lambda x: (x.dtype, x.shape[len(leading) :], mark))
         if self.coordinates.phases is None:
             return x
         with self.backend.active():

@@ -68,7 +68,7 @@ class Eigenbasis:
         context: Context,
         comm: Communicator = ALONE,
     ) -> None:
-        """`ends` are the places at which eigenspaces begin or end."""
+        """For `eigenbasis` alone. `ends` are the places at which eigenspaces begin or end."""
         self._backend, self._ends, self._context = backend, ends, context
         # The vectors are in the user's coordinates already, but a projection needs the weights.
         n = len(vectors)

@@ -119,7 +119,8 @@ def from_neighbours(
     >>> import graphspec as gs
     >>> points = np.random.default_rng(0).random((50, 2))
     >>> distances, indices = KDTree(points).query(points, 6)
-    >>> bool(abs(gs.graphs.from_neighbours(indices, distances) - gs.graphs.knn(points, 5)).max() < 1e-12)
+    >>> A = gs.graphs.from_neighbours(indices, distances)
+    >>> bool(abs(A - gs.graphs.knn(points, 5)).max() < 1e-12)
     True
     """
     _check_weighting(sigma, alpha, symmetrize)

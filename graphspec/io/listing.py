@@ -8,7 +8,8 @@ import scipy.sparse as sp
 from .._backend import Array
 from .source import FileError
 
-MAX_NODES, FREE_NODES, NODES_PER_ENTRY = 100_000_000, 2_000_000, 100
+FREE_NODES, NODES_PER_ENTRY = 2_000_000, 100
+MAX_NODES = 100_000_000
 _SETTLE = "say how to combine them with symmetrize= (--symmetrize): max, mean or sum"
 
 

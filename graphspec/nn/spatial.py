@@ -211,6 +211,9 @@ class Flatten(Layer):
     (2, 15)
     """
 
+    def __init__(self) -> None:
+        super().__init__()
+
     def forward(self, x: MatrixLike, rng: Rng = None) -> tuple[DeviceArray, Any]:
         x = self._dense_input(x)
         if x.ndim != 3:

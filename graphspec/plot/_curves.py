@@ -91,7 +91,7 @@ def response(
     ax.set(xlabel="λ", ylabel="g(λ)")
     if lam[0] < lam[-1]:
         ax.set_xlim(lam[0], lam[-1])
-    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=3, frameon=False)
+    ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize=8)
     return ax
 
 

@@ -57,6 +57,8 @@ def layout(A: GraphLike, dimensions: int = 2, *, symmetrize: str | None = None) 
             vectors = eigenbasis(L, dimensions + 1, tol=1e-5).vectors[:, 1:]
             vectors = (vectors - vectors.min(axis=0)) / np.ptp(vectors, axis=0)
             ranks = np.stack([np.searchsorted(np.sort(v), v) for v in vectors.round(9).T], axis=1)
+            low, high = np.quantile(vectors, [0.005, 0.995], axis=0, method="nearest")
+            vectors = ((vectors - low) / np.maximum(high - low, 1e-9)).clip(0, 1)  # a few stray far
             coords[nodes] = _EVENNESS * ranks / len(nodes) + (1 - _EVENNESS) * vectors
 
     sides, corners = np.sqrt(sizes) * 1.1 + 1, np.zeros((len(sizes), dimensions))

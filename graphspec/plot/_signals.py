@@ -103,6 +103,8 @@ def signal(
     if marked is not None:
         _ring(ax, coords[marked], np.median(_node_size(n, style)))
     ax.set_aspect("equal")
+    if solid:
+        ax.set_box_aspect(ax.get_box_aspect(), zoom=1.25)  # type: ignore[call-arg]
     ax.set_axis_off()
     return ax
 
@@ -147,7 +149,8 @@ def _draw_edges(ax: Any, graph: sp.csr_array, coords: Floats) -> None:
     ends = coords[np.transpose(sp.triu(graph, 1).coords)].astype(float)
     width = np.ptp(coords, axis=0).max() or 1.0
     length = np.linalg.norm(ends[:, 0] - ends[:, 1], axis=1).sum() / width
-    opacity = min(_INK / max(length, 1), _BOLDEST)
+    ink = _INK * min(1, 500 / len(coords)) ** 0.5  # small nodes are hidden sooner
+    opacity = min(ink / max(length, 1), _BOLDEST)
     count = round(len(ends) * min(1, opacity / _FAINTEST))
     ends = ends[np.random.default_rng(0).permutation(len(ends))[:count]]
     # One line with gaps is far quicker than a line for each edge, but it never darkens itself.
@@ -171,8 +174,8 @@ def _marked_nodes(marked: Any, n: int) -> Array:
 def _ring(ax: Any, coords: Floats, node_size: float) -> None:
     """A few rings are large enough to find, and many are fine enough to see past."""
     room = 5000 / max(len(coords), 1)
-    size = max(node_size, min(room, 2 * node_size + 40))
-    look = {"s": size, "lw": np.clip(room / 20, 0.25, 1.1), "zorder": 3}
+    size = 2 * node_size + min(room, 40)
+    look = {"s": size, "lw": np.clip(room / 20, 0.12, 1.1), "zorder": 3}
     ax.scatter(*coords.T, facecolors="none", edgecolors="black", **look)
 
 
