@@ -28,8 +28,8 @@ def test_code_block(request, tmp_path, monkeypatch, language, code):
     pytest.importorskip("matplotlib").use("agg")
     if "# needs: cuda" in code:
         request.getfixturevalue("cupy")
-    if "# needs: torch" in code:
-        pytest.importorskip("torch")
+    for package in re.findall("# needs: (torch|sklearn)", code):
+        pytest.importorskip(package)
     if "# needs: mpi" in code:
         Path("job.py").write_text(code, "utf-8")
         request.getfixturevalue("mpiexec")(2, "job.py")
