@@ -232,6 +232,24 @@ def test_each_shape_of_blocked_schedule(cpus, largest, shape, columns, monkeypat
     assert (plan.depth, plan.tasks.shape[:3]) == (6, shape)
 
 
+@pytest.mark.parametrize("cpus", [1, 2, 3])
+@pytest.mark.parametrize("flaw", ["none", "holes", "diagonals", "wraps"])
+def test_strips_give_the_same_bits(cpus, flaw, monkeypatch):
+    A = gs.graphs.grid(40, 45, 23, periodic=flaw == "wraps")
+    if flaw == "holes":
+        kept = np.random.default_rng(0).random(A.shape[0]) > 0.002
+        A = A[kept][:, kept]
+    elif flaw == "diagonals":
+        A = A + sp.kron(sp.kron(path(40), path(45)), sp.eye_array(23))
+    matrix = gs.laplacian(A, "normalized").matrix
+    blocks, program = noise(4, matrix.n, 16, dtype="f4"), random_program(19, cpus)
+    expected = run(compiled(matrix, reorder=False), blocks, program)
+    engine = compiled(matrix, False, deepest=8, **pretend(monkeypatch, cpus, cache=1 << 20))
+    assert_array_equal(run(engine, blocks, program), expected)
+    [plan] = engine._schedules.values()
+    assert len(plan.strips) > 2 or flaw != "none"
+
+
 @given(
     widths=st.lists(st.integers(1, 3), min_size=40, max_size=400),
     cpus=st.integers(1, 8),

@@ -1,5 +1,6 @@
 """The engine that runs the compiled kernels on threads."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from .blocks import mix, take
 from .columns import combine, dot, suits
 from .panels import Panel, panels
 from .rows import LINES_AHEAD, NEIGHBOURS, NOTHING, STREAMS
+from .strips import Strips
 
 STEPS_TO_TILE = 12  # fewer do not repay copying the tiles in and out
 
@@ -119,7 +121,7 @@ class CompiledEngine(HostEngine):
         n_threads = threads.get_num_threads()
         job = panel.last + panel.lanes * itemsize, len(steps), n_threads
         if job not in self._schedules:
-            self._schedules[job] = schedule.plan(self._work, self._levels, *job, self._policy)
+            self._schedules[job] = self._plan(*job)
         plan = self._schedules[job]
         team = plan.tasks.shape[1]
         counters = np.zeros((1 + team, sweep.APART // 8), np.int64)
@@ -132,6 +134,22 @@ class CompiledEngine(HostEngine):
             counters[0, 0] = 2**52  # as if every task had finished
 
         threads.together(work, abandon, team)
+
+    @functools.cached_property
+    def _strips(self) -> Strips:
+        return Strips(self._matrices[8][0], self._matrices[8][1], self._policy)
+
+    def _plan(self, row_bytes: int, steps: int, n_threads: int) -> schedule.Schedule:
+        work, policy = self._work, self._policy
+        job = row_bytes, steps, n_threads, policy
+        # Only on a grid do cuts move slowly enough. One column goes by slices, which must be whole.
+        if not self._scattered and row_bytes > 8 and steps >= STEPS_TO_TILE:
+            count = schedule.strips_wanted(work, self._levels, row_bytes, n_threads, policy)
+            if count > 1:
+                plan = schedule.plan(work, self._strips.levels, *job, count)
+                if plan.depth > 1 and (cuts := self._strips.cuts(count, plan.depth)) is not None:
+                    return plan._replace(strips=cuts)
+        return schedule.plan(work, self._levels, *job)
 
     def _prefetching(self, vector_bytes: int, sliced: bool) -> int:
         # Narrow rows share their cache lines, so asking for each costs more than it saves.

@@ -29,6 +29,7 @@ from .slices import SLICE
 
 ENTRY_BYTES = 12  # an index and a value
 DEEP_ENOUGH = 8  # beyond this, depth gains less than wide rows do
+MOST_STRIPS = 16
 CACHE_SHARE = 0.75  # too deep a round loses little, and too shallow a one up to half the speed
 
 
@@ -36,11 +37,27 @@ class Schedule(NamedTuple):
     levels: Array  # the first row of each level, and the number of rows
     tasks: Array  # (low, high) by phase, by the thread that they are meant for, and in order
     depth: int
+    strips: Array  # where each strip begins and the last ends, by step of a round and by level
+
+    @classmethod
+    def whole(cls, levels: Array, tasks: Array, depth: int) -> "Schedule":
+        """Each level is one strip."""
+        shape = 2, depth, len(levels) - 1
+        return cls(levels, tasks, depth, np.lib.stride_tricks.as_strided(levels, shape, (8, 0, 8)))
+
+
+def strips_wanted(work: Array, levels: Array, row_bytes: int, threads: int, policy: Policy) -> int:
+    """Into how many strips to cut each level, so that a deep round fits in the cache."""
+    fits = _depth_that_fits(work, levels, row_bytes, policy.cache_per_thread(threads))
+    if fits >= DEEP_ENOUGH or len(levels) < 2 * DEEP_ENOUGH:
+        return 1
+    return min(math.ceil(2 * DEEP_ENOUGH / (fits + 1)), MOST_STRIPS)
 
 
 def plan(
-    work: Array, levels: Array, row_bytes: int, steps: int, threads: int, policy: Policy
-) -> Schedule:
+    work: Array, levels: Array, row_bytes: int, steps: int, threads: int, policy: Policy,
+    strips: int = 1,
+) -> Schedule:  # fmt: skip
     """Choose a schedule. `work[i]` counts the entries before row i, diagonal ones included."""
     total = int(work[-1]) * -(-row_bytes // LINE)
     most = total // policy.smallest_task if total * steps >= policy.smallest_job else 1
@@ -51,7 +68,7 @@ def plan(
         return max(for_balance, -(-total * depth // (team * policy.largest_task)))
 
     fits = _depth_that_fits(work, levels, row_bytes, policy.cache_per_thread(threads))
-    depth = 1 if fits == math.inf else int(min(policy.deepest, steps, fits))
+    depth = 1 if fits == math.inf else int(min(policy.deepest, steps, strips * (fits + 1) - 1))
     while depth > 1:
         depth = -(-steps // -(-steps // depth))  # rounds of equal length
         # Each cut costs about `depth` levels of blocking, so only long graphs get spare ones.
@@ -60,14 +77,14 @@ def plan(
         cuts = _cut(work[levels], phases * parts)
         if np.diff(cuts).min() >= depth:
             cuts[1:-1] += depth // 2 * (-1) ** np.arange(len(cuts) - 2)  # where a round starts
-            return Schedule(levels, _deal(cuts, phases, team), depth)
+            return Schedule.whole(levels, _deal(cuts, phases, team), depth)
         depth = int(np.diff(cuts).min())
 
     # These tasks cost nothing to cut, and each step waits for the last of them.
     cuts = _cut(work, team * tasks_each(16, 1))
     whole = SLICE if row_bytes <= 8 else 1  # one column may go by slices
     cuts = np.minimum(-(-cuts // whole) * whole, cuts[-1])
-    return Schedule(cuts, _deal(np.arange(len(cuts)), 1, team), 1)
+    return Schedule.whole(cuts, _deal(np.arange(len(cuts)), 1, team), 1)
 
 
 def lines_to_a_tile(work: Array, levels: Array, policy: Policy) -> int:

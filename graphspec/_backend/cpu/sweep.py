@@ -27,7 +27,7 @@ def sweep_kernel(itemsize: int, lanes: int, count: int, sliced: bool, prefetchin
 
     def sweep(
         matrix: Any, slices: Any, blocks: Any, weights: Any, stride: int, last: int,
-        levels: Any, tasks: Any, depth: int, counters: int, home: int,
+        levels: Any, tasks: Any, depth: int, strips: Any, counters: int, home: int,
     ) -> bool:  # fmt: skip
         if count == 1:
             stride = lanes * itemsize  # a constant, which saves a multiplication for each entry
@@ -61,24 +61,25 @@ def sweep_kernel(itemsize: int, lanes: int, count: int, sliced: bool, prefetchin
             low, high = tasks[growing, queue, task, 0], tasks[growing, queue, task, 1]
             low_slope, high_slope = slope * (low > 0), slope * (high < len(levels) - 1)
             n_steps = min(depth, len(blocks) - round_ * depth)
-            for front in range(low, high + 2 * n_steps):
-                for lag in range(n_steps):
-                    level, k = front - lag, round_ * depth + lag
-                    if not low + lag * low_slope <= level < high - lag * high_slope:
-                        continue
-                    step = (
-                        blocks[k, 0], blocks[k, 1], blocks[k, 2], blocks[k, 3],
-                        weights[k, 0], weights[k, 1], weights[k, 2], weights[k, 3],
-                    )  # fmt: skip
-                    start, stop = levels[level], levels[level + 1]
-                    if sliced:
-                        advance_slices(itemsize, prefetching, matrix, slices, step, start, stop)
-                    else:
-                        advance_rows(
-                            itemsize, lanes, count, prefetching, stride, last,
-                            matrix, step, start, stop,
+            for strip in range(len(strips) - 1):
+                for front in range(low, high + 2 * n_steps):
+                    for lag in range(n_steps):
+                        level, k = front - lag, round_ * depth + lag
+                        if not low + lag * low_slope <= level < high - lag * high_slope:
+                            continue
+                        step = (
+                            blocks[k, 0], blocks[k, 1], blocks[k, 2], blocks[k, 3],
+                            weights[k, 0], weights[k, 1], weights[k, 2], weights[k, 3],
                         )  # fmt: skip
-                    work += stop - start + matrix[0][stop] - matrix[0][start]
+                        start, stop = strips[strip, lag, level], strips[strip + 1, lag, level]
+                        if sliced:
+                            advance_slices(itemsize, prefetching, matrix, slices, step, start, stop)
+                        else:
+                            advance_rows(
+                                itemsize, lanes, count, prefetching, stride, last,
+                                matrix, step, start, stop,
+                            )  # fmt: skip
+                        work += stop - start + matrix[0][stop] - matrix[0][start]
             atomic_increment(counters)
         return False
 
@@ -86,7 +87,7 @@ def sweep_kernel(itemsize: int, lanes: int, count: int, sliced: bool, prefetchin
     matrix = types.Tuple([vector(int64), vector(uint32), vector(real), vector(real)])
     slices = types.Tuple([vector(int64), vector(uint32), vector(real)])
     steps = int64[:, ::1], real[:, ::1], int64, int64
-    schedule = vector(int64), int64[:, :, :, ::1], int64, int64, int64
+    schedule = vector(int64), int64[:, :, :, ::1], int64, int64[:, :, :], int64, int64
     return compile_kernel(
         sweep, (matrix, slices, *steps, *schedule), itemsize, lanes, count, sliced, prefetching
     )
