@@ -3,6 +3,8 @@
 import inspect
 import re
 
+from sphinx.util.nodes import make_refnode
+
 import graphspec
 
 project, release, copyright = "graphspec", graphspec.__version__, "the graphspec authors"
@@ -17,10 +19,12 @@ exclude_patterns, templates_path = ["examples", "sg_execution_times.rst"], ["_te
 default_role, myst_heading_anchors, smartquotes = "py:obj", 3, False
 
 html_theme, html_title, html_show_sourcelink = "pydata_sphinx_theme", f"graphspec {release}", False
+html_static_path, html_css_files = ["_static"], ["site.css"]
+toc_object_entries_show_parents = "hide"
 html_sidebars = {"index": [], "CHANGELOG": [], "performance": []}
 
 autodoc_mock_imports, autodoc_typehints = ["mpi4py", "torch"], "none"
-numpydoc_show_class_members = numpydoc_attributes_as_param_list = False
+numpydoc_show_class_members = numpydoc_class_members_toctree = False
 # These would share a file with their lower-case namesakes on macOS and Windows.
 autosummary_filename_map = {
     f"graphspec.{name}": f"graphspec.{name}-class"
@@ -34,6 +38,7 @@ sphinx_gallery_conf = {
     "within_subsection_order": "FileNameSortKey",
     "download_all_examples": False,
     "write_computation_times": False,
+    "thumbnail_size": (700, 260),
     "capture_repr": (),
 }
 
@@ -59,12 +64,8 @@ def is_foreign(app, what, name, value, skip, options):
 
 def find_anywhere(app, env, node, content):
     """A docstring may give any public name without the package's in front."""
-    if node["refdomain"] == "py":
-        target = f"graphspec.{node['reftarget']}"
-        return env.domains["py"].resolve_xref(
-            env, node["refdoc"], app.builder, node["reftype"], target, node, content
-        )
-    return None
+    found = env.domains["py"].objects.get(f"graphspec.{node['reftarget']}")
+    return found and make_refnode(app.builder, node["refdoc"], *found[:2], content)
 
 
 def setup(app):

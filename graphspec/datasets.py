@@ -1,5 +1,7 @@
 """The citation graphs of Kipf and Welling's experiments."""
 
+from __future__ import annotations
+
 import collections
 import pickle
 from pathlib import Path

@@ -50,6 +50,8 @@ def faults(module):
         for parameter in signature.parameters.values():
             if parameter.name not in {*described, "self", "cls"}:
                 yield f"{name} does not describe {parameter.name}"
+        if "graphspec._" in str(signature):
+            yield f"{name} shows a private module"
         if vague := re.findall(r"(\w+: |-> )'?(?:Any|Array)\b", str(signature)):
             yield from (f"{name} has no type for {v}" for v in {*vague} - FREE if not is_record)
 

@@ -107,7 +107,7 @@ class EigenFilter(LinearMap):
 
     @property
     def frame_bounds(self) -> tuple[float, float]:
-        """The least and greatest Σ |gⱼ(λ)|² over the basis's eigenvalues."""
+        """The least and the greatest sum of the bands' squares, over the basis's eigenvalues."""
         squares = (np.abs(self._table) ** 2).sum(axis=0)
         return float(squares.min()), float(squares.max())
 

@@ -51,7 +51,7 @@ class Frame(LinearMap):
 
     @property
     def frame_bounds(self) -> tuple[float, float]:
-        """The least and greatest Σ |gⱼ(λ)|² of the fitted bands, over the spectrum's range."""
+        """The least and the greatest sum of the bands' squares, over the spectrum's range."""
         return self._extremes(self._frame_function())
 
     def _extremes(self, function: FrameFunction | SampledFrameFunction) -> tuple[float, float]:

@@ -1,5 +1,7 @@
 """The spectrum without eigenvectors, from Chebyshev moments of random probes."""
 
+from __future__ import annotations
+
 import math
 from typing import NamedTuple
 

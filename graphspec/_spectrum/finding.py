@@ -1,5 +1,7 @@
 """`eigenbasis`: reading the request, and checking the result."""
 
+from __future__ import annotations
+
 import numpy as np
 
 from .._backend import Array, Floats, Step, from_gpu

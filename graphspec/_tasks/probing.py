@@ -1,5 +1,7 @@
 """The trace and the diagonal of g(L), from its products with random signs."""
 
+from __future__ import annotations
+
 import functools
 import math
 from collections.abc import Iterator

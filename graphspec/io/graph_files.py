@@ -1,5 +1,7 @@
 """Reading a graph."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 

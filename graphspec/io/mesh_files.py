@@ -1,5 +1,7 @@
 """Reading a triangle mesh."""
 
+from __future__ import annotations
+
 import codecs
 import tempfile
 from pathlib import Path

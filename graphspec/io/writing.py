@@ -1,5 +1,7 @@
 """Writing results."""
 
+from __future__ import annotations
+
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,5 +1,7 @@
 """scikit-learn's habits, without importing it."""
 
+from __future__ import annotations
+
 import inspect
 from typing import Any, Self
 

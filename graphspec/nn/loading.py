@@ -1,5 +1,7 @@
 """Opening a saved model of any kind and any format version."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """How well a model predicts labels that it did not train on."""
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Our filters inside PyTorch models. Tensors cross by DLPack, with no copy."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +27,7 @@ else:
 __all__ = ["SplineFilter", "apply_filter", "laplacian_encodings"]
 
 
-def apply_filter(H: LinearMap, x: "torch.Tensor") -> "torch.Tensor":
+def apply_filter(H: LinearMap, x: torch.Tensor) -> torch.Tensor:
     """``H @ x``, differentiable in x to any order. Nothing is saved for the backward pass.
 
     Parameters
@@ -55,7 +57,7 @@ def apply_filter(H: LinearMap, x: "torch.Tensor") -> "torch.Tensor":
     return linear(_widened(x), handle_of(H), False)
 
 
-def laplacian_encodings(A: "GraphLike", k: int, batch: "ArrayLike | None" = None) -> "torch.Tensor":
+def laplacian_encodings(A: GraphLike, k: int, batch: ArrayLike | None = None) -> torch.Tensor:
     """Each node's entries in the k lowest eigenvectors of its own graph, after the first.
 
     They are those of the normalized Laplacian, with their largest entries positive. Signs and the
@@ -135,7 +137,7 @@ class SplineFilter(torch.nn.Module):
         degree: int = 10,
         *,
         domain: Interval | None = None,
-        start: "Callable[[np.ndarray], ArrayLike] | None" = None,
+        start: Callable[[np.ndarray], ArrayLike] | None = None,
     ) -> None:
         super().__init__()
         self._operator, self.degree = L, integer("degree", degree, 1)
@@ -168,7 +170,7 @@ class SplineFilter(torch.nn.Module):
         """The polynomial that is applied, as a function of λ."""
         return np.polynomial.Chebyshev(self._coefficients().detach().numpy(), self.interval)
 
-    def forward(self, x: "torch.Tensor", L: Operator | None = None) -> "torch.Tensor":
+    def forward(self, x: torch.Tensor, L: Operator | None = None) -> torch.Tensor:
         """Filter a signal. Calling the module does this.
 
         Parameters
@@ -196,7 +198,7 @@ class SplineFilter(torch.nn.Module):
         # Compiled code is tied to one operator, so a new one for each batch stays outside it.
         return self._filter(x, self._operator) if L is None else self._filter_eagerly(x, L)
 
-    def _filter(self, x: "torch.Tensor", L: Operator | None) -> "torch.Tensor":
+    def _filter(self, x: torch.Tensor, L: Operator | None) -> torch.Tensor:
         x = _widened(x)
         if not isinstance(L, Operator):
             raise TypeError("give the module an operator from gs.laplacian, as in module(x, L)")
@@ -206,7 +208,7 @@ class SplineFilter(torch.nn.Module):
 
     _filter_eagerly = torch.compiler.disable(_filter)
 
-    def _coefficients(self) -> "torch.Tensor":
+    def _coefficients(self) -> torch.Tensor:
         return self._series @ self.weight.cpu().double()
 
 
