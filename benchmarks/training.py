@@ -76,7 +76,7 @@ def measure(name):
         "PyTorch Geometric, ms": 1e3 * theirs,
         "ratio": theirs / ours,
         "gcn fit, s": seconds["fit"],
-        "spectral fit, s": best_times({"fit": fit("spectral")}, 1)["fit"],
+        "spectral fit, s": best_times({"fit": fit("spectral")}, 2)["fit"],  # one loads kernels
     }
 
 

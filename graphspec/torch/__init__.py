@@ -167,7 +167,6 @@ class SplineFilter(torch.nn.Module):
 
     @property
     def response(self) -> np.polynomial.Chebyshev:
-        """The polynomial that is applied, as a function of λ."""
         return np.polynomial.Chebyshev(self._coefficients().detach().numpy(), self.interval)
 
     def forward(self, x: torch.Tensor, L: Operator | None = None) -> torch.Tensor:
