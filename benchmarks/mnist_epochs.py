@@ -56,7 +56,7 @@ def in_torch(layer, params):
 
             return local
         case nn.SpectralConv():
-            V = torch.tensor(layer._vectors[8], dtype=torch.float32)
+            V = torch.tensor(layer._vectors[8][0], dtype=torch.float32)
             K = None if layer._spline is None else torch.tensor(layer._spline, dtype=torch.float32)
 
             def spectral(x, _):
