@@ -125,6 +125,7 @@ def main():
         count, error, seconds = np.mean([run.result() for run in futures], axis=0)
         rows.append({"network": name, "parameters": int(count), "error, %": error})
         rows[-1] |= {"published": NETWORKS[name][3], "s on one core": seconds}
+    pool.shutdown()
     print_table(rows)
     save("mnist", {"rows": rows})
 

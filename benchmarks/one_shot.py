@@ -1,4 +1,4 @@
-"""From an adjacency to a result in one call, beside PyGSP; and cost an edge as graphs grow."""
+"""From an adjacency to a result in one call, beside PyGSP and SciPy; and the cost of an edge."""
 
 import argparse
 import subprocess
@@ -33,10 +33,22 @@ y = gs.apply_filter(gs.responses.heat({t}), gs.laplacian(A, {kind!r}), x)""",
 graph = pygsp.graphs.Graph(A, lap_type={kind!r})
 graph.estimate_lmax()
 y = pygsp.filters.Filter(graph, lambda lam: np.exp(-{t} * lam)).filter(x, order={degree})""",
+    "SciPy": """from scipy.special import ive
+d = A.sum(axis=1)
+if {kind!r} == "normalized":
+    s = sp.diags_array(1 / np.sqrt(np.where(d > 0, d, 1)))
+    A, d = s @ A @ s, 1.0 * (d > 0)
+M = (sp.diags_array(d - d.max()) - A) * (2 / d.max())
+c = 2 * ive(np.arange(200), {t} * d.max()) * (-1) ** np.arange(200)
+older, newer = x, M @ x / 2
+y = c[0] / 2 * older + c[1] * newer
+for weight in c[2:][abs(c[2:]) > 1e-6]:
+    older, newer = newer, M @ newer - older
+    y += weight * newer""",
 }
 
 
-def against_pygsp(A, kind):
+def against_peers(A, kind):
     """From the adjacency, in this process and in new ones. PyGSP is told the least degree."""
     x, L = signal(A.shape[0], 1, np.float64), gs.laplacian(A, kind)
     t = 40 / gs.lambda_max(L)
@@ -47,7 +59,8 @@ def against_pygsp(A, kind):
         who: partial(exec, compile(code, who, "exec"), names[who]) for who, code in scripts.items()
     }
     warm = best_times(runs, 20 if A.nnz < 500_000 else 3, pause=0.01)
-    require_agreement("PyGSP", names["PyGSP"]["y"], names["graphspec"]["y"], 1e-3)
+    for who in "PyGSP", "SciPy":
+        require_agreement(who, names[who]["y"], names["graphspec"]["y"], 1e-3)
     with tempfile.TemporaryDirectory() as folder:
         sp.save_npz(path := f"{folder}/graph.npz", A, compressed=False)
         commands = {
@@ -60,8 +73,10 @@ def against_pygsp(A, kind):
     return {
         "milliseconds": 1e3 * warm["graphspec"],
         "× PyGSP": warm["PyGSP"] / warm["graphspec"],
+        "× SciPy": warm["SciPy"] / warm["graphspec"],
         "new process, seconds": new["graphspec"],
         "new process, × PyGSP": new["PyGSP"] / new["graphspec"],
+        "new process, × SciPy": new["SciPy"] / new["graphspec"],
     }
 
 
@@ -112,11 +127,12 @@ def main():
     for name, make in SUITE.items():
         try:
             kind = "normalized" if name == "Power law" else "combinatorial"
-            rows.append({"graph": name} | against_pygsp(make(), kind))
+            rows.append({"graph": name} | against_peers(make(), kind))
         except data.MissingData as error:
             print(f"{name} is left out: {error}")
     print_table(rows)
-    print(f"× PyGSP: geometric mean {geometric_mean(row['× PyGSP'] for row in rows):.2f}")
+    for ratio in "× PyGSP", "× SciPy":
+        print(f"{ratio}: geometric mean {geometric_mean(row[ratio] for row in rows):.2f}")
     print_table(others := beside_libraries())
 
     for side in () if quick else (317, 1000, 3163):
@@ -124,7 +140,7 @@ def main():
         growth.append({"grid": "in order"} | for_each_edge(A))
         growth.append({"grid": "shuffled"} | for_each_edge(A[order][:, order]))
     print_table(sorted(growth, key=lambda row: row["grid"]))
-    save("one_shot", {"against_pygsp": rows, "others": others, "growth": growth})
+    save("one_shot", {"against_peers": rows, "others": others, "growth": growth})
 
 
 if __name__ == "__main__":

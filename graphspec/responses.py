@@ -103,6 +103,8 @@ def _heat(lam: Any, t: float) -> Any:
 def tikhonov(tau: float) -> Response:
     """1 / (1 + τλ), which gives the y that minimises ‖y − x‖² + τ yᵀLy.
 
+    On an operator with a mass, or the random walk's, both terms weigh each node by its mass.
+
     Parameters
     ----------
     tau : float
@@ -158,7 +160,8 @@ def pagerank(alpha: float) -> Response:
 
     On the random-walk Laplacian, the filter's transpose ``H.T`` takes the restart distribution to
     the PageRank scores. On the normalized one it is the symmetric form
-    α (I − (1 − α) D^-1/2 A D^-1/2)⁻¹ that APPNP uses, whose result is not a distribution.
+    α (I − (1 − α) D^-1/2 A D^-1/2)⁻¹ that APPNP uses, whose result is not a distribution. A walker
+    on a node without edges stays there, whereas NetworkX's restarts.
 
     Parameters
     ----------

@@ -31,6 +31,6 @@ middle.set_title("Spectral clustering")
 
 vectors = gs.eigenbasis(gs.laplacian(A, "random_walk"), k=3).vectors
 right.scatter(vectors[:, 1], vectors[:, 2], c=[f"C{label}" for label in labels], s=8)
-right.set(title="What it sees", xlabel="second eigenvector", ylabel="third eigenvector")
+right.set(title="What it sees", xlabel="eigenvector 1", ylabel="eigenvector 2")
 right.locator_params(nbins=4)
 plt.show()

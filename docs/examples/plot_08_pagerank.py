@@ -17,6 +17,7 @@ rng = np.random.default_rng(0)
 group, popularity = np.arange(500) % 5, 1 + rng.pareto(2, 500)
 chances = np.outer(popularity, popularity) * np.where(group[:, None] == group, 0.02, 0.0002)
 A = np.triu(rng.random((500, 500)) < chances, 1)
+A[np.arange(495), np.arange(5, 500)] = True  # a chain through each group leaves no node isolated
 A = A | A.T
 
 H = gs.prepare_filter(gs.responses.pagerank(0.15), gs.laplacian(A, "random_walk"))

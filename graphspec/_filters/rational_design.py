@@ -122,7 +122,9 @@ class Designer:
             return np.zeros(len(self.bank))
 
         def checked() -> Array:
-            values = np.concatenate([sample(g, np.zeros(1), check=False) for g in self.bank])
+            # Among other points, so that lam / lam.max() lives to get its own error.
+            points = np.linspace(0, self.L.matrix.largest_entry, 9)
+            values = np.concatenate([sample(g, points, check=False)[:1] for g in self.bank])
             require_finite(values, np.zeros(len(values)))
             return values
 

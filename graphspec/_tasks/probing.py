@@ -22,6 +22,7 @@ from .._operators.core import Operator, on_its_device, require_local
 from .._operators.linear_map import LinearMap
 from .._progress import Progress
 from .._solvers.null_space import NullSpace
+from .._types import DeviceArray
 
 Rng = np.random.Generator | int | None
 FIRST_PROBES, RANK, NUMBERS_AT_ONCE = 48, 32, 1 << 23
@@ -46,8 +47,8 @@ class Estimate(NamedTuple):
     3.085
     """
 
-    estimate: Any
-    standard_error: Any
+    estimate: DeviceArray
+    standard_error: DeviceArray
 
 
 def trace(response: Responses, L: Operator, *, tol: float = 0.01, rng: Rng = 0) -> Estimate:

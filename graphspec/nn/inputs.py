@@ -1,6 +1,5 @@
 """From a user's features to a model's inputs, by rules that are fitted once and then kept."""
 
-import hashlib
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -12,6 +11,9 @@ from .features import Scaling, read_features
 from .labels import as_array
 from .sparse import SparseMatrix
 from .tables import Column, Table, encode
+
+NODES_IN_A_SUM = 64
+NO_FINGERPRINT = np.zeros(0)
 
 
 class Encoder(NamedTuple):
@@ -61,14 +63,18 @@ def on_device(X: Any, graph: Operator) -> Any:
     return SparseMatrix.of(X, backend, np.float32) if sp.issparse(X) else backend.xp.asarray(X)
 
 
-def fingerprint(graph: Operator, X: Any) -> str:
-    """To recognise the very graph and features that a model was fitted on."""
-    digest = hashlib.blake2b(digest_size=16)
+def fingerprint(graph: Operator, X: Any) -> np.ndarray:
+    """A few random sums for each run of nodes, and their scale. A hash would not bear rounding."""
+    rng, parts = np.random.RandomState(0), []  # whose numbers no release of NumPy changes
+    starts = np.arange(0, graph.shape[0], NODES_IN_A_SUM)
     for matrix in graph.tocsr(), X:
-        if sp.issparse(matrix):
-            matrix = sp.csr_array(matrix).sorted_indices()
-            digest.update(matrix.indptr.astype(np.int64))
-            digest.update(matrix.indices.astype(np.int64))
-        values = matrix.data if sp.issparse(matrix) else matrix
-        digest.update(np.ascontiguousarray(values, np.float32).data)
-    return digest.hexdigest()
+        rows = np.asarray(matrix @ rng.randn(matrix.shape[1], 4).astype(np.float32), np.float64)
+        sums = np.add.reduceat(rows * rng.randn(*rows.shape), starts)
+        scale = np.sqrt(np.add.reduceat((rows**2).mean(axis=1), starts))
+        parts.append(np.column_stack([sums, scale]))
+    return np.concatenate(parts)
+
+
+def is_same(fitted: np.ndarray, given: np.ndarray) -> bool:
+    """Whether two fingerprints are of the same graph and features, to about six digits."""
+    return fitted.shape == given.shape and bool((abs(fitted - given) <= 3e-5 * given[:, -1:]).all())

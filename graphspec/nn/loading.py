@@ -80,7 +80,6 @@ def _to_version_2(header: dict[str, Any], arrays: storage.Arrays) -> None:
     header |= {
         "task": "classes",
         "chosen_epoch": 1 + int(scores.argmin()) if spectral else len(scores),
-        "fingerprint": "",
         "columns": scaling and names and [{"name": name} for name in names],
         "settings": settings | {"symmetrize": header["symmetrize"]},
         "report": {"nodes": 0, "overall": overall, "rows": {}, "caution": ""},

@@ -17,7 +17,7 @@ from .._types import GraphLike, LabelsLike, MatrixLike
 from . import models, storage
 from .ensemble import Ensemble
 from .estimator import Estimator, NotFitted
-from .inputs import Encoder, fingerprint, on_device
+from .inputs import NO_FINGERPRINT, Encoder, fingerprint, is_same, on_device
 from .labels import Given, as_array, column_names
 from .layer import Layer, Rng, Sequential
 from .losses import Labels, predictions
@@ -38,7 +38,7 @@ class _Fitted(NamedTuple):
         np.ndarray
     )  # (2, outputs): predictions are the first row plus the second times the model's
     predicted: np.ndarray  # for the fitted graph
-    fingerprint: str
+    fingerprint: np.ndarray
     history: History
     chosen_epoch: int | None
     report: Report
@@ -134,7 +134,7 @@ class NodeEstimator(Estimator, ABC):
             x = on_device(scaled, graph)
             problem = Problem(graph, scaled, x, X is not None, options, rng, self.progress)
             if self.model == "gcn":
-                outcome, mark = fit_gcn(problem, labels, given.val), ""
+                outcome, mark = fit_gcn(problem, labels, given.val), NO_FINGERPRINT
             else:
                 outcome = fit_spectral(problem, labels, given.val)
                 mark = fingerprint(graph, scaled)
@@ -230,12 +230,12 @@ class NodeEstimator(Estimator, ABC):
             "class": "NodeRegressor" if state.ensemble.task == "numbers" else "NodeClassifier",
             "settings": settings,
             "feature_names": self.feature_names and [*map(str, self.feature_names)],
-            "fingerprint": state.fingerprint,
             "history": state.history,
             "chosen_epoch": state.chosen_epoch,
             "report": state.report._asdict(),
         }
         arrays |= {"names": state.names, "units": state.units, "predicted": state.predicted}
+        arrays["fingerprint"] = state.fingerprint
         storage.write(path, header, arrays | scaling, params)
 
     @classmethod
@@ -248,7 +248,8 @@ class NodeEstimator(Estimator, ABC):
         self = cls(**settings, device=device)
         self._state = _Fitted(
             Encoder.rebuild(header, arrays), Ensemble.rebuild(header, arrays, params),
-            arrays["names"], arrays["units"], arrays["predicted"], header["fingerprint"],
+            arrays["names"], arrays["units"], arrays["predicted"],
+            arrays.get("fingerprint", NO_FINGERPRINT),
             header["history"], header.get("chosen_epoch"), Report(**header["report"]),
         )  # fmt: skip
         self.feature_names = header["feature_names"]
@@ -311,7 +312,9 @@ class NodeEstimator(Estimator, ABC):
         state = self._fitted
         if A is not None or X is not None:
             graph, x, scaled = self._prepared(A, X)
-            if not state.fingerprint or state.fingerprint != fingerprint(graph, scaled):
+            if not state.fingerprint.size or not is_same(
+                state.fingerprint, fingerprint(graph, scaled)
+            ):
                 with graph.backend.active():
                     logits = state.ensemble.logits(graph, scaled, x)
                 values = predictions(state.ensemble.task, logits)

@@ -154,7 +154,7 @@ def test_a_response_that_sums_over_its_own_terms(method):
         assert distance(gs.apply_filter(g, L, x, method=method), expected) <= 1e-6 * norm(x)
 
 
-@pytest.mark.parametrize("method", ["chebyshev", "exact"])
+@pytest.mark.parametrize("method", ["auto", "chebyshev", "rational", "exact"])
 @pytest.mark.parametrize(
     "g",
     [

@@ -143,6 +143,25 @@ def test_scikit_learns_habits(kind):
         assert copy.score(*inputs) == model.score(*inputs)
 
 
+def test_the_fitted_graph_is_recognised_after_rounding_but_not_after_a_change(tmp_path):
+    rng = np.random.default_rng(0)
+    points = rng.random((300, 2))
+    A, X = gs.graphs.knn(points, 6), 3 + rng.standard_normal((300, 5))
+    y = np.where(np.arange(300) < 30, points[:, 0] > 0.5, -1)
+    nn.NodeClassifier(rng=0, epochs=10).fit(A, X, y).save(tmp_path / "model.npz")
+    model = nn.load(tmp_path / "model.npz")
+    fitted = model.predict_proba()
+    assert_array_equal(model.predict_proba(A.astype(np.float32), X.astype(np.float32)), fitted)
+    assert_array_equal(model.predict_proba(A, X.round(6)), fitted)
+
+    nudged, swapped, cut = X.copy(), X.copy(), A.tolil()
+    nudged[299, 2] += 0.01
+    swapped[[100, 101]] = X[[101, 100]]
+    cut[7, A[[7]].indices[0]] = cut[A[[7]].indices[0], 7] = 0
+    for changed in (A, nudged), (A, swapped), (cut.tocsr(), X):
+        assert not np.array_equal(model.predict_proba(*changed), fitted)
+
+
 def saved_inputs(shift=0):
     pd = pytest.importorskip("pandas")
     k = np.arange(64) + shift
