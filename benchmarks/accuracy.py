@@ -90,6 +90,7 @@ def main():
             except data.MissingData as error:
                 print(f"{name} is left out: {error}")
         print_table(results["spectral"])
+    pool.shutdown()
     save("accuracy", results)
 
 

@@ -34,11 +34,11 @@ graph = pygsp.graphs.Graph(A, lap_type={kind!r})
 graph.estimate_lmax()
 y = pygsp.filters.Filter(graph, lambda lam: np.exp(-{t} * lam)).filter(x, order={degree})""",
     "SciPy": """from scipy.special import ive
-d = A.sum(axis=1)
+W, d = A, A.sum(axis=1)
 if {kind!r} == "normalized":
     s = sp.diags_array(1 / np.sqrt(np.where(d > 0, d, 1)))
-    A, d = s @ A @ s, 1.0 * (d > 0)
-M = (sp.diags_array(d - d.max()) - A) * (2 / d.max())
+    W, d = s @ A @ s, 1.0 * (d > 0)
+M = (sp.diags_array(d - d.max()) - W) * (2 / d.max())
 c = 2 * ive(np.arange(200), {t} * d.max()) * (-1) ** np.arange(200)
 older, newer = x, M @ x / 2
 y = c[0] / 2 * older + c[1] * newer
@@ -54,7 +54,7 @@ def against_peers(A, kind):
     t = 40 / gs.lambda_max(L)
     degree = gs.ChebyshevFilter(gs.responses.heat(t), L).degree
     scripts = {who: code.format(t=t, kind=kind, degree=degree) for who, code in SCRIPTS.items()}
-    names = {who: {"A": A, "x": x, "np": np} for who in scripts}
+    names = {who: {"A": A, "x": x, "np": np, "sp": sp} for who in scripts}
     runs = {
         who: partial(exec, compile(code, who, "exec"), names[who]) for who, code in scripts.items()
     }

@@ -136,6 +136,10 @@ class EigenFilter(LinearMap):
         dual = self._table.conj() / (np.abs(self._table) ** 2).sum(axis=0)
         return View(self, self._space, dual, backward=True) @ bands
 
+    def __repr__(self) -> str:
+        bands = f"{len(self._table)} bands, " if self._is_bank else ""
+        return f"<EigenFilter: {bands}{len(self._basis_values):,} eigenvalues>"
+
     def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
         xp, vectors = self._space.backend.xp, self._vectors
         rest = table[:, -1:] if self._has_rest else np.zeros((len(table), 1))
