@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import scipy  # which loads its slow parts on first use
 from numpy.typing import ArrayLike, NDArray
-from scipy.interpolate import BSpline
 
 from ._errors import real
 
@@ -91,7 +91,7 @@ def read_domain(domain: Any) -> tuple[float, float]:
 
 def _evaluate(weights: Any, domain: tuple[float, float], lam: ArrayLike) -> NDArray[np.float64]:
     spans = len(weights) - 3
-    curve = BSpline(np.arange(-3.0, spans + 4).clip(0, spans), weights, 3)
+    curve = scipy.interpolate.BSpline(np.arange(-3.0, spans + 4).clip(0, spans), weights, 3)
     u = (np.asarray(lam, np.float64) - domain[0]) * (spans / (domain[1] - domain[0]))
     values: NDArray[np.float64] = curve(u.clip(0, spans))
     # Over one more span the slope follows Hermite's cubic down to 0, and the curvature with it.

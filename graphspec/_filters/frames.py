@@ -8,10 +8,9 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
+import scipy  # which loads its slow parts on first use
 from numpy.typing import ArrayLike
 from scipy.fft import next_fast_len
-from scipy.interpolate import make_interp_spline
-from scipy.optimize import minimize_scalar
 
 from .._backend import Array, Floats
 from .._errors import positive
@@ -140,7 +139,7 @@ class FrameFunction:
         self._angles = np.linspace(0, np.pi, size + 1)
         self._table = sum(np.abs(values_on_grid(row, size)) ** 2 for row in coefficients)
         even = [(1, 0.0), (3, 0.0), (5, 0.0)]  # as a function of the angle, at both ends
-        self._spline = make_interp_spline(
+        self._spline = scipy.interpolate.make_interp_spline(
             np.arange(size + 1.0), self._table, 7, bc_type=(even, even)
         )
 
@@ -155,7 +154,7 @@ class FrameFunction:
             # The extreme lies between grid points, and a zero there decides whether it is a frame.
             best = places[np.argmin(sign * values)]
             near = max(start - best, -1), min(stop - best, 1)
-            refined = minimize_scalar(
+            refined = scipy.optimize.minimize_scalar(
                 lambda d, at=best, s=sign: s * self._spline(at + d),
                 bounds=near,
                 options={"xatol": 1e-9},

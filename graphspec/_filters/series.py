@@ -4,8 +4,8 @@ import functools
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.fft import dct, next_fast_len
-from scipy.ndimage import maximum_filter1d
 
 from .._backend import Array, Floats
 from .._solvers.recurrences import Interval as Interval
@@ -77,7 +77,8 @@ class Samples:
     def _corners(self) -> tuple[Floats, Floats, Array]:
         """The roughness, places and values of the sharpest kinks, found by closing in on each."""
         rough = self._roughness
-        spots = np.flatnonzero((rough > 0) & (rough == maximum_filter1d(rough, 5)))
+        spots = np.flatnonzero(rough)
+        spots = spots[rough[spots] == sliding_window_view(np.pad(rough, 2), 5)[spots].max(axis=1)]
         spots = spots[np.argsort(-rough[spots])[:MOST_CORNERS]]
         starts, stops = (self.points[(spots + side).clip(0, self.size)] for side in (-4, 4))
         rows = np.arange(len(spots))

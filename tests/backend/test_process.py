@@ -108,7 +108,8 @@ import sys, numpy as np, graphspec as gs
 from benchmarks import data
 L = gs.laplacian(data.grid(55))
 gs.apply_filter(gs.responses.heat(5), L, np.ones((55**2, 4))), gs.lambda_max(L)
-print({"numba", "cupy", "pandas", "matplotlib", "torch", "mpi4py"} & set(sys.modules))
+slow = {"numba", "cupy", "pandas", "matplotlib", "torch", "mpi4py", "scipy.optimize"}
+print(slow & set(sys.modules))
 """
     assert run_python(script) == "set()"
 
