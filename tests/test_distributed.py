@@ -5,12 +5,12 @@ from benchmarks import data
 JOBS = "-m", "tests.mpi_jobs"
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3])
+@pytest.mark.parametrize("ranks", [1, 2, 3, 8])
 def test_results_equal_the_serial_ones(mpiexec, ranks):
     mpiexec(ranks, *JOBS, "agreement")
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3])
+@pytest.mark.parametrize("ranks", [1, 2, 3, 8])
 def test_new_york_roads(mpiexec, ranks):
     data.path_of("NY.gr.xz")
     mpiexec(ranks, *JOBS, "new_york")
@@ -21,7 +21,7 @@ def test_deep_halos(mpiexec, ranks):
     mpiexec(ranks, *JOBS, "deep_halos")
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3])
+@pytest.mark.parametrize("ranks", [1, 2, 3, 8])
 def test_eigenbases_and_other_operators(mpiexec, ranks):
     mpiexec(ranks, *JOBS, "other_operators")
 
