@@ -26,6 +26,7 @@ class _GeometricData(Protocol):
 MatrixLike: TypeAlias = ArrayLike | _Sparse
 GraphLike: TypeAlias = MatrixLike | _NetworkXGraph | _PyGSPGraph | _GeometricData
 LabelsLike: TypeAlias = ArrayLike | Sequence[object] | Mapping[Any, object]
+Rng: TypeAlias = np.random.Generator | int | None
 # Results follow the input. A full union would make callers check the kind of every one.
 DeviceArray: TypeAlias = np.ndarray | Any  # NumPy's or CuPy's
 DenseOrSparse: TypeAlias = np.ndarray | Any

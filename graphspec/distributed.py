@@ -227,7 +227,7 @@ def laplacian_from_rows(
 
 def _owners(L: Operator, given: Any, size: int) -> Array:
     if given is None:
-        edges, width = abs(as_scipy(Csr(*map(from_gpu, L.matrix.off)))), L.coordinates.width
+        edges, width = abs(as_scipy(L.matrix.off)), L.coordinates.width
         if width == 2:
             edges = edges[0::2, 0::2] + edges[1::2, 0::2]
             edges = sp.csr_array(edges + edges.T)
@@ -246,7 +246,7 @@ def _owners(L: Operator, given: Any, size: int) -> Array:
 
 def _pieces(L: Operator, partition: Any, size: int) -> Iterator[_Piece]:
     owners = _owners(L, partition, size).repeat(L.coordinates.width)
-    off = as_scipy(Csr(*map(from_gpu, L.matrix.off)))
+    off = as_scipy(L.matrix.off)
     order = np.argsort(owners, kind="stable")
     position = np.argsort(order).astype(np.int32)
     for nodes in np.split(order, np.searchsorted(owners[order], np.arange(1, size))):
@@ -275,11 +275,9 @@ def _assemble(ranks: Ranks, piece: _Piece, device: str | None) -> DistributedOpe
     with backend.active():
         upload = backend.xp.asarray
         matrix = DistributedMatrix(backend, ranks, nodes, upload(diagonal), Csr(*map(upload, off)))
-        null, phases = (
-            v if v is None else upload(v) for v in (facts.null_vector, coordinates.phases)
-        )
-        coordinates = coordinates.map(upload)._replace(phases=phases)
-        return DistributedOperator(kind, matrix, facts._replace(null_vector=null), coordinates)
+        if facts.null_vector is not None:
+            facts = facts._replace(null_vector=upload(facts.null_vector))
+        return DistributedOperator(kind, matrix, facts, coordinates.moved(upload))
 
 
 def _own_device(ranks: Ranks, device: str) -> Backend:

@@ -53,7 +53,8 @@ class Csr(NamedTuple):
 
 
 def as_scipy(csr: Csr, columns: int | None = None) -> sp.csr_array:
-    """A SciPy array that shares the entries of a host `Csr`. It is square by default."""
+    """A SciPy array, which shares the entries if they are on the host. It is square by default."""
+    csr = Csr(*map(from_gpu, csr))
     n = len(csr.indptr) - 1
     indptr = csr.indptr.astype(np.int32) if len(csr.data) < 2**31 else csr.indptr
     return sp.csr_array((csr.data, csr.indices, indptr), shape=(n, columns or n))
@@ -260,13 +261,13 @@ class Matrix(ABC):
     def components(self) -> tuple[int, NDArray[Any]]:
         """How many components there are, and each row's, in order of first node, on the host."""
         # For a symmetric matrix strong components are the same, and need no transpose.
-        edges = as_scipy(Csr(*map(from_gpu, self.off)))
+        edges = as_scipy(self.off)
         count, labels = connected_components(edges, connection="strong")
         np.minimum.at(first := np.full(count, self.n), labels, np.arange(self.n))
         return count, np.argsort(np.argsort(first))[labels]
 
     def to_scipy(self) -> sp.csr_array:
-        edges = as_scipy(Csr(*map(from_gpu, self.off)))
+        edges = as_scipy(self.off)
         return edges + sp.diags_array(from_gpu(self.diagonal), format="csr")
 
     def __reduce__(self) -> tuple[Any, ...]:

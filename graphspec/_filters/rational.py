@@ -144,7 +144,8 @@ class RationalFilter(Resolvents, Frame):
     @property
     def error_bound(self) -> float:
         parts = self._design.parts
-        if any(part.power for part in parts) or not all(s.is_direct for s in self._kept.values()):
+        direct = all(solver.preconditioner.is_direct for solver in self._kept.values())
+        if any(part.power for part in parts) or not direct:
             return self._tol  # a solver may use all that the fit has left
         fitted = FIT_SHARE * self._tol * max(float(part.fraction.errors.max()) for part in parts)
         return self._measured or (fitted if self._kept or not self.solves else self._tol)

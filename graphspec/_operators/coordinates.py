@@ -91,5 +91,9 @@ class Coordinates(NamedTuple):
         before, after = (None if part is None else function(part) for part in self[:2])
         return self._replace(before=before, after=after)
 
+    def moved(self, move: Callable[[Array], Array]) -> "Coordinates":
+        """With all its arrays on another device."""
+        return self.map(move)._replace(phases=None if self.phases is None else move(self.phases))
+
 
 PLAIN = Coordinates()

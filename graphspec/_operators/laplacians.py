@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import Array, Backend, Csr, from_gpu
+from .._backend import Array, Backend, Csr, as_scipy, from_gpu
 from .._solvers.facts import Facts
 from .adjacency import require_moderate
 from .balance import balance
@@ -25,9 +25,7 @@ def signs_of(backend: Backend, loops: Array, edges: Csr) -> Signs | None:
     if not bool((edges.data < 0).any() or (loops < 0).any()):
         return None
     strength = backend.row_sums(edges._replace(data=abs(edges.data))) + abs(loops) - loops
-    with_loops = sp.csr_array(
-        tuple(map(from_gpu, edges))[::-1], shape=(len(loops),) * 2
-    ) + sp.diags_array(from_gpu(loops))
+    with_loops = as_scipy(edges) + sp.diags_array(from_gpu(loops))
     pattern = Csr(with_loops.indptr, with_loops.indices, with_loops.data)
     angles, balanced = balance(pattern, 1.0 * (pattern.data < 0), 0.5)
     return Signs(strength, backend.xp.asarray((1 - 4 * angles) * balanced))

@@ -24,6 +24,11 @@ class Preconditioner:
     def ground(self) -> Ground:
         return self._describe()
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether it is an exact factor in which nothing was subtracted, so needs no iteration."""
+        return self.is_exact and self.ground.is_dominant
+
     def reconsider(self, steps: float, columns: int, solves: float) -> bool:
         """Whether it changed, on learning that so many solves would each take so many steps."""
         if self.factor or not self._factors.possible:

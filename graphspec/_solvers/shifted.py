@@ -46,7 +46,8 @@ class Solvers:
     def __init__(self, matrix: Matrix, facts: Facts, columns: int) -> None:
         """Methods are chosen for blocks of about so many columns."""
         self.matrix, self.facts, self.factors = matrix, facts, Factors(matrix)
-        self.costs, self._steps, self.insists = Costs.of(matrix, columns), 40, False
+        self.costs, self.insists = Costs.of(matrix, columns), False
+        self._job = 1, 40  # the columns and steps for which the engine is chosen
 
     def cost(self, least: float, solves: float, count: int = 1) -> float:
         """A guess, for so many shifts of at least this size, each with so many solves."""
@@ -70,7 +71,7 @@ class Solvers:
         steps, options = self.factors.diagonal_steps(least), self._options(least, solves, 1)
         steps *= 1 if least else 1 + PROBES / solves  # with no factor, a probe is a whole solve
         if min(options) < options[2] / 2:  # products will do the work, so an order may pay
-            self._steps = int(steps * solves) + 1
+            self._job = self.costs.columns, int(steps * solves) + 1
         return Solver(self, shift, least, solves, steps)
 
     def insist(self) -> bool:
@@ -80,7 +81,7 @@ class Solvers:
 
     @functools.cached_property
     def engine(self) -> Engine:
-        return self.matrix.engine(1 if self._steps == 40 else self.costs.columns, self._steps)
+        return self.matrix.engine(*self._job)
 
     @functools.cached_property
     def null(self) -> NullSpace:
@@ -137,12 +138,6 @@ class Solver:
             self._gap, self._is_close = self._guarded(lambda: self._probe(closely)), closely
         return self._gap
 
-    @property
-    def is_direct(self) -> bool:
-        """Whether each entry of a solution has no more error than rounding the input would give."""
-        choice = self.preconditioner
-        return choice.is_exact and choice.ground.is_dominant
-
     def _guarded(self, attempt: Callable[[], T]) -> T:
         choice = self.preconditioner
         try:
@@ -158,12 +153,12 @@ class Solver:
             raise _unsolvable(self._shared, self._shift) from None
 
     def _solve(self, right: Array, goal: Goal) -> Array:
-        certain = self.is_direct and self._shared.facts.is_laplacian
+        certain = self.preconditioner.is_direct and self._shared.facts.is_laplacian
         needs_gap = self._least < NEGLIGIBLE_SHIFT and (goal.relative or not self._least)
         if needs_gap and not certain and not self._gap.estimate:
             self._gap = self._probe(False)
         y = self._once(right, goal)
-        if self.is_direct:
+        if self.preconditioner.is_direct:
             return y
         allowed = goal.absolute + goal.relative * self._norms(y) if goal.relative else goal.absolute
         if (self._rounding(right, y) <= allowed / 2).all():

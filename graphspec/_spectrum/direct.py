@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._backend import HOST, Array, Csr, from_gpu
+from .._backend import Array, from_gpu
 from .._errors import ConvergenceError
 from .._operators.core import Operator
 from .._solvers.null_space import NullSpace
@@ -41,8 +41,8 @@ def each_component(L: Operator, null: NullSpace, request: Request) -> Pairs | No
     sizes = np.bincount(labels)
     if sizes.max() > max(1, matrix.policy.dense_nodes) or count == 1 < matrix.n:
         return None
-    nodes, starts = np.argsort(labels, kind="stable"), np.cumsum(sizes) - sizes
-    blocks = Blocks(L, labels, nodes, starts)
+    blocks = Blocks(L, labels)
+    nodes, starts = blocks.nodes, blocks.starts
     # The k-th value of a component stands in the place of its k-th node.
     values, errors, is_null = np.empty(matrix.n), np.empty(matrix.n), np.zeros(matrix.n, bool)
     if null.size:
@@ -86,14 +86,14 @@ def batches(components: Array, sizes: Array) -> list[tuple[Array, int]]:
 class Blocks:
     """A matrix's entries in the order of their components."""
 
-    def __init__(self, L: Operator, labels: Array, nodes: Array, starts: Array) -> None:
-        whole, self._starts = L.matrix.to_scipy(), starts
-        self._rows, self._places = whole[nodes], np.argsort(nodes) - starts[labels]
+    def __init__(self, L: Operator, labels: Array) -> None:
+        sizes = np.bincount(labels)
+        self.nodes, self.starts = np.argsort(labels, kind="stable"), np.cumsum(sizes) - sizes
+        self._rows = L.matrix.to_scipy()[self.nodes]
+        self._places = np.argsort(self.nodes) - self.starts[labels]
 
     def dense(self, components: Array, size: int) -> Array:
-        rows = self._rows[(self._starts[components, None] + np.arange(size)).ravel()]
+        rows = self._rows[(self.starts[components, None] + np.arange(size)).ravel()].tocoo()
         stack = np.zeros((len(components) * size, size))
-        stack[HOST.rows(Csr(rows.indptr, rows.indices, rows.data)), self._places[rows.indices]] = (
-            rows.data
-        )
+        stack[rows.row, self._places[rows.col]] = rows.data
         return stack.reshape(-1, size, size)

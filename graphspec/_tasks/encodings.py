@@ -21,10 +21,9 @@ def positional_encodings(A: Any, graphs: Array, k: int) -> Floats:
     labels, sizes = np.unique(graphs, return_inverse=True, return_counts=True)[1:]
     if (labels[HOST.rows(off)] != labels[off.indices]).any():
         raise ValueError("an edge joins two graphs of the batch; check the batch vector")
-    nodes, starts = np.argsort(labels, kind="stable"), np.cumsum(sizes) - sizes
-    blocks, encodings = Blocks(L, labels, nodes, starts), np.zeros((n, k))
+    blocks, encodings = Blocks(L, labels), np.zeros((n, k))
     for members, size in batches(np.flatnonzero(sizes > 1), sizes):
-        rows, count = nodes[starts[members, None] + np.arange(size)], min(k + 1, size)
+        rows, count = blocks.nodes[blocks.starts[members, None] + np.arange(size)], min(k + 1, size)
         if size <= L.matrix.policy.dense_nodes:
             vectors = np.linalg.eigh(blocks.dense(members, size))[1][:, :, 1:count]
         else:

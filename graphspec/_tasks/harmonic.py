@@ -104,9 +104,8 @@ class Harmonic:
 
     @property
     def _direct(self) -> Factor | None:
-        """An exact factor in which nothing was subtracted."""
         choice = self.preconditioner
-        return choice.factor if choice and choice.is_exact and choice.ground.is_dominant else None
+        return choice.factor if choice and choice.is_direct else None
 
     def _eliminated(self, factor: Factor, x: Array, right: Array, tol: float) -> Array:
         """Rounding is in proportion to the result for the magnitudes, in which nothing cancels."""
@@ -219,7 +218,7 @@ def _is_stranded(L: Operator, known: Array, defined: Array) -> bool:
     if float(matrix.off.data.max()) < -LOST * matrix.largest_entry:
         return False
     null = from_gpu(abs(L.facts.null_vector) / abs(L.facts.null_vector).max())
-    W = as_scipy(Csr(*map(from_gpu, matrix.off))) @ sp.diags_array(-null / matrix.largest_entry)
+    W = as_scipy(matrix.off) @ sp.diags_array(-null / matrix.largest_entry)
     towards = (sp.diags_array(1 / np.maximum(W.sum(axis=1), 1e-300)) @ W > LOST).T
     hops = (dijkstra(towards, indices=np.flatnonzero(given), min_only=True) for given in known.T)
     return any(np.isinf(found[reached]).any() for found, reached in zip(hops, defined.T))

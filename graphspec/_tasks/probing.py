@@ -22,9 +22,8 @@ from .._operators.core import Operator, on_its_device, require_local
 from .._operators.linear_map import LinearMap
 from .._progress import Progress
 from .._solvers.null_space import NullSpace
-from .._types import DeviceArray
+from .._types import DeviceArray, Rng
 
-Rng = np.random.Generator | int | None
 FIRST_PROBES, RANK, NUMBERS_AT_ONCE = 48, 32, 1 << 23
 TRACE_MARGIN, DIAGONAL_MARGIN = 4.0, 1.25  # standard errors that fit within `tol`
 

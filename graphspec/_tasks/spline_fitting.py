@@ -100,7 +100,7 @@ def fit_spline(
 
 
 def _in_matrix_rows(L: Operator, x: Any) -> Any:
-    coordinates = L.coordinates.map(from_gpu)._replace(phases=from_gpu(L.coordinates.phases))
+    coordinates = L.coordinates.moved(from_gpu)
     if coordinates.phases is not None:
         x = coordinates.fold(np.ascontiguousarray(x, complex).view(float))
     return coordinates.into(x, float)

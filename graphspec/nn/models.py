@@ -9,10 +9,11 @@ from .._backend import Array, Backend, Csr, from_gpu
 from .._operators import Operator, laplacian, propagator
 from .._operators import build as operators
 from .._operators.laplacians import laplacian_of
+from .._types import Rng
 from ..responses import pagerank
 from .basic import BatchNorm, Dense, Dropout, ReLU
 from .graph_conv import GraphConv
-from .layer import Layer, Params, Residual, Rng, Sequential
+from .layer import Layer, Params, Residual, Sequential
 from .polynomial import ChebConv, SplineConv
 
 PROPAGATIONS = (

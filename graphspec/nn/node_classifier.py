@@ -9,9 +9,8 @@ import numpy as np
 
 from .._backend import Array
 from .._errors import positive
-from .._types import GraphLike, LabelsLike, MatrixLike
+from .._types import GraphLike, LabelsLike, MatrixLike, Rng
 from .labels import Given, accuracy, as_array, read_classes, read_flags, read_values
-from .layer import Rng
 from .node_estimator import NodeEstimator
 
 

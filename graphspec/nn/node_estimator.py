@@ -13,13 +13,13 @@ from .._backend import Array, from_gpu
 from .._errors import integer, one_of, positive, real
 from .._files import PathLike
 from .._operators import Operator
-from .._types import GraphLike, LabelsLike, MatrixLike
+from .._types import GraphLike, LabelsLike, MatrixLike, Rng
 from . import models, storage
 from .ensemble import Ensemble
 from .estimator import Estimator, NotFitted
 from .inputs import NO_FINGERPRINT, Encoder, fingerprint, is_same, on_device
 from .labels import Given, as_array, column_names
-from .layer import Layer, Rng, Sequential
+from .layer import Layer, Sequential
 from .losses import Labels, predictions
 from .matching import Matcher
 from .node_training import Problem
@@ -34,9 +34,7 @@ class _Fitted(NamedTuple):
     encoder: Encoder
     ensemble: Ensemble
     names: Array  # of the outputs
-    units: (
-        np.ndarray
-    )  # (2, outputs): predictions are the first row plus the second times the model's
+    units: np.ndarray  # (2, outputs): a prediction is row 0 plus row 1 times the model's
     predicted: np.ndarray  # for the fitted graph
     fingerprint: np.ndarray
     history: History

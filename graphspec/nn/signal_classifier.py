@@ -16,14 +16,14 @@ from .._files import PathLike
 from .._operators import laplacian
 from .._operators.signals import require_finite_signal
 from .._spectrum import eigenbasis
-from .._types import GraphLike, LabelsLike
+from .._types import GraphLike, LabelsLike, Rng
 from ..graphs import coarsen
 from . import storage
 from .basic import Dense, Dropout, ReLU
 from .describing import describe, rebuild
 from .estimator import Estimator, NotFitted
 from .labels import accuracy, hold_out, read_classes
-from .layer import Layer, Rng, Sequential
+from .layer import Layer, Sequential
 from .losses import Targets, softmax
 from .optimizers import Adam
 from .spatial import Flatten, LocallyConnected, Pool

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from .._backend import Array, Csr, choose_backend, namespace
 from .._errors import integer, one_of
-from .._types import DeviceArray, GraphLike, MatrixLike
+from .._types import DeviceArray, GraphLike, MatrixLike, Rng
 from ..graphs import neighbourhoods
-from .layer import Layer, Params, Rng
+from .layer import Layer, Params
 from .layout import batch_last, channels_last
 from .sparse import SparseMatrix
 

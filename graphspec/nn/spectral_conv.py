@@ -12,8 +12,8 @@ from .._filters.eigen import require_basis
 from .._spectrum import Eigenbasis
 from .._spectrum.basis import USUAL_TOL
 from .._splines import FEWEST_WEIGHTS, Spline
-from .._types import DeviceArray, MatrixLike
-from .layer import Layer, Params, Rng, glorot
+from .._types import DeviceArray, MatrixLike, Rng
+from .layer import Layer, Params, glorot
 from .layout import batch_last, channels_last
 
 

@@ -27,7 +27,7 @@ class Overlap(NamedTuple):
 def overlap(matrix: Matrix, ranks: Ranks, offsets: Array) -> Overlap | None:
     """As deep as keeps every rank's copies within a share of a mean rank's rows."""
     n, (first, stop), policy = matrix.n, offsets[ranks.rank : ranks.rank + 2], matrix.policy
-    own, diagonal = as_scipy(Csr(*map(from_gpu, matrix.off)), n), from_gpu(matrix.diagonal)
+    own, diagonal = as_scipy(matrix.off, n), from_gpu(matrix.diagonal)
     rings: list[tuple[Array, sp.csr_array, Array]] = []
     latest, known, depth = own, np.zeros(0, np.int64), 0
     while depth < policy.deepest:

@@ -121,7 +121,7 @@ class DistributedMatrix(Matrix):
 
     def to_scipy(self) -> sp.csr_array:
         """The whole matrix on every rank, which only a tiny one is asked for."""
-        rows = as_scipy(Csr(*map(from_gpu, self.off)), self.n)
+        rows = as_scipy(self.off, self.n)
         parts = self.comm.comm.allgather((self.nodes, from_gpu(self.diagonal), rows))
         nodes, diagonal = (np.concatenate([part[k] for part in parts]) for k in (0, 1))
         whole = sp.vstack([part[2] for part in parts], "csr") + sp.diags_array(diagonal)
