@@ -7,14 +7,16 @@ import graphspec as gs
 
 from .oracles import noise, path
 
-ours = pytest.importorskip("graphspec.sklearn")
-from sklearn import cluster, datasets, manifold, semi_supervised  # noqa: E402
-from sklearn.linear_model import LogisticRegression  # noqa: E402
-from sklearn.metrics import adjusted_rand_score  # noqa: E402
-from sklearn.neighbors import kneighbors_graph  # noqa: E402
-from sklearn.pipeline import make_pipeline  # noqa: E402
-from sklearn.preprocessing import scale  # noqa: E402
-from sklearn.utils.estimator_checks import check_estimator  # noqa: E402
+pytest.importorskip("sklearn")
+from sklearn import cluster, datasets, manifold, semi_supervised
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import kneighbors_graph
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import scale
+from sklearn.utils.estimator_checks import check_estimator
+
+from graphspec import sklearn as ours
 
 X, Y = datasets.make_moons(700, noise=0.1, random_state=0)
 
