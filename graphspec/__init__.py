@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from . import datasets, graphs, io, nn, plot, responses
+    from . import datasets, graphs, io, nn, plot, responses, testing
     from ._backend import get_num_threads, release_memory, set_num_threads
     from ._errors import ConvergenceError
     from ._filters import (
@@ -71,6 +71,7 @@ __all__ = [
     "set_num_threads",
     "solve",
     "spectral_density",
+    "testing",
     "trace",
 ]
 
@@ -81,7 +82,7 @@ _PACKAGES = "_errors", "_backend", "_operators", "_spectrum", "_filters", "_task
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        if name in ("datasets", "graphs", "io", "nn", "plot", "responses"):
+        if name in ("datasets", "graphs", "io", "nn", "plot", "responses", "testing"):
             return importlib.import_module(f".{name}", __name__)
         for package in _PACKAGES if name in __all__ else ():
             if value := getattr(importlib.import_module(f".{package}", __name__), name, None):

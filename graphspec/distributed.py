@@ -259,9 +259,9 @@ def _piece(L: Operator, nodes: Array, rows: Any, off: Csr) -> _Piece:
     """All that one rank needs, on the host."""
 
     def own(values: Array) -> Array:
-        return None if values is None else from_gpu(values)[rows]
+        return from_gpu(values)[rows]
 
-    facts = L.facts._replace(null_vector=own(L.facts.null_vector))
+    facts = L.facts.map(own)
     coordinates, phases = L.coordinates.map(own), L.coordinates.phases
     coordinates = coordinates._replace(
         phases=phases if phases is None else from_gpu(phases)[nodes[::2] // 2]
@@ -275,9 +275,7 @@ def _assemble(ranks: Ranks, piece: _Piece, device: str | None) -> DistributedOpe
     with backend.active():
         upload = backend.xp.asarray
         matrix = DistributedMatrix(backend, ranks, nodes, upload(diagonal), Csr(*map(upload, off)))
-        if facts.null_vector is not None:
-            facts = facts._replace(null_vector=upload(facts.null_vector))
-        return DistributedOperator(kind, matrix, facts, coordinates.moved(upload))
+        return DistributedOperator(kind, matrix, facts.map(upload), coordinates.moved(upload))
 
 
 def _own_device(ranks: Ranks, device: str) -> Backend:

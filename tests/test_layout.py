@@ -19,7 +19,7 @@ LAYERS = [
     {"_filters"},
     {"_tasks"},
     {"nn"},
-    {"torch", "plot", "sklearn"},
+    {"torch", "plot", "sklearn", "testing"},
     {"__init__"},
     {"cli"},
     {"__main__"},

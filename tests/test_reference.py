@@ -10,7 +10,7 @@ import pytest
 
 from .oracles import ROOT
 
-MODULES = ["", "datasets", "graphs", "io", "nn", "plot", "responses", "sklearn", "torch"]
+MODULES = ["", "datasets", "graphs", "io", "nn", "plot", "responses", "sklearn", "testing", "torch"]
 NEEDS = {"sklearn": "sklearn", "torch": "torch"}
 FREE = {"saved: ", "style: ", "params: "}  # these really take anything
 

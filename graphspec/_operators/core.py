@@ -6,18 +6,19 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
+from operator import itemgetter
 from typing import Any, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import Array, Floats, Matrix, Step, from_gpu
+from .._backend import Array, Floats, Matrix, Step, as_scipy, from_gpu
 from .._errors import ConvergenceError, real
 from .._solvers.facts import Facts
 from .bounds import MOST_STEPS, PADDING, Enclosure, enclose, top_by_degrees
 from .coordinates import PLAIN, Coordinates
 from .linear_map import LinearMap
-from .signals import Space
+from .signals import Space, overflow_error
 
 F = TypeVar("F", bound=Callable[..., Any])
 USUAL_SLACK = 0.05  # costs 2.5% in degree
@@ -105,11 +106,26 @@ class Operator(LinearMap):
 
         :meta private:
         """
-        matrix, null = self.matrix.to_scipy(), self.facts.null_vector
+        matrix = self.matrix.to_scipy()
         off = self.backend.read(matrix - sp.diags_array(matrix.diagonal()))
         whole = self.backend.matrix(self.matrix.whole(self.matrix.diagonal), off)
-        null = None if null is None else self.matrix.whole(null)
-        return Operator(self.kind, whole, self.facts._replace(null_vector=null))
+        return Operator(self.kind, whole, self.facts.map(self.matrix.whole))
+
+    def renumbered(self, order: Array) -> Operator:
+        """The same operator, in which node k is this one's node `order[k]`.
+
+        :meta private:
+        """
+        width, xp = self.coordinates.width, self.backend.xp
+        rows = (width * order[:, None] + np.arange(width)).ravel()
+        with self.backend.active():
+            off = self.backend.read(as_scipy(self.matrix.off)[rows][:, rows])
+            take = itemgetter(xp.asarray(rows))
+            matrix = self.backend.matrix(take(self.matrix.diagonal), off)
+            coordinates = self.coordinates.map(take)
+            if coordinates.phases is not None:
+                coordinates = coordinates._replace(phases=coordinates.phases[xp.asarray(order)])
+            return Operator(self.kind, matrix, self.facts.map(take), coordinates)
 
     def seen_through(self, coordinates: Coordinates) -> Operator:
         """The same matrix in other coordinates. Its spectrum is enclosed only once.
@@ -164,7 +180,13 @@ class Operator(LinearMap):
         return sp.csr_array(matrix.conj() if self.coordinates.conjugates else matrix)
 
     def _on_sparse(self, x: sp.csc_array) -> Any:
-        return self.tocsr() @ x
+        dtype = np.result_type(x.dtype, np.complex64) if self.dtype.kind == "c" else x.dtype
+        y = self.tocsr() @ x
+        with np.errstate(over="ignore"):
+            y = y.astype(dtype)
+        if not np.isfinite(y.data).all():
+            raise overflow_error(x.real.dtype)
+        return y
 
     def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
         engine = self.matrix.engine(columns.shape[1], 1, repeatable=False)

@@ -122,8 +122,7 @@ def apply_real(
         with np.errstate(over="ignore"):
             y = (xp.ldexp(y, exponent - inward) if extreme else y).astype(part.dtype, copy=False)
         if comm.sum(np.array(int(y.size and not math.isfinite(backend.peak(y))))):
-            wider = ", or pass it as float64" * (part.dtype == np.float32)
-            raise ValueError(f"the result would overflow {y.dtype}; scale the signal down{wider}")
+            raise overflow_error(part.dtype)
         return y
 
     with backend.active():
@@ -137,6 +136,11 @@ def apply_real(
         # Processes cannot go in chunks, whose number would depend on each one's free memory.
         y = backend.map_columns(in_range, columns, 0 if comm.is_distributed else blocks)
         return y.view(x.dtype).reshape(after + trailing)
+
+
+def overflow_error(dtype: Any) -> ValueError:
+    wider = ", or pass it as float64" if dtype == np.float32 else ""
+    return ValueError(f"the result would overflow {dtype}; scale the signal down{wider}")
 
 
 def suits_single(*magnitudes: float) -> bool:

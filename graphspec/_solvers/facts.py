@@ -1,5 +1,6 @@
 """What is known of an operator without computing. Code asks these, and never a kind's name."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from .._backend import Array
@@ -14,6 +15,15 @@ class Facts(NamedTuple):
     null_vector: Array = None  # its part on each component is a null vector of the matrix, or 0
     attracts: bool = False  # whether, in that vector's units, it is D − W for weights W ≥ 0
     averages: bool = False  # whether each row of I − L holds the weights of a mean
+    # For a signed Laplacian without negative loops: the positive s for which each diagonal entry is
+    # exactly Σⱼ |mᵢⱼ| sⱼ / sᵢ. The stored entry has lost any very weak edges; this sum has not.
+    signed_scaling: Array = None
+
+    def map(self, function: Callable[[Array], Array]) -> "Facts":
+        """With a function, such as a choice of rows, applied to each array."""
+        arrays = self.null_vector, self.signed_scaling
+        null_vector, scaling = (None if array is None else function(array) for array in arrays)
+        return self._replace(null_vector=null_vector, signed_scaling=scaling)
 
     @property
     def is_laplacian(self) -> bool:
