@@ -90,7 +90,7 @@ def test_each_kind_of_graph_gets_its_method(make, columns, expected):
     solver = (shared := Solvers(L.matrix, L.facts, columns)).at(1e-6, 1e-6, 1)
     shared.projector.remove(b := noise(L.shape[0], columns))
     solver.solve(b, Goal(0.0, 1e-6))
-    choice = solver.preconditioner
+    choice = solver.choice.current
     assert expected == (
         "exact" if choice.is_exact else "sparsified" if choice.factor else "diagonal"
     )

@@ -20,6 +20,7 @@ from .frames import Frame, FrameFunction
 from .polynomial import Polynomial
 from .sampling import Response, Responses, as_bank, require_same_table
 from .series import Interval, peaks
+from .spikes import with_knots
 from .weak_ties import fit_for
 
 SINGLE_TOL, SINGLE_EPS = 1e-4, float(np.finfo(np.float32).eps)
@@ -104,7 +105,7 @@ class ChebyshevFilter(Polynomial, Frame):
         bank, is_bank, tol = require_operator(L).comm.agree(
             "the filter", checked, lambda found: (len(found[0]), *found[1:], degree, max_degree)
         )
-        fit = fit_for(L, bank, tol, degree, max_degree)
+        fit = fit_for(L, with_knots(bank, L, L.enclosure()), tol, degree, max_degree)
         self._prepare(L, fit, is_bank, tol, promised=degree is None)
 
     @classmethod

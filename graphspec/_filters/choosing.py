@@ -20,6 +20,7 @@ from .rational_design import Designer
 from .refusals import MAX_EXACT_NODES, Unfit
 from .sampling import Response, sample
 from .series import unit_grid
+from .spikes import with_knots
 
 Filter: TypeAlias = ChebyshevFilter | RationalFilter | EigenFilter
 EASY_DEGREE = 100  # no other method can beat this by much
@@ -38,8 +39,9 @@ def cheapest(
 ) -> Filter:
     """For one signal of so many columns, or with None for many."""
     once, columns = columns is not None, columns or USUAL_COLUMNS
-    response, costs = bank if is_bank else bank[0], Costs.of(L.matrix, columns)
     outline, most = L.outline(), ADVISED_DEGREE if max_degree is None else max_degree
+    bank = with_knots(bank, L, outline)
+    response, costs = bank if is_bank else bank[0], Costs.of(L.matrix, columns)
     degree = L.comm.agree(
         "the response", lambda: rough_degree(bank, outline.low, outline.high, tol, L)
     )
@@ -111,7 +113,8 @@ def rough_degree(bank: list[Response], low: float, high: float, tol: float, L: O
     for g in bank:
         if isinstance(g, Power) and (g.p < 0 or g.p % 1) and low <= -g.shift < high:
             return math.inf
-        share = polynomial_tol(g, low, high, tol) / margin
+        if not (share := polynomial_tol(g, low, high, tol) / margin):
+            return math.inf
         for size in 256, 4096:
             knots = np.clip(np.asarray(getattr(g, "knots", ()), float).ravel(), low, high)
             values = sample(g, np.append(low + (high - low) * unit_grid(size), knots), check=False)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from .._types import DeviceArray
 from .frames import require_frame
 from .sampling import Response, Responses, as_bank, require_finite, sample
 from .sensitivity import require_projectable, require_settled
+from .series import Samples
 
 NEGLIGIBLE = 1e-6  # of a band's largest multiplier
 
@@ -42,7 +44,9 @@ class EigenFilter(LinearMap):
     multipliers : ndarray, shape (k,) or (bands, k)
         The response's value at each eigenvalue of the basis.
     error_bound : float
-        The error allowed for in the eigenpairs, relative to the largest multiplier.
+        How far the result may be from g(L) x, relative to max|g| · ‖x‖. It counts what the basis
+        leaves out, so it is near 1 unless the response is small on all the other eigenvalues.
+        Multipliers stand for a response that is 0 there.
     frame_bounds : (float, float)
         The least and the greatest sum of the bands' squares, over those eigenvalues.
     shape, dtype, T, H : attributes
@@ -95,6 +99,9 @@ class EigenFilter(LinearMap):
             > NEGLIGIBLE * sizes.max(axis=1, initial=0)
         ).any():
             require_whole(basis)
+        if L is None:
+            shares = [_share_left_out(g, row, basis) for g, row in zip(bank, table)]
+            self.error_bound += max(shares, default=0.0)
         # A last column is for all that lies outside the basis.
         self._has_rest, self._vectors = beyond is not None, basis._real_vectors()
         self._weights = basis._context.weights
@@ -169,6 +176,32 @@ def require_whole(basis: Eigenbasis) -> None:
             "so the result would depend on how the nodes are numbered. Build the basis with "
             + " or ".join(ways)
         )
+
+
+def _share_left_out(g: Response, row: Array, basis: Eigenbasis) -> float:
+    """A bound on g(L) outside the basis, relative to max|g|."""
+    peaks = [float(np.abs(row[basis._in_cut()]).max(initial=0))]
+    for interval in basis._context.left_out:
+        try:
+            peaks.append(
+                Samples(g, interval).peak(*interval) if np.isfinite(interval).all() else np.inf
+            )
+        except (ArithmeticError, LookupError, ValueError):  # it need only be defined on the basis
+            peaks.append(np.inf)
+    outside, inside = float(np.max(peaks)), float(np.abs(row).max(initial=0))
+    if outside == 0:
+        return 0.0
+    share = outside / inside if outside < inside else 1.0
+    return share * _amplification(basis)
+
+
+def _amplification(basis: Eigenbasis) -> float:
+    """The most by which masses can lengthen a result, beside max|g| · ‖x‖."""
+    weights, comm = basis._context.weights, basis._space.comm
+    if weights is None:
+        return 1.0
+    with basis._backend.active():
+        return math.sqrt(comm.largest(weights)) / math.sqrt(-comm.largest(-weights))
 
 
 def _lies_beyond(bank: list[Response], table: Array, basis: Eigenbasis) -> bool:

@@ -18,6 +18,7 @@ from .series import Interval, Samples, Series, rounding_growth
 SLACKS = USUAL_SLACK, 2e-3, 5e-5  # each takes about five times the Lanczos steps of the last
 HUGE = 10  # times its size on the spectrum: a response this large in the slack wastes degree
 FINEST = 1e-13  # no series is fitted more closely than this, unless that is asked for
+LOW_POWER = 8  # a whole power up to this is fitted exactly, but for rounding
 ADVISED_DEGREE = 150_000  # a refusal looks this far for a degree that would do
 
 
@@ -86,12 +87,18 @@ def fit_bank(
 
 
 def polynomial_tol(response: Response, low: float, high: float, tol: float) -> float:
-    """Relative to max|g|. A power's `tol` is relative to its result, and so to min|g| at worst."""
-    if not isinstance(response, Power):
+    """The error allowed, relative to max|g|. It is 0 if rounding rules out every polynomial.
+
+    A power's `tol` is relative to its result, and so to min|g| at worst.
+    """
+    if not isinstance(response, Power) or response.p == 0:
         return tol
     sizes = np.abs(sample(response, np.clip([low, -response.shift, high], low, high), check=False))
     with np.errstate(all="ignore"):
-        return min(tol, max(np.nan_to_num(tol * sizes.min() / sizes.max()), FINEST))
+        needed = float(np.nan_to_num(tol * (sizes.min() / sizes.max())))
+    if response.p in range(1, LOW_POWER + 1):
+        return min(tol, max(needed, FINEST))
+    return needed if needed >= FINEST else 0.0
 
 
 def side_by_side(rows: list[Array]) -> Array:
@@ -120,7 +127,9 @@ def _fit(
     final: bool,
 ) -> _Band:
     low, inner_low, inner_high, high = enclosure
-    samples = Samples(response, (low, high), degree or 0)
+    # With a degree that the user chose, the series is the plain truncation that they expect.
+    has_null = degree is None and L.facts.null_vector is not None
+    samples = Samples(response, (low, high), degree or 0, has_null)
     inner = np.array([inner_low, inner_high])
     at_ends = sample(response, inner, check=False)
     require_finite(at_ends, inner)
@@ -128,7 +137,7 @@ def _fit(
         return _Band(Series(at_ends[:1].copy(), 0.0), float(abs(at_ends[0])))
 
     if not samples.values.any():  # look harder before believing that
-        samples = Samples(response, (low, high), max(degree or 0, 10_000))
+        samples = Samples(response, (low, high), max(degree or 0, 10_000), has_null)
     inside = (samples.points >= inner_low) & (samples.points <= inner_high)
     require_finite(samples.values[inside], samples.points[inside])
     scale = max(samples.peak(inner_low, inner_high), float(np.abs(at_ends).max()))
@@ -142,12 +151,14 @@ def _fit(
     if outside * EPS > tol * scale and outside > HUGE * scale:
         raise _InSlack(outside, scale)
 
-    scale *= polynomial_tol(response, low, high, tol) / tol
+    if not (share := polynomial_tol(response, low, high, tol)):
+        return _Band(samples.truncated(0), scale, math.inf)
+    scale *= share / tol
     series, reached = _shortest(samples, L, tol * scale, max_degree)
     if reached <= tol * scale:
         return _Band(series, scale)
     if enclosure.slack > 0 and inner_low < inner_high:
-        on_spectrum = Samples(response, (inner_low, inner_high))
+        on_spectrum = Samples(response, (inner_low, inner_high), has_null=has_null)
         require_finite(on_spectrum.values, on_spectrum.points)
         if _shortest(on_spectrum, L, tol * scale, max_degree)[1] <= tol * scale:
             raise _InSlack(outside, scale)
@@ -178,7 +189,8 @@ def _refusal(
     degree = 0
     for g, band in [] if by_rounding else missed:
         allowed = tol / L.coordinates.amplification * band.scale
-        series, reached = _shortest(Samples(g, interval), L, allowed, ADVISED_DEGREE)
+        samples = Samples(g, interval, has_null=L.facts.null_vector is not None)
+        series, reached = _shortest(samples, L, allowed, ADVISED_DEGREE)
         if not reached <= allowed or len(series.coefficients) <= max_degree:
             degree = 0
             break

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from .._backend import Array, Floats
 from .._errors import positive
 from .._operators.core import Operator, require_operator
 from .frames import Frame, SampledFrameFunction
-from .rational_design import FINEST, FIT_SHARE, Design, Designer, Part
+from .rational_design import FINEST, FIT_SHARE, Design, Designer, Part, must_measure
 from .refusals import Unfit
 from .resolvents import Resolvents
 from .sampling import Response, Responses, as_bank, require_same_table
+from .spikes import with_knots
 from .weak_ties import measured_norm
 
 USUAL_COLUMNS = 8  # that a prepared filter is taken to serve in all
@@ -76,7 +77,7 @@ class RationalFilter(Resolvents, Frame):
             lambda found: (len(found[0]), *found[1:]),
         )
         with L.backend.active():
-            designer = Designer(bank, L, tol, USUAL_COLUMNS)
+            designer = Designer(with_knots(bank, L, L.outline()), L, tol, USUAL_COLUMNS)
             self._prepare(designer, designer.quick(), is_bank, tol)
 
     @classmethod
@@ -108,6 +109,11 @@ class RationalFilter(Resolvents, Frame):
             f"degrees or masses span {2 * np.log10(L.coordinates.amplification):.0f} decades. "
             "Use the normalized Laplacian, or a graph without the weakest edges"
         )
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An error that was measured with exact factors holds only with exact factors."""
+        vars(self).update(state)
+        self._shared.insists = must_measure(self._operator, self._tol)
 
     def _error_beside(self, design: Design) -> float:
         """The distance to a filter that shares no shift with this one."""
@@ -144,7 +150,7 @@ class RationalFilter(Resolvents, Frame):
     @property
     def error_bound(self) -> float:
         parts = self._design.parts
-        direct = all(solver.preconditioner.is_direct for solver in self._kept.values())
+        direct = all(solver.choice.current.is_direct for solver in self._kept.values())
         if any(part.power for part in parts) or not direct:
             return self._tol  # a solver may use all that the fit has left
         fitted = FIT_SHARE * self._tol * max(float(part.fraction.errors.max()) for part in parts)

@@ -51,12 +51,17 @@ class Design(NamedTuple):
     tol: float  # in the matrix's coordinates
 
 
+def must_measure(L: Operator, tol: float) -> bool:
+    """Whether no fit is fine enough to leave room for the coordinates' worst case."""
+    return tol / L.coordinates.amplification < min(tol, FINEST[0])
+
+
 class Designer:
     def __init__(self, bank: list[Response], L: Operator, tol: float, columns: int) -> None:
         """It leaves room for the coordinates' worst case. If it cannot, `is_measured` is true."""
         self.bank, self.L, worst = bank, L, tol / L.coordinates.amplification
         self.tol = max(worst, min(tol, FINEST[0]))
-        self.is_measured = self.tol > worst
+        self.is_measured = must_measure(L, tol)
         self.solvers = Solvers(L.matrix, L.facts, columns)
         self.closely = False  # whether a narrow feature is suspected
         self.made: dict[float, Solver] = {}  # by shift, for the filter to take over

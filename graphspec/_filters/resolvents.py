@@ -47,7 +47,7 @@ class Resolvents(LinearMap):
         return vars(self) | {"_shared": shared, "_kept": {}}
 
     def _has_room(self) -> bool:
-        factors = [solver.preconditioner.factor for solver in self._kept.values()]
+        factors = [solver.choice.current.factor for solver in self._kept.values()]
         return sum(factor.entries for factor in factors if factor) <= self._shared.factors.room
 
     def _solver(self, part: Part, shift: float) -> Solver:
@@ -160,7 +160,7 @@ class Resolvents(LinearMap):
                 allowed *= float(np.abs(c).sum(axis=1).max())
             relative = (1 - FIT_SHARE) * self._design.tol / part.solves * (part.power < part.whole)
             goal = Goal(allowed * norms, relative)
-            inverse = _Resolvent(engine, self._solver(part, shift), shift, goal, tick)
+            inverse = _Resolvent(self._shared, self._solver(part, shift), shift, goal, tick)
             if len(x) > 1:
                 results = [recurrences.synthesise(inverse, interval, c, x, float)]
             elif len(c) > 1:
@@ -175,8 +175,9 @@ class _Resolvent(Engine):
     """σ / (μ + σ) as the matrix, on another engine's blocks. The goal is for each step's result."""
 
     def __init__(
-        self, engine: Engine, solver: Solver, shift: float, goal: Goal, tick: Callable[[], None]
+        self, shared: Solvers, solver: Solver, shift: float, goal: Goal, tick: Callable[[], None]
     ) -> None:
+        engine, self._projector = shared.engine, shared.projector
         vars(self).update(xp=engine.xp, empty=engine.empty, take=engine.take, mix=engine.mix)
         self._engine, self._solver, self._goal, self._tick = engine, solver, goal, tick
         self._gain = shift / solver.unit
@@ -189,4 +190,6 @@ class _Resolvent(Engine):
         if gain := float(a) * self._gain:
             goal = self._goal._replace(absolute=self._goal.absolute / abs(gain))
             combine(out, self._solver.solve(x, goal), gain)
+        # The null space lies outside the series' interval, where any rounding grows at each step.
+        self._projector.remove(out)
         self._tick()

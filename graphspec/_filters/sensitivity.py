@@ -9,6 +9,7 @@ from .sampling import Response, sample
 
 # Two vectors mix by about their rounding over their gap. The bounds on the values allow for more.
 MIXING = 0.05
+ROUND_DECIMALS = 6
 
 
 class TooLight(ValueError):
@@ -34,6 +35,11 @@ def require_settled(
             return np.zeros(len(points))
 
     changes = np.maximum(change(values - errors, row), change(values + errors, row))
+    # `lam == 2` has its spike at a round number, which a computed value only comes near.
+    rounded = values.round(ROUND_DECIMALS)
+    changes = np.maximum(
+        changes, change(np.where(abs(rounded - values) < errors, rounded, merged), row)
+    )
     if changes.max() > allowed:
         # A jump exactly at a value, as in `lam <= basis.values[k]` or `lam > 0`, is meant for it.
         own = sample(response, values, check=False)

@@ -1,6 +1,7 @@
 """Chebyshev series of one response on an interval, with their error measured and not guessed."""
 
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +28,12 @@ class Series(NamedTuple):
 class Samples:
     """A response on Chebyshev points, near both ends of the interval, and at its own knots."""
 
-    def __init__(self, response: Response, interval: Interval, degree: int = 0) -> None:
+    def __init__(
+        self, response: Response, interval: Interval, degree: int = 0, has_null: bool = False
+    ) -> None:
+        """If the operator has a null space, each series is made exact at 0."""
         low, high = interval
-        self.response, self.interval = response, interval
+        self.response, self.interval, self._has_null = response, interval, has_null
         self.size = max(FEWEST_POINTS, next_fast_len(OVERSAMPLING * degree, real=True))
         knots = np.asarray(getattr(response, "knots", ()), np.float64).ravel()
         near = (high - low) * _TOWARDS_END
@@ -47,6 +51,8 @@ class Samples:
 
     def truncated(self, degree: int) -> Series:
         coefficients = self._coefficients()[: degree + 1].copy()
+        if self._has_null:
+            coefficients = exact_at_zero(coefficients, self.response, self.interval)
         on_grid, extra = slice(self.size + 1), slice(self.size + 1, None)
         error = max(
             np.abs(values_on_grid(coefficients, self.size) - self.values[on_grid]).max(),
@@ -98,6 +104,8 @@ class Samples:
         # What is dropped makes an error between its root mean square and its sum.
         mean_square = np.append(np.cumsum(sizes**2)[-2::-1] / 2, 0)
         total = np.append(np.cumsum(sizes)[-2::-1] * BETWEEN_POINTS, 0)
+        if self._has_null:  # the correction is no larger than the error that it corrects
+            total *= 2
         too_short = min(most, int(np.argmax(mean_square <= 1))) - 1
         best = self.truncated(min(most, int(np.argmax(total <= 1))))
         if best.error > allowed and len(best.coefficients) <= most:
@@ -105,7 +113,8 @@ class Samples:
         if best.error > allowed:
             if most == max_degree:
                 return best
-            finer = Samples(self.response, self.interval, min(max_degree, 8 * most))
+            degree = min(max_degree, 8 * most)
+            finer = Samples(self.response, self.interval, degree, self._has_null)
             return finer.shortest(allowed, max_degree) if np.isfinite(finer.values).all() else best
         while len(best.coefficients) - too_short > 2:
             degree = (too_short + len(best.coefficients) - 1) // 2
@@ -120,6 +129,22 @@ class Samples:
             self._all = dct(self.values[: self.size + 1] / self.size, type=1)
             self._all[[0, -1]] /= 2
         return self._all
+
+
+def exact_at_zero(coefficients: Array, response: Response, interval: Interval) -> Array:
+    """The nearest series that takes the response's own value at 0, so passes a null space exactly.
+
+    It adds a multiple of the Dirichlet kernel Σ′ Tₖ(0̃) Tₖ, which is small away from 0. That raises
+    the largest error by about 6%, where adding a constant would double it.
+    """
+    low, high = interval
+    if not (low <= 0 <= high and low < high):
+        return coefficients
+    angle = 2 * math.acos(math.sqrt(-low / (high - low)))
+    terms = np.cos(angle * np.arange(len(coefficients)))
+    kernel = np.append(terms[0] / 2, terms[1:])
+    miss = sample(response, np.zeros(1), check=False)[0] - coefficients @ terms
+    return coefficients + miss / (kernel @ terms) * kernel
 
 
 @functools.lru_cache(maxsize=8)

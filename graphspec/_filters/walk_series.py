@@ -15,7 +15,7 @@ from .._backend import Array
 from .._operators.core import Operator
 from .._solvers.differences import EPS
 from .fitting import Fit, side_by_side
-from .sampling import Response
+from .sampling import Response, sample
 from .series import Samples
 
 FEWEST_POINTS = 1 << 12
@@ -28,8 +28,10 @@ def fit_powers(
     norm, rows, errors = math.sqrt(L.shape[0]), [], []
     for g, scale in zip(bank, symmetric.scales) if L.facts.averages else ():
         allowed = tol * scale / norm
-        if (row := _series(g, allowed / 2, max_degree)) is None:
+        if (row := _series(g, allowed / 4, max_degree)) is None:
             break
+        # The null space is passed exactly, which at most doubles the error.
+        row[0] += sample(g, np.zeros(1), check=False)[0] - polyval(-1, row)
         rounding = (L.matrix.terms_in_a_row() + 4) * (np.abs(row) @ np.arange(1, len(row) + 1))
         errors.append(allowed / 2 + EPS * rounding)
         # A formula with `abs` or a comparison may mean something else off the real line.

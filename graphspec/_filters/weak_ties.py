@@ -18,7 +18,7 @@ from .._solvers.lanczos import FAILURE_PROBABILITY
 from .fitting import ADVISED_DEGREE, FINEST, Fit, fit_bank
 from .refusals import Unfit
 from .sampling import Response
-from .series import Interval, Samples
+from .series import Interval, Samples, exact_at_zero
 from .walk_series import fit_powers
 
 PROBES, MOST_PASSES, MOST_FITS = 8, 8, 7
@@ -105,7 +105,10 @@ def _tapered(bank: list[Response], L: Operator, interval: Interval, degree: int)
     rows = L.comm.together(
         lambda: [Samples(g, interval, points).truncated(2 * degree).coefficients for g in bank]
     )
-    return np.stack(rows) * ndtr(14 * (1.5 - np.arange(2 * degree + 1) / degree))
+    table = np.stack(rows) * ndtr(14 * (1.5 - np.arange(2 * degree + 1) / degree))
+    if L.facts.null_vector is None:
+        return table
+    return np.stack([exact_at_zero(row, g, interval) for row, g in zip(table, bank)])
 
 
 def _measured_error(bank: list[Response], L: Operator, fit: Fit, tol: float) -> float:

@@ -16,6 +16,7 @@ from .adjacency import read_symmetric, square
 from .core import Operator
 from .hermitian import as_real
 from .laplacians import laplacian_of, read_mass, signs_of, with_mass
+from .row_sums import sum_to_zero
 
 KINDS = "combinatorial", "normalized", "random_walk"
 Builder = Callable[[Backend, Array, Csr], Operator]  # from a matrix's diagonal and other entries
@@ -208,14 +209,13 @@ def operator(
 
 def _facts_of(backend: Backend, diagonal: Array, off: Csr, ends: Ends, given: Any) -> Facts:
     """A diagonal that was rounded to a narrow dtype, from a sum of the others, is made that sum."""
-    xp, sums, general = backend.xp, backend.row_sums(off), Facts(ends, stated=True)
+    general = Facts(ends, stated=True)
     eps = float(np.finfo(given).eps) if given.kind in "fc" else 0.0
-    terms = (off.indptr[1:] - off.indptr[:-1]).astype(np.float64)
-    sizes = backend.row_sums(off._replace(data=abs(off.data)))
-    if not bool((abs(diagonal + sums) <= 2 * eps * xp.sqrt(terms + 4) * sizes).all()):
+    if not sum_to_zero(backend, diagonal, off, eps):
         return general
     if eps > EPS:
-        diagonal[...] = -sums
+        diagonal[...] = -backend.row_sums(off)
+    constant = backend.xp.ones(len(diagonal))
     if ends in ((None, None), (0, None)) and not bool((off.data > 0).any()):
-        return Facts((0.0, None), null_vector=xp.ones(len(sums)), attracts=True)
-    return general._replace(null_vector=xp.ones(len(sums)))
+        return Facts((0.0, None), null_vector=constant, attracts=True)
+    return general._replace(null_vector=constant)

@@ -70,7 +70,9 @@ def magnetic_laplacian(
         upload = backend.xp.asarray
         loops, sizes, signs = (upload(v.repeat(2)) for v in (loops, HOST.row_sums(edges), balanced))
         real_edges = backend.read(_embedded(as_scipy(entries)))
-        L = laplacian_of(kind, backend, loops, real_edges, signs=Signs(sizes, 1.0 * signs))
+        L = laplacian_of(
+            kind, backend, loops, real_edges, signs=Signs(sizes, 1.0 * signs, is_real=False)
+        )
         coordinates = L.coordinates._replace(phases=upload(_turn(angles)))
         return Operator(f"magnetic {kind}", L.matrix, L.facts, coordinates)
 

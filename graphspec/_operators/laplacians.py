@@ -19,6 +19,7 @@ class Signs(NamedTuple):
 
     strength: Array  # the diagonal: for each node, the sum of its weights' magnitudes
     null: Array  # the null vector's sign at each node, or 0 where the component has none
+    is_real: bool = True  # if not, each entry is only the real or the imaginary part of a weight
 
 
 def signs_of(backend: Backend, loops: Array, edges: Csr) -> Signs | None:
@@ -47,6 +48,8 @@ def laplacian_of(
     facts = Facts((0.0, None), null_vector=null, attracts=True)
     if signs and not bool(null.all()):
         facts = Facts((0.0, None), null_vector=null if bool(null.any()) else None)
+    if signs and signs.is_real and not bool((loops < 0).any()):
+        facts = facts._replace(signed_scaling=xp.ones(len(loops)))
     xp.negative(edges.data, out=edges.data)
     if kind == "combinatorial":
         return with_mass(kind, backend, strength, edges, facts, mass)
@@ -77,9 +80,7 @@ def with_mass(
         factors = root / math.sqrt(most)
         smallest = -backend.comm.largest(-factors)
         coordinates = Coordinates(factors, factors, smallest, math.sqrt(most))
-    if facts.null_vector is not None:
-        facts = facts._replace(null_vector=facts.null_vector * root)
-    return Operator(kind, matrix, facts, coordinates)
+    return Operator(kind, matrix, facts.map(lambda vector: vector * root), coordinates)
 
 
 def read_mass(backend: Backend, mass: Any, is_empty: Array) -> Array:

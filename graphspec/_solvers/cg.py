@@ -7,7 +7,7 @@ from typing import NamedTuple, Protocol
 from .._backend import Array, Engine, Matrix, from_gpu
 from .._progress import Progress
 from .factors import Breakdown
-from .preconditioner import Preconditioner
+from .preconditioner import Choice, Preconditioner
 
 STEPS_BETWEEN_CHECKS = 4
 MOST_STEPS, MOST_STEPS_WITH_A_FACTOR = 1_000_000, 2000
@@ -28,7 +28,8 @@ class System(Protocol):
         """Of its diagonal."""
 
     @property
-    def preconditioner(self) -> Preconditioner | None: ...
+    def choice(self) -> Choice | None:
+        """Of a preconditioner, if the system can have any but its diagonal."""
 
     def apply(self, block: Array, out: Array) -> None: ...
 
@@ -42,21 +43,27 @@ class State(NamedTuple):
     energy: Array  # with a factor, a bound on eᵀKe for each column's error e
 
 
-def conjugate_gradients(system: System, right: Array, excess: Callable[[State], float]) -> Array:
+class Superseded(Exception):
+    """A better preconditioner is ready. Starting over with it gives what a later call would."""
+
+
+def conjugate_gradients(
+    system: System, preconditioner: Preconditioner, right: Array, excess: Callable[[State], float]
+) -> Array:
     """A solution with an `excess` of at most 1. It raises `Breakdown` if it can find none."""
     with Progress("solving") as bar:
-        # Starting over makes the result the same as that of a later call.
-        while (solution := _iterate(system, right, excess, bar)) is None:
-            pass
-    return solution
+        return _iterate(system, preconditioner, right, excess, bar)
 
 
 def _iterate(
-    system: System, right: Array, excess: Callable[[State], float], bar: Progress
-) -> Array | None:
-    """None if the preconditioner has changed."""
-    engine, xp, choice = system.engine, system.engine.xp, system.preconditioner
-    factor, history = choice.factor if choice else None, []
+    system: System,
+    preconditioner: Preconditioner,
+    right: Array,
+    excess: Callable[[State], float],
+    bar: Progress,
+) -> Array:
+    engine, xp, choice = system.engine, system.engine.xp, system.choice
+    factor, history = preconditioner.factor, []
     y, residual, direction, image = (engine.empty(right.shape, float) for _ in range(4))
     y[...], residual[...], direction[...] = 0, right, 0
     weights, z = (None, image) if factor else (system.reciprocal, residual)
@@ -83,14 +90,10 @@ def _iterate(
                 return y
             history.append((step, math.log(min(now, 1e300))))
             bar.show(1 - history[-1][1] / history[min(1, len(history) - 1)][1], f"step {step:,}")
-            if (
-                choice
-                and step >= 16
-                and choice.reconsider(
-                    _foreseen(history, system.solves), right.shape[1], system.solves
-                )
-            ):
-                return None
+            if choice and step >= 16:
+                choice.reconsider(_foreseen(history, system.solves), right.shape[1], system.solves)
+                if choice.current is not preconditioner:
+                    raise Superseded
         engine.combine(direction, z, 1.0, _ratio(engine, size, before), weights)
         system.apply(direction, image)
         curvature = engine.dot(direction, image)

@@ -7,18 +7,20 @@ sum of w·(xᵢ − xⱼ) does not, and it never touches a degree in which weak 
 import numpy as np
 
 from .._backend import HOST, Array, Backend, Csr, Floats, Matrix, from_gpu
+from .facts import Facts
 
 EPS = float(np.finfo(np.float64).eps)
 _NUMBERS_AT_ONCE = 1 << 22
 
 
 class Differences:
-    """M x = Σⱼ |mᵢⱼ| sⱼ (xᵢ/sᵢ − xⱼ/sⱼ) + ρᵢ xᵢ, in units of the largest entry.
+    """M x = Σⱼ wᵢⱼ sⱼ (xᵢ/sᵢ − σᵢⱼ xⱼ/sⱼ) + ρᵢ xᵢ, for mᵢⱼ = −σᵢⱼ wᵢⱼ, over the largest entry.
 
-    For a Laplacian, s is the null vector and ρ is 0. Otherwise s is 1 and ρ holds the row sums.
+    For a Laplacian, s is the null vector, σ is 1 and ρ is 0. A signed one has its scaling as s, and
+    its edges' signs as σ. For any other matrix s and σ are 1, and ρ holds the row sums.
     """
 
-    def __init__(self, matrix: Matrix, null_vector: Array, backend: Backend = HOST) -> None:
+    def __init__(self, matrix: Matrix, facts: Facts, backend: Backend = HOST) -> None:
         """It works on the host, or on the matrix's own backend."""
         self.unit, self._backend, xp = matrix.largest_entry or 1.0, backend, backend.xp
         here = from_gpu if xp is np else xp.asarray
@@ -26,10 +28,14 @@ class Differences:
         self._at_columns = matrix.at_columns
         self._edges, self._rows = off._replace(data=-off.data / self.unit), backend.rows(off)
         self._null, self._sums = xp.ones(len(diagonal)), xp.zeros(len(diagonal))
-        if null_vector is None or matrix.comm.largest(1.0 * (null_vector == 0)):
-            self._sums = exact_row_sums(backend, diagonal, off) / self.unit
+        self._signs = xp.ones(1)
+        if _has_full_null_vector(matrix, facts):
+            self._null = here(facts.null_vector)
+        elif facts.signed_scaling is not None:
+            self._null, self._signs = here(facts.signed_scaling), xp.sign(self._edges.data)
+            self._edges = self._edges._replace(data=abs(self._edges.data))
         else:
-            self._null = here(null_vector)
+            self._sums = exact_row_sums(backend, diagonal, off) / self.unit
         # Where a row does not cancel exactly, its entries were rounded before they came to us.
         self._doubts = 4 * EPS * abs(diagonal / self.unit) * (self._sums != 0)
 
@@ -37,7 +43,7 @@ class Differences:
         """M x for one column, and for each row the sum of its terms' magnitudes."""
         edges, level = self._edges, x / self._null
         across = (self._at_columns(values) for values in (self._null, level))
-        terms = edges.data * next(across) * (level[self._rows] - next(across))
+        terms = edges.data * next(across) * (level[self._rows] - self._signs * next(across))
         total, size = (self._backend.row_sums(edges._replace(data=t)) for t in (terms, abs(terms)))
         return total + self._sums * x, size + abs(self._sums * x)
 
@@ -46,11 +52,12 @@ class Differences:
         gram = vectors.T @ (self._sums[:, None] * vectors)
         sizes = np.abs(self._sums) @ vectors**2
         once, root = np.flatnonzero(self._rows < self._edges.indices), np.sqrt(np.abs(self._null))
-        level = vectors / self._null[:, None]
+        level, signs = vectors / self._null[:, None], np.broadcast_to(self._signs, len(self._rows))
         for part in np.array_split(once, 1 + len(once) * vectors.shape[1] // _NUMBERS_AT_ONCE):
             i, j, weights = self._rows[part], self._edges.indices[part], self._edges.data[part]
             weights = weights * np.sign(self._null[i]) * np.sign(self._null[j])
-            steps = (level[i] - level[j]) * (np.sqrt(np.abs(weights)) * root[i] * root[j])[:, None]
+            steps = level[i] - signs[part, None] * level[j]
+            steps *= (np.sqrt(np.abs(weights)) * root[i] * root[j])[:, None]
             gram += steps.T @ (steps if (weights > 0).all() else steps * np.sign(weights)[:, None])
             sizes += np.einsum("ij,ij->j", steps, steps)
         return gram, float(sizes.max())
@@ -59,6 +66,20 @@ class Differences:
         """How far the rounding of the given entries may have moved each eigenvalue."""
         doubts: Floats = self._doubts @ vectors**2
         return doubts
+
+
+def _has_full_null_vector(matrix: Matrix, facts: Facts) -> bool:
+    null = facts.null_vector
+    return null is not None and not matrix.comm.largest(1.0 * (null == 0))
+
+
+def loses_weak_edges(matrix: Matrix, facts: Facts) -> bool:
+    """Whether it is a Laplacian whose rounded degrees `Differences` cannot do without.
+
+    Those are the unbalanced ones with phases or with negative self-loops.
+    """
+    is_restored = facts.signed_scaling is not None or _has_full_null_vector(matrix, facts)
+    return facts.is_positive and not is_restored
 
 
 def exact_row_sums(backend: Backend, diagonal: Array, off: Csr) -> Array:

@@ -97,10 +97,10 @@ class Factors:
         limits = min(most_entries, self.room), min(most_work, self._policy.most_work)
         hopeful = any(limit > 2 * refused for limit, refused in zip(limits, self._refused))
         if self._plan is None and self.possible and hopeful and min(limits) > 0:
-            self._plan, self._refused = (
-                compiled("elimination").plan(self._matrix.off, *limits),
-                limits,
-            )
+            # A refusal must not undo the plan that another thread has found meanwhile.
+            if found := compiled("elimination").plan(self._matrix.off, *limits):
+                self._plan = found
+            self._refused = limits
         return self._plan is not None
 
     def exact(self, ground: Ground, engine: Engine, definite: bool = True) -> Factor:

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -10,14 +11,14 @@ from scipy.special import chdtri
 
 from .._backend import Array, Engine, Floats, Matrix, Step, from_gpu
 from .._errors import ConvergenceError
-from .cg import OVERSTATEMENT, State, conjugate_gradients
+from .cg import OVERSTATEMENT, State, Superseded, conjugate_gradients
 from .costs import Costs
-from .differences import EPS, Differences, exact_row_sums
+from .differences import EPS, Differences, exact_row_sums, loses_weak_edges
 from .factors import Breakdown, Factors, Ground
 from .facts import Facts
 from .lanczos import FAILURE_PROBABILITY
 from .null_space import NullSpace, Projector
-from .preconditioner import Preconditioner
+from .preconditioner import Choice, Preconditioner
 
 T = TypeVar("T")
 PROBES, MOST_REFINEMENTS = 4, 12
@@ -38,6 +39,9 @@ class Gap(NamedTuple):
 
     floor: float
     estimate: float
+
+
+UNKNOWN_GAP = Gap(0.0, 0.0)
 
 
 class Solvers:
@@ -79,9 +83,12 @@ class Solvers:
         self.insists = self.factors.plan(math.inf, math.inf)
         return self.insists
 
-    @functools.cached_property
+    @property
     def engine(self) -> Engine:
-        return self.matrix.engine(*self._job)
+        """Blocks and factors are in its node order, so threads that race must get the same one."""
+        chosen = vars(self).get("_engine") or self.matrix.engine(*self._job)
+        engine: Engine = vars(self).setdefault("_engine", chosen)
+        return engine
 
     @functools.cached_property
     def null(self) -> NullSpace:
@@ -93,7 +100,7 @@ class Solvers:
 
     @functools.cached_property
     def differences(self) -> Differences:
-        return Differences(self.matrix, self.facts.null_vector, self.matrix.backend)
+        return Differences(self.matrix, self.facts, self.matrix.backend)
 
     def ground(self, shift: float, unit: float) -> Ground:
         matrix, null, diagonal = self.matrix, self.facts.null_vector, self.matrix.diagonal / unit
@@ -121,55 +128,83 @@ class Solver:
         self._shared, self._shift, self.solves = shared, shift, solves
         self.matrix, self.engine = shared.matrix, shared.engine
         self.unit = unit = max(self.matrix.largest_entry, abs(shift)) or 1.0
-        self._least, self._gap, self._is_close = least / unit, Gap(0.0, 0.0), False
-        self.preconditioner = choice = Preconditioner(
+        self._least, self._gap, self._is_close = least / unit, UNKNOWN_GAP, False
+        self._loses_weak_edges = loses_weak_edges(self.matrix, shared.facts)
+        self.choice = choice = Choice(
             self.matrix, shared.factors, lambda: shared.ground(shift, unit), self.engine
         )
-        guess = functools.partial(choice.reconsider, steps, shared.costs.columns, solves)
-        self._guarded(choice.insist if shared.insists else guess)
+        if shared.insists:
+            self._insist()
+        else:
+            self._guarded(lambda _: choice.reconsider(steps, shared.costs.columns, solves))
 
     def solve(self, right: Array, goal: Goal) -> Array:
         """A new block. `right` has no part in the null space, and norms that are not extreme."""
-        return self._guarded(lambda: self._solve(right, goal))
+        return self._guarded(lambda preconditioner: self._solve(preconditioner, right, goal))
 
     def gap(self, closely: bool = False) -> Gap:
         """For K. It raises if K is not positive definite."""
-        if closely > self._is_close or not self._gap.estimate:
-            self._gap, self._is_close = self._guarded(lambda: self._probe(closely)), closely
-        return self._gap
+        gap = self._gap
+        if closely > self._is_close or not gap.estimate:
+            gap = self._guarded(lambda preconditioner: self._probe(preconditioner, closely))
+            self._gap, self._is_close = gap, closely
+        return gap
 
-    def _guarded(self, attempt: Callable[[], T]) -> T:
-        choice = self.preconditioner
-        try:
-            was_exact = choice.is_exact
+    def rounding_force(self, y: Array) -> Array:
+        """About what the rounding of K's diagonal adds to K y."""
+        force: Array = EPS * self._diagonal * y
+        return force
+
+    def _guarded(self, attempt: Callable[[Preconditioner], T]) -> T:
+        """Each attempt keeps one preconditioner throughout, whatever other threads do."""
+        while True:
+            preconditioner = self.choice.current
             try:
-                return attempt()
+                return attempt(preconditioner)
+            except Superseded:
+                continue
             except Breakdown:
-                if was_exact or not (choice.is_exact or choice.insist()):
-                    raise
-                self._gap = Gap(0.0, 0.0)
-                return attempt()
-        except Breakdown:
-            raise _unsolvable(self._shared, self._shift) from None
+                if preconditioner.is_exact:
+                    raise _unsolvable(self._shared, self._shift) from None
+            self._insist()
 
-    def _solve(self, right: Array, goal: Goal) -> Array:
-        certain = self.preconditioner.is_direct and self._shared.facts.is_laplacian
+    def _insist(self) -> None:
+        with suppress(Breakdown):
+            if self.choice.insist():
+                self._gap = UNKNOWN_GAP  # an exact factor finds it more surely
+                return
+        raise _unsolvable(self._shared, self._shift)
+
+    def _known_gap(self, preconditioner: Preconditioner) -> Gap:
+        gap = self._gap
+        if not gap.estimate:
+            gap = self._gap = self._probe(preconditioner, False)
+        return gap
+
+    def _solve(self, preconditioner: Preconditioner, right: Array, goal: Goal) -> Array:
+        certain = preconditioner.is_direct and self._shared.facts.is_laplacian
         needs_gap = self._least < NEGLIGIBLE_SHIFT and (goal.relative or not self._least)
-        if needs_gap and not certain and not self._gap.estimate:
-            self._gap = self._probe(False)
-        y = self._once(right, goal)
-        if self.preconditioner.is_direct:
+        gap = self._known_gap(preconditioner) if needs_gap and not certain else self._gap
+        y = self._once(preconditioner, gap, right, goal)
+        if preconditioner.is_direct and not self._loses_weak_edges:
             return y
         allowed = goal.absolute + goal.relative * self._norms(y) if goal.relative else goal.absolute
-        if (self._rounding(right, y) <= allowed / 2).all():
+        rounding = self._rounding(preconditioner, gap, right, y) + self._doubt(gap, y)
+        if (rounding <= allowed / 2).all():
             return y
-        if not self._gap.estimate:
-            self._gap = self._probe(False)
+        gap = self._known_gap(preconditioner)
         if goal.relative:
-            allowed = allowed + 4 * EPS * self._norms(right) / self._gap.estimate
+            allowed = allowed + 4 * EPS * self._norms(right) / gap.estimate
+        if not np.all(self._doubt(gap, y) <= allowed):
+            raise ConvergenceError(
+                "the graph is so nearly balanced that the rounding of its degrees in float64 would "
+                "show in the result. Remove the weakest edges, or use a larger tol, a larger shift "
+                "or a gentler response"
+            )
         before = np.inf
         for _ in range(MOST_REFINEMENTS):
-            correction = self._once(self._residual(right, y), Goal(allowed / 4, 0.01))
+            residual = self._residual(right, y)
+            correction = self._once(preconditioner, gap, residual, Goal(allowed / 4, 0.01))
             y += correction
             excess = (self._norms(correction) / np.maximum(allowed, 1e-300)).max()
             if excess <= 0.5:
@@ -179,10 +214,18 @@ class Solver:
             before = excess
         raise Breakdown
 
-    def _once(self, right: Array, goal: Goal) -> Array:
+    def _doubt(self, gap: Gap, y: Array) -> Floats | float:
+        """How far each column may be from the graph's own solution, if it is the stored matrix's.
+
+        Refinement cannot lessen this.
+        """
+        if not self._loses_weak_edges:
+            return 0.0
+        return self._norms(self.rounding_force(y)) / max(self._least, gap.estimate)
+
+    def _once(self, preconditioner: Preconditioner, gap: Gap, right: Array, goal: Goal) -> Array:
         """To within half the goal, but for rounding."""
-        choice, project = self.preconditioner, self._shared.projector.remove
-        floor = max(self._least, self._gap.floor)
+        project, floor = self._shared.projector.remove, max(self._least, gap.floor)
 
         def excess(state: State) -> float:
             allowed = goal.absolute
@@ -197,31 +240,30 @@ class Solver:
             with np.errstate(all="ignore"):
                 return float(np.where(error == 0, 0, 2 * goal.margin * error / allowed).max())
 
-        if choice.factor and choice.is_exact:
-            choice.factor.solve(right, y := self.engine.empty(right.shape, float))
+        if preconditioner.factor and preconditioner.is_exact:
+            preconditioner.factor.solve(right, y := self.engine.empty(right.shape, float))
         else:
             # A column that still lies mostly in the null space is the mere rounding of one.
             project(rest := right.copy())
             real = self.engine.xp.asarray(1.0 * (self._norms(rest) > self._norms(right) / 2))
             self.engine.combine(rest, rest, real, 0.0)
-            y = conjugate_gradients(self, rest, excess)
-            if choice.is_exact:  # it has just become so
-                return self._once(right, goal)
+            y = conjugate_gradients(self, preconditioner, rest, excess)
         project(y)
         return y
 
-    def _rounding(self, right: Array, y: Array) -> Floats:
+    def _rounding(self, preconditioner: Preconditioner, gap: Gap, right: Array, y: Array) -> Floats:
         """A bound on what rounding has done to each column."""
-        least = max(self._least, self._gap.floor, self._gap.estimate / 4)
-        if self.preconditioner.is_exact:
+        least = max(self._least, gap.floor, gap.estimate / 4)
+        if preconditioner.is_exact:
             return self._blur * self._norms(right) / least
         return self._roundoff * self._norms(y, self._diagonal**2) / least
 
     @functools.cached_property
     def _blur(self) -> float:
         """The relative error of an exact factor whose sums can cancel, measured on noise."""
-        y = self._once(noise := self._noise(1), Goal())
-        correction = self._once(self._residual(noise, y), Goal())
+        exact, noise = self.choice.current, self._noise(1)  # once exact, it stays so
+        y = self._once(exact, UNKNOWN_GAP, noise, Goal())
+        correction = self._once(exact, UNKNOWN_GAP, self._residual(noise, y), Goal())
         return 30 * float(self._norms(correction)[0] / max(self._norms(y)[0], 1e-300) + EPS)
 
     def _residual(self, right: Array, y: Array) -> Array:
@@ -232,13 +274,13 @@ class Solver:
         self._shared.projector.remove(residual)
         return residual
 
-    def _probe(self, closely: bool) -> Gap:
+    def _probe(self, preconditioner: Preconditioner, closely: bool) -> Gap:
         """By inverse iteration from noise, in which the lowest eigenvector has a known share."""
         if self._shared.null.size == self.matrix.n:
             return Gap(1.0, 1.0)
-        choice, engine, x = self.preconditioner, self.engine, self._noise(PROBES)
+        is_exact, engine, x = preconditioner.is_exact, self.engine, self._noise(PROBES)
         share, size = math.sqrt(chdtri(PROBES, 1 - FAILURE_PROBABILITY)), self._size(x)
-        factor = choice.factor if choice.is_exact or not closely else None
+        factor = preconditioner.factor if is_exact or not closely else None
         passes, logs, allowed = (
             4 if factor else 1 + 2 * closely,
             math.log(size / share),
@@ -256,7 +298,7 @@ class Solver:
             if factor:
                 factor.solve(x, y := engine.empty(x.shape, float))
             else:
-                y = conjugate_gradients(self, x, excess)
+                y = conjugate_gradients(self, preconditioner, x, excess)
             self._shared.projector.remove(y)
             peak = self.matrix.comm.largest(
                 np.array([self.matrix.backend.peak(y) if len(y) else 0])
@@ -268,12 +310,12 @@ class Solver:
             logs += math.log(size) + math.log(peak)
         energy = float(engine.dot(x, y).sum()) / peak
         trusted = (
-            choice.is_exact and choice.ground.level is not None and self._shared.facts.is_laplacian
+            is_exact and self.choice.ground.level is not None and self._shared.facts.is_laplacian
         )
         if not (trusted or self._roundoff * self._size(y, self._diagonal) ** 2 < 0.1 * energy):
             raise Breakdown
         floor = math.exp(-logs / passes) / (1 if factor else 2 ** (1 / passes))
-        floor /= OVERSTATEMENT if factor and not choice.is_exact else 1
+        floor /= OVERSTATEMENT if factor and not is_exact else 1
         return Gap(floor, max(floor, energy / size**2))
 
     def _noise(self, columns: int) -> Array:
@@ -312,7 +354,7 @@ class Solver:
 
 
 def _unsolvable(shared: Solvers, shift: float) -> Exception:
-    if not shared.facts.is_laplacian:
+    if not (shared.facts.is_laplacian or (shared.facts.is_positive and shift >= 0)):
         return Singular(
             f"the operator{f' plus {shift:g}·I' * bool(shift)} is not positive definite, or too "
             "nearly singular for float64, and its null space is not known. Use a larger shift, or "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ class Context(NamedTuple):
     tol: float = 1e-8
     weights: Array = None  # of the inner product in which the vectors are orthonormal
     doubts: Array = None  # with weights, the error that each vector brings to a projection
+    left_out: Sequence[tuple[float, float]] = ((-math.inf, math.inf),)  # holds all other values
 
 
 class Eigenbasis:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._backend import Array, from_gpu
+from .._backend import Array, Floats, from_gpu
 from .._errors import ConvergenceError
 from .._operators.core import Operator
 from .._solvers.null_space import NullSpace
@@ -69,6 +69,20 @@ def each_component(L: Operator, null: NullSpace, request: Request) -> Pairs | No
         found = np.linalg.eigh(blocks.dense(components, size))[1][which, :, k]
         vectors[nodes[places[which]], columns[places[which, k], None]] = found
     return Pairs(values[order], errors[order], L.backend.xp.asarray(vectors))
+
+
+def all_values(L: Operator, most_nodes: int) -> Floats | None:
+    """Every eigenvalue, if that takes no more work than for one component of so many nodes."""
+    matrix, most_rows = L.matrix, most_nodes * L.coordinates.width
+    if L.comm.is_distributed or matrix.entries > most_rows**2:
+        return None
+    count, labels = matrix.components()
+    sizes = np.bincount(labels)
+    if (sizes.astype(float) ** 3).sum() > most_rows**3:
+        return None
+    blocks = Blocks(L, labels)
+    stacks = (blocks.dense(*batch) for batch in batches(np.arange(count), sizes))
+    return np.concatenate([np.linalg.eigvalsh(stack).ravel() for stack in stacks])
 
 
 def batches(components: Array, sizes: Array) -> list[tuple[Array, int]]:

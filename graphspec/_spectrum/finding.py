@@ -117,11 +117,11 @@ def eigenbasis(
             )
             zeros, ends = np.zeros(count), [0, count][: 1 + (count == null.size)]
             pairs = Pairs(zeros, zeros.copy(), backend.xp.asarray(null.vectors(count)))
-            return _checked_basis(L, Selection(pairs, ends, [null.size]), tol)
+            return _checked_basis(L, Selection(pairs, ends, [null.size]), request, tol)
         selection = lowest_keys(L, null, request, tol, bar)
         if lowest:
             _require_resolved(L, selection.pairs, null.size)
-        return _checked_basis(L, selection, tol)
+        return _checked_basis(L, selection, request, tol)
 
 
 def _require_resolved(L: Operator, pairs: Pairs, nulls: int) -> None:
@@ -142,7 +142,7 @@ def _require_resolved(L: Operator, pairs: Pairs, nulls: int) -> None:
         )
 
 
-def _checked_basis(L: Operator, selection: Selection, tol: float) -> Eigenbasis:
+def _checked_basis(L: Operator, selection: Selection, request: Request, tol: float) -> Eigenbasis:
     backend, ((values, errors, vectors), ends, uncut) = L.backend, selection
     if L.coordinates.phases is not None:
         vectors = single_vectors(L.comm, vectors, ends)
@@ -168,7 +168,8 @@ def _checked_basis(L: Operator, selection: Selection, tol: float) -> Eigenbasis:
     outline = L.outline() if len(values) < L.shape[0] else None
     top = outline and (L.facts.ends[1] or outline.inner_high)
     span = outline and (outline.inner_low, top)
-    context = Context([k for k in uncut if k], L.facts.ends, span, tol, weights, doubts)
+    left_out = request.left_out(selection.pairs, outline.low, outline.high) if outline else []
+    context = Context([k for k in uncut if k], L.facts.ends, span, tol, weights, doubts, left_out)
     return Eigenbasis(backend, values, vectors, residuals, errors, ends, context, L.comm)
 
 

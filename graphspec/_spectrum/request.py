@@ -1,5 +1,6 @@
 """Which eigenpairs are wanted, and where one eigenspace ends and the next begins."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +63,17 @@ class Request(NamedTuple):
         least = self.k or int(np.count_nonzero(keys - errors <= self.last_key))
         ends = eigenspace_ends(keys, errors)
         return next((end for end in ends if end >= least), max(least, len(keys)))
+
+    def left_out(self, found: Pairs, low: float, high: float) -> list[tuple[float, float]]:
+        """Intervals of a spectrum in [low, high] that hold every value beyond those found."""
+        reach = float((self.key(found.values) + found.errors).max(initial=self.last_key))
+        reach = math.nextafter(reach, math.inf)
+        if self.near is not None:
+            sides = [(low, self.near - reach), (self.near + reach, high)]
+        else:
+            sides = [(low, -reach)] if self.highest else [(reach, high)]
+        clipped = [(max(start, low), min(stop, high)) for start, stop in sides]
+        return [(start, stop) for start, stop in clipped if start <= stop]
 
 
 class Selection(NamedTuple):

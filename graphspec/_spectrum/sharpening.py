@@ -24,7 +24,7 @@ def is_blurred(lowest: Array, scale: Array) -> Array:
 
 def sharpen(L: Operator, pairs: Pairs, residuals: Floats, margins: Floats, radius: float) -> Pairs:
     """Improve ascending pairs in place. Each eigenvalue is at least its value less its margin."""
-    backend, form = L.backend, Differences(L.matrix, L.facts.null_vector)
+    backend, form = L.backend, Differences(L.matrix, L.facts)
     count = int(np.count_nonzero(pairs.values < LOW * radius))
     values, vectors = pairs.values / form.unit, from_gpu(pairs.vectors[:, :count]).copy()
     scale, rounding, size = radius / form.unit, np.zeros(count), count

@@ -11,10 +11,10 @@ from scipy.sparse.csgraph import dijkstra
 from .._backend import Array, Csr, Step, as_scipy, from_gpu
 from .._errors import ConvergenceError
 from .._operators.core import Operator
-from .._solvers.cg import conjugate_gradients
+from .._solvers.cg import Superseded, conjugate_gradients
 from .._solvers.differences import EPS, Differences
 from .._solvers.factors import Breakdown, Factor, Factors, Ground
-from .._solvers.preconditioner import Preconditioner
+from .._solvers.preconditioner import DIAGONAL, Choice, Preconditioner
 
 MOST_REFINEMENTS = 12
 LOST = 1e-15  # of a node's degree: a weaker edge is lost in its rounding
@@ -47,7 +47,7 @@ class Harmonic:
         self._gauge = self.reciprocal / level
         self._diagonal = diagonal
         self._time: Array = None
-        self.preconditioner: Preconditioner | None = None
+        self.choice: Choice | None = None
         self._roundoff = EPS / 2 * (L.matrix.terms_in_a_row() + 4)
         if known.shape[1] == 1 and Factors(L.matrix).possible:
             self._choose(self.engine.leave(self._free)[:, 0] > 0, min(columns, 32))
@@ -72,9 +72,9 @@ class Harmonic:
             )
 
         factors, share = Factors(inner), self._masks[0].mean() / (1 + self._tau * self._unit)
-        self.preconditioner = Preconditioner(inner, factors, ground, self.engine)
+        self.choice = Choice(inner, factors, ground, self.engine)
         with suppress(Breakdown):
-            self.preconditioner.reconsider(factors.diagonal_steps(share * self._unit), columns, 2)
+            self.choice.reconsider(factors.diagonal_steps(share * self._unit), columns, 2)
 
     def interpolate(self, x: Array, tol: float) -> Array:
         engine, xp = self.engine, self.engine.xp
@@ -89,8 +89,8 @@ class Harmonic:
                 alone = (self._alone(k).interpolate(given[:, [k]], tol) for k in range(x.shape[1]))
                 return np.hstack([*alone])
             with suppress(Breakdown):
-                if self.preconditioner:
-                    self.preconditioner.insist()
+                if self.choice:
+                    self.choice.insist()
             if not self._direct:
                 raise
         if factor := self._direct:
@@ -103,9 +103,12 @@ class Harmonic:
         return Harmonic(self._L, known, defined, self._tau, 1)
 
     @property
+    def _preconditioner(self) -> Preconditioner:
+        return self.choice.current if self.choice else DIAGONAL
+
+    @property
     def _direct(self) -> Factor | None:
-        choice = self.preconditioner
-        return choice.factor if choice and choice.is_direct else None
+        return self._preconditioner.factor if self._preconditioner.is_direct else None
 
     def _eliminated(self, factor: Factor, x: Array, right: Array, tol: float) -> Array:
         """Rounding is in proportion to the result for the magnitudes, in which nothing cancels."""
@@ -113,7 +116,7 @@ class Harmonic:
         factor.solve(both, both)
         blur = 8 * math.sqrt(len(x)) * EPS * float((both[:, -1:] / self._level).max())
         if not blur <= tol:
-            raise _too_weak(2 * blur)
+            raise too_weak(2 * blur)
         return np.ascontiguousarray(both[:, :-1])
 
     def _right(self, x: Array) -> Array:
@@ -125,24 +128,24 @@ class Harmonic:
         y = self._solve(right, np.maximum(tol / 2 / self._time, 4 * self._rounding))
         blur = self._time * self._rounding * (4 + self._largest(y / self._level))
         if (blur > tol / 2).any() and not self._refine(x, y, tol):
-            raise _too_weak(4 * blur.max())
+            raise too_weak(4 * blur.max())
         return y
 
     def _prove(self) -> None:
         if _is_stranded(self._L, *self._masks):
-            raise _too_weak()
+            raise too_weak()
         # No entry off the diagonal is positive, so |K| is twice the diagonal less K.
         magnitudes = 2 * self._diagonal * self._level - self._product(self._level)
         self._rounding = self._roundoff * self._largest(magnitudes * self._gauge)
         times = self._solve(self._free * self._diagonal * self._level, 0.4)
         time = np.maximum(2 * self._largest(times / self._level), 1)
         if not (self._rounding * time <= 0.2).all():
-            raise _too_weak()
+            raise too_weak()
         self._time = time
 
     def _refine(self, x: Array, y: Array, tol: float) -> bool:
         """Correct y in place from residuals that do not cancel. False if `tol` is out of reach."""
-        form, allowed = Differences(self.matrix, self._L.facts.null_vector), tol / 4 / self._time
+        form, allowed = Differences(self.matrix, self._L.facts), tol / 4 / self._time
         for _ in range(MOST_REFINEMENTS):
             whole = from_gpu(self.engine.leave(y if self._tau else x + y))
             product, terms = (
@@ -177,11 +180,15 @@ class Harmonic:
         # The recurrence's residual drifts from the true one, so restart from that until it agrees.
         while not (now := excess(residual)) <= 1:
             if not now < best / 2:
-                raise _too_weak()
+                raise too_weak()
             try:
-                y += conjugate_gradients(self, residual, lambda state: excess(state.residual) / 0.3)
+                y += conjugate_gradients(
+                    self, self._preconditioner, residual, lambda state: excess(state.residual) / 0.3
+                )
+            except Superseded:
+                continue
             except Breakdown:
-                raise _too_weak() from None
+                raise too_weak() from None
             self.apply(y, image)
             residual, best = right - image, now
         return y
@@ -224,7 +231,7 @@ def _is_stranded(L: Operator, known: Array, defined: Array) -> bool:
     return any(np.isinf(found[reached]).any() for found, reached in zip(hops, defined.T))
 
 
-def _too_weak(reachable: float = math.inf) -> ConvergenceError:
+def too_weak(reachable: float = math.inf) -> ConvergenceError:
     way = "Remove the weakest edges, which leaves such nodes as NaN"
     way = f"Ask for tol={reachable:.1e}" if reachable < 0.1 else way
     return ConvergenceError(

@@ -13,9 +13,11 @@ from .._backend import Array, from_gpu, namespace, on_gpu
 from .._errors import real
 from .._operators.core import Operator, on_its_device
 from .._operators.signals import read_signal, require_finite_signal
+from .._solvers.differences import loses_weak_edges
 from .._types import DeviceArray
 from .harmonic import Harmonic
 from .restricted import Restricted
+from .signed import Signed
 
 COLUMNS_AT_ONCE = 32
 
@@ -92,8 +94,7 @@ def interpolate(
         masks = masks.repeat(2, axis=1)
     width = math.prod(x.shape[1:]) * (1 + (x.dtype.kind == "c"))
     columns = coordinates.fold(xp.ascontiguousarray(x).view(x.real.dtype).reshape(len(x), width))
-    # A matrix with no positive entry off its diagonal has a cheaper proof of the error.
-    System = Restricted if L.comm.largest(matrix.off.data) > 0 else Harmonic
+    System = _system_for(L)
     tol /= math.sqrt(coordinates.width)
 
     (count, labels), undefined = matrix.components(), np.zeros(matrix.rows, bool)
@@ -113,6 +114,15 @@ def interpolate(
             stacklevel=3,
         )
     return coordinates.unfold(columns).view(x.dtype).reshape(x.shape)
+
+
+def _system_for(L: Operator) -> type[Harmonic | Signed | Restricted]:
+    if L.facts.signed_scaling is not None and not L.comm.is_distributed:
+        return Signed
+    # The best proof of the error needs a matrix with no positive entry off its diagonal.
+    if L.comm.largest(L.matrix.off.data) > 0 or loses_weak_edges(L.matrix, L.facts):
+        return Restricted
+    return Harmonic
 
 
 def _read_mask(known: Any, shape: tuple[int, ...]) -> Array:

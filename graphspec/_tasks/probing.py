@@ -148,6 +148,7 @@ class _Prober:
         self._tol = float(np.clip(goal / 30 / self._n, 1e-11, 1e-6))
         self._is_small = self._n <= 4 * (2 * RANK + FIRST_PROBES)
         self._H = self._prepared()
+        self._peaks = self._band_peaks()
         self._null = NullSpace(L.matrix, L.facts.whole_null)
         self._width = int(np.clip(NUMBERS_AT_ONCE // (self._n * len(bank)), 4, 64))
 
@@ -158,19 +159,24 @@ class _Prober:
         return prepare_filter(self._bank, self._L, tol=self._tol)
 
     def run(self) -> Estimate:
-        estimate, errors = self._found()
-        return Estimate(estimate, np.hypot(errors, self._filters_error()))
+        with np.errstate(over="ignore"):
+            estimate, errors = self._found()
+        # The filter's error is a share of max|g| in every entry, however small that entry is.
+        entries = self._n if self._is_trace else 1
+        errors = np.hypot(errors, self._H.error_bound * self._peaks * entries)
+        if not (np.isfinite(estimate).all() and np.isfinite(errors).all()):
+            raise ValueError("the result would overflow float64; scale the response down")
+        return Estimate(estimate, errors)
 
-    def _filters_error(self) -> Array:
-        """It is a share of max|g| in every entry, however small that entry is."""
+    def _band_peaks(self) -> Array:
+        """max|g|, in a row for each band."""
         if isinstance(self._H, EigenFilter):
             values = self._H.multipliers
         else:
             _, low, high, _ = self._L.enclosure()
             shares = np.append(unit_grid(1024), np.geomspace(1e-20, 1, 200))
             values = self._H._values(low + (high - low) * shares)
-        peaks = np.abs(values).max(axis=1, keepdims=True, initial=0)
-        return self._H.error_bound * peaks * (self._n if self._is_trace else 1)
+        return np.abs(values).max(axis=1, keepdims=True, initial=0)
 
     def _found(self) -> Estimate:
         if self._is_small:
@@ -247,16 +253,18 @@ class _Prober:
             at_zero * self._null.diagonal()[None] + np.zeros((len(self._bank), 1))
         )
         known = known + sum(terms(part, part).sum(axis=2) for part in self._chunks(basis))
+        # Sums are in units of each band's size, so that squares neither overflow nor vanish.
+        units = np.where(self._peaks > 0, self._peaks, 1.0)
         count, needed, first, total, squares = 0, float(FIRST_PROBES), None, 0.0, 0.0
         while count < needed:
             signs, rest = self._signs(self._width, basis)
-            values = terms(rest if self._is_trace else signs, rest)
+            values = terms(rest if self._is_trace else signs, rest) / units[..., None]
             first = (
                 values[..., :1] if first is None else first
             )  # so that the variance does not cancel
             total = total + (values - first).sum(axis=2)
             squares, count = squares + (abs(values - first) ** 2).sum(axis=2), count + self._width
-            estimate = known + first[..., 0] + total / count
+            estimate = known / units + first[..., 0] + total / count
             errors = np.sqrt(np.maximum(squares - abs(total) ** 2 / count, 0) / (count - 1) / count)
             if count >= FIRST_PROBES:
                 spread, size = (np.linalg.norm(part, axis=1) for part in (errors, estimate))
@@ -264,4 +272,5 @@ class _Prober:
                 if needed > max(count, min(most, 0.8 * self._n)):
                     return None, needed
             self._bar.show(count / max(needed, 1))
-        return Estimate(estimate, np.hypot(errors, self._goal / 30 * abs(estimate))), needed
+        errors = np.hypot(errors, self._goal / 30 * abs(estimate))
+        return Estimate(units * estimate, units * errors), needed

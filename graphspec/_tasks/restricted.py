@@ -1,4 +1,6 @@
-"""Interpolation where entries of either sign leave no proof by positivity: meshes, say."""
+"""Interpolation where there is no proof by positivity: on meshes and with phases, say."""
+
+import math
 
 import numpy as np
 
@@ -6,6 +8,7 @@ from .._backend import Array, Step, from_gpu
 from .._operators.core import Operator
 from .._solvers.facts import Facts
 from .._solvers.shifted import Goal, Singular, Solver, Solvers
+from .harmonic import too_weak
 
 
 class Restricted:
@@ -40,14 +43,31 @@ class Restricted:
                 )
                 right = whole.leave(right) * free[:, None]
             goal = Goal(tol / L.coordinates.amplification)
-            y = solver.engine.leave(solver.solve(solver.engine.enter(right, float), goal))
+            solution = solver.solve(solver.engine.enter(right, float), goal)
+            if tau or not L.facts.stated:  # then the diagonal is a sum of ours
+                self._require_determined(solver, solution, tol)
+            y = solver.engine.leave(solution)
         except Singular:
+            if L.facts.is_positive:
+                raise too_weak() from None
             raise Singular(
                 "interpolate needs a Laplacian, or another operator that is positive definite on "
                 "the unknown nodes. This one is not, or is too nearly singular there for float64"
             ) from None
         y = L.coordinates.out_of(y * free[:, None]) * sizes
         return xp.where(defined[:, None] > 0, y if tau else y + given, np.nan)
+
+    def _require_determined(self, solver: Solver, y: Array, tol: float) -> None:
+        """A rounded diagonal has lost its weakest edges, which must not matter to any entry."""
+        L, force = self._L, solver.rounding_force(y)
+        allowed = tol / L.coordinates.amplification
+        size = math.sqrt(float(solver.engine.dot(force, force).max()))
+        if size <= allowed * solver.gap().estimate:
+            return
+        effect = solver.engine.leave(solver.solve(force / size, Goal(allowed / size / 10, 0.1)))
+        doubt = size * L.comm.largest(abs(L.coordinates.out_of(effect)))
+        if not doubt <= tol:
+            raise too_weak(2 * doubt)
 
     def _solver(self, mask: int, known: Array, free: Array) -> Solver:
         if not self._last or self._last[0] != mask:
