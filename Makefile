@@ -2,13 +2,20 @@ PYTHON ?= python3
 BENCHMARKS ?= filters one_shot scaling stiff meshes eigenbasis ecosystem training labels tasks mnist_epochs files ranks
 RUN = .venv/bin/python -m
 
-.PHONY: demo test lint docs bench bench-quick gpu
+FIRST ?= 0
+COUNT ?= 200
+
+.PHONY: demo test campaign lint docs bench bench-quick gpu
 
 demo: .venv/has-plot
 	$(RUN) graphspec demo
 
 test: .venv/has-test
 	OPENBLAS_NUM_THREADS=1 $(RUN) pytest -n auto --maxprocesses 4
+
+# Random calls on large problems, one for each of COUNT seeds from FIRST on.
+campaign: .venv/has-test
+	OPENBLAS_NUM_THREADS=1 $(RUN) tests.campaign $(FIRST) $(COUNT)
 
 lint: .venv/has-lint
 	$(RUN) ruff check .

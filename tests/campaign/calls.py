@@ -1,0 +1,285 @@
+"""What a seed stands for: a problem, a call with default accuracy, and a check of its result.
+
+To teach the campaign a new feature, write one function that draws a `Call`, and list it in `JOBS`.
+"""
+
+import pickle
+import warnings
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.csgraph import connected_components
+
+import graphspec as gs
+from graphspec import responses, testing
+from graphspec.testing._responses import SHARP, SMOOTH, peak, placed, values_of
+
+MIN_NODES, MAX_NODES = 3000, 100_000
+EPS, TOL, SINGLE_TOL = np.finfo(float).eps, 1e-6, 1e-4
+ORACLE = 1e-9  # of max|g|·‖x‖: the error of an exact answer
+
+
+class Call(NamedTuple):
+    text: str
+    run: Callable  # all that is timed
+    check: Callable  # from the result, triples of what is compared, its error and the error allowed
+
+
+def draw(seed, max_nodes=MAX_NODES):
+    rng = np.random.default_rng(seed)
+    job = rng.choice(list(JOBS), p=list(JOBS.values()))
+    problem = testing.large_problem(rng, min_nodes=MIN_NODES, max_nodes=max_nodes)
+    call = job(problem, rng)
+    return call._replace(text=f"{call.text} on {problem}")
+
+
+def pick(rng, *choices):
+    return choices[rng.integers(len(choices))]
+
+
+def norm(x):
+    return np.linalg.norm(np.ravel(x))
+
+
+def mass_of(L):
+    return np.ones(L.shape[0]) if L.mass is None else L.mass
+
+
+def draw_signal(problem, rng):
+    n = problem.operator.shape[0]
+    shape, form = pick(rng, (n,), (n,), (n,), (n, 3), (n, 8)), rng.random()
+    x = rng.standard_normal(shape)
+    if form < 0.15:  # impulses, one of them at the lightest node
+        x *= rng.random(shape) < 2 / n
+        x[mass_of(problem.operator).argmin()] = 1
+    elif form < 0.3:  # with little at the low end, where most responses are largest
+        top = problem.values[-1] - problem.values[0] or 1.0
+        x = problem.reference(lambda lam: ((lam - problem.values[0]) / top) ** 4, x).real
+    elif form < 0.4:
+        x = x + 1j * rng.standard_normal(shape)
+    if rng.random() < 0.2:
+        x = x.astype(np.complex64 if np.iscomplexobj(x) else np.float32)
+    return x
+
+
+def draw_smooth(problem, rng):
+    low, high = problem.values[[0, -1]]
+    if low >= 0 and rng.random() < 0.12:
+        return responses.power(pick(rng, -1, -1, -2, -0.5, 0.5, 2))
+    if low > 0 and rng.random() < 0.15:  # it is not defined where loose bounds may reach
+        return responses.Response(np.power, (pick(rng, -0.5, -1, 0.5),))
+    place = 10 ** (-6 * rng.random() ** 1.5)
+    return placed(str(rng.choice(list(SMOOTH))), place, 0 if low > 0 else low, high)
+
+
+def draw_response(problem, rng):
+    if rng.random() > 0.1:
+        return draw_smooth(problem, rng)
+    # A jump mostly lies among the lowest few hundred eigenvalues, as it does in practice.
+    values, (low, high) = problem.values, problem.values[[0, -1]]
+    rank = np.count_nonzero(values == low) + int(10 ** rng.uniform(0, 2.5))
+    place = (values[min(rank, len(values) - 1)] - low) / (high - low or 1.0)
+    place = max(place, 1e-9) * rng.uniform(0.9, 1.1)
+    return placed(str(rng.choice(list(SHARP))), place, low, high)
+
+
+def draw_bank(problem, rng):
+    low, high = problem.values[[0, -1]]
+    if low >= 0 < high and rng.random() < 0.25:
+        wavelets = pick(rng, responses.meyer, responses.mexican_hat, responses.half_cosine)
+        return wavelets(int(rng.integers(3, 7)), float(high))
+    return [draw_response(problem, rng) for _ in range(rng.integers(2, 4))]
+
+
+def allowed_error(g, problem, x, expected, tol):
+    """The accuracy promise."""
+    size = peak(g, problem.values) * norm(x)
+    if not isinstance(g, responses.Power):
+        return (tol + ORACLE) * size + np.finfo(x.dtype).tiny
+    # Relative to the result, or what rounding the signal would do to it.
+    rounding = 5e-13 if g.p > 0 and g.p % 1 else 16 * EPS
+    return tol * norm(expected) + rounding * size + np.finfo(x.dtype).tiny
+
+
+def tol_for(x):
+    return SINGLE_TOL if np.finfo(x.dtype).bits == 32 else TOL
+
+
+def filtering(problem, rng):
+    L, is_bank = problem.operator, rng.random() < 0.25
+    bank = draw_bank(problem, rng) if is_bank else [draw_response(problem, rng)]
+    response, x = bank if is_bank else bank[0], draw_signal(problem, rng)
+    way = pick(rng, "at once", "at once", "at once", "prepared", "pickled", "threads", "adjoint")
+    if way == "adjoint" and is_bank:
+        way = "prepared"
+
+    def run():
+        if way == "at once":
+            return [gs.apply_filter(response, L, x)], None
+        H = gs.prepare_filter(response, L)
+        if way == "threads":  # of different widths, which may want different solvers
+            with ThreadPoolExecutor(2) as pool:
+                first, _ = pool.map(H.__matmul__, [x, np.ones((len(x), 4)).cumsum(axis=0) % 7])
+            return [first, H @ x], H.error_bound
+        applied = pickle.loads(pickle.dumps(H)) if way == "pickled" else H
+        return [(applied.H if way == "adjoint" else applied) @ x], H.error_bound
+
+    def exact(g):
+        if way != "adjoint":
+            return problem.reference(g, x)
+        mass = mass_of(L).reshape(-1, *[1] * (x.ndim - 1))  # g(L)ᴴ = M ḡ(L) M⁻¹
+        return mass * problem.reference(lambda lam: values_of(g, lam).conj(), x / mass)
+
+    def check(outcome):
+        results, error_bound = outcome
+        # A filter's own figure is a promise too.
+        tol = min(tol_for(x), error_bound) if error_bound and tol_for(x) == TOL else tol_for(x)
+        for k, g in enumerate(bank):
+            expected = exact(g)
+            allowed = allowed_error(g, problem, x, expected, max(tol, ORACLE))
+            for y in results:
+                yield f"band {k}", norm((y[k] if is_bank else y) - expected), allowed
+                yield "precision", abs(np.finfo(y.dtype).bits - np.finfo(x.dtype).bits), 0
+
+    return Call(f"filter {response} {way}, {x.dtype}{list(x.shape)}", run, check)
+
+
+def filtering_an_offset(problem, rng):
+    """A constant in the null space must cost no accuracy, beyond rounding."""
+    L, ones = problem.operator, np.ones(problem.operator.shape[0])
+    if norm(L.tocsr() @ ones) > 1e-13 * problem.values[-1] * norm(ones):
+        return filtering(problem, rng)
+    g, offset = draw_response(problem, rng), 10 ** rng.uniform(4, 9)
+    x = offset + rng.standard_normal(len(ones))
+
+    def run():
+        H = gs.prepare_filter(g, L)
+        return H @ x, getattr(H, "degree", 0)
+
+    def check(outcome):
+        y, degree = outcome
+        expected = values_of(g, np.zeros(1)) * offset + problem.reference(g, x - offset)
+        rounding = EPS * (1000 + 10 * degree**2) * peak(g, problem.values) * norm(x)
+        allowed = allowed_error(g, problem, x - offset, expected, TOL) + rounding
+        yield "result", norm(y - expected), allowed
+
+    return Call(f"filter {g} on an offset of {offset:.1e}", run, check)
+
+
+def solving(problem, rng):
+    low, high = problem.values[[0, -1]]
+    shift = (high - low) * 10 ** rng.uniform(-9, 0) - min(low, 0)
+    if low >= 0 and rng.random() < 0.5:
+        shift = 0.0
+    elif low < 0:  # the matrix's own rounding limits how near to singular it may be
+        shift += 1e-7 * (high - low)
+    g, b = responses.power(-1, shift), draw_signal(problem, rng)
+
+    def check(y):
+        expected = problem.reference(g, b)
+        for columns in zip(*(np.atleast_2d(part.T) for part in (b, expected, y))):
+            allowed = allowed_error(g, problem, *columns[:2], tol_for(b))
+            yield "a column", norm(columns[2] - columns[1]), allowed
+
+    text = f"solve with shift={shift:.3g}, {b.dtype}{list(b.shape)}"
+    return Call(text, lambda: gs.solve(problem.operator, b, shift=shift), check)
+
+
+def diagonalising(problem, rng):
+    L, values = problem.operator, problem.values
+    radius, k = np.abs(values).max(), int(10 ** rng.uniform(0, 1.8))
+    options, keys = {"k": k}, np.positive
+    end = pick(rng, "lowest", "lowest", "lowest", "highest", "near")
+    if end == "highest":
+        options, keys = options | {"which": "highest"}, np.negative
+    elif end == "near":
+        near = float(rng.choice(values) + 1e-4 * radius * rng.standard_normal())
+        options, keys = options | {"near": near}, lambda lam: np.abs(lam - near)
+    wanted = np.sort(keys(values))
+    if rng.random() < 0.3 and wanted[k] - wanted[k - 1] > 1e-7 * radius:
+        middle = float(wanted[k] + wanted[k - 1]) / 2
+        options |= {"k": None, "cutoff": -middle if end == "highest" else middle}
+
+    def check(basis):
+        yield "the number of pairs", abs(len(basis.values) - k), 0
+        order = np.argsort(keys(basis.values))
+        # An exact value is good to the rounding of its root. A stored diagonal is rounded too.
+        oracle = 50 * EPS * (radius if values[0] else np.sqrt(radius * np.abs(basis.values[order])))
+        misses = np.abs(keys(basis.values)[order] - wanted[:k]) - oracle
+        yield "a value, beyond its own error bound", (misses - basis.errors[order]).max(), 0
+        yield "a value", misses.max(), 1e-8 * radius
+        V = basis.vectors
+        residuals = np.linalg.norm(L.tocsr() @ V - V * basis.values, axis=0)
+        yield "a residual", (residuals / np.linalg.norm(V, axis=0)).max(), 1.1e-8 * radius
+        gram = V.conj().T @ (mass_of(L)[:, None] * V)
+        yield "orthonormality", np.abs(gram - np.eye(k)).max(), TOL
+
+    return Call(f"eigenbasis {options}", lambda: gs.eigenbasis(L, **options), check)
+
+
+def interpolating(problem, rng):
+    """If L y is 0 off the known nodes, then y is the interpolation of its own known values."""
+    L, n = problem.operator, problem.operator.shape[0]
+    if problem.values[0] < 0:
+        return filtering(problem, rng)
+    known = rng.random(n) < 10 ** rng.uniform(-2.5, -0.3)
+    tau = pick(rng, None, None, 10 ** rng.uniform(-2, 2) / (problem.values[-1] or 1.0))
+    labels = connected_components(L.tocsr() != 0, directed=False)[1]
+    is_reached = np.bincount(labels, known)[labels] > 0
+
+    # The source b = L y lies on the known nodes, and has no part in the null space.
+    null = problem.reference(lambda lam: lam == 0, rng.uniform(1, 2, n))
+    members = sp.csr_array((np.ones(n), (labels, np.arange(n))))
+    has_null = (members @ np.abs(null) > 1e-6)[labels]
+    b = known * rng.standard_normal(n)
+    weighted = has_null * known * mass_of(L) * null.conj()
+    amounts = members @ (weighted * b) / np.maximum(np.abs(members @ (weighted * null)), 1e-300)
+    b = b - known * null * amounts[labels]
+    expected = problem.reference(responses.power(-1), b) + null
+    x = np.where(known, expected + (tau or 0) * b, np.nan)
+    rounded = b + 4 * EPS * np.abs(b).max() * rng.standard_normal(n)
+    doubt = np.abs(problem.reference(responses.power(-1), rounded) + null - expected).max()
+
+    def run():
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*no known value")
+            return gs.interpolate(L, x, known, tau=tau)
+
+    def check(y):
+        yield "the nodes that are NaN", np.count_nonzero(np.isnan(y) == is_reached), 0
+        allowed = (TOL + ORACLE) * np.abs(x[known]).max(initial=0) + 10 * doubt
+        yield "an entry", np.abs(y - expected)[is_reached].max(initial=0), allowed
+
+    return Call(f"interpolate from {known.sum()} nodes with tau={tau}", run, check)
+
+
+def tracing(problem, rng):
+    low, high = problem.values[[0, -1]]
+    family = pick(rng, "heat", "tikhonov", "lowpass", "highpass", "logarithm", "inverse", "root")
+    shape = placed(family, 10 ** rng.uniform(-3, 0), low, high)
+    gain = pick(rng, 1.0, 1.0, 1.0, 1e200, 1e-200)
+    g = shape if gain == 1 else lambda lam: gain * shape(lam)
+
+    def check(found):
+        expected = values_of(shape, problem.values).sum()
+        estimate, error = found.estimate / gain, found.standard_error / gain
+        yield "the trace", abs(estimate - expected), 6 * error + ORACLE * abs(expected)
+        # The filter's own error counts once for each node.
+        most = 0.01 * abs(expected) + TOL * peak(shape, problem.values) * len(problem.values)
+        yield "its standard error", error, most
+
+    return Call(f"trace of {gain:g} × {shape}", lambda: gs.trace(g, problem.operator), check)
+
+
+# With the share of the seeds that each gets.
+JOBS = {
+    filtering: 0.47,
+    filtering_an_offset: 0.08,
+    solving: 0.14,
+    diagonalising: 0.13,
+    interpolating: 0.12,
+    tracing: 0.06,
+}
