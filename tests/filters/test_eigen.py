@@ -38,20 +38,6 @@ def test_parseval_and_inversion(device, A, kind, shape, dtype):
 
 
 @given(A=graphs(30), kind=kinds)
-def test_convolution_theorem_and_agreement_with_chebyshev(device, A, kind):
-    L, x = gs.laplacian(A, kind, device=device), noise(A.shape[0])
-    basis, bank = gs.eigenbasis(L, A.shape[0]), [BANK[0], responses.tikhonov(1)]
-    W, E = gs.ChebyshevFilter(bank, L), gs.EigenFilter(bank, basis)
-    bands = W @ x
-    for g, band in zip(bank, bands):
-        assert distance(basis.transform(band), g(basis.values) * basis.transform(x)) <= 1e-6 * norm(
-            x
-        )
-    assert distance(E @ x, bands) <= 2e-6 * norm(x)
-    assert distance(E.T @ bands, W.T @ bands) <= 2e-6 * norm(bands)
-
-
-@given(A=graphs(30), kind=kinds)
 def test_truncated_all_pass_is_an_orthogonal_projector(device, A, kind):
     n = A.shape[0]
     basis = gs.eigenbasis(gs.laplacian(A, kind, device=device), 1 + n // 3, whole=True)

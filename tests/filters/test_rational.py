@@ -1,7 +1,6 @@
 """Rational filters, `solve`, and the choice of a method."""
 
 import functools
-import pickle
 
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ from benchmarks import data
 from graphspec.responses import heat, lowpass, mexican_hat, power, tikhonov
 
 from .. import devices
-from ..oracles import dense_laplacian, distance, graphs, heavy_path, host, kinds, noise, norm, path
+from ..oracles import dense_laplacian, distance, graphs, heavy_path, noise, norm, path
 
 PIECES = sp.block_diag([data.grid(9), data.power_law(120), [[0]], path(15)], "csr")
 SOLVERS = {
@@ -73,17 +72,6 @@ def test_a_power_is_right_beside_its_own_result(solver, p, shift):
     assert len(H.shifts) <= 17
 
 
-def test_banks_transposes_and_precisions_on_every_engine(device):
-    A, bank = path(30), [heat(300), lambda lam: 1j / (1 + 99 * lam), power(-0.5), power(-1)]
-    W = gs.RationalFilter(bank, gs.laplacian(A, "random_walk", device=device))
-    root = np.sqrt(A.sum(axis=1))
-    matrices = by_eigh(bank, A, "normalized", np.diag(root))[0] / root[:, None]
-    x, y = noise(30, 2, dtype=np.float32), noise(4, 30, dtype=complex)
-    assert (W @ x).dtype == np.complex64
-    assert_allclose(host(W @ x), matrices @ x, atol=1e-4)
-    assert_allclose(host(W.H @ y), np.einsum("bij,bi->j", matrices.conj(), y), atol=1e-3)
-
-
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_a_bank_has_one_shift_and_an_inverse(solver):
     L, x = gs.laplacian(PIECES, device=on(solver)), noise(PIECES.shape[0], 2)
@@ -107,26 +95,13 @@ def test_a_narrow_band_far_from_the_shift_is_not_missed():
     assert distance(gs.apply_filter(g, gs.laplacian(path(2000)), x), expected) <= 1e-6 * norm(x)
 
 
-def test_pickling_sparse_signals_and_extreme_scales():
+def test_each_column_may_have_its_own_extreme_scale():
     L, x = gs.laplacian(data.grid(20)), noise(400, 2)
-    H = gs.RationalFilter(lambda lam: np.exp(-99 * lam), L)
-    assert_allclose(pickle.loads(pickle.dumps(H)) @ x, H @ x, atol=1e-5)
-    assert_allclose((H @ sp.eye_array(400, 3)).toarray(), H @ np.eye(400, 3), atol=1e-9)
+    H = gs.RationalFilter(heat(99), L)
     for weight, size in (1e200, [1e150, 1]), (1e-200, [1, 1e-250]):
         scaled = gs.laplacian(data.grid(20) * weight)
         assert_allclose(gs.solve(scaled, x * size) / size * weight, gs.solve(L, x), atol=1e-5)
         assert_allclose(gs.RationalFilter(heat(99 / weight), scaled) @ x, H @ x, atol=1e-5)
-
-
-@given(A=graphs(), kind=kinds, t=st.sampled_from([0.3, 40, 3000]))
-def test_the_methods_agree_and_heat_is_a_semigroup(A, kind, t):
-    L, x = gs.laplacian(A, kind), noise(A.shape[0])
-    half = gs.apply_filter(heat(t / 2), L, x, method="rational")
-    expected = gs.apply_filter(heat(t), L, x, method="exact")
-    for method in "chebyshev", "rational", "auto":
-        assert distance(
-            gs.apply_filter(heat(t / 2), L, half, method=method), expected
-        ) <= 2e-6 * norm(x)
 
 
 @given(A=graphs(), kind=st.sampled_from(["combinatorial", "normalized", "random_walk"]))

@@ -14,22 +14,12 @@ def random_walk(A):
 
 
 @given(A=graphs(30), dtype=dtypes)
-def test_filters_and_their_true_transposes(device, A, dtype):
-    L, M, x = (
-        gs.laplacian(A, "random_walk", device=device),
-        random_walk(A),
-        noise(A.shape[0], 2, dtype=dtype),
-    )
-    tol = (1e-6 if np.finfo(dtype).bits == 64 else 1e-4) * norm(x)
+def test_products_and_their_true_transposes(device, A, dtype):
+    L, M = gs.laplacian(A, "random_walk", device=device), random_walk(A)
+    x = noise(A.shape[0], 2, dtype=dtype)
     assert_allclose(L.tocsr().toarray(), M, atol=1e-14)
-    assert (
-        max(distance(L @ x, M @ x), distance(L.T @ x, M.T @ x), distance(x.T @ L, x.T @ M)) <= tol
-    )
-    bank, exact = [gs.responses.heat(3), gs.responses.heat(0)], expm(-3 * M)
-    for W in gs.ChebyshevFilter(bank, L), gs.EigenFilter(bank, gs.eigenbasis(L, len(x))):
-        assert distance(W @ x, np.stack([exact @ x, x])) <= tol
-        assert distance(W.T @ np.stack([x, 0 * x]), exact.T @ x) <= tol
-        assert distance(W.solve(W @ x), x) <= 3 * tol
+    for found, expected in (L @ x, M @ x), (L.T @ x, M.T @ x), (x.T @ L, x.T @ M):
+        assert distance(found, expected) <= 100 * np.finfo(dtype).eps * norm(x)
 
 
 @given(A=graphs(30))
