@@ -61,6 +61,11 @@ def test_graphs_keep_their_limits(A):
     assert ((A.data >= 1e-2) & (A.data <= 1)).all()
 
 
+def test_a_large_graph_gets_wide_weights_when_they_are_asked_for():
+    wide = testing.graphs(min_nodes=50, decades=20)
+    assert find(wide, lambda A: A.nnz and A.data.min() < 1e-19, settings=SEARCH).shape == (50, 50)
+
+
 def test_examples_shrink():
     quick = settings(max_examples=500)
     A = find(testing.graphs(), lambda A: np.diff(A.indptr).max() >= 3, settings=quick)
@@ -111,6 +116,21 @@ def test_the_reference_keeps_edges_that_the_degrees_have_lost(A, kind):
         lambda lam: 1 / (1 + lam / unit), gs.laplacian(A, kind), np.eye(len(expected))
     )
     assert np.linalg.norm(found - expected, 2) <= 1e-9
+
+
+@pytest.mark.parametrize("weight", [1e-12, 1e-17])
+def test_the_reference_keeps_the_edge_that_unbalances_a_graph(weight):
+    # The least eigenvalue is 4w/3 for a half turn along the weak edge, and 2w/3 for a quarter.
+    signed = gs.laplacian([[0, 1, -weight], [1, 0, 1], [-weight, 1, 0]], signed=True)
+    magnetic = gs.magnetic_laplacian([[0, 1, 2 * weight], [1, 0, 1], [0, 1, 0]])
+    for L, value in (signed, 4 / 3), (magnetic, 2 / 3):
+        y = testing.reference(gs.responses.heat(1 / weight), L, np.ones(3))
+        assert_allclose(y, np.exp(-value), rtol=1e-9)
+    normalized = gs.magnetic_laplacian(
+        [[0, 1, 2 * weight], [1, 0, 1], [0, 1, 0]], 0.25, "normalized"
+    )
+    with pytest.raises(ValueError, match="narrower weights"):
+        testing.reference(gs.responses.heat(1 / weight), normalized, np.ones(3))
 
 
 def test_the_reference_takes_banks_sparse_signals_and_scalar_responses():
@@ -189,6 +209,31 @@ def test_each_identity_catches_its_own_fault(monkeypatch):
             )
             with pytest.raises(AssertionError, match=name):
                 testing.check_identities(HEAT, L)
+
+
+@pytest.mark.parametrize("g", [HEAT, gs.responses.highpass(1)])
+def test_the_wrong_function_of_a_large_operator_is_caught(monkeypatch, g):
+    L, prepare = gs.laplacian(sp.block_diag([path(3100), np.zeros((9, 9))])), gs.prepare_filter
+    testing.check_identities(g, L)
+    monkeypatch.setattr(
+        "graphspec._filters.prepare_filter",
+        lambda h, L, **options: prepare(lambda lam: h(1.01 * lam), L, **options),
+    )
+    monkeypatch.delitem(testing._identities.IDENTITIES, "the product rule g(L) h(L) = (gh)(L)")
+    with pytest.raises(AssertionError, match=r"eigenvectors|Chebyshev series"):
+        testing.check_identities(g, L)
+
+
+def test_results_below_the_least_number_raise_no_alarm():
+    testing.check_identities(gs.responses.heat(740), gs.operator(np.diag([1.0, 2.0]) + 0j))
+
+
+def test_a_large_problem_never_guesses():
+    problem = testing.large_problem(13, min_nodes=30, max_nodes=90, kind="combinatorial")
+    with pytest.raises(ValueError, match="no exact answer"):
+        problem.reference(lambda lam: lam < problem.values[-1], np.ones(len(problem.values)))
+    with pytest.raises(ValueError, match="wider range"):
+        testing.large_problem(0, min_nodes=99_991, max_nodes=99_991)
 
 
 def test_a_refusal_is_not_a_pass():

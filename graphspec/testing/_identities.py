@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.polynomial import Chebyshev
+from scipy.linalg import norm
 from scipy.sparse.csgraph import connected_components, dijkstra
 
 from .. import _filters
 from .._backend import Array, Floats, from_gpu
+from .._filters.sampling import as_bank
 from .._operators.core import Operator, require_local
 from .._spectrum import eigenbasis
 from .._types import Rng
 from ._reference import EPS, MAX_NODES, null_vector, spectrum_for
-from ._responses import Function, peak, values_of
+from ._responses import Function, peak, points_between, values_of
 
-EIGENVECTORS = 6  # of a large operator
+# Of a large operator: the eigenvectors at each end, after so many zeros, and a series' degree.
+EIGENVECTORS, MOST_ZEROS, SERIES_DEGREE = 6, 100, 400
 ROUNDING = 1e-12  # of max|g|: what a method may lose on the null space, apart from a long series
+TINY = float(np.finfo(float).tiny)
 
 Miss = tuple[float, float]  # how far apart two sides are, and how far apart they may be
 
@@ -49,7 +55,9 @@ def check_identities(
     g : callable or list of callables
         The response. The bands of a bank are checked one by one.
     L : Operator, shape (n, n)
-        The operator. Above 3,000 nodes, only its six lowest eigenvectors are tried.
+        The operator. Above 3,000 nodes, only six eigenvectors at each end of the spectrum are
+        tried. The filter must then also agree with a plain Chebyshev series of degree 400, as
+        closely as that series fits the response.
     method, tol : optional
         The method and its accuracy, as in `graphspec.prepare_filter`.
     rng : Generator or int, optional
@@ -69,11 +77,11 @@ def check_identities(
     >>> L = gs.laplacian(gs.graphs.ring(12), "random_walk")
     >>> testing.check_identities(lambda lam: 1 / (1 + lam**2), L)
     """
-    for band in [g] if callable(g) else g:
+    for band in as_bank(g)[0]:
         case = _Case(band, require_local(L), method, tol, np.random.default_rng(rng))
         for name, identity in IDENTITIES.items():
             for miss, allowed in identity(case):
-                if not miss <= allowed:
+                if not miss <= allowed + TINY:  # nothing is promised below the least number
                     raise AssertionError(
                         f"{name} fails for {band!r} on {L!r}, by the {case.H.method} method: the "
                         f"two sides differ by {miss:.2e}, and {allowed:.2e} is allowed"
@@ -90,8 +98,8 @@ class _Case:
         self.H = self.prepared(g, L)
         self.entries = L.tocsr()
         self.x, self.y = rng.standard_normal((2, L.shape[0]))
-        self.values, self.vectors, spectrum = _eigenpairs(g, L)
-        self.low, self.peak = float(spectrum.min()), peak(g, spectrum)
+        self.values, self.vectors = _eigenpairs(g, L)
+        self.low, self.peak = float(self.values.min()), peak(g, self.values)
 
     def prepared(self, g: Function, L: Operator) -> Any:
         return _filters.prepare_filter(g, L, method=self._method, tol=self.tol)
@@ -110,19 +118,21 @@ class _Case:
         return math.sqrt(sizes.sum(axis=0).max()) * math.sqrt(sizes.sum(axis=1).max())
 
 
-def _eigenpairs(g: Function, L: Operator) -> tuple[Floats, Array, Floats]:
-    """Some values with their vectors, and values that span the whole spectrum."""
+def _eigenpairs(g: Function, L: Operator) -> tuple[Floats, Array]:
+    """All of a small operator's, or some from each end of a large one's spectrum."""
     if L.shape[0] <= MAX_NODES:
-        values, vectors, _ = spectrum_for(g, L)
-        return values, vectors, values
-    basis = eigenbasis(L, EIGENVECTORS, tol=1e-12, progress=False)
-    return basis.values, from_gpu(basis.vectors), np.append(basis.values, L.bounds[1])
+        return spectrum_for(g, L)[:2]
+    labels = connected_components(L.tocsr() != 0, directed=False)[1]
+    zeros = min(MOST_ZEROS, len(np.unique(labels[null_vector(L) != 0])))
+    lowest = eigenbasis(L, zeros + EIGENVECTORS, tol=1e-12, progress=False)
+    highest = eigenbasis(L, EIGENVECTORS, which="highest", tol=1e-12, progress=False)
+    vectors = np.hstack([from_gpu(lowest.vectors), from_gpu(highest.vectors)])
+    return np.append(lowest.values, highest.values), vectors
 
 
 def _norm(x: Array) -> float:
-    """It neither overflows nor underflows."""
-    unit = float(np.abs(x).max(initial=0))
-    return unit * float(np.linalg.norm(x / unit)) if unit else 0.0
+    """By BLAS, which neither overflows nor underflows."""
+    return float(norm(np.ravel(x), check_finite=False))
 
 
 def _linearity(case: _Case) -> Iterator[Miss]:
@@ -179,6 +189,25 @@ def _eigenvectors(case: _Case) -> Iterator[Miss]:
         yield _norm(miss), 1.1 * case.tol * case.peak * _norm(vector)
 
 
+def _plain_series(case: _Case) -> Iterator[Miss]:
+    """For the middle of a spectrum whose eigenvectors are too costly to find."""
+    low, high = case.values.min(), case.values.max()
+    if len(case.values) == case.L.shape[0] or low == high:
+        return
+    g, x = functools.partial(values_of, case.g), case.x
+    series = Chebyshev.interpolate(g, SERIES_DEGREE, (low, high))
+    points = points_between(case.g, case.values)
+    misfit = float(np.abs(series(points) - g(points)).max()) * case.L.coordinates.amplification
+    if not misfit < case.peak:  # then it could show nothing
+        return
+    scaled = (2 * case.entries - (low + high) * sp.eye_array(len(x))) / (high - low)
+    before, term, total = scaled @ x, x, 0 * x  # T₋₁ is T₁
+    for coefficient in series.coef:
+        total = total + coefficient * term
+        before, term = term, 2 * (scaled @ term) - before
+    yield _norm(case.H @ x - total), 1.1 * case.slack(x) + 2 * misfit * _norm(x)
+
+
 def _null_space(case: _Case) -> Iterator[Miss]:
     count, labels = connected_components(case.entries != 0, directed=False)
     z = null_vector(case.L) * case.rng.uniform(1, 2, count)[labels]
@@ -206,6 +235,7 @@ IDENTITIES: dict[str, Callable[[_Case], Iterator[Miss]]] = {
     "commuting with L": _commuting,
     "commuting with a renumbering": _renumbering,
     "scaling eigenvectors by g(λ)": _eigenvectors,
+    "agreeing with a plain Chebyshev series": _plain_series,
     "passing the null space exactly": _null_space,
     "locality": _locality,
 }

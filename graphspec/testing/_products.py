@@ -22,7 +22,7 @@ from .._errors import integer, one_of
 from .._operators import Operator, laplacian, magnetic_laplacian, operator
 from .._types import MatrixLike, Rng
 from . import _graphs
-from ._reference import Spectrum, dense_signal
+from ._reference import EPS, Spectrum, dense_signal
 from ._responses import values_of
 
 KINDS = (
@@ -40,6 +40,7 @@ MAX_NODES, MAX_FACTOR_NODES = 100_000, 700
 # The answers are good to about 1e-16 times the square root of the range of the eigenvalues, or of
 # the masses. These limits keep that near 1e-10.
 FIRST_DECADES, SECOND_DECADES = (2, 4, 6, 10), (1, 2)
+JUMP = 0.1  # of the largest multiplier
 ZERO = 1e-13  # of the largest singular value: a smaller one is the rounding of 0
 
 
@@ -88,6 +89,11 @@ class LargeProblem:
         ndarray, shape (n, ...) or (bands, n, ...)
             The result in double precision.
 
+        Raises
+        ------
+        ValueError
+            If the response has a jump or a pole at an eigenvalue.
+
         Examples
         --------
         >>> import numpy as np
@@ -100,11 +106,23 @@ class LargeProblem:
         if not callable(g):
             return np.stack([self.reference(band, x) for band in g])
         signal = dense_signal(x, self._table.size)
-        first, second = self._first, self._second
+        first, second, multipliers = self._first, self._second, values_of(g, self._table)
+        sizes = np.abs(self._table)
+        rounding = 50 * EPS * np.sqrt(sizes * sizes.max())
+        for moved in self._table - rounding, self._table + rounding:
+            changes = np.abs(values_of(g, moved) - multipliers)
+            if (
+                not np.isfinite(multipliers).all()
+                or (changes > JUMP * abs(multipliers).max()).any()
+            ):
+                raise ValueError(
+                    "the response has a jump or a pole within rounding of an eigenvalue, so there "
+                    "is no exact answer. Move it clear of the problem's `values`"
+                )
         # Each column becomes a table, with a row for each node of the first factor.
         tables = signal.reshape(len(signal), -1).T.reshape(-1, *self._table.shape)
         amounts = first.left @ tables @ second.left.T
-        filtered: Array = first.right @ (values_of(g, self._table) * amounts) @ second.right.T
+        filtered: Array = first.right @ (multipliers * amounts) @ second.right.T
         return np.asarray(filtered.reshape(-1, len(signal)).T.reshape(signal.shape))
 
     def __repr__(self) -> str:
@@ -175,8 +193,13 @@ def _factor_sizes(fewest: int, most: int, rng: np.random.Generator) -> tuple[int
     n = math.exp(rng.uniform(math.log(fewest), math.log(most)))
     wanted = min(MAX_FACTOR_NODES, math.sqrt(n) * 10 ** rng.uniform(0, 0.8))
     # The longer side nearest to the one wanted, of those that give a size within the limits.
-    sides = np.arange(1, most + 1)
+    sides = np.arange(math.ceil(fewest / MAX_FACTOR_NODES), min(most, MAX_FACTOR_NODES) + 1)
     possible = sides[most // sides * sides >= fewest]
+    if not len(possible):
+        raise ValueError(
+            f"no size from {fewest:,} to {most:,} is a product of two numbers of at most "
+            f"{MAX_FACTOR_NODES}; allow a wider range of nodes"
+        )
     long = int(possible[np.abs(possible - wanted).argmin()])
     short = int(np.clip(round(n / long), -(-fewest // long), most // long))
     return (long, short) if rng.random() < 0.5 else (short, long)

@@ -19,6 +19,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .._backend import Array, Floats, from_gpu
 from .._errors import optional_import
+from .._filters.sampling import as_bank
 from .._operators.core import Operator, require_local
 from .._types import MatrixLike
 from ._responses import Function, peak, values_of
@@ -67,6 +68,9 @@ def reference(
     does so again with the matrix moved by its rounding. If the two results differ by more than 10⁻⁹
     of max|g|, as they may with very weak edges, it starts over in many digits, with mpmath.
 
+    It reads the operator's entries, masses and null vector, so it tests what is done with an
+    operator, and not how that was built.
+
     Parameters
     ----------
     g : callable or list of callables
@@ -100,7 +104,7 @@ def reference(
     array([0.526, 0.317, 0.158])
     """
     if not callable(g):
-        return np.stack([reference(band, L, x) for band in g])
+        return np.stack([reference(band, L, x) for band in as_bank(g)[0]])
     signal = dense_signal(x, require_local(L).shape[0])
     spectrum = spectrum_for(g, L)
     return np.tensordot(spectrum.function(values_of(g, spectrum.values)), signal, axes=1)
@@ -183,18 +187,23 @@ def _in_double(L: Operator) -> Attempt:
 
 @functools.lru_cache(maxsize=2)
 def _in_many_digits(L: Operator) -> Attempt:
-    """Its only errors are those of the final rounding to float64."""
+    """With enough digits that the final rounding to float64 is its only error."""
     S, root, null = _hermitian(L)
     n, z, sizes = len(S), null.sum(axis=1), np.abs(S[S != 0])
     spread = np.ptp(np.log10(sizes)) if len(sizes) else 0.0
     mp = optional_import("mpmath", "testing").mp.clone()
     mp.dps = 40 + 2 * math.ceil(spread - np.log10(root.min()))
 
-    # A degree in float64 has lost its weakest edges, so it is summed again, from S z = 0.
-    matrix = mp.matrix(S.tolist())
-    for i in np.flatnonzero(z).tolist():
+    # A degree in float64 has lost its weakest edges, so it is summed again.
+    matrix, scaling = mp.matrix(S.tolist()), _degree_scaling(L)
+    for i in range(n):
         others = [j for j in np.flatnonzero(S[i]).tolist() if j != i]
-        matrix[i, i] = -mp.re(mp.fsum(matrix[i, j] * z[j].item() for j in others) / z[i].item())
+        if z[i]:  # from S z = 0
+            total = -mp.fsum(matrix[i, j] * z[j].item() for j in others)
+            matrix[i, i] = mp.re(total / z[i].item())
+        elif scaling is not None:
+            total = mp.fsum(abs(matrix[i, j]) * scaling[j].item() for j in others)
+            matrix[i, i] = total / scaling[i].item()
     found, vectors = mp.eigh(matrix)
     values = np.array([float(value) for value in found])
     values[np.argsort(np.abs(values))[: null.shape[1]]] = 0
@@ -203,4 +212,15 @@ def _in_many_digits(L: Operator) -> Attempt:
 
     jitter = 1 + 4 * EPS * np.random.default_rng(0).choice([-1, 1], (n + 1, n))
     disturbed = spectrum._replace(values=values * jitter[0], right=spectrum.right * jitter[1:])
-    return Attempt(spectrum, disturbed, 4 * EPS * np.abs(values))
+    errors = 4 * EPS * np.abs(values)
+    if L.facts.is_positive and scaling is None:  # the other degrees stay as they were rounded
+        errors += EPS * (np.abs(S.diagonal()) * (z == 0)) @ np.abs(U) ** 2 * (values != 0)
+    return Attempt(spectrum, disturbed, errors)
+
+
+def _degree_scaling(L: Operator) -> Floats | None:
+    """The s for which Sᵢᵢ = Σⱼ |Sᵢⱼ| sⱼ / sᵢ in a signed or magnetic Laplacian, if it is known."""
+    if L.facts.signed_scaling is not None:
+        return np.asarray(from_gpu(L.facts.signed_scaling))
+    is_plain_magnetic = L.dtype.kind == "c" and L.facts.ends == (0, None) and not L.facts.stated
+    return np.ones(L.shape[0]) if is_plain_magnetic and L.mass is None else None

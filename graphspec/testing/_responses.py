@@ -103,15 +103,21 @@ def values_of(g: Function, lam: Array) -> Array:
     return values.astype(np.result_type(values, float)).reshape(lam.shape)
 
 
-def peak(g: Function, values: Array) -> float:
-    """The max|g| of the accuracy promise, between the least and the greatest of these values."""
+def points_between(g: Function, values: Array) -> Array:
+    """From the least to the greatest of these values, on even and on logarithmic scales."""
     low, high = float(values.min()), float(values.max())
     points = [values.ravel()]
-    # A power's error is relative to its result, so nothing between the eigenvalues counts.
-    if low < high and not isinstance(g, responses.Power):
+    if low < high:
         gap = float(values[values > low].min()) - low
         points.append(np.linspace(low, high, 4001))
         points.append(low + np.geomspace(gap / 1000, high - low, 4001))
         points.append(np.ravel(getattr(g, "knots", ())))
-    sizes = np.abs(values_of(g, np.concatenate(points).clip(low, high)))
+    return np.concatenate(points).clip(low, high)
+
+
+def peak(g: Function, values: Array) -> float:
+    """The max|g| of the accuracy promise, on a spectrum with these eigenvalues."""
+    # A power's error is relative to its result, so nothing between the eigenvalues counts.
+    points = values if isinstance(g, responses.Power) else points_between(g, values)
+    sizes = np.abs(values_of(g, points))
     return float(sizes[np.isfinite(sizes)].max(initial=0))

@@ -31,7 +31,7 @@ KINDS = (
 DTYPES = "float64", "float32", "complex128", "complex64"
 
 # Wide weights call for a reference in many digits, which is quick only on a few nodes.
-HARSH_NODES, MILD_DECADES = 16, 3
+USUAL_NODES, HARSH_NODES, HARSH_DECADES, MILD_DECADES = 30, 16, 12, 3
 # An irrational place keeps a jump off the round eigenvalues of regular graphs.
 TOP_PLACE = np.pi / 4
 
@@ -39,7 +39,7 @@ Draw = Callable[[Any], Any]
 
 
 def graphs(
-    *, min_nodes: int = 1, max_nodes: int = 30, decades: float = 12
+    *, min_nodes: int = 1, max_nodes: int | None = None, decades: float | None = None
 ) -> SearchStrategy[sp.csr_array]:
     """A Hypothesis strategy for the adjacency matrices of undirected graphs.
 
@@ -50,10 +50,10 @@ def graphs(
     Parameters
     ----------
     min_nodes, max_nodes : int
-        The fewest and the most nodes.
-    decades : float
-        The weights lie between 10^−decades and 1. A graph of more than 16 nodes has at most 3
-        decades, so that `reference` stays quick.
+        The fewest and the most nodes. By default the most is 30, or `min_nodes` if that is more.
+    decades : float, optional
+        The weights lie between 10^−decades and 1. The default is 12 on up to 16 nodes, and 3 on
+        more, so that `reference` stays quick.
 
     Returns
     -------
@@ -62,11 +62,12 @@ def graphs(
 
     Examples
     --------
-    >>> from hypothesis import find
+    >>> from hypothesis import given
     >>> from graphspec import testing
-    >>> find(testing.graphs(), lambda A: A.nnz > 0).toarray()
-    array([[0., 1.],
-           [1., 0.]])
+    >>> @given(testing.graphs(max_nodes=10))
+    ... def test_symmetry(A):
+    ...     assert (A != A.T).nnz == 0
+    >>> test_symmetry()
     """
     limits = _checked_limits(min_nodes, max_nodes, decades)
 
@@ -82,8 +83,8 @@ def graphs(
 def operators(
     *,
     min_nodes: int = 1,
-    max_nodes: int = 30,
-    decades: float = 12,
+    max_nodes: int | None = None,
+    decades: float | None = None,
     kinds: Sequence[str] = KINDS,
     device: str | None = None,
 ) -> SearchStrategy[Operator]:
@@ -110,16 +111,19 @@ def operators(
 
     Examples
     --------
-    >>> from hypothesis import find
+    >>> from hypothesis import given, settings
     >>> from graphspec import testing
-    >>> find(testing.operators(), lambda L: L.mass is not None)
-    <Operator: random_walk, 1 nodes, on cpu>
+    >>> @settings(deadline=None)
+    ... @given(testing.operators(kinds=["normalized", "random_walk"]))
+    ... def test_the_spectrum(L):
+    ...     assert 0 <= L.bounds[0] <= L.bounds[1] <= 2
+    >>> test_the_spectrum()
     """
     limits = _checked_limits(min_nodes, max_nodes, decades)
     kinds = [kinds] if isinstance(kinds, str) else list(kinds)
     for kind in kinds:
         one_of("each kind", kind, (*KINDS, "indefinite"))
-    if max_nodes < 3:  # a triangle
+    if limits[1] < 3:  # a triangle
         kinds = [kind for kind in kinds if kind != "mesh"]
     if not kinds:
         raise ValueError(
@@ -162,10 +166,14 @@ def responses(
 
     Examples
     --------
-    >>> from hypothesis import find
+    >>> import numpy as np
+    >>> from hypothesis import given, settings
     >>> from graphspec import testing
-    >>> find(testing.responses(), lambda g: True)
-    heat(0.63662)
+    >>> @settings(deadline=None)
+    ... @given(testing.responses())
+    ... def test_finite(g):
+    ...     assert np.isfinite(g(np.linspace(0, 2, 50))).all()
+    >>> test_finite()
     """
     low, high = (0.0, 2.0) if L is None else require_operator(L).bounds
     decades, st = real("decades", decades, 0, 100), _st()
@@ -193,7 +201,7 @@ def signals(
         The operator that the signals are for.
     max_columns : int
         The most columns. With 0, every signal has the shape (n,).
-    dtypes : sequence of dtype
+    dtypes : list of dtype
         The floating-point types to draw from.
 
     Returns
@@ -203,14 +211,20 @@ def signals(
 
     Examples
     --------
-    >>> from hypothesis import find
+    >>> from hypothesis import given, settings
     >>> import graphspec as gs
     >>> from graphspec import testing
-    >>> find(testing.signals(gs.laplacian(gs.graphs.path(3))), lambda x: True)
-    array([1., 0., 0.])
+    >>> L = gs.laplacian(gs.graphs.path(3))
+    >>> @settings(deadline=None)
+    ... @given(testing.signals(L))
+    ... def test_precision(x):
+    ...     assert (L @ x).dtype == x.dtype
+    >>> test_precision()
     """
     n, st = require_operator(L).shape[0], _st()
     max_columns = integer("max_columns", max_columns)
+    if not isinstance(dtypes, list | tuple) or {np.dtype(t).name for t in dtypes} - {*DTYPES}:
+        raise ValueError(f"dtypes must be a list of some of {', '.join(DTYPES)}, not {dtypes!r}")
 
     def signal(draw: Draw) -> np.ndarray:
         form = draw(st.sampled_from(["impulse", "constant", "noise", "offset", "decades"]))
@@ -247,22 +261,28 @@ def _strategy(function: Callable[[Draw], Any]) -> SearchStrategy[Any]:
     return strategy
 
 
-def _checked_limits(min_nodes: int, max_nodes: int, decades: float) -> tuple[int, int, float]:
+def _checked_limits(
+    min_nodes: int, max_nodes: int | None, decades: float | None
+) -> tuple[int, int, float | None]:
     fewest = integer("min_nodes", min_nodes, 1)
-    return fewest, integer("max_nodes", max_nodes, fewest), real("decades", decades, 0, 100)
+    most = (
+        max(fewest, USUAL_NODES) if max_nodes is None else integer("max_nodes", max_nodes, fewest)
+    )
+    return fewest, most, None if decades is None else real("decades", decades, 0, 100)
 
 
 def _draw_generator(draw: Draw) -> np.random.Generator:
     return np.random.default_rng(draw(_st().integers(0, 2**32 - 1)))
 
 
-def _draw_decades(draw: Draw, n: int, most: float) -> float:
-    most = most if n <= HARSH_NODES else min(most, MILD_DECADES)
+def _draw_decades(draw: Draw, n: int, most: float | None) -> float:
+    if most is None:
+        most = HARSH_DECADES if n <= HARSH_NODES else MILD_DECADES
     return float(most * draw(_st().integers(1, 4)) / 4)
 
 
 def _draw_edges(
-    draw: Draw, min_nodes: int, max_nodes: int, decades: float
+    draw: Draw, min_nodes: int, max_nodes: int, decades: float | None
 ) -> tuple[sp.coo_array, np.random.Generator]:
     st = _st()
     n = draw(st.integers(min_nodes, max_nodes))
@@ -287,7 +307,7 @@ def _with_loops(draw: Draw, A: sp.csr_array, rng: np.random.Generator) -> sp.csr
 
 
 def _draw_call(
-    draw: Draw, kind: str, min_nodes: int, max_nodes: int, decades: float
+    draw: Draw, kind: str, min_nodes: int, max_nodes: int, decades: float | None
 ) -> tuple[Callable[..., Operator], tuple[Any, ...], dict[str, Any]]:
     """A builder, with its arguments and its options."""
     st = _st()
