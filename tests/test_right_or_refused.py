@@ -10,6 +10,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from scipy.fft import dctn, idctn
+from scipy.sparse.csgraph import laplacian as scipy_laplacian
 from scipy.sparse.linalg import splu, spsolve
 
 import graphspec as gs
@@ -22,6 +23,7 @@ from . import devices
 from .oracles import (
     ROOT,
     cloud,
+    dense,
     dense_filter,
     dense_laplacian,
     distance,
@@ -167,14 +169,16 @@ def uneven(A):
         (single_laplacian(data.grid(30)), 1e-6 * (np.arange(900) == 400)),
         (single_laplacian(uneven(data.grid(30))), np.full(900, 4e-7)),
         (single_laplacian(0.1 * ring(900)), np.full(900, 1e-7)),
+        (gs.laplacian(0.1 * (1 - np.eye(300))).tocsr(), np.full(300, 1e-5)),
+        (gs.laplacian(2 * uneven(data.grid(30))).tocsr(), np.full(900, 1e-7)),
     ],
-    ids=["grid", "one node", "uneven", "equal weights"],
+    ids=["grid", "one node", "uneven", "equal weights", "dense, then cast", "uneven, then cast"],
 )
 def test_a_shift_as_small_as_rounding_is_kept(M, shifts):
-    M = M + sp.diags_array(shifts.astype(M.dtype))
+    M, n = (M + sp.diags_array(shifts.astype(M.dtype))).astype(np.float32), len(shifts)
     # The solution is all but constant, and the sum of the equations gives that constant.
-    expected = 900 / math.fsum(M.data.tolist())
-    assert_allclose(gs.solve(gs.operator(M), np.ones(900)), expected, rtol=1e-3)
+    expected = n / math.fsum(M.data.tolist())
+    assert_allclose(gs.solve(gs.operator(M), np.ones(n)), expected, rtol=1e-3)
 
 
 @pytest.mark.parametrize("scale", [1, 0.1, 1 / 3, 0.7, 1e5 / 7])
@@ -187,6 +191,17 @@ def test_rounding_is_not_taken_for_a_shift(scale, dtype):
             summed, cast = sp.diags_array(narrow.sum(axis=1)) - narrow, gs.laplacian(W).tocsr()
             for M in summed, (scale * cast).astype(dtype), cast.astype(dtype) * dtype(scale):
                 assert gs.operator(M).facts.is_laplacian
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_drift_of_a_long_sum_is_not_taken_for_a_shift(dtype):
+    points, rng = np.random.default_rng(0).random((700, 2)), np.random.default_rng(0)
+    kernel = np.exp(-((points[:, None] - points) ** 2).sum(axis=2) / 0.01)
+    A = data.undirected(*rng.integers(300, size=(2, 9000)), 300)
+    for W in kernel, 0.1 * (1 - np.eye(300)), *(weight * A for weight in np.arange(1, 30) / 31):
+        W = W.astype(dtype)
+        assert gs.operator(scipy_laplacian(W)).facts.is_laplacian
+        assert gs.operator(np.diag(dense(W).sum(axis=1)) - dense(W)).facts.is_laplacian
 
 
 SPIKES = {
@@ -211,31 +226,59 @@ def test_a_spike_at_an_eigenvalue_of_the_karate_club(name):
             gs.apply_filter(g, gs.laplacian(A), x, method=method, max_degree=100)
 
 
-@pytest.mark.parametrize("mode", [6000, 3777])  # the first has the eigenvalue 2
-def test_a_spike_on_a_large_graph(mode):
-    L, x, value = gs.laplacian(path(12_000)), noise(12_000), grid_values(12_000)[mode]
-    y = gs.apply_filter(lambda lam: np.isclose(lam, value), L, x)
-    assert distance(y, by_dct(lambda lam: np.isclose(lam, value), x, 12_000)) <= 1e-6 * norm(x)
-    assert norm(y) > 0.01
+VALUE = grid_values(12_000)[3777]
+
+
+@pytest.mark.parametrize(
+    "g",
+    [
+        lambda lam: np.isclose(lam, 2),
+        lambda lam: np.isclose(lam, VALUE, rtol=1e-11, atol=0).astype(float),
+        lambda lam: np.where(abs(lam - VALUE) < 1e-9, 0, 1),
+        lambda lam: (lam > VALUE - 1e-10) & (lam < VALUE + 1e-10),
+        lambda lam: math.isclose(lam, 2),
+    ],
+)
+def test_a_spike_on_a_large_graph(g):
+    x = noise(12_000)
+    expected = by_dct(np.vectorize(g, [float]), x, 12_000)
+    assert min(norm(expected), distance(expected, x)) > 0.01
+    assert distance(gs.apply_filter(g, gs.laplacian(path(12_000)), x), expected) <= 1e-6 * norm(x)
+
+
+def test_a_notch_in_a_smooth_response():
+    L, value = gs.laplacian(path(300)), grid_values(300)[77]
+
+    def g(lam):
+        return np.exp(-lam) * ~np.isclose(lam, value)
+
+    assert distance(gs.apply_filter(g, L, noise(300)), by_dct(g, noise(300), 300)) <= 2e-5
+    beyond = gs.EigenFilter(lambda lam: np.exp(-5e3 * lam) + (lam == value), gs.eigenbasis(L, 20))
+    assert beyond.error_bound >= 1
 
 
 def test_a_spike_that_cannot_be_found_is_refused_until_it_has_a_knot():
-    L, x, value = gs.laplacian(path(12_000)), noise(12_000), grid_values(12_000)[3777]
+    L, x = gs.laplacian(path(12_000)), noise(12_000)
 
     def g(lam):
-        return abs(lam - value) < 1e-9
+        return math.isclose(lam, VALUE)
 
     with pytest.raises(ValueError, match="knots"):
         gs.apply_filter(g, L, x)
-    g.knots = [value]
-    assert distance(gs.apply_filter(g, L, x), by_dct(g, x, 12_000)) <= 1e-6 * norm(x)
+    g.knots = [VALUE]
+    assert distance(gs.apply_filter(g, L, x), by_dct(np.vectorize(g), x, 12_000)) <= 1e-6 * norm(x)
     with pytest.raises(ValueError, match="clear of the eigenvalues"):
         gs.apply_filter(lambda lam: lam == 1, gs.laplacian(star(30)), noise(30))
 
 
+def test_a_formula_may_fail_at_a_round_number():
+    g, x = np.vectorize(lambda lam: math.sin(lam - 1.5) / (float(lam) - 1.5)), noise(25)
+    assert distance(gs.apply_filter(g, gs.laplacian(data.grid(5)), x), by_dct(g, x, 5, 5)) <= 1e-5
+
+
 def test_a_response_that_really_is_constant_is_not_refused():
     L, x = gs.laplacian(path(12_000)), noise(12_000)
-    bank = [lambda lam: lam < 100, lambda lam: lam > 100, np.ones_like, np.zeros_like]
+    bank = [lambda lam: lam < 100, lambda lam: lam > 100, np.isfinite, np.zeros_like]
     assert_allclose(gs.apply_filter(bank, L, x), [x, 0 * x, x, 0 * x])
 
 

@@ -19,6 +19,7 @@ from .frames import require_frame
 from .sampling import Response, Responses, as_bank, require_finite, sample
 from .sensitivity import require_projectable, require_settled
 from .series import Samples
+from .spikes import knotted
 
 NEGLIGIBLE = 1e-6  # of a band's largest multiplier
 
@@ -184,7 +185,9 @@ def _share_left_out(g: Response, row: Array, basis: Eigenbasis) -> float:
     for interval in basis._context.left_out:
         try:
             peaks.append(
-                Samples(g, interval).peak(*interval) if np.isfinite(interval).all() else np.inf
+                Samples(knotted(g, *interval), interval).peak(*interval)
+                if np.isfinite(interval).all()
+                else np.inf
             )
         except (ArithmeticError, LookupError, ValueError):  # it need only be defined on the basis
             peaks.append(np.inf)

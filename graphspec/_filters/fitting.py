@@ -18,7 +18,6 @@ from .series import Interval, Samples, Series, rounding_growth
 SLACKS = USUAL_SLACK, 2e-3, 5e-5  # each takes about five times the Lanczos steps of the last
 HUGE = 10  # times its size on the spectrum: a response this large in the slack wastes degree
 FINEST = 1e-13  # no series is fitted more closely than this, unless that is asked for
-LOW_POWER = 8  # a whole power up to this is fitted exactly, but for rounding
 ADVISED_DEGREE = 150_000  # a refusal looks this far for a degree that would do
 
 
@@ -96,9 +95,17 @@ def polynomial_tol(response: Response, low: float, high: float, tol: float) -> f
     sizes = np.abs(sample(response, np.clip([low, -response.shift, high], low, high), check=False))
     with np.errstate(all="ignore"):
         needed = float(np.nan_to_num(tol * (sizes.min() / sizes.max())))
-    if response.p in range(1, LOW_POWER + 1):
-        return min(tol, max(needed, FINEST))
-    return needed if needed >= FINEST else 0.0
+    if needed >= FINEST:
+        return needed
+    # A positive fractional power is promised no more than this, and an exact series needs no more.
+    is_fractional = response.p > 0 and response.p % 1
+    return min(tol, FINEST) if is_fractional or _keeps_every_term(response, low, high) else 0.0
+
+
+def _keeps_every_term(g: Power, low: float, high: float) -> bool:
+    """Whether a whole power's last Chebyshev coefficient is too large for any fit to drop it."""
+    reach = max(abs(low + g.shift), abs(high + g.shift))
+    return g.p > 0 and (low == high or 2 * ((high - low) / 4 / reach) ** g.p > 10 * FINEST)
 
 
 def side_by_side(rows: list[Array]) -> Array:

@@ -206,7 +206,7 @@ class Designer:
         high = (L.matrix.largest_entry or 1.0) + abs(shift)
         low, estimate = least, least or high
         if rest or p < -1:
-            high = max(L.outline().high + shift, 1e-300)
+            high = max(L.outline().high + shift or high, 1e-300)  # 0 if there are no edges
             if least < 1e-3 * high:
                 low, estimate = (min(end, high) for end in self._gap(shift, least, bool(rest)))
         whole, start = (

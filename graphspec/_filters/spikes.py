@@ -1,11 +1,14 @@
 """Looking for spikes that a grid of samples would miss, as in ``np.isclose(lam, 2)``.
 
-A spike is put where an eigenvalue is, or is thought to be. So a response is tried at round numbers,
-and at the eigenvalues themselves where those are cheap. What stands out there becomes a knot, at
-which every fit is checked.
+A response is tried where the outcome of each comparison in it changes, at round numbers, and at the
+eigenvalues themselves where those are cheap. What stands out there becomes a knot, at which every
+fit is checked.
 """
 
+import functools
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,20 +18,21 @@ from .._backend import Array, Floats
 from .._operators.bounds import Enclosure
 from .._operators.core import Operator
 from .._spectrum.direct import all_values
+from .comparisons import near_misses
 from .refusals import MAX_EXACT_NODES
 from .sampling import Response, sample
-from .series import FEWEST_POINTS
+from .series import FEWEST_POINTS, unit_grid
 
-# Eigenvalues are found for so many nodes: for any response, and for one that is made of steps.
-SMALL_NODES, STEP_NODES = 100, 1000
+# Eigenvalues are found for so many nodes: for any response, and for steps that cannot be watched.
+SMALL_NODES, STEP_NODES = 100, 2000
 MOST_LEVELS = 4  # a response with no more values than this is made of steps
-MOST_KNOTS = 32
+MOST_KNOTS = 32  # among the round numbers, and among the eigenvalues
 FAINT = 1e-7  # of the response's peak: a lower spike is within any usual tolerance
 
-# Each number of two digits, over so many decades below the top of the spectrum.
+# The round numbers are those of two digits, over so many decades below the top of the spectrum.
 _MANTISSAS, _DECADES = np.arange(10.0, 100), 8
-# Samples in this ratio cannot all miss the window of `np.isclose`, which is 2e-5 of its place.
-_FINE_RATIO, _FINE_DECADES = 1 + 1.9e-5, 5
+# Even and logarithmic, on which a stiff response does not look like a step.
+_OVERVIEW = np.unique(np.append(unit_grid(512), np.geomspace(1e-30, 1, 200)))
 
 
 @dataclass(frozen=True)
@@ -41,88 +45,76 @@ class _Knotted:
 
 
 def with_knots(bank: list[Response], L: Operator, span: Enclosure) -> list[Response]:
-    """The bank, with knots at its spikes. A response that lists its own is taken at its word."""
-    if all(hasattr(g, "knots") for g in bank) or span.low == span.high:
+    """The bank, with knots at its spikes."""
+    if all(hasattr(g, "knots") for g in bank):
         return bank
-    return L.comm.together(
-        lambda: [
-            g if hasattr(g, "knots") else _Knotted(g, _spikes(g, L, span.low, span.high))
-            for g in bank
-        ]
-    )
+    eigenvalues = functools.cache(functools.partial(all_values, L))
+    return L.comm.together(lambda: [knotted(g, span.low, span.high, eigenvalues) for g in bank])
 
 
-def _spikes(g: Response, L: Operator, low: float, high: float) -> Floats:
-    places = _within(_round_numbers(max(-low, high)), low, high)
-    # A stiff response looks like a step, unless it is seen on a logarithmic scale.
-    overview = low + (high - low) * np.append(np.linspace(0, 1, 200), np.geomspace(1e-30, 1, 200))
-    levels = np.unique(sample(g, np.append(places, overview.clip(low, high)), check=False))
-    most_nodes = SMALL_NODES
-    if len(levels) <= MOST_LEVELS:
-        edges = _edges_of_steps(g, low, high)
-        places, most_nodes = np.append(places, edges), STEP_NODES
-        if len(levels) == 1 and not len(edges) and _is_a_blind_test(g, low, high):
-            most_nodes = MAX_EXACT_NODES
-    values = all_values(L, most_nodes)
+def knotted(
+    g: Response,
+    low: float,
+    high: float,
+    eigenvalues: Callable[[int], Floats | None] = lambda most_nodes: None,
+) -> Response:
+    """A response that lists its own knots is taken at its word."""
+    if hasattr(g, "knots") or low == high:
+        return g
+    overview = (low + (high - low) * _OVERVIEW).clip(low, high)
+    knots, most_nodes = [np.empty(0)], SMALL_NODES
+    with suppress(ArithmeticError):  # sin(λ − 1) / (λ − 1) is none the worse for failing at 1
+        knots.append(_standing_out(g, _round_numbers(low, high), low, high, MOST_KNOTS))
+
+    trails = near_misses(g, overview)
+    if trails is not None:
+        knots += [_standing_out(g, trail, low, high, 1) for trail in trails]
+    elif (levels := len(np.unique(sample(g, overview, check=False)))) <= MOST_LEVELS:
+        is_blind = levels == 1 and not any(map(len, knots)) and _is_boolean(g, low)
+        most_nodes = MAX_EXACT_NODES if is_blind else STEP_NODES
+
+    values = eigenvalues(most_nodes)
     if values is not None:
-        places = np.append(places, values.clip(low, high))
+        with suppress(ArithmeticError):
+            knots.append(_standing_out(g, values.clip(low, high), low, high, MOST_KNOTS))
     elif most_nodes == MAX_EXACT_NODES:
         raise ValueError(
-            f"the response is {bool(levels[0])} at every λ that was tried, so what it picks out "
-            "is too narrow to find, and the graph is too large to try every eigenvalue. List the "
-            "places in the function's attribute `knots`, as in g.knots = [2.0]"
+            "the response has the same outcome at every λ that was tried, so what it picks out is "
+            "too narrow to find, and the graph is too large to try every eigenvalue. Write it with "
+            "NumPy's comparisons, or list the places in its attribute `knots`, as in g.knots = [2]"
         )
-    return _standing_out(g, places, low, high)
+    return _Knotted(g, np.concatenate(knots))
 
 
-def _round_numbers(radius: float) -> Floats:
-    top = math.floor(math.log10(radius))
+def _round_numbers(low: float, high: float) -> Floats:
+    top = math.floor(math.log10(max(-low, high)))
     # Dividing by a whole power of ten gives just the float that a user's 0.3 is.
     decimals = [
         _MANTISSAS * 10.0**exponent if exponent >= 0 else _MANTISSAS / 10.0**-exponent
-        for exponent in range(top - _DECADES, top)
+        for exponent in range(max(-300, top - _DECADES), top)
     ]
-    return np.concatenate([*decimals, np.arange(1, 17) / 4, np.arange(100.0, 200)])
-
-
-def _within(sizes: Floats, low: float, high: float) -> Floats:
-    """These and their negatives, as far as they lie in the interval."""
-    places = np.concatenate([-sizes[::-1], sizes])
+    sizes = np.concatenate([*decimals, np.arange(17) / 4])
+    places = np.append(-sizes, sizes)
     inside: Floats = places[(low <= places) & (places <= high)]
     return inside
 
 
-def _edges_of_steps(g: Response, low: float, high: float) -> Floats:
-    """The points of a very fine grid at which the response differs from the point before."""
-    radius, count = max(-low, high), _FINE_DECADES * math.log(10) / math.log(_FINE_RATIO)
-    grid = _within(np.geomspace(radius / 10**_FINE_DECADES, radius, math.ceil(count)), low, high)
-    values = sample(g, grid, check=False)
-    edges: Floats = grid[1:][values[1:] != values[:-1]]
-    return edges
+def _is_boolean(g: Response, point: float) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(np.asarray(g(np.float64(point))).dtype == bool)
 
 
-def _is_a_blind_test(g: Response, low: float, high: float) -> bool:
-    """Whether it is a comparison whose outcome does not change, even far beyond the spectrum."""
-    distances = (high - low) * np.geomspace(1e-6, 1e12, 400)
-    points = np.concatenate([[low], low - distances, high + distances])
-    try:
-        with np.errstate(all="ignore"):
-            is_boolean = np.asarray(g(np.float64(low))).dtype == bool
-        return is_boolean and len(np.unique(sample(g, points, check=False))) == 1
-    except (ArithmeticError, LookupError, TypeError, ValueError):  # it need not be defined there
-        return False
-
-
-def _standing_out(g: Response, places: Floats, low: float, high: float) -> Floats:
+def _standing_out(g: Response, places: Floats, low: float, high: float, most: int) -> Floats:
     """Where the response is furthest from the mean of its neighbours on a fit's own grid."""
+    if not len(places):
+        return places
     spacing = np.pi / FEWEST_POINTS * np.sqrt(places - low) * np.sqrt(high - places)
     points = np.concatenate([places, places - spacing, places + spacing]).clip(low, high)
     values: Array = sample(g, points, check=False).reshape(3, -1)
     with np.errstate(all="ignore"):
         heights = np.abs(values[0] - values[1] / 2 - values[2] / 2)
-    # A formula such as sin(λ − 1) / (λ − 1) fails at a round number, and is none the worse for it.
-    heights[~np.isfinite(heights)] = 0
+    heights[~np.isfinite(heights)] = 0  # as at a singularity that is only in the formula
     peak = np.abs(values[np.isfinite(values)]).max(initial=0)
-    highest = np.argsort(-heights, kind="stable")[:MOST_KNOTS]
+    highest = np.argsort(-heights, kind="stable")[:most]
     knots: Floats = places[highest[heights[highest] > FAINT * peak]]
     return knots

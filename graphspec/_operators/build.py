@@ -210,10 +210,9 @@ def operator(
 def _facts_of(backend: Backend, diagonal: Array, off: Csr, ends: Ends, given: Any) -> Facts:
     """A diagonal that was rounded to a narrow dtype, from a sum of the others, is made that sum."""
     general = Facts(ends, stated=True)
-    eps = float(np.finfo(given).eps) if given.kind in "fc" else 0.0
-    if not sum_to_zero(backend, diagonal, off, eps):
+    if not sum_to_zero(backend, diagonal, off, given):
         return general
-    if eps > EPS:
+    if given.kind in "fc" and np.finfo(given).eps > EPS:
         diagonal[...] = -backend.row_sums(off)
     constant = backend.xp.ones(len(diagonal))
     if ends in ((None, None), (0, None)) and not bool((off.data > 0).any()):

@@ -4,22 +4,27 @@ A shift as small as the rounding of one row still decides what the inverse is. W
 matrix is taken as it was given, since that is never wrong.
 """
 
+from typing import Any
+
 import numpy as np
 
-from .._backend import Array, Backend, Csr, from_gpu
+from .._backend import Array, Backend, Csr, as_scipy, from_gpu
 from .._solvers.differences import exact_row_sums
 
 # In standard deviations of one row's rounding: how far the mean of many different rows may be from
 # 0, and how far that of rows which all round alike.
 CHANCE_BIAS, SHARED_BIAS = 5.0, 2.5
+LEAST_SPREAD = 0.6  # in the same unit: rows that round alike do not show their own spread
+PAIRWISE_TERMS = 16  # NumPy's sum of a long row rounds as a running sum of so many does
 SAMPLE = 100_000  # entries that show how varied the weights are
 
 
-def sum_to_zero(backend: Backend, diagonal: Array, off: Csr, eps: float) -> bool:
-    """Whether rounding to a precision of `eps` explains the sums of the rows."""
+def sum_to_zero(backend: Backend, diagonal: Array, off: Csr, given: np.dtype[Any]) -> bool:
+    """Whether rounding to the dtype that the matrix was given in explains the sums of its rows."""
     xp, misses = backend.xp, diagonal + backend.row_sums(off)
     if not bool(misses.any()):
         return True
+    eps = float(np.finfo(given).eps) if given.kind in "fc" else 0.0
     terms = (off.indptr[1:] - off.indptr[:-1]).astype(np.float64)
     sizes = backend.row_sums(off._replace(data=abs(off.data)))
     if not bool((abs(misses) <= 2 * eps * xp.sqrt(terms + 4) * sizes).all()):
@@ -27,15 +32,35 @@ def sum_to_zero(backend: Backend, diagonal: Array, off: Csr, eps: float) -> bool
     if _add_exactly(backend, off, sizes, eps):
         return False
 
-    # Rounding goes up as often as down, and a shift does not. Each addition in a row, and the last
-    # rounding of its entries, is off by an even share of half a unit in the last place.
-    has_edges = sizes > 0
-    deviations = (eps * sizes * xp.sqrt((terms / 3 + 2) / 12))[has_edges]
-    scores = from_gpu(exact_row_sums(backend, diagonal, off)[has_edges] / deviations)
-    weights = from_gpu(off.data[:: 1 + len(off.data) // SAMPLE])
-    independent = min(_variety(scores), _variety(weights))
-    allowed = min(SHARED_BIAS, CHANCE_BIAS * max(1.0, scores.std()) / np.sqrt(independent))
-    return bool(abs(scores.mean()) <= allowed)
+    # A shift moves every row one way. Rounding mostly does not, though a long sum drops its tiny
+    # terms and so falls short, and a running sum of equal terms drifts.
+    sums, has_edges = exact_row_sums(backend, diagonal, off), sizes > 0
+    errors = from_gpu(sums[has_edges] / (eps * sizes[has_edges]))
+    terms = from_gpu(terms[has_edges])
+    if errors.mean() < 0:
+        is_unbiased = (errors / _deviation(terms)).mean() >= -SHARED_BIAS
+    else:
+        scores = errors / _deviation(terms.clip(max=PAIRWISE_TERMS))
+        weights = from_gpu(off.data[:: 1 + len(off.data) // SAMPLE])
+        independent = min(_variety(from_gpu(sizes[has_edges])), _variety(weights))
+        chance = max(scores.std(), LEAST_SPREAD) / np.sqrt(independent)
+        is_unbiased = scores.mean() <= min(SHARED_BIAS, CHANCE_BIAS * chance)
+    return bool(is_unbiased) or _is_a_running_sum(diagonal, off, given)
+
+
+def _deviation(terms: Array) -> Array:
+    """Of a sum's rounding, in epsilons of itself.
+
+    Each addition, and the rounding of the entries, is off by an even share of half a last place.
+    """
+    return np.sqrt((terms / 3 + 2) / 12)
+
+
+def _is_a_running_sum(diagonal: Array, off: Csr, given: np.dtype[Any]) -> bool:
+    """Whether the diagonal is, to the last bit, what adding up each row from the left gives."""
+    dtype = np.result_type(np.finfo(given).dtype, np.float32)
+    sums = as_scipy(off).astype(dtype) @ np.ones(len(diagonal), dtype)
+    return bool((sums == -from_gpu(diagonal)).all())
 
 
 def _add_exactly(backend: Backend, off: Csr, sizes: Array, eps: float) -> bool:

@@ -231,8 +231,9 @@ def _is_stranded(L: Operator, known: Array, defined: Array) -> bool:
     return any(np.isinf(found[reached]).any() for found, reached in zip(hops, defined.T))
 
 
-def too_weak(reachable: float = math.inf) -> ConvergenceError:
+def too_weak(reachable: float = math.inf, tau: float = 0.0) -> ConvergenceError:
     way = "Remove the weakest edges, which leaves such nodes as NaN"
+    way = f"{way}, or use a smaller tau" if tau else way
     way = f"Ask for tol={reachable:.1e}" if reachable < 0.1 else way
     return ConvergenceError(
         "the interpolation's error cannot be proved under tol: some nodes are tied to the known "

@@ -6,8 +6,9 @@ import numpy as np
 
 from .._backend import Array, Step, from_gpu
 from .._operators.core import Operator
+from .._solvers.differences import Differences, loses_weak_edges
 from .._solvers.facts import Facts
-from .._solvers.shifted import Goal, Singular, Solver, Solvers
+from .._solvers.shifted import MOST_REFINEMENTS, Goal, Singular, Solver, Solvers
 from .harmonic import too_weak
 
 
@@ -44,12 +45,18 @@ class Restricted:
                 right = whole.leave(right) * free[:, None]
             goal = Goal(tol / L.coordinates.amplification)
             solution = solver.solve(solver.engine.enter(right, float), goal)
-            if tau or not L.facts.stated:  # then the diagonal is a sum of ours
-                self._require_determined(solver, solution, tol)
             y = solver.engine.leave(solution)
+            # The solver's matrix has a rounded diagonal, which has lost any very weak edges.
+            force = solver.rounding_force(solution)
+            size = math.sqrt(float(solver.engine.dot(force, force).max()))
+            if size > goal.absolute * solver.gap().estimate:
+                if loses_weak_edges(matrix, L.facts):
+                    self._require_determined(solver, force, tol)
+                else:
+                    y = self._refined(solver, x, y, known, free, tol)
         except Singular:
             if L.facts.is_positive:
-                raise too_weak() from None
+                raise too_weak(tau=tau) from None
             raise Singular(
                 "interpolate needs a Laplacian, or another operator that is positive definite on "
                 "the unknown nodes. This one is not, or is too nearly singular there for float64"
@@ -57,17 +64,37 @@ class Restricted:
         y = L.coordinates.out_of(y * free[:, None]) * sizes
         return xp.where(defined[:, None] > 0, y if tau else y + given, np.nan)
 
-    def _require_determined(self, solver: Solver, y: Array, tol: float) -> None:
-        """A rounded diagonal has lost its weakest edges, which must not matter to any entry."""
-        L, force = self._L, solver.rounding_force(y)
-        allowed = tol / L.coordinates.amplification
-        size = math.sqrt(float(solver.engine.dot(force, force).max()))
-        if size <= allowed * solver.gap().estimate:
-            return
-        effect = solver.engine.leave(solver.solve(force / size, Goal(allowed / size / 10, 0.1)))
-        doubt = size * L.comm.largest(abs(L.coordinates.out_of(effect)))
+    def _refined(
+        self, solver: Solver, x: Array, y: Array, known: Array, free: Array, tol: float
+    ) -> Array:
+        """By residuals from differences along the edges, which keep the weak ones."""
+        L, tau, xp = self._L, self._tau, self._L.backend.xp
+        form = Differences(L.matrix, L.facts, L.backend)
+        for _ in range(MOST_REFINEMENTS):
+            whole = y if tau else x + y
+            residual = -form.unit * xp.stack([form.product(v)[0] for v in whole.T], axis=1)
+            if tau:
+                residual += known[:, None] * (x - y) / tau
+            block = solver.engine.enter(residual * (free / solver.unit)[:, None], float)
+            correction, size = self._effect(solver, block, tol)
+            y = y + correction
+            if size <= tol / 2:
+                return y
+        raise too_weak(tau=tau)
+
+    def _require_determined(self, solver: Solver, force: Array, tol: float) -> None:
+        """Where the rounded diagonal is all there is, its rounding must not matter to any entry."""
+        doubt = self._effect(solver, force, tol)[1]
         if not doubt <= tol:
             raise too_weak(2 * doubt)
+
+    def _effect(self, solver: Solver, block: Array, tol: float) -> tuple[Array, float]:
+        """A rough solution for a small block, and its largest entry in the user's coordinates."""
+        L = self._L
+        unit = L.comm.largest(abs(block)) or 1.0
+        goal = Goal(tol / 10 / L.coordinates.amplification / unit, 0.01)
+        y = unit * solver.engine.leave(solver.solve(block / unit, goal))
+        return y, L.comm.largest(abs(L.coordinates.out_of(y.copy())))
 
     def _solver(self, mask: int, known: Array, free: Array) -> Solver:
         if not self._last or self._last[0] != mask:

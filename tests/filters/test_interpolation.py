@@ -170,3 +170,11 @@ def test_stranded_nodes_are_found_without_iterating(monkeypatch):
     monkeypatch.setattr("graphspec._tasks.harmonic.conjugate_gradients", None)
     L = gs.laplacian(path(40, np.where(np.arange(39) == 5, 1e-30, 1)), "random_walk")
     assert_allclose(gs.interpolate(L, np.ones(40), np.arange(40) == 0), 1, atol=1e-12)
+
+
+def test_very_strong_smoothing_on_a_mesh_gives_the_mean_of_the_known_values():
+    vertices, faces = data.sphere(4)
+    L = gs.mesh_laplacian(vertices + 0.01 * noise(*vertices.shape), faces)
+    known, x = np.arange(len(vertices)) % 200 == 0, 1 + vertices[:, 0]
+    y = gs.interpolate(L, x, known, tau=1e6)
+    assert abs(y - np.average(x[known], weights=L.mass[known])).max() <= 1e-6

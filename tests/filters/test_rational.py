@@ -145,6 +145,11 @@ def test_general_matrices(solver):
             gs.solve(build(K), K @ b)
 
 
+@pytest.mark.parametrize("p", [-2, -1, -0.5, 0.5])
+def test_a_power_is_zero_on_a_graph_with_no_edges(p):
+    assert not gs.apply_filter(power(p), gs.laplacian(np.zeros((3, 3))), noise(3)).any()
+
+
 def test_bad_arguments():
     L = gs.laplacian(path(5))
     for call, message in [

@@ -1,0 +1,82 @@
+"""Finding where the comparisons in a response change their outcome, however briefly.
+
+The samples of ``abs(lam - v) < 1e-9`` are all False, and show nothing. But the *margin* between its
+two sides is continuous, and leads straight to v. So the response is given an array that notes the
+margin of each comparison that is made with it.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._backend import Floats
+from .sampling import Response
+
+COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
+MOST_DIPS = 16  # that are followed for each comparison
+# Each round narrows a bracket 32 times, so the last one tries every float in it.
+ROUNDS, POINTS = 12, 65
+
+
+def near_misses(g: Response, grid: Floats) -> list[Floats] | None:
+    """For each dip of each margin along an ascending grid, points that close in on its bottom.
+
+    It is None if the response cannot be watched, as when it takes one number at a time.
+    """
+    margins = _margins(g, grid)
+    if margins is None:
+        return None
+    trails = []
+    for index, margin in enumerate(margins):
+        padded = np.pad(margin, 1, constant_values=np.inf)
+        dips = np.flatnonzero((margin < padded[:-2]) & (margin <= padded[2:]))
+        dips = dips[np.argsort(margin[dips])[:MOST_DIPS]]
+        starts, stops = grid[(dips - 1).clip(0)], grid[(dips + 1).clip(max=len(grid) - 1)]
+        trails += list(_close_in(g, index, starts, stops))
+    return trails
+
+
+def _close_in(g: Response, index: int, starts: Floats, stops: Floats) -> Floats:
+    """A row for each bracket, of all the points that were tried on the way to its least margin."""
+    brackets, tried = np.arange(len(starts)), []
+    for _ in range(ROUNDS):
+        points = np.linspace(starts, stops, POINTS, axis=1).clip(starts[:, None], stops[:, None])
+        tried.append(points)
+        margins = _margins(g, points.ravel()) if points.size else None
+        if margins is None or index >= len(margins):
+            break
+        best = margins[index].reshape(points.shape).argmin(axis=1)
+        starts = points[brackets, (best - 1).clip(0)]
+        stops = points[brackets, (best + 1).clip(max=POINTS - 1)]
+    return np.hstack(tried)
+
+
+def _margins(g: Response, points: Floats) -> list[Floats] | None:
+    """|left − right| at each point, for each comparison in turn."""
+    margins: list[Floats] = []
+
+    class Watched(np.ndarray):
+        def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **options: Any) -> Any:
+            inputs = tuple(map(_plain, inputs))
+            options = {name: _plain(value) for name, value in options.items()}
+            if ufunc in COMPARISONS and method == "__call__":
+                left, right = inputs
+                if np.broadcast(left, right).shape == points.shape:
+                    margins.append(np.nan_to_num(np.abs(1.0 * left - right), nan=np.inf))
+            result = getattr(ufunc, method)(*inputs, **options)
+            return result.view(Watched) if isinstance(result, np.ndarray) else result
+
+    try:
+        with np.errstate(all="ignore"):
+            result = g(points.copy().view(Watched))
+    except Exception:  # any real fault shows again when the response is sampled
+        return None
+    # A plain array with no comparison seen has been computed out of sight.
+    was_watched = margins or isinstance(result, Watched) or np.ndim(result) == 0
+    return margins if was_watched else None
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):  # as `out` is
+        return tuple(map(_plain, value))
+    return np.asarray(value) if isinstance(value, np.ndarray) else value
