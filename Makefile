@@ -4,6 +4,7 @@ RUN = .venv/bin/python -m
 
 FIRST ?= 0
 COUNT ?= 200
+LIMIT ?= 20
 
 .PHONY: demo test campaign lint docs bench bench-quick gpu
 
@@ -13,9 +14,9 @@ demo: .venv/has-plot
 test: .venv/has-test
 	OPENBLAS_NUM_THREADS=1 $(RUN) pytest -n auto --maxprocesses 4
 
-# Random calls on large problems, one for each of COUNT seeds from FIRST on.
+# Random calls on large problems, one for each of COUNT seeds from FIRST on, with LIMIT seconds each.
 campaign: .venv/has-test
-	OPENBLAS_NUM_THREADS=1 $(RUN) tests.campaign $(FIRST) $(COUNT)
+	OPENBLAS_NUM_THREADS=1 $(RUN) tests.campaign $(FIRST) $(COUNT) --limit $(LIMIT)
 
 lint: .venv/has-lint
 	$(RUN) ruff check .

@@ -33,6 +33,14 @@ def test_signed_operator_keeps_the_promise(device, A, seed, tol):
     assert distance(y, dense_filter(g, M, x)) <= tol * scale * norm(x)
 
 
+@given(A=graphs(), kind=kinds, seed=seeds)
+def test_renumbering_the_graph_renumbers_its_laplacian(device, A, kind, seed):
+    order = np.random.default_rng(seed).permutation(A.shape[0])
+    L, moved = (gs.laplacian(W, kind, device=device) for W in (A, A[order][:, order]))
+    assert abs(moved.tocsr() - L.renumbered(order).tocsr()).max() <= 1e-13
+    assert abs(moved.tocsr() - L.tocsr()[order][:, order]).max() <= 1e-13
+
+
 @given(A=graphs(), kind=kinds, degree=st.integers(0, 6))
 def test_degree_k_reaches_exactly_k_hops(device, A, kind, degree):
     impulse = np.eye(A.shape[0])[0]

@@ -7,6 +7,7 @@ import pickle
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -71,8 +72,22 @@ def draw_smooth(problem, rng):
         return responses.power(pick(rng, -1, -1, -2, -0.5, 0.5, 2))
     if low > 0 and rng.random() < 0.15:  # it is not defined where loose bounds may reach
         return responses.Response(np.power, (pick(rng, -0.5, -1, 0.5),))
-    place = 10 ** (-6 * rng.random() ** 1.5)
-    return placed(str(rng.choice(list(SMOOTH))), place, 0 if low > 0 else low, high)
+    origin, place = min(low, 0), 10 ** (-6 * rng.random() ** 1.5)
+    above = problem.values[problem.values > origin + 1e-7 * (high - origin)]
+    if len(above) and rng.random() < 0.7:  # at an eigenvalue, so that a band is not empty
+        place = (above[int(len(above) ** rng.random()) - 1] - origin) / (high - origin)
+    return placed(str(rng.choice(list(SMOOTH))), place, origin, high)
+
+
+@dataclass(frozen=True)
+class Spike:
+    """One eigenspace, as a user would pick it out: with no knots to say where."""
+
+    centre: float
+    reach: float
+
+    def __call__(self, lam):
+        return 1.0 * (abs(lam - self.centre) < self.reach)
 
 
 def draw_response(problem, rng):
@@ -81,7 +96,11 @@ def draw_response(problem, rng):
     # A jump mostly lies among the lowest few hundred eigenvalues, as it does in practice.
     values, (low, high) = problem.values, problem.values[[0, -1]]
     rank = np.count_nonzero(values == low) + int(10 ** rng.uniform(0, 2.5))
-    place = (values[min(rank, len(values) - 1)] - low) / (high - low or 1.0)
+    value, window = values[min(rank, len(values) - 1)], 1e-8 * (high - low)
+    distances = np.abs(values - value)
+    if rng.random() < 0.25 and not ((window / 10 < distances) & (distances < 10 * window)).any():
+        return Spike(float(value), float(window))
+    place = (value - low) / (high - low or 1.0)
     place = max(place, 1e-9) * rng.uniform(0.9, 1.1)
     return placed(str(rng.choice(list(SHARP))), place, low, high)
 

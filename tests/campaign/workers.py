@@ -3,6 +3,7 @@
 import faulthandler
 import multiprocessing
 import threading
+from contextlib import suppress
 
 from . import calls
 from .verdicts import Outcome, judge
@@ -11,10 +12,11 @@ from .verdicts import Outcome, judge
 def serve(pipe):
     """For each seed, sends the call's text before it starts, and its outcome afterwards."""
     faulthandler.enable()
-    while True:
-        call = calls.draw(pipe.recv())
-        pipe.send(call.text)
-        pipe.send(judge(call))
+    with suppress(EOFError, KeyboardInterrupt):  # the campaign is over
+        while True:
+            call = calls.draw(pipe.recv())
+            pipe.send(call.text)
+            pipe.send(judge(call))
 
 
 class Worker(threading.local):

@@ -1,6 +1,9 @@
+import pickle
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from hypothesis import given
 from numpy.polynomial import Chebyshev
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -13,6 +16,8 @@ from ..oracles import (
     dense_filter,
     dense_laplacian,
     distance,
+    graphs,
+    kinds,
     noise,
     norm,
     path,
@@ -92,6 +97,24 @@ def test_one_product_for_each_degree_even_in_a_bank(monkeypatch):
     assert len(steps) == 2
     W.T @ (W @ noise(1001))
     assert len(steps) == 2 + 20 + 20
+
+
+@given(A=graphs(), kind=kinds)
+def test_a_polynomial_is_linear_and_has_its_adjoint_to_rounding(device, A, kind):
+    W = gs.ChebyshevFilter(
+        [HEAT, lambda lam: np.exp(1j * lam)], gs.laplacian(A, kind, device=device)
+    )
+    x, y = bands = noise(2, A.shape[0])
+    assert distance(W @ (2 * x - 3 * y), 2 * (W @ x) - 3 * (W @ y)) <= 1e-12 * norm(bands)
+    assert distance((W @ x) @ y, (W @ y) @ x) <= 1e-12 * norm(bands) ** 2
+    assert abs(np.vdot(W @ x, bands) - np.vdot(x, W.H @ bands)) <= 1e-12 * norm(bands) ** 2
+
+
+def test_a_pickled_polynomial_gives_the_same_bits(L):
+    W = gs.ChebyshevFilter([lambda lam: np.cos(lam), HEAT], L)
+    bands = W @ noise(3)
+    assert_array_equal(pickle.loads(pickle.dumps(W)) @ noise(3), bands)
+    assert_array_equal(pickle.loads(pickle.dumps(W.T)) @ bands, W.T @ bands)
 
 
 def test_exact_has_exact_zeros_and_a_limit(device):

@@ -21,8 +21,9 @@ from graphspec import responses, testing
 from graphspec._filters.exact import on_few
 from graphspec._filters.rational_design import Designer
 from graphspec.testing._products import KINDS
-from graphspec.testing._responses import peak
+from graphspec.testing._responses import SMOOTH, peak, placed
 
+from ..campaign.verdicts import is_refusal
 from ..conftest import EXAMPLES
 from ..oracles import dense_filter, dense_laplacian, distance, noise, norm, path, ring
 
@@ -47,15 +48,15 @@ def sharp_bank(values):
     return [lambda lam: lam < cutoff, lambda lam: np.where(lam < cutoff, 1j, 0.5)]
 
 
-def on_a_basis(response, L):
-    return gs.EigenFilter(response, gs.eigenbasis(L, L.shape[0]))
+def on_a_basis(response, L, tol=1e-6):
+    return gs.EigenFilter(response, gs.eigenbasis(L, L.shape[0], tol=min(1e-8, tol / 100)))
 
 
-def on_a_few_pairs(response, L):
+def on_a_few_pairs(response, L, tol=1e-6):
     """The automatic choice takes this route only on large graphs."""
     bank = response if isinstance(response, list) else [response]
     with L.backend.active():
-        return on_few(response, L, 1e-6, Designer(bank, L, 1e-6, 1).overview())
+        return on_few(response, L, tol, Designer(bank, L, tol, 1).overview())
 
 
 def named(method):
@@ -63,7 +64,7 @@ def named(method):
 
 
 class Method(NamedTuple):
-    prepare: Callable  # from a response or a bank, and an operator
+    prepare: Callable  # from a response or a bank, an operator and perhaps tol=
     bank: Callable = smooth_bank  # from the eigenvalues, responses that suit it
 
 
@@ -78,9 +79,6 @@ METHODS = {
 each_method = pytest.mark.parametrize("method", METHODS)
 each_smooth_method = pytest.mark.parametrize(
     "prepare", [pytest.param(m.prepare, id=k) for k, m in METHODS.items() if m.bank is smooth_bank]
-)
-each_named_method = pytest.mark.parametrize(
-    "method", [name for name, m in METHODS.items() if isinstance(m.prepare, functools.partial)]
 )
 
 
@@ -160,20 +158,23 @@ def tol_for(x, H):
 ALL_KINDS = [*testing._strategies.KINDS, "indefinite"]
 
 
-@each_named_method
+# Every method must take these, where they change in the upper part of the spectrum.
+GENTLE = ["heat", "tikhonov", "complex", "logarithm", "inverse", "matern"]
+MODERATE = [*GENTLE, "lowpass", "highpass", "bandpass", "root"]
+
+
+def some_of(families, L):
+    assert set(families) < set(SMOOTH)
+    low, high = map(st.just, L.bounds)
+    return st.builds(placed, st.sampled_from(families), st.floats(0.03, 1), low, high)
+
+
+@each_smooth_method
 @given(draws=st.data(), tol=st.sampled_from([1e-6, 1e-2, 1e-8]))
-def test_the_promise_on_random_input(device, method, draws, tol):
+def test_the_promise_on_random_input(device, prepare, draws, tol):
     L = draws.draw(testing.operators(kinds=ALL_KINDS, decades=3, device=device))
-    # Gentle enough for a polynomial, and for a rational function, so that none may refuse.
-    g = draws.draw(testing.responses(L, decades=1.5, sharp=False).filter(suits_every_method))
-    x = draws.draw(testing.signals(L))
-    y = gs.apply_filter(g, L, x, method=method, tol=tol)
-    assert_within_promise(y, g, L, x, tol)
-
-
-def suits_every_method(g):
-    name = repr(getattr(g, "g", g))
-    return name.startswith(("heat", "tikhonov", "damped", "logarithm", "power(-1"))
+    g, x = draws.draw(some_of(GENTLE, L)), draws.draw(testing.signals(L))
+    assert_within_promise(prepare(g, L, tol=tol) @ x, g, L, x, tol)
 
 
 def assert_within_promise(y, g, L, x, tol):
@@ -192,17 +193,19 @@ def test_the_default_is_right_or_refuses_on_the_harshest_input(draws):
     try:
         y = gs.apply_filter(g, L, x)
         testing.reference(g, L, x)
-    except (ValueError, gs.ConvergenceError):
+    except Exception as error:
+        if not is_refusal(error):
+            raise
         assume(False)  # a refusal is not counted as an example
     assert_within_promise(y, g, L, x, 1e-6)
 
 
-@each_named_method
+@each_smooth_method
 @given(draws=st.data())
-def test_the_identities(method, draws):
+def test_the_identities(monkeypatch, prepare, draws):
+    monkeypatch.setattr(testing._identities._Case, "prepared", lambda _, g, L: prepare(g, L))
     L = draws.draw(testing.operators(kinds=ALL_KINDS, decades=3))
-    g = draws.draw(testing.responses(L, decades=1.5, sharp=False).filter(suits_every_method))
-    testing.check_identities(g, L, method=method)
+    testing.check_identities(draws.draw(some_of(MODERATE, L)), L)
 
 
 def test_the_identities_on_every_engine(device):
@@ -285,6 +288,8 @@ def test_bad_signals(device, prepare):
 @each_smooth_method
 def test_scipys_solvers_and_the_inverse(device, prepare):
     L, x = gs.laplacian(ring(6), device=device), noise(6)
+    H = prepare(responses.tikhonov(1), gs.laplacian(path(6), "random_walk", device=device))
+    assert distance(H.solve(H @ x), x) <= 1e-6 * norm(x)
     H = prepare(responses.tikhonov(1), L)
     assert_allclose(cg(H.aslinearoperator(), H @ x, rtol=1e-10)[0], x, atol=1e-8)
     W = prepare([responses.tikhonov(1), lambda lam: 1j * lam / (1 + lam)], L)
