@@ -13,6 +13,7 @@ from scipy.linalg import expm
 
 import graphspec as gs
 from benchmarks import data
+from graphspec._backend import machine
 from graphspec.distributed import distribute, laplacian_from_rows
 
 from . import devices
@@ -183,6 +184,17 @@ def bad_input():
         with pytest.raises(error, match=message):
             call()
     assert_allclose(H @ x, 1, atol=1e-5)  # and the ranks are still in step
+
+
+def little_memory():
+    """The last rank alone lacks the memory: for the vectors, a block of them, or a dense solver."""
+    large, small = (distribute(gs.laplacian(data.grid(side))) for side in (70, 20))
+    for Ld, memory in (large, 1e3), (large, 1e6), (small, 1e6):
+        if RANK == SIZE - 1:
+            machine.memory = lambda memory=memory: memory
+        with pytest.raises(MemoryError, match=f"on rank {SIZE - 1}"):
+            gs.eigenbasis(Ld, 10)
+        assert not (Ld @ np.ones(len(Ld.nodes))).any()  # and the ranks are still in step
 
 
 def one_bad_argument():

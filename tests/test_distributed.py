@@ -34,6 +34,10 @@ def test_bad_input_on_one_rank_raises_on_all(mpiexec):
     mpiexec(2, *JOBS, "bad_input")
 
 
+def test_too_little_memory_on_one_rank_raises_on_all(mpiexec):
+    mpiexec(2, *JOBS, "little_memory")
+
+
 def test_each_argument_of_each_function_may_be_bad_on_one_rank(mpiexec):
     mpiexec(2, *JOBS, "one_bad_argument")
 

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,14 +33,22 @@ def _quota() -> int | None:
 
 @functools.cache
 def memory() -> int:
-    """Physical memory in bytes, or a container's limit if that is less."""
-    limits = [TYPICAL_MEMORY]
+    """Physical memory in bytes, or a container's limit if that is less.
+
+    Where the system does not say, there is no limit, since a guess must not refuse a job.
+    """
+    limits = [sys.maxsize]
     if hasattr(os, "sysconf"):
         limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for name in "memory.max", "memory/memory.limit_in_bytes":
         with suppress(OSError, ValueError):
             limits.append(int((CGROUP / name).read_text()))
     return min(limits)
+
+
+def likely_memory() -> int:
+    """The same, or a guess, for deciding how much to keep in hand."""
+    return memory() if memory() < sys.maxsize else TYPICAL_MEMORY
 
 
 def cache_per_thread(threads: int) -> int:

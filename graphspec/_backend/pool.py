@@ -44,7 +44,7 @@ class Pool:
     def _lend(self, size: int) -> Array:
         raw = self._reuse(size)
         loan = _Loan(raw := aligned(size) if raw is None else raw)
-        if size <= LARGEST_SHARE * machine.memory():
+        if size <= LARGEST_SHARE * machine.likely_memory():
             self.recent[weakref.ref(loan)] = raw
             for old in list(self.recent)[:-REMEMBERED]:
                 self.recent.pop(old, None)

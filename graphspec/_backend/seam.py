@@ -230,6 +230,18 @@ class Matrix(ABC):
         """In all the processes."""
         return float(self.comm.sum(np.array(float(self.entries))))
 
+    def require_memory(self, size: int, purpose: str) -> None:
+        """If one process lacks so many bytes, all raise, so that none is left waiting."""
+
+        def check() -> None:
+            if size > (memory := self.backend.memory()):
+                raise MemoryError(
+                    f"{purpose} would take about {size / 1e9:,.1f} GB, and there are "
+                    f"{memory / 1e9:,.1f}. Ask for fewer, or use a Chebyshev filter"
+                )
+
+        self.comm.together(check)
+
     def terms_in_a_row(self, single: bool = False) -> int:
         """For rounding bounds. A long row is summed in pieces, and the pieces in float64."""
         longest, piece = self.longest_row, self.backend.piece
@@ -346,13 +358,6 @@ class Backend(ABC):
     @abstractmethod
     def memory(self) -> int:
         """The bytes that this device has for the process in all."""
-
-    def require_memory(self, size: int, purpose: str) -> None:
-        if size > self.memory():
-            raise MemoryError(
-                f"{purpose} would take about {size / 1e9:,.1f} GB, and there are "
-                f"{self.memory() / 1e9:,.1f}. Ask for fewer, or use a Chebyshev filter"
-            )
 
     def at_columns(self, values: Array, csr: Csr) -> Array:
         """For each entry, the value of its column's node."""

@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backend import Array, Floats, from_gpu
+from .._errors import positive
 from .._operators.core import Operator
 from .._operators.linear_map import LinearMap, View
 from .._spectrum.basis import USUAL_TOL, Eigenbasis
+from .._spectrum.request import ROUNDING
 from .._types import DeviceArray
 from .frames import require_frame
 from .sampling import Response, Responses, as_bank, require_finite, sample
@@ -119,13 +121,15 @@ class EigenFilter(LinearMap):
         squares = (np.abs(self._table) ** 2).sum(axis=0)
         return float(squares.min()), float(squares.max())
 
-    def solve(self, bands: ArrayLike) -> DeviceArray:
+    def solve(self, bands: ArrayLike, *, tol: float = 1e-6) -> DeviceArray:
         """The signal within the basis whose bands are nearest to these.
 
         Parameters
         ----------
         bands : array, shape (bands, n, ...), or (n, ...) for a single filter
             What ``@`` gave, perhaps changed since.
+        tol : float
+            The error allowed, relative to the signal's norm, as for the other filters.
 
         Returns
         -------
@@ -140,7 +144,14 @@ class EigenFilter(LinearMap):
         >>> H.solve(H @ [1, 2, 4]).round(6)
         array([1., 2., 4.])
         """
-        require_frame(*self.frame_bounds)
+        tol = self._space.comm.agree("tol", lambda: positive("tol", tol, 1))
+        lower, upper = self.frame_bounds
+        require_frame(lower, upper)
+        # Dividing by the bands undoes them exactly, but magnifies the rounding of the products.
+        if tol < (reachable := ROUNDING * math.sqrt(upper / lower)):
+            raise ValueError(
+                f"the bank's inverse cannot reach tol={tol:g}; ask for {2 * reachable:.0e}"
+            )
         dual = self._table.conj() / (np.abs(self._table) ** 2).sum(axis=0)
         return View(self, self._space, dual, backward=True) @ bands
 

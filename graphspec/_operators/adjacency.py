@@ -1,6 +1,6 @@
 """Checking a user's matrix, and making our own symmetric copy of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from .._backend import Array, Backend, Csr
 from .._backend.seam import largest_entry
 from .._errors import one_of
-from .foreign import as_adjacency
+from .foreign import as_adjacency, describe
 
 MAX_NODES = 2**31 - 1
 
@@ -79,10 +79,19 @@ def real_matrix(matrix: Any, kinds: str = "biuf") -> Any:
     matrix = as_adjacency(matrix)
     if np.ma.is_masked(matrix):
         raise TypeError("the matrix has masked entries; give them values first, with .filled(0)")
+    if hasattr(matrix, "matvec"):
+        raise TypeError(
+            f"a {type(matrix).__name__} only multiplies, and the entries themselves are needed. "
+            "Pass a sparse or dense matrix; graphspec's own maps give theirs with .tocsr()"
+        )
     if not hasattr(matrix, "dtype"):
-        given, matrix = matrix, np.asarray(matrix)
-        if matrix.ndim == 0:
-            raise TypeError(f"expected a sparse or dense matrix, not {type(given).__name__}")
+        # NumPy would take any container apart item by item, which for some never ends.
+        is_nested = isinstance(matrix, Sequence) and not isinstance(matrix, str | bytes)
+        if not (
+            is_nested or hasattr(matrix, "__array__") or hasattr(matrix, "__array_interface__")
+        ):
+            raise TypeError(f"expected a sparse or dense matrix, not {describe(matrix)}")
+        matrix = np.asarray(matrix)
     if getattr(matrix.dtype, "kind", "") not in tuple(kinds):
         raise TypeError(
             f"the matrix must be a sparse or dense real array, not {matrix.dtype}"

@@ -17,7 +17,7 @@ from .._errors import ConvergenceError, real
 from .._solvers.facts import Facts
 from .bounds import MOST_STEPS, PADDING, Enclosure, enclose, top_by_degrees
 from .coordinates import PLAIN, Coordinates
-from .linear_map import LinearMap
+from .linear_map import LinearMap, without_small
 from .signals import Space, overflow_error
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -163,11 +163,7 @@ class Operator(LinearMap):
         array([[ 1., -1.],
                [-1.,  1.]])
         """
-        matrix = self._in_users_coordinates()
-        if real("threshold", threshold, 0):
-            matrix.data[abs(matrix.data) < threshold] = 0
-            matrix.eliminate_zeros()
-        return matrix
+        return without_small(self._in_users_coordinates(), real("threshold", threshold, 0))
 
     def _in_users_coordinates(self) -> sp.csr_array:
         matrix, (before, after, *_) = self.matrix.to_scipy(), self.coordinates.map(from_gpu)
@@ -179,14 +175,14 @@ class Operator(LinearMap):
         matrix = turn @ (matrix[0::2, 0::2] + 1j * matrix[1::2, 0::2]) @ turn.conj()
         return sp.csr_array(matrix.conj() if self.coordinates.conjugates else matrix)
 
-    def _on_sparse(self, x: sp.csc_array) -> Any:
+    def _on_sparse(self, x: sp.csc_array, threshold: float = 0.0) -> Any:
         dtype = np.result_type(x.dtype, np.complex64) if self.dtype.kind == "c" else x.dtype
         y = self.tocsr() @ x
         with np.errstate(over="ignore"):
             y = y.astype(dtype)
         if not np.isfinite(y.data).all():
             raise overflow_error(x.real.dtype)
-        return y
+        return without_small(y, threshold)
 
     def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
         engine = self.matrix.engine(columns.shape[1], 1, repeatable=False)

@@ -29,6 +29,14 @@ def node_names(graph: Any) -> list[Any] | None:
     return list(graph) if _is(graph, "networkx", "Graph") else None
 
 
+def describe(value: object) -> str:
+    """The type of something that is no matrix, and where its graph is if it holds one."""
+    name = type(value).__name__
+    if hasattr(value, "obsp"):  # as AnnData and MuData do
+        return f"{name}; pass its graph, which is usually .obsp['connectivities']"
+    return name
+
+
 def _is(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 

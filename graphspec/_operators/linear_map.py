@@ -118,12 +118,13 @@ class LinearMap(ABC):
         before, after = [(space.rows,), (len(table), space.rows)][:: -1 if self._backward else 1]
         return apply_real(space, function, x, before, after, 3 * len(table) + 10, exponent)
 
-    def _on_sparse(self, x: sp.csc_array) -> Any:
-        """A bank gives a 3-D COO array."""
-        pieces = list(self._sparse_pieces(self, x)) if self._space.coordinates.width == 1 else []
+    def _on_sparse(self, x: sp.csc_array, threshold: float = 0.0) -> Any:
+        """A bank gives a 3-D COO array. Entries under the threshold go as soon as they are made."""
+        runs = self._sparse_pieces(self, x) if self._space.coordinates.width == 1 else ()
+        pieces = [[without_small(band, threshold) for band in bands] for bands in runs]
         done = sum(bands[0].shape[1] for bands in pieces)
         if done < x.shape[1] or not pieces:
-            pieces.append(self._on_wide_sparse(x[:, done:] if done else x))
+            pieces.append(self._on_wide_sparse(x[:, done:] if done else x, threshold))
         bands = [sp.hstack(parts, "csc") if len(parts) > 1 else parts[0] for parts in zip(*pieces)]
         if not self._is_bank:
             return bands[0]
@@ -131,13 +132,15 @@ class LinearMap(ABC):
         coordinates = *np.divmod(stacked.row, x.shape[0]), stacked.col
         return sp.coo_array((stacked.data, coordinates), shape=(len(bands), *x.shape))
 
-    def _on_wide_sparse(self, x: sp.csc_array) -> list[sp.csc_array]:
+    def _on_wide_sparse(self, x: sp.csc_array, threshold: float) -> list[sp.csc_array]:
         """As dense blocks, a few columns at a time."""
         (n, columns), count = x.shape, len(self._table)
         width, bands = max(16, SPARSE_NUMBERS_AT_ONCE // (n * count) // 16 * 16), list[Columns]()
         for start in range(0, columns or 1, width):
             dense = x[:, start : start + width].toarray("C")
             results = (self @ dense).reshape(count, *dense.shape)
+            if threshold:
+                results[abs(results) < threshold] = 0
             bands = bands or [Columns(n, columns, results.dtype) for _ in results]
             for band, result in zip(bands, results):
                 band.append(result)
@@ -179,11 +182,10 @@ class LinearMap(ABC):
         with Progress("filtering impulses") as bar:
             while start < n:
                 width = min(width, n - start)
-                image = sp.csc_array((self @ sp.eye_array(n, width, k=-start)).reshape(-1, width))
+                impulses = sp.eye_array(n, width, k=-start, format="csc")
+                image = sp.csc_array(self._on_sparse(impulses, threshold).reshape(-1, width))
                 start, width = start + width, 1 + width * SPARSE_NUMBERS_AT_ONCE // (image.nnz + 1)
                 width = min(width, 8 * image.shape[1])
-                image.data[abs(image.data) < threshold] = 0
-                image.eliminate_zeros()
                 pieces.append(image.copy())
                 bar.show(start / n)
         return sp.hstack(pieces, "csc").tocsr()
@@ -255,6 +257,15 @@ class LinearMap(ABC):
         return LinearOperator(
             self.shape, self.matvec, self.rmatvec, self.matvec, self.dtype, self.rmatvec
         )
+
+
+def without_small(matrix: Any, threshold: float) -> Any:
+    """It takes over the sparse matrix, and gives one that holds no room for what was dropped."""
+    if not threshold:
+        return matrix
+    matrix.data[abs(matrix.data) < threshold] = 0
+    matrix.eliminate_zeros()
+    return matrix.copy()
 
 
 class View(LinearMap):

@@ -112,7 +112,7 @@ def eigenbasis(
         lowest = not request.highest and request.near is None
         if lowest and null.size and (k <= null.size if k else request.last_key <= 0):
             count = k if k and not whole else null.size * (request.last_key == 0 or bool(k))
-            backend.require_memory(
+            L.matrix.require_memory(
                 16 * L.matrix.n // L.comm.size * count, f"{count:,} null vectors"
             )
             zeros, ends = np.zeros(count), [0, count][: 1 + (count == null.size)]

@@ -28,7 +28,7 @@ def lowest_keys(
     L: Operator, null: NullSpace, request: Request, tol: float, bar: Progress
 ) -> Selection:
     n, policy, least = L.matrix.n, L.matrix.policy, request.k or null.size
-    L.backend.require_memory(16 * n // L.comm.size * least, f"{least:,} eigenvectors")
+    L.matrix.require_memory(16 * n // L.comm.size * least, f"{least:,} eigenvectors")
     if L.comm.is_distributed:
         return _on_ranks(L, null, request, tol, bar)
     many = n > policy.dense_nodes or not L.matrix.longest_row
@@ -54,7 +54,8 @@ def _on_ranks(
         if pairs := _iterate(L, null, request, tol, bar):
             return select(L, pairs, request)
     whole = L.gathered()
-    found = lowest_keys(whole, NullSpace(whole.matrix, whole.facts.whole_null), request, tol, bar)
+    whole_null = NullSpace(whole.matrix, whole.facts.whole_null)
+    found = L.comm.together(lambda: lowest_keys(whole, whole_null, request, tol, bar))
     vectors = found.pairs.vectors[L.backend.xp.asarray(L.matrix.numbers)]
     return found._replace(pairs=found.pairs._replace(vectors=vectors))
 
@@ -126,7 +127,7 @@ def _folded(L: Operator, request: Request, near: float, bar: Progress) -> Pairs 
     """With no factor: the lowest pairs of (M − near)², in which M is then diagonalised."""
     unit, xp = L.matrix.largest_entry, L.backend.xp
     moved = (L.matrix.to_scipy() - near * sp.eye_array(L.matrix.n)) / unit
-    L.backend.require_memory(
+    L.matrix.require_memory(
         40 * int((np.diff(moved.indptr).astype(np.int64) ** 2).sum()), "the matrix's square"
     )
     square = operator(moved @ moved, (0, None), symmetrize="mean", device=L.backend)  # type: ignore[arg-type]

@@ -61,7 +61,7 @@ class Slicing:
             total = max(goal, len(self._values) + max(1, missing * request.is_whole))
             if total - self._nulls > self._L.matrix.policy.dense_share * n or total > n:
                 return None
-            self._L.backend.require_memory(
+            self._L.matrix.require_memory(
                 8 * n * (2 * total + 4 * SLICE), f"{total:,} eigenvectors"
             )
             left = max(goal - len(self._values), min(missing, SLICE), 1)
@@ -222,7 +222,7 @@ class Slicing:
             self._request.key(np.zeros(1))[0] <= self._request.key(self._values).max()
         )
         values, errors = self._values[self._nulls - zeros :], self._errors[self._nulls - zeros :]
-        self._L.backend.require_memory(
+        self._L.matrix.require_memory(
             16 * self._L.matrix.n * len(values), f"{len(values):,} eigenvectors"
         )
         vectors, stop = np.empty((self._L.matrix.n, len(values))), len(values)

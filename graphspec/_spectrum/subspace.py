@@ -215,7 +215,7 @@ class SubspaceIteration:
         return self._engine.enter(block, np.float64) if block.size else block
 
     def _require_memory(self, width: int) -> None:
-        self._backend.require_memory(
+        self._L.matrix.require_memory(
             8
             * self._L.matrix.n
             // self._L.comm.size

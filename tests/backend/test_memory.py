@@ -132,3 +132,13 @@ def test_a_block_that_is_large_for_the_machine_is_not_kept(monkeypatch, traced):
     monkeypatch.setattr(machine, "memory", lambda: 20 * x.nbytes)
     H @ x
     assert not remembered()
+
+
+def test_a_guess_at_the_memory_refuses_nothing(monkeypatch, tmp_path):
+    monkeypatch.delattr("os.sysconf")
+    monkeypatch.setattr(machine, "CGROUP", tmp_path)
+    monkeypatch.setattr(machine, "memory", machine.memory.__wrapped__)  # which is not cached
+    L = gs.laplacian(gs.graphs.path(3))
+    L.matrix.require_memory(1 << 42, "a large job")
+    assert machine.likely_memory() == machine.TYPICAL_MEMORY
+    assert gs.solve(L, [1, 0, -1]) == pytest.approx([1, 0, -1])

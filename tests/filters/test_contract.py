@@ -296,6 +296,9 @@ def test_scipys_solvers_and_the_inverse(device, prepare):
     solved = lsqr(W.aslinearoperator(), (W @ x).ravel(), atol=1e-12, btol=1e-12)[0]
     assert_allclose(solved, x, atol=1e-8)
     assert distance(W.solve(W @ x), x) <= 1e-6 * norm(x)
+    assert distance(W.solve(W @ x, tol=1e-9), x) <= 1e-9 * norm(x)
+    with pytest.raises(ValueError, match=r"tol=1e-17"):
+        W.solve(W @ x, tol=1e-17)
     assert W.frame_bounds == pytest.approx((0.5, 1), abs=1e-3)
 
 

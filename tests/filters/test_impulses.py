@@ -7,9 +7,10 @@ from numpy.testing import assert_allclose
 
 import graphspec as gs
 from benchmarks import data
+from graphspec._operators.columns import Columns
 
 from ..devices import changed
-from ..oracles import dtypes, graphs, noise, path
+from ..oracles import dtypes, graphs, noise, path, star
 
 HEAT = gs.responses.heat(0.5)
 responses = st.sampled_from([HEAT, [HEAT, np.cos], lambda lam: np.exp(1j * lam)])
@@ -63,3 +64,19 @@ def test_a_count_matrix_with_full_and_empty_results(monkeypatch):
     found = W @ sp.csc_array(counts)
     assert np.array_equal(found.toarray(), W @ counts)
     assert found.data.all()
+
+
+def test_small_entries_are_dropped_before_they_are_gathered(monkeypatch):
+    """Isolated nodes come first, and suggest that many columns can be taken at once."""
+    A = sp.block_diag([sp.csr_array((150, 150)), star(600)])
+    H = gs.prepare_filter(gs.responses.pagerank(0.5), gs.laplacian(A, "normalized"))
+    append, kept = Columns.append, []
+
+    def counted(self, block):
+        kept.append(np.count_nonzero(block))
+        append(self, block)
+
+    monkeypatch.setattr(Columns, "append", counted)
+    found, whole = H.tocsr(0.1), H @ np.eye(750)
+    assert_allclose(found.toarray(), whole * (abs(whole) >= 0.1))
+    assert 0 < sum(kept) <= found.nnz == 750

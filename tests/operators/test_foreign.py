@@ -46,3 +46,24 @@ def test_a_data_frames_columns_follow_its_index():
     assert (
         gs.laplacian(frame[[*"cab"]]).tocsr() != gs.laplacian(frame.to_numpy()).tocsr()
     ).nnz == 0
+
+
+def test_what_is_no_matrix_is_named_at_once():
+    class Cells:
+        """As an AnnData, each of whose items is another."""
+
+        obsp = None
+
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, index):
+            pytest.fail("it was taken apart")
+
+    L = gs.laplacian(W)
+    for build in gs.laplacian, gs.operator, gs.magnetic_laplacian:
+        with pytest.raises(TypeError, match=r"not Cells.*obsp"):
+            build(Cells())
+        for linear_map in L, L.aslinearoperator():
+            with pytest.raises(TypeError, match="entries themselves"):
+                build(linear_map)
