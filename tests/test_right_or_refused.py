@@ -418,3 +418,30 @@ def test_a_sparse_product_has_the_precision_of_a_dense_one(dtype):
         assert (L @ sp.csr_array(x)).dtype == (sp.csr_array(x.T) @ L).dtype == (L @ x).dtype
     with pytest.raises(ValueError, match="overflow float32"):
         gs.laplacian(path(5, 1e10)) @ sp.csr_array(np.float32(1e30) * np.eye(5, dtype="f4"))
+
+
+def test_these_cases_on_every_engine(device):
+    M = single_laplacian(uneven(data.grid(6)))
+    assert gs.operator(M, device=device).facts.is_laplacian
+    shifted = M + sp.eye_array(36, dtype=np.float32) * np.float32(1e-6)
+    assert not gs.operator(shifted, device=device).facts.is_laplacian
+
+    A, x, known = path_with_a_triangle(1e-7, -1)[:16, :16], noise(16), np.arange(16) % 15 == 0
+    L = gs.laplacian(A + A.T, "random_walk", signed=True, device=device)
+    entries = L.tocsr().toarray()
+    expected = np.linalg.solve(entries[1:-1, 1:-1], -entries[1:-1, known] @ x[known])
+    assert_allclose(gs.interpolate(L, x, known)[1:-1], expected, atol=1e-6)
+    assert distance(gs.solve(L, x), y := np.linalg.solve(entries, x)) <= 1e-6 * norm(y)
+    assert gs.EigenFilter(R.heat(1), gs.eigenbasis(L, 3)).error_bound > 0.5
+
+    # So much smoothing makes the diagonal's rounding matter. It leaves the known values' mean.
+    vertices, faces = data.sphere(0)
+    mesh = gs.mesh_laplacian(vertices + 0.5 * noise(12, 3), faces, device=device)
+    y = gs.interpolate(mesh, 1 + x[:12], np.arange(12) < 2, tau=1e8)
+    assert_allclose(y, np.average(1 + x[:2], weights=mesh.mass[:2]), atol=1e-6)
+    magnetic = gs.magnetic_laplacian(sp.triu(ring(12)), 1e-6, device=device)
+    with pytest.raises(gs.ConvergenceError, match="too weakly"):
+        gs.interpolate(magnetic, 1 + x[:12], np.arange(12) < 2, tau=1e10)
+
+    y = gs.apply_filter(lambda lam: np.isclose(lam, 2), gs.laplacian(path(16), device=device), x)
+    assert_allclose(y, by_dct(lambda lam: np.isclose(lam, 2), x, 16), atol=1e-6)
