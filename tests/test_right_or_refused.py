@@ -445,3 +445,10 @@ def test_these_cases_on_every_engine(device):
 
     y = gs.apply_filter(lambda lam: np.isclose(lam, 2), gs.laplacian(path(16), device=device), x)
     assert_allclose(y, by_dct(lambda lam: np.isclose(lam, 2), x, 16), atol=1e-6)
+
+
+def test_an_eigenvalues_bound_counts_the_rounding_of_long_solves():
+    basis = gs.eigenbasis(gs.laplacian(path(20_000, 0.3), "normalized"), 60)
+    expected = 2 * np.sin(np.pi * np.arange(60) / 2 / 19_999) ** 2
+    assert (abs(basis.values - expected) <= basis.errors).all()
+    assert (basis.errors <= 1e-7 * expected).all()

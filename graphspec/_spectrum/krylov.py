@@ -12,6 +12,9 @@ from .ritz import small_eigh, whitening
 
 NARROW, WIDE, WIDEST = 4, 8, 64
 SPREAD = 1e5  # a value this many times farther away than the nearest has lost too many digits
+# A solve's rounding moves every value of the inverse by up to this, times √n and the largest of
+# them. The most that has been measured is a quarter of it, on a long normalized path.
+SOLVE_ROUNDING = 16 * EPS
 
 
 class Found(NamedTuple):
@@ -78,7 +81,8 @@ def block_lanczos(
     mixing = np.vstack([rotation[:, :count], last[:, :count] / inverses[:count]])
     vectors = HOST.times(basis[: steps + 1], mixing)
     beyond = 1 / inverses[count] / scale if count < size and within[count] else math.inf
-    return Found(scale * inverses[:count], (misses + noise)[:count], vectors, beyond, limit)
+    rounding = SOLVE_ROUNDING * math.sqrt(n) * largest / sizes
+    return Found(scale * inverses[:count], (misses + rounding)[:count], vectors, beyond, limit)
 
 
 def _orthonormalise(
