@@ -62,6 +62,7 @@ class _Pace:
     """How quickly the wanted pairs converge, and what to change if that is too slow."""
 
     excess: float = math.inf
+    least_excess: float = math.inf  # since the block last grew
     most_degree: int = FIRST_DEGREE
     patience: int = PATIENCE
     stalls: int = 0
@@ -77,7 +78,10 @@ class _Pace:
         if self.patience and gain < 1.2 and ritz.absolute[:wanted].max() <= 1:
             self.patience -= 1
         # Values that stand still while residuals do not fall: a cluster is wider than the block.
-        stalled = gain < 2 and ritz.fallen[wanted - 1] < 0.1 * gap + 1e-6 * tol
+        # They are held against their best, since the two accelerators can undo each other in turn.
+        has_progressed = grown or self.excess < self.least_excess / 2
+        self.least_excess = self.excess if grown else min(self.least_excess, self.excess)
+        stalled = not has_progressed and ritz.fallen[wanted - 1] < 0.1 * gap + 1e-6 * tol
         self.stalls = self.stalls + 1 if stalled else 0
 
 
