@@ -204,6 +204,13 @@ def test_the_drift_of_a_long_sum_is_not_taken_for_a_shift(dtype):
         assert gs.operator(np.diag(dense(W).sum(axis=1)) - dense(W)).facts.is_laplacian
 
 
+def test_an_outlier_whose_rounding_underflows_is_not_taken_for_a_shift():
+    A = uneven(data.grid(9)).tolil()
+    A[80] = A[:, 80] = 0
+    A[80, :3] = A[:3, 80] = 1e-320
+    assert gs.operator(np.diag(dense(A).sum(axis=1)) - dense(A)).facts.is_laplacian
+
+
 SPIKES = {
     "isclose": lambda lam: np.isclose(lam, 2),
     "narrow": lambda lam: 1.0 * (abs(lam - 2) < 1e-9),

@@ -16,6 +16,7 @@ from .._solvers.differences import exact_row_sums
 CHANCE_BIAS, SHARED_BIAS = 5.0, 2.5
 LEAST_SPREAD = 0.6  # in the same unit: rows that round alike do not show their own spread
 PAIRWISE_TERMS = 16  # NumPy's sum of a long row rounds as a running sum of so many does
+LEAST_SIZE = 1e-291  # of a row whose rounding does not underflow; the largest row is above it
 SAMPLE = 100_000  # entries that show how varied the weights are
 
 
@@ -34,7 +35,7 @@ def sum_to_zero(backend: Backend, diagonal: Array, off: Csr, given: np.dtype[Any
 
     # A shift moves every row one way. Rounding mostly does not, though a long sum drops its tiny
     # terms and so falls short, and a running sum of equal terms drifts.
-    sums, has_edges = exact_row_sums(backend, diagonal, off), sizes > 0
+    sums, has_edges = exact_row_sums(backend, diagonal, off), sizes > LEAST_SIZE
     errors = from_gpu(sums[has_edges] / (eps * sizes[has_edges]))
     terms = from_gpu(terms[has_edges])
     if errors.mean() < 0:
@@ -66,7 +67,7 @@ def _is_a_running_sum(diagonal: Array, off: Csr, given: np.dtype[Any]) -> bool:
 def _add_exactly(backend: Backend, off: Csr, sizes: Array, eps: float) -> bool:
     """Whether the entries have so few digits, as whole numbers do, that no sum of them rounds."""
     xp = backend.xp
-    last_place = xp.ldexp(xp.full(len(sizes), eps), xp.frexp(sizes)[1] - 1)
+    last_place = xp.ldexp(xp.full(len(sizes), eps), xp.frexp(sizes + LEAST_SIZE)[1] - 1)
     # With digits to spare, since a rounded entry ends in a few zeros now and then.
     multiples = off.data / (16 * last_place[backend.rows(off)])
     return bool((multiples == xp.floor(multiples)).all())
