@@ -104,7 +104,7 @@ class EigenFilter(LinearMap):
             require_whole(basis)
         if L is None:
             shares = [_share_left_out(g, row, basis) for g, row in zip(bank, table)]
-            self.error_bound += max(shares, default=0.0)
+            self.error_bound += max(shares, default=0.0) * _amplification(basis)
         # A last column is for all that lies outside the basis.
         self._has_rest, self._vectors = beyond is not None, basis._real_vectors()
         self._weights = basis._context.weights
@@ -191,7 +191,7 @@ def require_whole(basis: Eigenbasis) -> None:
 
 
 def _share_left_out(g: Response, row: Array, basis: Eigenbasis) -> float:
-    """A bound on g(L) outside the basis, relative to max|g|."""
+    """A bound on |g| at the eigenvalues outside the basis, relative to max|g|."""
     peaks = [float(np.abs(row[basis._in_cut()]).max(initial=0))]
     for interval in basis._context.left_out:
         try:
@@ -205,8 +205,7 @@ def _share_left_out(g: Response, row: Array, basis: Eigenbasis) -> float:
     outside, inside = float(np.max(peaks)), float(np.abs(row).max(initial=0))
     if outside == 0:
         return 0.0
-    share = outside / inside if outside < inside else 1.0
-    return share * _amplification(basis)
+    return outside / inside if outside < inside else 1.0
 
 
 def _amplification(basis: Eigenbasis) -> float:

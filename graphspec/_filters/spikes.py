@@ -46,8 +46,6 @@ class _Knotted:
 
 def with_knots(bank: list[Response], L: Operator, span: Enclosure) -> list[Response]:
     """The bank, with knots at its spikes."""
-    if all(hasattr(g, "knots") for g in bank):
-        return bank
     eigenvalues = functools.cache(functools.partial(all_values, L))
     return L.comm.together(lambda: [knotted(g, span.low, span.high, eigenvalues) for g in bank])
 
