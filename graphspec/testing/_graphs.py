@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from scipy.spatial import KDTree
 
 from .._backend import Array
+from .._operators.build import KINDS
 
 Generator = np.random.Generator
 Ends = tuple[Array, Array]  # the two nodes of each edge
@@ -72,6 +73,7 @@ SHAPES: dict[str, Callable[[int, Generator], Ends]] = {
     "geometric": _geometric,
     "clique": _clique,
 }
+LAPLACIANS = *KINDS, "mass", "signed", "magnetic"  # that these graphs can be given
 WEIGHTINGS = "equal", "uneven", "decades", "weak ties", "outliers", "graded"
 
 

@@ -17,15 +17,16 @@ from .. import _filters
 from .._backend import Array, Floats, from_gpu
 from .._filters.sampling import as_bank
 from .._operators.core import Operator, require_local
+from .._solvers.differences import EPS
 from .._spectrum import eigenbasis
+from .._spectrum.request import TINY
 from .._types import Rng
-from ._reference import EPS, MAX_NODES, null_vector, spectrum_for
+from ._reference import MAX_NODES, null_vector, spectrum_for
 from ._responses import Function, peak, points_between, values_of
 
 # Of a large operator: the eigenvectors at each end, after so many zeros, and a series' degree.
 EIGENVECTORS, MOST_ZEROS, SERIES_DEGREE = 6, 100, 400
 ROUNDING = 1e-12  # of max|g|: what a method may lose on the null space, apart from a long series
-TINY = float(np.finfo(float).tiny)
 
 Miss = tuple[float, float]  # how far apart two sides are, and how far apart they may be
 

@@ -20,22 +20,13 @@ from scipy.linalg import svd
 from .._backend import Array, Floats
 from .._errors import integer, one_of
 from .._operators import Operator, laplacian, magnetic_laplacian, operator
+from .._solvers.differences import EPS
 from .._types import MatrixLike, Rng
 from . import _graphs
-from ._reference import EPS, Spectrum, dense_signal
+from ._reference import Spectrum, dense_signal
 from ._responses import values_of
 
-KINDS = (
-    "combinatorial",
-    "normalized",
-    "random_walk",
-    "mass",
-    "signed",
-    "magnetic",
-    "ready-built",
-    "shifted",
-    "indefinite",
-)
+KINDS = *_graphs.LAPLACIANS, "ready-built", "shifted", "indefinite"
 MAX_NODES, MAX_FACTOR_NODES = 100_000, 700
 # The answers are good to about 1e-16 times the square root of the range of the eigenvalues, or of
 # the masses. These limits keep that near 1e-10.

@@ -21,12 +21,12 @@ from .._backend import Array, Floats, from_gpu
 from .._errors import optional_import
 from .._filters.sampling import as_bank
 from .._operators.core import Operator, require_local
+from .._solvers.differences import EPS
 from .._types import MatrixLike
 from ._responses import Function, peak, values_of
 
 MAX_NODES, MAX_PRECISE_NODES = 3000, 100
 ACCURACY = 1e-9  # of max|g|: a thousandth of the library's default tolerance
-EPS = float(np.finfo(float).eps)
 
 
 class Spectrum(NamedTuple):

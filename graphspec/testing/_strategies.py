@@ -17,17 +17,7 @@ from . import _graphs, _responses
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy
 
-KINDS = (
-    "combinatorial",
-    "normalized",
-    "random_walk",
-    "mass",
-    "signed",
-    "magnetic",
-    "mesh",
-    "shifted",
-    "float32",
-)
+KINDS = *_graphs.LAPLACIANS, "mesh", "shifted", "float32"
 DTYPES = "float64", "float32", "complex128", "complex64"
 
 # Wide weights call for a reference in many digits, which is quick only on a few nodes.
@@ -74,7 +64,7 @@ def graphs(
     def graph(draw: Draw) -> sp.csr_array:
         edges, rng = _draw_edges(draw, *limits)
         A = _with_loops(draw, _graphs.adjacency(edges), rng)
-        _note("A", A)
+        _hypothesis().note(f"A = {_as_code(A)}")
         return A
 
     return _strategy(graph)
@@ -342,10 +332,6 @@ def _strip(n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     steps = np.arange(n)
     vertices = np.column_stack([steps, steps % 2, 0 * steps]) + rng.uniform(-0.3, 0.3, (n, 3))
     return vertices, steps[:-2, None] + np.arange(3)
-
-
-def _note(name: str, value: Any) -> None:
-    _hypothesis().note(f"{name} = {_as_code(value)}")
 
 
 def _as_code(value: Any) -> str:
