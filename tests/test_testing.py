@@ -224,6 +224,12 @@ def test_the_wrong_function_of_a_large_operator_is_caught(monkeypatch, g):
         testing.check_identities(g, L)
 
 
+def test_a_notch_raises_no_alarm():
+    value = 4 * np.sin(np.pi * 77 / 600) ** 2
+    L = gs.laplacian(path(300))
+    testing.check_identities(lambda lam: np.exp(-lam) * ~np.isclose(lam, value), L)
+
+
 def test_results_below_the_least_number_raise_no_alarm():
     testing.check_identities(gs.responses.heat(740), gs.operator(np.diag([1.0, 2.0]) + 0j))
 

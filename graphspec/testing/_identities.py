@@ -160,7 +160,8 @@ def _product_rule(case: _Case) -> Iterator[Miss]:
         return np.exp((low - lam) / unit)
 
     def product(lam: Array) -> Array:
-        return values_of(g, np.asarray(lam, float)) * h(lam)
+        # The array keeps its class, by which the library watches the comparisons in g.
+        return values_of(g, np.asanyarray(lam, float)) * h(lam)
 
     if hasattr(g, "knots"):
         vars(product)["knots"] = g.knots
