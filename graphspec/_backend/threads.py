@@ -17,7 +17,7 @@ import threading
 import time
 from _thread import start_new_thread
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -132,6 +132,12 @@ def uninterrupted(function: Callable[[], T]) -> T:
 
     _Job(work, lambda: ended.put(None), 1).lead(ended.get, start)
     return results.get()
+
+
+def loading_kernels() -> AbstractContextManager[Any]:
+    """The context in which to import a module of kernels, and so Numba, on first use."""
+    compiled("jit")
+    return COMPILING
 
 
 @functools.cache

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from .._backend import Array, Engine, Floats, Matrix, compiled
+from .._backend.threads import loading_kernels
 from .._progress import Progress
 from .costs import PER_MULTIPLICATION, Costs
 
@@ -98,7 +99,9 @@ class Factors:
         hopeful = any(limit > 2 * refused for limit, refused in zip(limits, self._refused))
         if self._plan is None and self.possible and hopeful and min(limits) > 0:
             # A refusal must not undo the plan that another thread has found meanwhile.
-            if found := compiled("elimination").plan(self._matrix.off, *limits):
+            with loading_kernels():
+                from .factor.elimination import plan
+            if found := plan(self._matrix.off, *limits):
                 self._plan = found
             self._refused = limits
         return self._plan is not None
@@ -110,7 +113,8 @@ class Factors:
 
     def sparsified(self, ground: Ground, engine: Engine) -> Factor:
         """An approximate factor, for a dominant system."""
-        approximate = compiled("sparsified").sparsified
+        with loading_kernels():
+            from .factor.sparsified import sparsified as approximate
         visits = np.arange(self._matrix.n, dtype="u4") if engine.order is None else engine.order
         return _checked(approximate(self._matrix.off, *ground[:3], visits.astype("u4")), engine)
 

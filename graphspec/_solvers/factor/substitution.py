@@ -6,11 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import float64, int64, uint32, uint64
 
-from .. import pool, threads
-from ..seam import Array
-from .intrinsics import AHEAD, add_product, load, prefetch, prefetch_to_write, scale, store, zeros
-from .jit import compile_kernel, vector
-from .panels import panels
+from ..._backend import pool, threads
+from ..._backend.cpu.intrinsics import (
+    AHEAD,
+    add_product,
+    load,
+    prefetch,
+    prefetch_to_write,
+    scale,
+    store,
+    zeros,
+)
+from ..._backend.cpu.jit import compile_kernel, vector
+from ..._backend.cpu.panels import panels
+from ..._backend.seam import Array
 
 WIDTH = 16  # the most columns in a panel
 

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numba import float64, int32, int64, uint32, uint64
 
-from ..seam import Array, Csr
-from .factor import Factor, Layout
-from .jit import inlined, kernel, vector
-from .ordering import invert
+from ..._backend.cpu.jit import inlined, kernel, vector
+from ..._backend.cpu.ordering import invert
+from ..._backend.seam import Array, Csr
+from .substitution import Factor, Layout
 
 NONE = 2**32 - 1
 HEAD, DEGREE, ROUND, SLOT = range(4)  # the columns of the table of nodes

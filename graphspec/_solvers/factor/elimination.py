@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from numba import float64, int32, int64, types, uint32, uint64
 
-from ..pool import aligned
-from ..seam import Array, Csr
-from .factor import WIDTH, Factor, Layout
-from .intrinsics import add_product, store, zeros
-from .jit import inlined, kernel, vector
+from ..._backend.cpu.intrinsics import add_product, store, zeros
+from ..._backend.cpu.jit import inlined, kernel, vector
+from ..._backend.cpu.ordering import invert
+from ..._backend.pool import aligned
+from ..._backend.seam import Array, Csr
 from .minimum_degree import minimum_degree
-from .ordering import invert
+from .substitution import WIDTH, Factor, Layout
 
 NARROW = 4  # a panel with fewer columns is not worth vector instructions
 WORK_AT_ONCE = 2e9  # multiplications: short enough to answer Ctrl-C
