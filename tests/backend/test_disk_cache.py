@@ -1,11 +1,19 @@
-"""A damaged file in Numba's cache is compiled again and replaced."""
+"""No damaged or stale file in Numba's cache is run, and no change in Numba breaks a call."""
 
 import os
+import re
+import shutil
+import time
+from pathlib import Path
 
 import numba
 import pytest
+from numba.core import caching
 
+from graphspec._backend.cpu import disk_cache
 from graphspec._backend.cpu.jit import compile_kernel
+
+from ..oracles import ROOT, run_python
 
 CONSTANT = 0x1122334455667788
 
@@ -85,3 +93,113 @@ def test_damage_that_cannot_be_mended(cache, monkeypatch, suffix):
     file.unlink()
     file.mkdir()
     assert not load()
+
+
+def spoil(cache):
+    """Leave machine code that an unchecked cache would load, and that gives a wrong sum."""
+    for file in cache.rglob("*.nbc"):
+        file.write_bytes(file.read_bytes().replace(CONSTANT.to_bytes(8, "little"), bytes(8)))
+
+
+def change_numba(monkeypatch, old, new):
+    """Give Numba the cache classes that it would have after this edit of their source."""
+    source = Path(caching.__file__).read_text("utf-8")
+    changed = re.sub(old, new, source)
+    assert changed != source
+    names = {"__name__": caching.__name__}
+    exec(changed, names)
+    monkeypatch.setattr(numba.core.dispatcher, "FunctionCache", names["FunctionCache"])
+
+
+def with_another_argument(found):
+    return found[0] + (", extra" if found[0].startswith("def") else "None, ")
+
+
+METHODS = "_load_index", "_load_data", "_data_path", "_open_for_write"
+CHANGES = {
+    **{
+        f"{name} is renamed": (rf"\b{name}\b", f"{name}_2")
+        for name in ("_cache_file", "_index_path", *METHODS)
+    },
+    **{
+        f"{name} has another argument": (
+            rf"def {name}\(self|(self|_file)\.{name}\(",
+            with_another_argument,
+        )
+        for name in ("load", "save", *METHODS)
+    },
+    "load is renamed": (r"(def |_file\.)load\(", r"\1fetch("),
+    "save is renamed": (r"(def |_file\.)save\(", r"\1store("),
+    "the class is renamed": ("IndexDataCacheFile", "Files"),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_in_numba_costs_at_most_the_cache(cache, monkeypatch, change):
+    change_numba(monkeypatch, *CHANGES[change])
+    for _ in range(3):  # with the files of the Numba before, and then with its own
+        spoil(cache)
+        assert not load()
+
+
+def test_a_cache_that_goes_round_the_checks_is_not_used(cache, monkeypatch):
+    class Elsewhere(caching.FunctionCache):
+        _cache_file = property(lambda self: self._files, lambda self, new: self._keep(new))
+
+        def _keep(self, files):
+            vars(self).setdefault("_files", files)
+
+    monkeypatch.setattr(numba.core.dispatcher, "FunctionCache", Elsewhere)
+    assert not load("new")
+    spoil(cache)
+    assert not load("new")
+
+
+def test_importing_needs_none_of_numbas_cache_classes():
+    script = """
+import numba.core.caching
+del numba.core.caching.IndexDataCacheFile
+from graphspec._backend.cpu.jit import compile_kernel
+print(compile_kernel(lambda x: x + 1, (numba.int64,))(1))
+"""
+    assert run_python(script) == "2"
+
+
+def test_a_fault_in_a_kernel_is_still_raised(cache):
+    with pytest.raises(numba.TypingError):
+        compile_kernel(lambda x: x.missing, (numba.int64,))
+
+
+@pytest.mark.parametrize(
+    ("kernels", "edited", "is_stale"),
+    [
+        ("_solvers/factor/elimination.py", "_solvers/factor/elimination.py", True),
+        ("_solvers/factor/elimination.py", "_solvers/factor/substitution.py", True),  # WIDTH
+        ("_solvers/factor/elimination.py", "_backend/cpu/intrinsics.py", True),
+        ("_solvers/factor/substitution.py", "_backend/machine.py", True),
+        ("_backend/cpu/sweep.py", "_backend/cpu/slices.py", True),  # by way of rows.py
+        ("_backend/cpu/sweep.py", "_backend/cpu/jit.py", True),
+        ("_backend/cpu/sweep.py", "_solvers/factor/elimination.py", False),
+    ],
+)
+def test_an_edit_reaches_the_kernels_that_can_see_it(tmp_path, kernels, edited, is_stale):
+    copy = tmp_path / "graphspec"
+    shutil.copytree(ROOT / "graphspec", copy, ignore=shutil.ignore_patterns("__pycache__"))
+    with (copy / edited).open("a") as file:
+        file.write("# edited\n")
+    os.utime(copy / edited, (0, 0))  # before this process began
+    before, after = (disk_cache.fingerprint(root / kernels) for root in (ROOT / "graphspec", copy))
+    assert (before != after) == is_stale
+
+
+def test_a_new_fingerprint_compiles_again(cache, monkeypatch):
+    assert load()
+    monkeypatch.setattr(disk_cache, "fingerprint", lambda file: 1)
+    assert not load()
+
+
+def test_nothing_is_saved_for_a_file_that_was_edited_under_the_process(tmp_path):
+    (file := tmp_path / "kernels.py").touch()
+    os.utime(file, (time.time(),) * 2)
+    with pytest.raises(RuntimeError, match="edited"):
+        disk_cache.fingerprint(file)
