@@ -4,22 +4,12 @@ from typing import Any
 
 from .._errors import one_of
 from . import tall, threads
+from .arrays import Array, Csr, Floats, as_scipy, from_gpu, namespace, on_gpu
 from .communicator import ALONE, Communicator
+from .engine import Engine, Step
 from .host import HOST
 from .pool import release_memory
-from .seam import (
-    Array,
-    Backend,
-    Csr,
-    Engine,
-    Floats,
-    Matrix,
-    Step,
-    as_scipy,
-    from_gpu,
-    namespace,
-    on_gpu,
-)
+from .seam import Backend, Matrix
 from .threads import compiled, get_num_threads, set_num_threads
 
 __all__ = [

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .seam import Array, Csr
+from .arrays import Array, Csr
 from .tall import inner
 from .threads import compiled
 

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 
 from . import machine
+from .arrays import Array
 from .machine import LINE
-from .seam import Array
 
 REMEMBERED = 5  # three tiles, a result, and the result that it replaces
 SMALLEST = 1 << 18  # bytes: below this, malloc keeps memory itself

@@ -7,7 +7,7 @@ follow run several times slower. BLAS does not thread small products, so these a
 import numpy as np
 
 from . import threads
-from .seam import Array
+from .arrays import Array
 
 UNTHREADED = 1 << 18  # multiplications in a product that OpenBLAS keeps on the calling thread
 TALL, NARROW = 8000, 128  # rows and columns for our own kernels

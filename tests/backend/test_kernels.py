@@ -15,9 +15,9 @@ from benchmarks import data
 from graphspec._backend import Step, threads
 from graphspec._backend.cpu import panels, rows, schedule, slices
 from graphspec._backend.cpu.engine import CompiledEngine
+from graphspec._backend.engine import PIECE
 from graphspec._backend.host import HostBackend, ScipyEngine
 from graphspec._backend.policy import Policy
-from graphspec._backend.seam import PIECE
 
 from .. import devices
 from ..oracles import graphs, noise, path, product, ring, seeds, star

@@ -5,9 +5,9 @@ from typing import Any
 
 from numba import int64, njit, types, uint32, uint64
 
+from ..arrays import Array
 from ..machine import LINE
 from ..pool import aligned
-from ..seam import Array
 from .intrinsics import AHEAD, add_product, load, prefetch, store, zeros
 from .jit import compile_kernel, kernel, vector
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import float64, int64, uint32, uint64
 
 from .. import threads
-from ..seam import Csr
+from ..arrays import Csr
 from .jit import inlined, kernel, vector
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from numba import float64, int64, types
 
 from .. import threads
-from ..seam import Array
+from ..arrays import Array
 from .jit import compile_kernel, kernel, vector
 
 _BLOCK = types.Array(float64, 2, "C", readonly=True)

@@ -11,8 +11,8 @@ import numpy as np
 from numba import int64
 
 from .. import threads
+from ..arrays import Array
 from ..machine import LINE
-from ..seam import Array
 from .intrinsics import add_product, number_at, prefetch, store, zeros
 from .jit import compile_kernel
 from .panels import panels

@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 
 from .. import pool, threads
-from ..host import HostEngine
+from ..arrays import Array, Floats
+from ..engine import Step
+from ..host_engines import HostEngine
 from ..machine import LINE
-from ..seam import Array, Floats, Matrix, Step
+from ..seam import Matrix
 from . import ordering, schedule, slices, sweep
 from .blocks import mix, take
 from .columns import combine, dot, suits
@@ -38,7 +40,7 @@ class CompiledEngine(HostEngine):
         diagonal, off, self._policy = matrix.diagonal, matrix.off, matrix.policy
         least = self._policy.smallest_level
         if reorder:
-            self.order, self._levels = ordering.locality_order(matrix, off)
+            self.order, self._levels = ordering.locality_order(off, lambda: matrix.search, least)
         else:
             self._levels = ordering.find_levels(off, least)
         if self.order is not None:

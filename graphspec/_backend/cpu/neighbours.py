@@ -11,8 +11,8 @@ import numpy as np
 from numba import float32, float64, int64, uint64
 
 from .. import threads
+from ..arrays import Array, Floats
 from ..pool import aligned
-from ..seam import Array, Floats
 from .intrinsics import add_product, any_under, store, zeros
 from .jit import compile_kernel, inlined, vector
 

@@ -1,12 +1,14 @@
 """A node order in which neighbours are near each other in memory."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import float64, int64, uint8, uint32, uint64
 
 from .. import threads
-from ..seam import PIECE, Array, Csr, Matrix
+from ..arrays import Array, Csr
+from ..engine import PIECE
 from .intrinsics import AHEAD, prefetch
 from .jit import kernel, vector
 from .slices import SLICE
@@ -16,13 +18,19 @@ WINDOW = 256  # rows are sorted by length only within runs this short, which kee
 _PATTERN = vector(int64), vector(uint32)
 
 
-def locality_order(matrix: Matrix, off: Csr) -> tuple[Array, Array]:
-    """The node at each row, or None if the caller's order is as good; and the levels."""
-    lengths, smallest = np.diff(off.indptr), matrix.policy.smallest_level
+def locality_order(
+    off: Csr, searched: Callable[[], tuple[Array, Array]], smallest: int
+) -> tuple[Array, Array]:
+    """The node at each row, or None if the caller's order is as good; and the levels.
+
+    `searched` gives the result of `search`, if that is needed. A level has `smallest` rows or more.
+    """
+    lengths = np.diff(off.indptr)
     n = len(lengths)
     # Hubs leave no order local, and a search would only show that slowly.
     if lengths.max() < max(n / 32, 2048):
-        order, levels = matrix.search[0], levels_of(matrix.search[1], smallest)
+        order, reach = searched()
+        levels = levels_of(reach, smallest)
         # Where lengths vary, the CPU mispredicts the end of each row.
         if np.count_nonzero(np.diff(lengths)) < n / 16:
             own_levels = find_levels(off, smallest)

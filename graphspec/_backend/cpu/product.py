@@ -7,7 +7,7 @@ import numpy as np
 from numba import int64, types, uint32, uint64
 
 from .. import threads
-from ..seam import Array, Csr
+from ..arrays import Array, Csr
 from .intrinsics import add_product, store, zeros
 from .jit import compile_kernel, vector
 from .panels import panels

@@ -8,8 +8,8 @@ from typing import Any
 
 from numba import int64, njit, uint64
 
+from ..engine import PIECE
 from ..machine import LINE
-from ..seam import PIECE
 from .intrinsics import (
     add,
     add_product,

@@ -20,9 +20,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..arrays import Array
 from ..machine import LINE
 from ..policy import Policy
-from ..seam import Array
 from ..threads import get_num_threads
 from .panels import MOST_VECTORS
 from .slices import SLICE

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numba import float64, int64, uint32, uint64
 
-from ..seam import Array
+from ..arrays import Array
 from .jit import kernel, vector
 
 SLICE = 16

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numba import int64, uint32
 
+from ..arrays import Array
 from ..policy import Policy
-from ..seam import Array
 from .jit import kernel, vector
 
 MOST_DRIFT = 0.35  # of a level: cuts that move further have left most rows to the last strip

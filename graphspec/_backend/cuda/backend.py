@@ -7,9 +7,11 @@ from typing import Any
 import cupy
 import numpy as np
 
+from ..arrays import Array, Csr, on_gpu
+from ..engine import Step
 from ..host import HOST
 from ..policy import Policy
-from ..seam import Array, Backend, Csr, Matrix, Step, on_gpu
+from ..seam import Backend, Matrix
 from . import network
 from .engine import CudaMatrix
 from .launcher import LONG_ROW, MOST_COLUMNS, Launcher, reduce_rows

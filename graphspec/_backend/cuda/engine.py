@@ -5,7 +5,9 @@ import math
 import cupy
 import numpy as np
 
-from ..seam import Array, Csr, Engine, Matrix, Step
+from ..arrays import Array, Csr
+from ..engine import Engine, Step
+from ..seam import Matrix
 from ..threads import compiled
 from .launcher import Launcher, reduce_rows
 
@@ -30,7 +32,9 @@ class CudaEngine(Engine):
         if reorder:
             ordering = compiled("ordering")
             on_host = Csr(*(part.get() for part in off))
-            order = ordering.locality_order(matrix, on_host)[0]
+            order = ordering.locality_order(
+                on_host, lambda: matrix.search, matrix.policy.smallest_level
+            )[0]
             if order is not None:
                 position = ordering.invert(order)
                 off = Csr(*map(cupy.asarray, ordering.renumber(on_host, order, position)))

@@ -6,7 +6,8 @@ from typing import Any
 
 import cupy
 
-from ..seam import Array, Csr, Step
+from ..arrays import Array, Csr
+from ..engine import Step
 
 SOURCE = files(__package__).joinpath("kernels.cu").read_text(encoding="utf-8")
 THREADS, WARP_BITS = 256, 5

@@ -3,7 +3,7 @@
 import cupy
 import numpy as np
 
-from ..seam import Array, Csr
+from ..arrays import Array, Csr
 from .launcher import launch_local, reduce_rows
 
 

@@ -3,8 +3,9 @@
 import numpy as np
 import scipy.sparse as sp
 
+from ..arrays import Array, Csr, as_scipy
 from ..host import HOST, HostBackend
-from ..seam import Array, Csr, Matrix, as_scipy
+from ..seam import Matrix
 from .halo import Halo
 from .matrix import DistributedMatrix
 from .ranks import Ranks

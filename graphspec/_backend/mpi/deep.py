@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..seam import Array, Csr, Engine, Matrix, Step, as_scipy, from_gpu
+from ..arrays import Array, Csr, as_scipy, from_gpu
+from ..engine import Engine, Step
+from ..seam import Matrix
 from .halo import Halo
 from .ranks import Ranks
 

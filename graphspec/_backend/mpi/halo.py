@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..seam import Array
+from ..arrays import Array
 from .ranks import MPI, Ranks
 
 

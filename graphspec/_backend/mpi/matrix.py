@@ -9,8 +9,10 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
+from ..arrays import Array, Csr, Floats, as_scipy, from_gpu, namespace
+from ..engine import Engine, Step
 from ..host import HOST
-from ..seam import Array, Backend, Csr, Engine, Floats, Matrix, Step, as_scipy, from_gpu, namespace
+from ..seam import Backend, Matrix
 from .deep import LEAST_DEPTH, DeepEngine, Overlap, overlap
 from .halo import Halo
 from .ranks import Ranks

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._errors import optional_import
-from ..seam import Array
+from ..arrays import Array
 
 FEWEST_NODES = 32  # for each part: METIS complains aloud when it cannot fill them all
 

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from numba import float64, int32, int64, types, uint32, uint64
 
+from ..._backend.arrays import Array, Csr
 from ..._backend.cpu.intrinsics import add_product, store, zeros
 from ..._backend.cpu.jit import inlined, kernel, vector
 from ..._backend.cpu.ordering import invert
 from ..._backend.pool import aligned
-from ..._backend.seam import Array, Csr
 from .minimum_degree import minimum_degree
 from .substitution import WIDTH, Factor, Layout
 

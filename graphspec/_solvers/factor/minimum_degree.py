@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numba import float64, int32, int64, uint32
 
+from ..._backend.arrays import Array, Csr
 from ..._backend.cpu.jit import inlined, kernel, vector
-from ..._backend.seam import Array, Csr
 
 # The columns of the table of nodes, which keeps each node within a cache line.
 START, LENGTH, CLIQUES, WEIGHT, DEGREE, MARK, OUTSIDE, PARENT = range(8)

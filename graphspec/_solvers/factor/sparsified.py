@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numba import float64, int32, int64, uint32, uint64
 
+from ..._backend.arrays import Array, Csr
 from ..._backend.cpu.jit import inlined, kernel, vector
 from ..._backend.cpu.ordering import invert
-from ..._backend.seam import Array, Csr
 from .substitution import Factor, Layout
 
 NONE = 2**32 - 1

@@ -7,6 +7,7 @@ import numpy as np
 from numba import float64, int64, uint32, uint64
 
 from ..._backend import pool, threads
+from ..._backend.arrays import Array
 from ..._backend.cpu.intrinsics import (
     AHEAD,
     add_product,
@@ -19,7 +20,6 @@ from ..._backend.cpu.intrinsics import (
 )
 from ..._backend.cpu.jit import compile_kernel, vector
 from ..._backend.cpu.panels import panels
-from ..._backend.seam import Array
 
 WIDTH = 16  # the most columns in a panel
 

@@ -1,0 +1,137 @@
+"""An engine: a matrix laid out for a job, and the arithmetic on that job's blocks.
+
+A *block* is a row-major (nodes, columns) array in the engine's own node order.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .arrays import Array, Floats
+
+# Engines sum a longer row in pieces, and add the pieces in float64. A running float32 sum over a
+# hub's million neighbours would be off by a percent.
+PIECE = 64
+
+
+class Step(NamedTuple):
+    """out ← a·(M @ x) + b·x + c·out + d·z, where `out` is not `x`.
+
+    `out` is not read when c is 0, so it may be uninitialised.
+    """
+
+    out: Array
+    x: Array
+    z: Array = None
+    a: float = 1.0
+    b: float = 0.0
+    c: float = 0.0
+    d: float = 0.0
+
+
+class Engine(ABC):
+    """A matrix laid out for computing. It must supply `step`; the rest only make it faster."""
+
+    xp: Any = np
+    order: Array = None  # the caller's node at each row of a block; None if the orders agree
+    position: Array = None  # the inverse of `order`
+
+    @abstractmethod
+    def step(self, step: Step) -> None: ...
+
+    def sweep(self, steps: Sequence[Step]) -> None:
+        """Run steps in turn. An engine may interleave them if the result is the same."""
+        for step in steps:
+            self.step(step)
+
+    def tile_width(self, columns: int, dtype: Any, steps: int) -> int:
+        """How many of these columns to take through so many steps at once: all, or at most half."""
+        return columns
+
+    def sweep_tiles(self, steps: Sequence[Step], source: Array, out: Array, inside: bool) -> None:
+        """Take wide columns through steps on narrow blocks, from the first x to the last out.
+
+        `source` and `out` may be the same. They are in the engine's node order if `inside`, and
+        else in the caller's.
+        """
+        columns, width = source.shape[1], steps[0].x.shape[1]
+        rows_in, rows_out = (None, None) if inside else (self.order, self.position)
+        for first in range(0, columns, width):
+            overlap = max(0, first + width - columns)  # the last tile repeats columns to be full
+            self.take(source[:, first - overlap : first + width], rows_in, steps[0].x)
+            self.sweep(steps)
+            self.take(steps[-1].out[:, overlap:], rows_out, out[:, first : first + width])
+
+    def dot(self, u: Array, v: Array, rows: Array = None) -> Array:
+        """The inner product of each column of u with that of v, left on the device.
+
+        `rows` weights them. It has one column, or as many as they have.
+        """
+        return (u * v if rows is None else u * rows * v).sum(axis=0)
+
+    def combine(self, out: Array, x: Array, a: Any, c: Any = 1.0, rows: Array = None) -> None:
+        """out ← a·rows·x + c·out, where a and c are numbers, or arrays of one for each column.
+
+        x may be `out`, or have one row. `out` is not read when c is the number 0.
+        """
+        term = a * x if rows is None else a * x * rows
+        if not isinstance(c, float) or c not in (0, 1):
+            out *= c
+        if isinstance(c, float) and c == 0:
+            out[...] = term
+        else:
+            out += term
+
+    def moments(self, stack: Array, block: Array) -> Array:
+        """The inner product of a whole block with each block of a stack."""
+        return stack.reshape(len(stack), -1) @ block.reshape(-1)
+
+    def inner(self, u: Array, v: Array) -> Array:
+        """uᵀv."""
+        return u.T @ v
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return self.xp.empty(shape, dtype)
+
+    def take(self, source: Array, rows: Array, out: Array) -> None:
+        """out[i] ← source[rows[i]], cast to the dtype of `out`. Rows of None are all, in order."""
+        out[...] = source if rows is None else source[rows]
+
+    def block(self, signal: Array, dtype: Any) -> Array:
+        """Room for a signal, or a stack of them. An engine may add rows of its own."""
+        rows = signal.shape[-2] if self.order is None else len(self.order)
+        return self.empty((*signal.shape[:-2], rows, signal.shape[-1]), dtype)
+
+    def enter(self, signal: Array, dtype: Any, out: Array = None) -> Array:
+        """A signal as a block. Without `out` this may be the signal itself: do not write to it."""
+        if out is None:
+            if self.order is None and signal.dtype == dtype:
+                return signal
+            out = self.block(signal, dtype)
+        self.take(signal, self.order, out)
+        return out
+
+    def leave(self, block: Array, spare: Array = None) -> Array:
+        """A block in the caller's order: the block itself, or `spare` overwritten."""
+        if self.order is None:
+            return block
+        shape = len(self.position), block.shape[1]
+        out = self.empty(shape, block.dtype) if spare is None else spare[: shape[0]]
+        self.take(block, self.position, out)
+        return out
+
+    def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
+        """targets[i] ← Σⱼ weights[i, j]·sources[j] over stacks of blocks, or += with `add`.
+
+        The stacks may share blocks.
+        """
+        on_device = self.xp.asarray(weights, dtype=sources.dtype)
+        sources, targets = sources.reshape(len(sources), -1), targets.reshape(len(targets), -1)
+        size = max(1, (1 << 25) // (len(sources) + len(targets)))  # bounds the temporaries
+        for start in range(0, sources.shape[1], size):
+            mixed = on_device @ sources[:, start : start + size]
+            if add:
+                mixed += targets[:, start : start + size]
+            targets[:, start : start + size] = mixed
