@@ -7,6 +7,8 @@ from importlib.util import resolve_name
 
 import pytest
 
+from graphspec._backend.cpu.disk_cache import sources
+
 from .oracles import ROOT
 
 LAYERS = [
@@ -26,11 +28,25 @@ LAYERS = [
 ]
 HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}
 SOURCES = [*(ROOT / "graphspec").rglob("*.py")]
+FILES = {
+    ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
+    for file in SOURCES
+}
 
 
-def imports(file):
+def parsed(file):
+    return ast.parse(file.read_text(encoding="utf-8"))
+
+
+def module_of(name):
+    return next(
+        (found for k in range(len(name), 0, -1) if (found := ".".join(name[:k])) in FILES), None
+    )
+
+
+def imports(file, nodes=None):
     package = ".".join(file.relative_to(ROOT).parts[:-1])
-    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+    for node in ast.walk(parsed(file)) if nodes is None else nodes:
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -51,18 +67,38 @@ def test_imports_point_down():
 
 
 def test_no_modules_form_a_cycle():
-    files = {
-        ".".join(file.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"): file
-        for file in SOURCES
-    }
+    graph = {name: {*map(module_of, imports(file))} - {name} for name, file in FILES.items()}
+    assert len([*TopologicalSorter(graph).static_order()]) > len(FILES) / 2  # a cycle would raise
 
-    def module_of(name):
-        return next(
-            (found for k in range(len(name), 0, -1) if (found := ".".join(name[:k])) in files), None
-        )
 
-    graph = {name: {*map(module_of, imports(file))} - {name} for name, file in files.items()}
-    assert len([*TopologicalSorter(graph).static_order()]) > len(files) / 2  # a cycle would raise
+def files_imported(file, nodes):
+    return {FILES[module] for name in imports(file, nodes) if (module := module_of(name))}
+
+
+def modules_of_kernels():
+    """The files that load Numba when they are imported."""
+    users = {file for file in SOURCES if any(name[0] == "numba" for name in imports(file))}
+    return {file for file in SOURCES if "cpu" in file.parts[-2:] or sources(file) & users}
+
+
+def test_kernels_are_imported_only_while_loading_kernels():
+    kernels = modules_of_kernels()
+    for file in {*SOURCES} - kernels:
+        nodes = [*ast.walk(parsed(file))]
+        guarded = [
+            statement
+            for node in nodes
+            if isinstance(node, ast.With) and "loading_kernels()" in ast.unparse(node.items[0])
+            for statement in node.body
+        ]
+        assert all(isinstance(statement, ast.ImportFrom) for statement in guarded), file
+        assert not kernels & files_imported(file, {*nodes} - {*guarded}), file
+    assert all(file.name != "__init__.py" or file.parent.name == "cpu" for file in kernels)
+
+
+def test_the_disk_cache_sees_every_file_that_kernels_import():
+    for file in modules_of_kernels():
+        assert files_imported(file, parsed(file).body) <= sources(file), file
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,11 @@ from .engine import Engine, Step
 from .host import HOST
 from .pool import release_memory
 from .seam import Backend, Matrix
-from .threads import compiled, get_num_threads, set_num_threads
+from .threads import get_num_threads, set_num_threads
 
 __all__ = [
     "ALONE", "HOST", "Array", "Backend", "Communicator", "Csr", "Engine", "Floats", "Matrix",
-    "Step", "as_scipy", "choose_backend", "compiled", "from_gpu", "get_num_threads",
+    "Step", "as_scipy", "choose_backend", "from_gpu", "get_num_threads",
     "namespace", "on_gpu", "release_memory", "set_num_threads", "tall", "threads",
 ]  # fmt: skip
 

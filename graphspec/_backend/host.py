@@ -11,6 +11,7 @@ from .arrays import Array, Csr, as_scipy, from_gpu, on_gpu
 from .engine import PIECE, Engine
 from .host_engines import DenseEngine, ScipyEngine
 from .seam import Backend, Matrix
+from .threads import loading_kernels
 
 LARGE_PRODUCT = 3_000  # entries: rectangular products serve training, which repeats them
 
@@ -48,10 +49,13 @@ class HostMatrix(Matrix):
         return len(ends), labels
 
     def _build(self, kind: str) -> Engine:
-        if kind in ("scipy", "dense"):
-            return (ScipyEngine if kind == "scipy" else DenseEngine)(self)
-        engine: Engine = threads.compiled("engine").CompiledEngine(self, kind == "reordered")
-        return engine
+        if kind == "scipy":
+            return ScipyEngine(self)
+        if kind == "dense":
+            return DenseEngine(self)
+        with loading_kernels():
+            from .cpu.engine import CompiledEngine
+        return CompiledEngine(self, reorder=kind == "reordered")
 
 
 class HostBackend(Backend):
@@ -82,7 +86,9 @@ class HostBackend(Backend):
         whole = matrix.indices.itemsize == 4 or np.array_equal(indices, matrix.indices)
         if not (whole and len(data) == len(indices) and len(csr.indptr) == matrix.shape[0] + 1):
             return None
-        tidy, has_loops = threads.compiled("checking").inspect(csr, signed)
+        with loading_kernels():
+            from .cpu.checking import inspect
+        tidy, has_loops = inspect(csr, signed)
         return (csr, has_loops) if tidy else None
 
     def with_mirror(self, csr: Csr) -> tuple[Csr, Array]:
@@ -122,9 +128,9 @@ class HostBackend(Backend):
     def product(self, pattern: Csr, columns: int) -> Callable[[Array, Array], Array]:
         if len(pattern.indices) < LARGE_PRODUCT:
             return ScipyProduct(pattern, columns)
-        kernels = threads.compiled("product")
-        product: Callable[[Array, Array], Array] = kernels.CompiledProduct(pattern)
-        return product
+        with loading_kernels():
+            from .cpu.product import CompiledProduct
+        return CompiledProduct(pattern)
 
     def column_peaks(self, block: Array) -> Array:
         # NumPy reduces a tall block slowly, a short row at a time, so rows are laid end to end.

@@ -4,7 +4,7 @@ import numpy as np
 
 from .arrays import Array, Csr
 from .tall import inner
-from .threads import compiled
+from .threads import loading_kernels
 
 __all__ = ["channel_sums", "inner", "local_gradient", "local_product", "random_bits"]
 
@@ -14,12 +14,16 @@ def local_product(pattern: Csr, weight: Array, x: Array) -> Array:
 
     x is row-major with shape (nodes, channels, batch), and so is the result.
     """
-    return compiled("local").product(pattern, weight, x)
+    with loading_kernels():
+        from .cpu import local
+    return local.product(pattern, weight, x)
 
 
 def local_gradient(pattern: Csr, x: Array, dy: Array) -> Array:
     """x[i] dy[j]ᵀ for each entry (j, i)."""
-    return compiled("local").gradient(pattern, x, dy)
+    with loading_kernels():
+        from .cpu import local
+    return local.gradient(pattern, x, dy)
 
 
 def random_bits(rng: np.random.Generator, count: int) -> Array:

@@ -19,7 +19,7 @@ from .arrays import Array, Csr, as_scipy, from_gpu, namespace, on_gpu
 from .communicator import ALONE, Communicator
 from .engine import PIECE, Engine
 from .policy import Policy
-from .threads import compiled
+from .threads import loading_kernels
 
 # Released pickles name `Csr` here, and `mpi/ranks.py` takes its arrays from here.
 __all__ = ["Array", "Backend", "Csr", "Matrix", "from_gpu", "namespace"]
@@ -111,8 +111,9 @@ class Matrix(ABC):
     @functools.cached_property
     def search(self) -> tuple[Array, Array]:
         """A breadth-first order, and for each place in it how far the search had reached."""
-        found: tuple[Array, Array] = compiled("ordering").search(Csr(*map(from_gpu, self.off)))
-        return found
+        with loading_kernels():
+            from .cpu.ordering import search
+        return search(Csr(*map(from_gpu, self.off)))
 
     def components(self) -> tuple[int, NDArray[Any]]:
         """How many components there are, and each row's, in order of first node, on the host."""

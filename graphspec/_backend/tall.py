@@ -8,6 +8,7 @@ import numpy as np
 
 from . import threads
 from .arrays import Array
+from .threads import loading_kernels
 
 UNTHREADED = 1 << 18  # multiplications in a product that OpenBLAS keeps on the calling thread
 TALL, NARROW = 8000, 128  # rows and columns for our own kernels
@@ -17,7 +18,9 @@ FEWEST_ROWS = 16  # thinner slices are slower than a threaded BLAS
 def inner(u: Array, v: Array) -> Array:
     """uᵀv. Here and in `times`, u may be a stack of blocks, which stand side by side."""
     if _suits_kernels(u, v):
-        return threads.compiled("dense").inner(u if u.ndim == 3 else u[None], v)
+        with loading_kernels():
+            from .cpu import dense
+        return dense.inner(u if u.ndim == 3 else u[None], v)
     u = _side_by_side(u)
     size = _slice_rows(u, v.shape[1])
     if not size:
@@ -35,7 +38,9 @@ def inner(u: Array, v: Array) -> Array:
 def times(u: Array, matrix: Array, out: Array, add: bool) -> None:
     """out ← u @ matrix, or += with `add`."""
     if _suits_kernels(u, out) and matrix.dtype == np.float64:
-        threads.compiled("dense").times(u if u.ndim == 3 else u[None], matrix, out, add)
+        with loading_kernels():
+            from .cpu import dense
+        dense.times(u if u.ndim == 3 else u[None], matrix, out, add)
         return
     u = _side_by_side(u)
     size = _slice_rows(u, matrix.shape[1])

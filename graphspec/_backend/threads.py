@@ -27,9 +27,12 @@ from .machine import allowed_cpus
 T = TypeVar("T")
 Action = Callable[[], object]
 
-CHUNK_BYTES = 1 << 21
+CHUNK_BYTES = 1 << 21  # of a task: enough to repay handing it to another thread
+LOADING_IN_CALLS = 3000  # loading Numba costs about as much as setting up so many calls of a kernel
 
-# Held while Numba is imported or compiles, so that no fork inherits its locks held.
+# A fork waits for both, so that no child inherits Python's or Numba's locks held. They are apart so
+# that a call whose kernels are ready never waits for another thread's compiling.
+_IMPORTING = threading.RLock()
 COMPILING = threading.RLock()
 
 give_way: Callable[[], None] = getattr(os, "sched_yield", lambda: time.sleep(0))
@@ -113,10 +116,7 @@ def uninterrupted(function: Callable[[], T]) -> T:
     # Signal handlers run on the main thread alone, and no other thread runs during finalisation.
     if threading.get_ident() != threading.main_thread().ident or sys.is_finalizing():
         return function()
-    # An interrupted import can leave this thread holding Python's import lock, and so block others.
-    with suppress(RuntimeError):
-        while True:
-            _imp.release_lock()
+    _release_import_lock()
     results: SimpleQueue[T] = SimpleQueue()
     ended: SimpleQueue[None] = SimpleQueue()
 
@@ -134,22 +134,40 @@ def uninterrupted(function: Callable[[], T]) -> T:
     return results.get()
 
 
+def _release_import_lock() -> None:
+    """An interrupted import can leave this thread holding Python's lock, and so block others."""
+    with suppress(RuntimeError):  # it is not held, or not by this thread
+        while True:
+            _imp.release_lock()
+
+
 def loading_kernels() -> AbstractContextManager[Any]:
-    """The context in which to import a module of kernels, and so Numba, on first use."""
-    compiled("jit")
-    return COMPILING
+    """The context in which to import a module of kernels. Put nothing but the import in it.
+
+    Numba and our extensions of it are loaded first, out of Ctrl-C's reach. What is left only
+    defines functions, so an import that is interrupted can be made again.
+    """
+    _load_numba()
+    if _imp.lock_held():
+        _release_import_lock()
+    return _IMPORTING  # written in C, so no interrupt can come between taking it and the block
 
 
 @functools.cache
-def compiled(name: str) -> Any:
-    """A module of `cpu`, imported on first use because it loads Numba."""
-    with COMPILING:
-        return uninterrupted(lambda: importlib.import_module(f".cpu.{name}", __package__))
+def _load_numba() -> None:
+    def load() -> None:
+        for name in "jit", "intrinsics":  # by name, because they import this module
+            importlib.import_module(f".cpu.{name}", __package__)
+
+    with _IMPORTING:
+        uninterrupted(load)
 
 
 def is_worth_compiling(size: float, least: float) -> bool:
     """For a job whose result is the same either way. Once Numba is loaded, far less will do."""
-    return size > (least / 3000 if compiled.cache_info().currsize else least)
+    if _load_numba.cache_info().currsize:
+        least /= LOADING_IN_CALLS
+    return size > least
 
 
 def for_chunks(function: Callable[[int, int], None], count: int, item_bytes: int) -> None:
@@ -255,13 +273,12 @@ class _Pool:
 def _restart_in_child() -> None:
     global _pool
     _pool = _Pool()
-    COMPILING.release()
 
 
 _pool = _Pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=COMPILING.acquire,
-        after_in_parent=COMPILING.release,
-        after_in_child=_restart_in_child,
-    )
+    os.register_at_fork(after_in_child=_restart_in_child)
+    for _lock in COMPILING, _IMPORTING:  # a fork takes them in reverse
+        os.register_at_fork(
+            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        )

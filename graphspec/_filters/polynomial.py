@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import Array, Csr, Engine, Floats, Matrix, Step, compiled, from_gpu
+from .._backend import Array, Csr, Engine, Floats, Matrix, Step, from_gpu
+from .._backend.threads import loading_kernels
 from .._operators.linear_map import LinearMap
 from .._operators.signals import Space
 from .._progress import Progress
@@ -61,10 +62,10 @@ class Polynomial(LinearMap):
             return
         off, done = [*map(from_gpu, matrix.off)], 0
         starts, seeds = x.indptr.astype(np.int64), x.indices.astype(np.int64)
+        with loading_kernels():
+            from .._backend.cpu.balls import balls
         while done < x.shape[1]:
-            bounds, nodes, *union = compiled("balls").balls(
-                *off, starts[done:], seeds, degree, policy.ball_budget
-            )
+            bounds, nodes, *union = balls(*off, starts[done:], seeds, degree, policy.ball_budget)
             taken = len(bounds) - 1
             own, signal = starts[done : done + taken + 1], np.zeros(len(nodes), x.dtype)
             places = np.arange(own[0], own[-1]) + np.repeat(bounds[:-1] - own[:-1], np.diff(own))

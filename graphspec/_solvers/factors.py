@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._backend import Array, Engine, Floats, Matrix, compiled
+from .._backend import Array, Engine, Floats, Matrix
 from .._backend.threads import loading_kernels
 from .._progress import Progress
 from .costs import PER_MULTIPLICATION, Costs
@@ -49,7 +49,8 @@ class Factors:
     @functools.cached_property
     def _width(self) -> float:
         """Of a typical level of a breadth-first search."""
-        ordering = compiled("ordering")
+        with loading_kernels():
+            from .._backend.cpu import ordering
         return float(ordering.typical_width(ordering.levels_of(self._matrix.search[1], 64)))
 
     @property

@@ -13,7 +13,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._backend import Array, Floats, compiled, get_num_threads
+from .._backend import Array, Floats, get_num_threads
+from .._backend.threads import loading_kernels
 from .._errors import optional_import
 
 TREE_DIMENSIONS = 12  # above this a tree visits most points anyway, and dense products are faster
@@ -44,7 +45,9 @@ def nearest_others(points: Floats, k: int, approximate: bool = False) -> Array:
         nearest[asked] = kept[found]
     else:
         if len(asked) * points.size > KERNEL_WORK:
-            nearest[asked], tied = compiled("neighbours").nearest(points, asked, kept, k + 1)
+            with loading_kernels():
+                from ._neighbours import nearest_kept
+            nearest[asked], tied = nearest_kept(points, asked, kept, k + 1)
             asked = asked[tied]
         for rows, found in _nearest_by_products(points, asked, kept, k + 1):
             nearest[rows] = found

@@ -10,7 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from .._backend import HOST, as_scipy, compiled
+from .._backend import HOST, as_scipy
+from .._backend.threads import loading_kernels
 from .._errors import integer, real
 from .._operators.adjacency import read_symmetric, read_weights, square
 from .._types import GraphLike
@@ -156,9 +157,9 @@ def _merge(graph: sp.csr_array, size: int) -> Any:
     # Nodes with few neighbours choose first, so that fewer are left alone.
     order = np.argsort(np.diff(off.indptr).clip(0, 2**15).astype(np.uint16), kind="stable")
     pattern = off.indptr.astype(np.int64), off.indices.astype(np.int32)
-    leader, kind, strength = compiled("matching").match(
-        *pattern, off.data, graph.sum(axis=1), order
-    )
+    with loading_kernels():
+        from ._matching import match
+    leader, kind, strength = match(*pattern, off.data, graph.sum(axis=1), order)
     joining = np.flatnonzero(leader >= 0)
     if len(joining) > n - size:
         rank = (4 * kind - strength)[joining]  # strengths are at most 2

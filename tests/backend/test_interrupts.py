@@ -119,6 +119,31 @@ def test_filters_give_the_same_bits_after_interrupts_from_the_first_call_on():
     assert run(script) == "True"
 
 
+def test_an_interrupt_anywhere_in_importing_a_module_of_kernels():
+    script = """
+    import graphspec as gs
+    from benchmarks import data
+    L, x = gs.laplacian(data.grid(100), "normalized"), np.ones((10_000, 8))
+    H = gs.ChebyshevFilter.from_coefficients(np.ones(12), L)
+    threads.loading_kernels()
+    before = set(sys.modules)
+
+    def load():
+        with threads.loading_kernels():
+            from graphspec._backend.cpu import engine
+
+    for _ in range(200):
+        for name in set(sys.modules) - before:
+            assert name.startswith("graphspec."), name  # no part of Numba is left to import
+            vars(sys.modules["graphspec._backend.cpu"]).pop(name.rpartition(".")[2], None)
+            del sys.modules[name]
+        interrupted(load, 0.01)
+    plain = gs.ChebyshevFilter.from_coefficients(np.ones(12), L) @ x[:, 0]
+    print(np.allclose(H @ x, plain[:, None]), "graphspec._backend.cpu.engine" in sys.modules)
+    """
+    assert run(script) == "True True"
+
+
 def test_compiling_after_an_import_was_interrupted():
     script = """
     import _imp

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import graphspec as gs
 from benchmarks import data
-from graphspec._backend import machine
+from graphspec._backend import machine, tall, threads
 
 from ..oracles import noise, run_python
 
@@ -119,3 +119,30 @@ def test_a_second_process_compiles_nothing():
     log = run_python(SETUP, env=os.environ | {"NUMBA_DEBUG_CACHE": "1"})
     assert "data loaded" in log
     assert "data saved" not in log
+
+
+def test_a_call_does_not_wait_for_another_threads_compiling():
+    u = noise(tall.TALL, 4)
+    expected = tall.inner(u, u)
+    with ThreadPoolExecutor(1) as pool, threads.COMPILING:
+        assert_array_equal(pool.submit(tall.inner, u, u).result(timeout=30), expected)
+
+
+@posix
+def test_fork_while_another_thread_imports_kernels():
+    script = """
+import os, sys, threading, time
+from graphspec._backend.threads import loading_kernels
+entered = threading.Event()
+def load():
+    with loading_kernels():
+        entered.set(), time.sleep(0.2)
+        import graphspec._backend.cpu.engine
+threading.Thread(target=load).start()
+entered.wait()
+if not os.fork():
+    with loading_kernels():
+        os._exit(hasattr(sys.modules["graphspec._backend.cpu.engine"], "CompiledEngine"))
+print(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+    assert run_python(script, timeout=120) == "1"

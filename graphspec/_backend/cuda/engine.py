@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Array, Csr
 from ..engine import Engine, Step
 from ..seam import Matrix
-from ..threads import compiled
+from ..threads import loading_kernels
 from .launcher import Launcher, reduce_rows
 
 # A model, in seconds. The order is found on the host, which takes a start-up and a time for each
@@ -30,7 +30,8 @@ class CudaEngine(Engine):
     def __init__(self, matrix: Matrix, reorder: bool) -> None:
         diagonal, off = matrix.diagonal, matrix.off
         if reorder:
-            ordering = compiled("ordering")
+            with loading_kernels():
+                from ..cpu import ordering
             on_host = Csr(*(part.get() for part in off))
             order = ordering.locality_order(
                 on_host, lambda: matrix.search, matrix.policy.smallest_level

@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 from numba import float32, float64, int64, uint64
 
-from .. import threads
-from ..arrays import Array, Floats
-from ..pool import aligned
-from .intrinsics import add_product, any_under, store, zeros
-from .jit import compile_kernel, inlined, vector
+from .._backend import threads
+from .._backend.arrays import Array, Floats
+from .._backend.cpu.intrinsics import add_product, any_under, store, zeros
+from .._backend.cpu.jit import compile_kernel, inlined, vector
+from .._backend.pool import aligned
 
 PANEL, QUERIES = 32, 256  # candidates side by side; and points that share one pass over them all
 
 
-def nearest(points: Floats, asked: Array, kept: Array, count: int) -> tuple[Array, Array]:
+def nearest_kept(points: Floats, asked: Array, kept: Array, count: int) -> tuple[Array, Array]:
     """The nearest kept points to each asked one; and which of those met too many ties to finish."""
     kept = np.random.default_rng(0).permutation(kept)  # in sorted data, each would beat the last
     centred = points - np.median(points[kept[:200]], axis=0)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import float64, int32, int64
 
-from .jit import kernel, vector
+from .._backend.cpu.jit import kernel, vector
 
 # The kinds of merge, best first.
 NEIGHBOURS, THIRD, SIBLINGS, STRANGERS = range(4)
