@@ -6,16 +6,17 @@ from .._errors import one_of
 from . import tall, threads
 from .arrays import Array, Csr, Floats, as_scipy, from_gpu, namespace, on_gpu
 from .communicator import ALONE, Communicator
-from .engine import Engine, Step
+from .engine import Engine, Step, WrappedEngine, block_for
 from .host import HOST
 from .pool import release_memory
-from .seam import Backend, Matrix
+from .seam import Backend, Matrix, largest_magnitude, require_memory, terms_in_a_row
 from .threads import get_num_threads, set_num_threads
 
 __all__ = [
     "ALONE", "HOST", "Array", "Backend", "Communicator", "Csr", "Engine", "Floats", "Matrix",
-    "Step", "as_scipy", "choose_backend", "from_gpu", "get_num_threads",
-    "namespace", "on_gpu", "release_memory", "set_num_threads", "tall", "threads",
+    "Step", "WrappedEngine", "as_scipy", "block_for", "choose_backend", "from_gpu",
+    "get_num_threads", "largest_magnitude", "namespace", "on_gpu", "release_memory",
+    "require_memory", "set_num_threads", "tall", "terms_in_a_row", "threads",
 ]  # fmt: skip
 
 

@@ -50,20 +50,6 @@ class Engine(ABC):
         """How many of these columns to take through so many steps at once: all, or at most half."""
         return columns
 
-    def sweep_tiles(self, steps: Sequence[Step], source: Array, out: Array, inside: bool) -> None:
-        """Take wide columns through steps on narrow blocks, from the first x to the last out.
-
-        `source` and `out` may be the same. They are in the engine's node order if `inside`, and
-        else in the caller's.
-        """
-        columns, width = source.shape[1], steps[0].x.shape[1]
-        rows_in, rows_out = (None, None) if inside else (self.order, self.position)
-        for first in range(0, columns, width):
-            overlap = max(0, first + width - columns)  # the last tile repeats columns to be full
-            self.take(source[:, first - overlap : first + width], rows_in, steps[0].x)
-            self.sweep(steps)
-            self.take(steps[-1].out[:, overlap:], rows_out, out[:, first : first + width])
-
     def dot(self, u: Array, v: Array, rows: Array = None) -> Array:
         """The inner product of each column of u with that of v, left on the device.
 
@@ -99,17 +85,12 @@ class Engine(ABC):
         """out[i] ← source[rows[i]], cast to the dtype of `out`. Rows of None are all, in order."""
         out[...] = source if rows is None else source[rows]
 
-    def block(self, signal: Array, dtype: Any) -> Array:
-        """Room for a signal, or a stack of them. An engine may add rows of its own."""
-        rows = signal.shape[-2] if self.order is None else len(self.order)
-        return self.empty((*signal.shape[:-2], rows, signal.shape[-1]), dtype)
-
     def enter(self, signal: Array, dtype: Any, out: Array = None) -> Array:
         """A signal as a block. Without `out` this may be the signal itself: do not write to it."""
         if out is None:
             if self.order is None and signal.dtype == dtype:
                 return signal
-            out = self.block(signal, dtype)
+            out = block_for(self, signal, dtype)
         self.take(signal, self.order, out)
         return out
 
@@ -135,3 +116,31 @@ class Engine(ABC):
             if add:
                 mixed += targets[:, start : start + size]
             targets[:, start : start + size] = mixed
+
+
+class WrappedEngine(Engine):
+    """A base for an engine with steps of its own, on the blocks of another."""
+
+    def __init__(self, local: Engine) -> None:
+        self._local = local
+        self.xp = local.xp
+        self.order = local.order
+        self.position = local.position
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return self._local.empty(shape, dtype)
+
+    def take(self, source: Array, rows: Array, out: Array) -> None:
+        self._local.take(source, rows, out)
+
+    def combine(self, out: Array, x: Array, a: Any, c: Any = 1.0, rows: Array = None) -> None:
+        self._local.combine(out, x, a, c, rows)
+
+    def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
+        self._local.mix(weights, sources, targets, add)
+
+
+def block_for(engine: Engine, signal: Array, dtype: Any) -> Array:
+    """Room for a signal, or a stack of them. An engine's order may have rows of its own."""
+    rows = signal.shape[-2] if engine.order is None else len(engine.order)
+    return engine.empty((*signal.shape[:-2], rows, signal.shape[-1]), dtype)

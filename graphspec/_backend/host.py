@@ -14,6 +14,7 @@ from .seam import Backend, Matrix
 from .threads import loading_kernels
 
 LARGE_PRODUCT = 3_000  # entries: rectangular products serve training, which repeats them
+ROWS_END_TO_END = 256  # enough to hide what NumPy spends on starting each row
 
 
 class ScipyProduct:
@@ -115,16 +116,6 @@ class HostBackend(Backend):
     def matrix(self, diagonal: Array, off: Csr) -> Matrix:
         return HostMatrix(self, diagonal, off)
 
-    def peak(self, array: Array) -> float:
-        flat = array.reshape(-1)
-        ends: list[float] = []
-
-        def scan(start: int, stop: int) -> None:
-            ends.extend((flat[start:stop].max(), -flat[start:stop].min()))
-
-        threads.for_chunks(scan, flat.size, flat.itemsize)
-        return float(np.max(ends))
-
     def product(self, pattern: Csr, columns: int) -> Callable[[Array, Array], Array]:
         if len(pattern.indices) < LARGE_PRODUCT:
             return ScipyProduct(pattern, columns)
@@ -133,10 +124,15 @@ class HostBackend(Backend):
         return CompiledProduct(pattern)
 
     def column_peaks(self, block: Array) -> Array:
+        n, width = block.shape
+        if width == 1 and n and block.dtype.kind == "f":
+            return _peak_of_column(block[:, 0])
         # NumPy reduces a tall block slowly, a short row at a time, so rows are laid end to end.
-        (n, width), sizes = block.shape, np.abs(block)
-        long = sizes[: n - n % 256].reshape(n // 256, 256 * width).max(axis=0, initial=0)
-        return np.vstack([long.reshape(256, width), sizes[n - n % 256 :]]).max(axis=0)
+        sizes = np.abs(block)
+        runs = n // ROWS_END_TO_END
+        whole, rest = sizes[: runs * ROWS_END_TO_END], sizes[runs * ROWS_END_TO_END :]
+        peaks = whole.reshape(runs, ROWS_END_TO_END * width).max(axis=0, initial=0)
+        return np.vstack([peaks.reshape(ROWS_END_TO_END, width), rest]).max(axis=0)
 
     def times(self, u: Array, matrix: Array, out: Array = None, add: bool = False) -> Array:
         if out is None:
@@ -153,6 +149,17 @@ class HostBackend(Backend):
                 "the signal is on a GPU but the operator is on the CPU. Build the operator with "
                 "device='cuda', or copy the signal over with .get()"
             )
+
+
+def _peak_of_column(column: Array) -> Array:
+    """On threads and with no copy, since every signal and result is checked by this."""
+    ends: list[float] = []
+
+    def scan(start: int, stop: int) -> None:
+        ends.extend((column[start:stop].max(), column[start:stop].min()))
+
+    threads.for_chunks(scan, len(column), column.itemsize)
+    return np.abs(ends).max(keepdims=True)
 
 
 def _from_scipy(csr: sp.csr_array) -> Csr:

@@ -74,23 +74,6 @@ class Matrix(ABC):
         """In all the processes."""
         return float(self.comm.sum(np.array(float(self.entries))))
 
-    def require_memory(self, size: int, purpose: str) -> None:
-        """If one process lacks so many bytes, all raise, so that none is left waiting."""
-
-        def check() -> None:
-            if size > (memory := self.backend.memory()):
-                raise MemoryError(
-                    f"{purpose} would take about {size / 1e9:,.1f} GB, and there are "
-                    f"{memory / 1e9:,.1f}. Ask for fewer, or use a Chebyshev filter"
-                )
-
-        self.comm.together(check)
-
-    def terms_in_a_row(self, single: bool = False) -> int:
-        """For rounding bounds. A long row is summed in pieces, and the pieces in float64."""
-        longest, piece = self.longest_row, self.backend.piece
-        return min(longest, piece) + (0 if single else longest // piece)
-
     def random_block(self, draw: Callable[[tuple[int, int]], NDArray[Any]], columns: int) -> Array:
         """Random rows that depend only on the caller's node numbers. `draw` takes a shape."""
         return self.backend.xp.asarray(draw((self.n, columns)))
@@ -131,11 +114,6 @@ class Matrix(ABC):
         return self.backend.matrix, (self.diagonal, self.off)  # engines are rebuilt on demand
 
 
-def largest_entry(backend: "Backend", comm: Communicator, diagonal: Array, off: Csr) -> float:
-    peaks = [backend.peak(part) for part in (diagonal, off.data) if len(part)]
-    return comm.largest(np.array([0.0, *peaks]))
-
-
 class Backend(ABC):
     """A device: its arrays, and the few sparse operations that building a matrix needs."""
 
@@ -170,10 +148,6 @@ class Backend(ABC):
     @abstractmethod
     def matrix(self, diagonal: Array, off: Csr) -> Matrix: ...
 
-    def peak(self, array: Array) -> float:
-        """The largest magnitude in a real array that is not empty; not finite if an entry isn't."""
-        return float(self.column_peaks(array.reshape(-1, 1))[0])
-
     @abstractmethod
     def require_reachable(self, signal: Array) -> None:
         """Raise unless this device can work on the signal where it lives."""
@@ -204,15 +178,44 @@ class Backend(ABC):
     def memory(self) -> int:
         """The bytes that this device has for the process in all."""
 
-    def at_columns(self, values: Array, csr: Csr) -> Array:
-        """For each entry, the value of its column's node."""
-        return values[csr.indices]
-
     def divided(self, csr: Csr, values: Array) -> Csr:
         """With each entry divided, in place, by the values of its row's and its column's node."""
-        csr.data[...] /= values[self.rows(csr) - self.first_row] * self.at_columns(values, csr)
+        csr.data[...] /= values[self.rows(csr)] * values[csr.indices]
         return csr
 
     def active(self) -> AbstractContextManager[Any]:
         """A context in which new arrays go to this device."""
         return nullcontext()
+
+
+def largest_magnitude(backend: Backend, array: Array) -> float:
+    """In a real array that is not empty. It is not finite if an entry is not."""
+    return float(backend.column_peaks(array.reshape(-1, 1))[0])
+
+
+def largest_entry(backend: Backend, comm: Communicator, diagonal: Array, off: Csr) -> float:
+    """The largest magnitude in a matrix, over all its processes."""
+    peaks = [largest_magnitude(backend, part) for part in (diagonal, off.data) if len(part)]
+    return comm.largest(np.array([0.0, *peaks]))
+
+
+def terms_in_a_row(matrix: Matrix, single: bool = False) -> int:
+    """For rounding bounds. A long row is summed in pieces, and the pieces in float64."""
+    longest, piece = matrix.longest_row, matrix.backend.piece
+    if single:  # beside float32's rounding, that of adding the pieces is nothing
+        return min(longest, piece)
+    return min(longest, piece) + longest // piece
+
+
+def require_memory(matrix: Matrix, size: int, purpose: str) -> None:
+    """If one of the matrix's processes lacks so many bytes, all raise, so none is left waiting."""
+
+    def check() -> None:
+        memory = matrix.backend.memory()
+        if size > memory:
+            raise MemoryError(
+                f"{purpose} would take about {size / 1e9:,.1f} GB, and there are "
+                f"{memory / 1e9:,.1f}. Ask for fewer, or use a Chebyshev filter"
+            )
+
+    matrix.comm.together(check)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Floats
+from .._backend import Array, Floats, terms_in_a_row
 from .._operators.bounds import Enclosure
 from .._operators.core import USUAL_SLACK, Operator
 from .._solvers.differences import EPS
@@ -114,7 +114,7 @@ def side_by_side(rows: list[Array]) -> Array:
 
 
 def growth_on(L: Operator, coefficients: Array, interval: Interval, single: bool = False) -> Floats:
-    return rounding_growth(coefficients, interval, L.matrix.terms_in_a_row(single))
+    return rounding_growth(coefficients, interval, terms_in_a_row(L.matrix, single))
 
 
 def with_stated_ends(enclosure: Enclosure, L: Operator) -> Enclosure:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.polynomial.polynomial import polyval
 from scipy.fft import fft
 
-from .._backend import Array
+from .._backend import Array, terms_in_a_row
 from .._operators.core import Operator
 from .._solvers.differences import EPS
 from .fitting import Fit, side_by_side
@@ -32,7 +32,7 @@ def fit_powers(
             break
         # The null space is passed exactly, which at most doubles the error.
         row[0] += sample(g, np.zeros(1), check=False)[0] - polyval(-1, row)
-        rounding = (L.matrix.terms_in_a_row() + 4) * (np.abs(row) @ np.arange(1, len(row) + 1))
+        rounding = (terms_in_a_row(L.matrix) + 4) * (np.abs(row) @ np.arange(1, len(row) + 1))
         errors.append(allowed / 2 + EPS * rounding)
         # A formula with `abs` or a comparison may mean something else off the real line.
         real = Samples(g, symmetric.interval)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import HOST, Array, Backend, Communicator, Matrix, namespace
+from .._backend import HOST, Array, Backend, Communicator, Matrix, largest_magnitude, namespace
 from .coordinates import PLAIN, Coordinates
 
 # While a signal, a matrix and a response each stay within this range, their products neither
@@ -121,7 +121,7 @@ def apply_real(
             return y
         with np.errstate(over="ignore"):
             y = (xp.ldexp(y, exponent - inward) if extreme else y).astype(part.dtype, copy=False)
-        if comm.sum(np.array(int(y.size and not math.isfinite(backend.peak(y))))):
+        if comm.sum(np.array(int(y.size and not math.isfinite(largest_magnitude(backend, y))))):
             raise overflow_error(part.dtype)
         return y
 
@@ -150,7 +150,7 @@ def suits_single(*magnitudes: float) -> bool:
 def _peak(backend: Backend, x: Array) -> float:
     """Infinite for a NaN too, which a maximum over processes could lose."""
     parts = x.reshape(-1).view(x.real.dtype)
-    peak = (HOST if namespace(x) is np else backend).peak(parts) if x.size else 0.0
+    peak = largest_magnitude(HOST if namespace(x) is np else backend, parts) if x.size else 0.0
     return math.inf if math.isnan(peak) else peak
 
 

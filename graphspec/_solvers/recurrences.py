@@ -7,7 +7,7 @@ M̃ is the matrix with its interval mapped to [−1, 1]; it is never formed.
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from .._backend import Array, Engine, Floats, Step
+from .._backend import Array, Engine, Floats, Step, block_for
 
 Interval = tuple[float, float]
 
@@ -32,14 +32,35 @@ def clenshaw(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype
     """Σ cₖ Tₖ(M̃) x, by bₖ = 2M̃ bₖ₊₁ − bₖ₊₂ + cₖ x: one product a degree, and three blocks."""
     columns = signal.shape[1]
     width = engine.tile_width(columns, dtype, len(c) - 1)
-    x = engine.enter(signal, dtype) if width == columns else engine.block(signal[:, :width], dtype)
+    x = (
+        engine.enter(signal, dtype)
+        if width == columns
+        else block_for(engine, signal[:, :width], dtype)
+    )
     steps = _clenshaw_steps(interval, c, x, *(engine.empty(x.shape, dtype) for _ in range(2)))
     if width == columns:
         engine.sweep(steps)
         return engine.leave(steps[-1].out, spare=steps[-1].x if len(steps) > 1 else None)
     out = engine.empty(signal.shape, dtype)
-    engine.sweep_tiles(steps, signal, out, inside=False)
+    sweep_tiles(engine, steps, signal, out, inside=False)
     return out
+
+
+def sweep_tiles(
+    engine: Engine, steps: Sequence[Step], source: Array, out: Array, inside: bool
+) -> None:
+    """Take wide columns through steps on narrow blocks, from the first x to the last out.
+
+    `source` and `out` may be the same. They are in the engine's node order if `inside`, and else in
+    the caller's.
+    """
+    columns, width = source.shape[1], steps[0].x.shape[1]
+    rows_in, rows_out = (None, None) if inside else (engine.order, engine.position)
+    for first in range(0, columns, width):
+        overlap = max(0, first + width - columns)  # the last tile repeats columns to be full
+        engine.take(source[:, first - overlap : first + width], rows_in, steps[0].x)
+        engine.sweep(steps)
+        engine.take(steps[-1].out[:, overlap:], rows_out, out[:, first : first + width])
 
 
 def _clenshaw_steps(
@@ -93,7 +114,7 @@ def terms(
 
 
 def _stack(engine: Engine, count: int, signal: Array, dtype: Any) -> Array:
-    return engine.block(engine.xp.broadcast_to(signal, (count, *signal.shape)), dtype)
+    return block_for(engine, engine.xp.broadcast_to(signal, (count, *signal.shape)), dtype)
 
 
 def analyse(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype: Any) -> Array:
@@ -114,7 +135,7 @@ def analyse(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype:
 def synthesise(engine: Engine, interval: Interval, c: Floats, signals: Array, dtype: Any) -> Array:
     """The transpose of `analyse`: Clenshaw's recurrence, with Σⱼ cⱼₖ xⱼ in the place of cₖ x."""
     degree, (a, b, ahead, behind) = c.shape[1] - 1, _recurrence(interval)
-    bands = engine.block(signals, dtype)
+    bands = block_for(engine, signals, dtype)
     for signal, band in zip(signals, bands):
         engine.enter(signal, dtype, out=band)
     at_once = stored_terms(len(c), degree)

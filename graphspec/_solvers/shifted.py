@@ -9,7 +9,16 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from scipy.special import chdtri
 
-from .._backend import Array, Engine, Floats, Matrix, Step, from_gpu
+from .._backend import (
+    Array,
+    Engine,
+    Floats,
+    Matrix,
+    Step,
+    from_gpu,
+    largest_magnitude,
+    terms_in_a_row,
+)
 from .._errors import ConvergenceError
 from .cg import OVERSTATEMENT, State, Superseded, conjugate_gradients
 from .costs import Costs
@@ -301,7 +310,7 @@ class Solver:
                 y = conjugate_gradients(self, preconditioner, x, excess)
             self._shared.projector.remove(y)
             peak = self.matrix.comm.largest(
-                np.array([self.matrix.backend.peak(y) if len(y) else 0])
+                np.array([largest_magnitude(self.matrix.backend, y) if len(y) else 0])
             )
             if not 0 < peak < math.inf:
                 raise Breakdown
@@ -333,7 +342,7 @@ class Solver:
     @property
     def _roundoff(self) -> float:
         """Of a product, for each unit of the diagonal."""
-        return EPS * math.sqrt(self.matrix.terms_in_a_row() + 4)
+        return EPS * math.sqrt(terms_in_a_row(self.matrix) + 4)
 
     @functools.cached_property
     def _diagonal(self) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._backend import Array, Backend, Engine, Floats, Step, from_gpu
 from .._solvers.factors import Factor
-from .._solvers.recurrences import forward
+from .._solvers.recurrences import forward, sweep_tiles
 from .ritz import lowest_in_span
 
 Projection = Callable[[Array], object]
@@ -51,7 +51,7 @@ class Polynomial:
             engine.sweep(steps := forward(interval, ks, (newer, older)))
             return steps[-1].out, steps[-1].x
         one, other = older.reshape(-1)[: 2 * nodes * width].reshape(2, nodes, width)
-        engine.sweep_tiles(forward(interval, ks, (one, other)), newer, newer, inside=True)
+        sweep_tiles(engine, forward(interval, ks, (one, other)), newer, newer, inside=True)
         return newer, older
 
 

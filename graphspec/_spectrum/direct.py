@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._backend import Array, Floats, from_gpu
+from .._backend import Array, Floats, from_gpu, require_memory
 from .._errors import ConvergenceError
 from .._operators.core import Operator
 from .._solvers.null_space import NullSpace
@@ -14,7 +14,7 @@ NUMBERS_AT_ONCE = 1 << 22
 
 def whole_matrix(L: Operator, null: NullSpace) -> Pairs:
     backend, n, xp = L.backend, L.matrix.n, L.backend.xp
-    L.matrix.require_memory(40 * n * n, f"a dense eigendecomposition of {n:,} nodes")
+    require_memory(L.matrix, 40 * n * n, f"a dense eigendecomposition of {n:,} nodes")
     matrix, known = xp.asarray(L.matrix.to_scipy().toarray()), xp.asarray(null.vectors(null.size))
     if null.size:  # lifting it above the rest keeps nearly null vectors from mixing with it
         matrix += (1.5 * L.outline().high * known) @ known.T
@@ -58,7 +58,7 @@ def each_component(L: Operator, null: NullSpace, request: Request) -> Pairs | No
 
     order = np.lexsort((~is_null, request.key(values)))
     chosen = order[: max(1, request.size(request.key(values)[order], errors[order]))]
-    L.matrix.require_memory(16 * matrix.n * len(chosen), f"{len(chosen):,} eigenvectors")
+    require_memory(L.matrix, 16 * matrix.n * len(chosen), f"{len(chosen):,} eigenvectors")
     vectors, columns = np.zeros((matrix.n, len(chosen))), np.full(matrix.n, -1)
     columns[chosen] = np.arange(len(chosen))
     zeros = np.flatnonzero(is_null[chosen])

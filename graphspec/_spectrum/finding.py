@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._backend import Array, Floats, Step, from_gpu
+from .._backend import Array, Floats, Step, from_gpu, require_memory
 from .._errors import ConvergenceError, integer, one_of, real
 from .._operators.core import Operator, on_its_device
 from .._progress import Progress
@@ -112,8 +112,8 @@ def eigenbasis(
         lowest = not request.highest and request.near is None
         if lowest and null.size and (k <= null.size if k else request.last_key <= 0):
             count = k if k and not whole else null.size * (request.last_key == 0 or bool(k))
-            L.matrix.require_memory(
-                16 * L.matrix.n // L.comm.size * count, f"{count:,} null vectors"
+            require_memory(
+                L.matrix, 16 * L.matrix.n // L.comm.size * count, f"{count:,} null vectors"
             )
             zeros, ends = np.zeros(count), [0, count][: 1 + (count == null.size)]
             pairs = Pairs(zeros, zeros.copy(), backend.xp.asarray(null.vectors(count)))

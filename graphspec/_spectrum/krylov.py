@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import HOST, Array, Engine, Floats, tall
+from .._backend import HOST, Array, Engine, Floats, largest_magnitude, tall
 from .._solvers.differences import EPS
 from .ritz import small_eigh, whitening
 
@@ -53,7 +53,7 @@ def block_lanczos(
         steps = size // width + 1
         _orthonormalise(block, basis[: steps - 1], basis[steps - 1], deflate, rng)
         block, size = invert(basis[steps - 1]), size + width
-        scale = scale or HOST.peak(block) or 1.0  # so that squares do not overflow
+        scale = scale or largest_magnitude(HOST, block) or 1.0  # so that squares do not overflow
         engine.combine(block, block, 1 / scale, 0.0)
         # Nearly all of it lies along the last two blocks, so one pass over the rest is enough.
         for first in max(0, steps - 2), 0:

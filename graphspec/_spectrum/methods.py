@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import from_gpu
+from .._backend import from_gpu, require_memory
 from .._errors import ConvergenceError
 from .._operators.build import operator
 from .._operators.coordinates import PLAIN
@@ -28,7 +28,7 @@ def lowest_keys(
     L: Operator, null: NullSpace, request: Request, tol: float, bar: Progress
 ) -> Selection:
     n, policy, least = L.matrix.n, L.matrix.policy, request.k or null.size
-    L.matrix.require_memory(16 * n // L.comm.size * least, f"{least:,} eigenvectors")
+    require_memory(L.matrix, 16 * n // L.comm.size * least, f"{least:,} eigenvectors")
     if L.comm.is_distributed:
         return _on_ranks(L, null, request, tol, bar)
     many = n > policy.dense_nodes or not L.matrix.longest_row
@@ -127,8 +127,10 @@ def _folded(L: Operator, request: Request, near: float, bar: Progress) -> Pairs 
     """With no factor: the lowest pairs of (M − near)², in which M is then diagonalised."""
     unit, xp = L.matrix.largest_entry, L.backend.xp
     moved = (L.matrix.to_scipy() - near * sp.eye_array(L.matrix.n)) / unit
-    L.matrix.require_memory(
-        40 * int((np.diff(moved.indptr).astype(np.int64) ** 2).sum()), "the matrix's square"
+    require_memory(
+        L.matrix,
+        40 * int((np.diff(moved.indptr).astype(np.int64) ** 2).sum()),
+        "the matrix's square",
     )
     square = operator(moved @ moved, (0, None), symmetrize="mean", device=L.backend)  # type: ignore[arg-type]
     inner = Request(

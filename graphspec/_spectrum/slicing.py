@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Step
+from .._backend import Array, Step, require_memory
 from .._operators.core import Operator
 from .._progress import Progress
 from .._solvers.factors import Breakdown, Factor
@@ -61,8 +61,8 @@ class Slicing:
             total = max(goal, len(self._values) + max(1, missing * request.is_whole))
             if total - self._nulls > self._L.matrix.policy.dense_share * n or total > n:
                 return None
-            self._L.matrix.require_memory(
-                8 * n * (2 * total + 4 * SLICE), f"{total:,} eigenvectors"
+            require_memory(
+                self._L.matrix, 8 * n * (2 * total + 4 * SLICE), f"{total:,} eigenvectors"
             )
             left = max(goal - len(self._values), min(missing, SLICE), 1)
             found = self._search(shift, math.ceil(left / math.ceil(left / SLICE)), missing)
@@ -222,8 +222,8 @@ class Slicing:
             self._request.key(np.zeros(1))[0] <= self._request.key(self._values).max()
         )
         values, errors = self._values[self._nulls - zeros :], self._errors[self._nulls - zeros :]
-        self._L.matrix.require_memory(
-            16 * self._L.matrix.n * len(values), f"{len(values):,} eigenvectors"
+        require_memory(
+            self._L.matrix, 16 * self._L.matrix.n * len(values), f"{len(values):,} eigenvectors"
         )
         vectors, stop = np.empty((self._L.matrix.n, len(values))), len(values)
         while self._blocks:

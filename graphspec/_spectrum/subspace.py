@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Floats, Step, from_gpu
+from .._backend import Array, Floats, Step, from_gpu, require_memory
 from .._errors import ConvergenceError
 from .._operators.core import Operator
 from .._progress import Progress
@@ -219,7 +219,8 @@ class SubspaceIteration:
         return self._engine.enter(block, np.float64) if block.size else block
 
     def _require_memory(self, width: int) -> None:
-        self._L.matrix.require_memory(
+        require_memory(
+            self._L.matrix,
             8
             * self._L.matrix.n
             // self._L.comm.size

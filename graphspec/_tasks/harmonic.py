@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import dijkstra
 
-from .._backend import Array, Csr, Step, as_scipy, from_gpu
+from .._backend import Array, Csr, Step, as_scipy, from_gpu, terms_in_a_row
 from .._errors import ConvergenceError
 from .._operators.core import Operator
 from .._solvers.cg import Superseded, conjugate_gradients
@@ -48,7 +48,7 @@ class Harmonic:
         self._diagonal = diagonal
         self._time: Array = None
         self.choice: Choice | None = None
-        self._roundoff = EPS / 2 * (L.matrix.terms_in_a_row() + 4)
+        self._roundoff = EPS / 2 * (terms_in_a_row(L.matrix) + 4)
         if known.shape[1] == 1 and Factors(L.matrix).possible:
             self._choose(self.engine.leave(self._free)[:, 0] > 0, min(columns, 32))
 

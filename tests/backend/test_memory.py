@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 
 import graphspec as gs
 from benchmarks import data
-from graphspec._backend import machine, pool
+from graphspec._backend import machine, pool, require_memory
 
 from ..oracles import noise
 
@@ -139,6 +139,6 @@ def test_a_guess_at_the_memory_refuses_nothing(monkeypatch, tmp_path):
     monkeypatch.setattr(machine, "CGROUP", tmp_path)
     monkeypatch.setattr(machine, "memory", machine.memory.__wrapped__)  # which is not cached
     L = gs.laplacian(gs.graphs.path(3))
-    L.matrix.require_memory(1 << 42, "a large job")
+    require_memory(L.matrix, 1 << 42, "a large job")
     assert machine.likely_memory() == machine.TYPICAL_MEMORY
     assert gs.solve(L, [1, 0, -1]) == pytest.approx([1, 0, -1])

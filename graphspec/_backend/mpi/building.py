@@ -29,8 +29,10 @@ class RowsOfRanks(HostBackend):
     def rows(self, csr: Csr) -> Array:
         return HOST.rows(csr) + self.first_row
 
-    def at_columns(self, values: Array, csr: Csr) -> Array:
-        return Halo(self.ranks, self.offsets, csr.indices).at_columns(values, csr.indices)
+    def divided(self, csr: Csr, values: Array) -> Csr:
+        halo = Halo(self.ranks, self.offsets, csr.indices)
+        csr.data[...] /= values[HOST.rows(csr)] * halo.at_columns(values, csr.indices)
+        return csr
 
     def with_mirror(self, csr: Csr) -> tuple[Csr, Array]:
         """Each rank gets its own rows of the transpose from the owners of those columns."""

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..arrays import Array, Csr, as_scipy, from_gpu
-from ..engine import Engine, Step
+from ..engine import Engine, Step, WrappedEngine
 from ..seam import Matrix
 from .halo import Halo
 from .ranks import Ranks
@@ -64,16 +64,18 @@ def overlap(matrix: Matrix, ranks: Ranks, offsets: Array) -> Overlap | None:
     return Overlap(whole, Halo(ranks, offsets, known), depth)
 
 
-class DeepEngine(Engine):
+class DeepEngine(WrappedEngine):
     """Its blocks are taller than a signal, by the copies. So it cannot sum over nodes."""
 
     def __init__(self, overlap: Overlap, local: Engine, ranks: Ranks) -> None:
-        vars(self).update(xp=local.xp, empty=local.empty, take=local.take, mix=local.mix)
-        self._local, self._ranks, (matrix, self._halo, self._depth) = local, ranks, overlap
-        xp, rows = local.xp, matrix.n - len(self._halo.nodes)
-        self.order, self.position = local.order, local.position
+        super().__init__(local)
+        self._ranks = ranks
+        matrix, self._halo, self._depth = overlap
+        xp = local.xp
+        rows = matrix.n - len(self._halo.nodes)
         places = xp.arange(matrix.n, dtype=np.uint32) if local.order is None else local.position
-        self._sent, self._copies = places[xp.asarray(self._halo.sent)], places[rows:]
+        self._sent = places[xp.asarray(self._halo.sent)]
+        self._copies = places[rows:]
         if rows < matrix.n:  # a copy enters as any own row, until it is refreshed
             order = places if local.order is None else local.order
             self.order, self.position = order * (order < rows), places[:rows]

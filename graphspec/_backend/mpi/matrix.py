@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
 from ..arrays import Array, Csr, Floats, as_scipy, from_gpu, namespace
-from ..engine import Engine, Step
+from ..engine import Engine, Step, WrappedEngine
 from ..host import HOST
 from ..seam import Backend, Matrix
 from .deep import LEAST_DEPTH, DeepEngine, Overlap, overlap
@@ -130,20 +130,24 @@ class DistributedMatrix(Matrix):
         return whole[np.argsort(nodes)][:, np.argsort(nodes)]
 
 
-class DistributedEngine(Engine):
+class DistributedEngine(WrappedEngine):
+    """A step is the square part's, plus the crossing entries times the halo's values."""
+
     def __init__(self, matrix: DistributedMatrix, local: Engine) -> None:
-        self._local, self._comm, self._halo = local, matrix.comm, matrix.halo
-        self.xp, self.order, self.position = local.xp, local.order, local.position
-        # For these, no rank needs another.
-        vars(self).update(empty=local.empty, take=local.take, mix=local.mix, combine=local.combine)
-        self._sent, self._boundary = (
-            self.xp.asarray(rows) if self.position is None else self.position[self.xp.asarray(rows)]
-            for rows in (matrix.halo.sent, matrix.boundary)
-        )
+        super().__init__(local)
+        self._comm = matrix.comm
+        self._halo = matrix.halo
+        self._sent = self._places(matrix.halo.sent)
+        self._boundary = self._places(matrix.boundary)
         crossing = Csr(*map(self.xp.asarray, matrix.crossing))
         self._weights = crossing.data
         if len(crossing.data):
             self._across = matrix.backend.product(crossing, len(matrix.halo.nodes))
+
+    def _places(self, rows: Array) -> Array:
+        """Where these rows are in a block."""
+        rows = self.xp.asarray(rows)
+        return rows if self.position is None else self.position[rows]
 
     def step(self, step: Step) -> None:
         finish = self._halo.start(from_gpu(step.x[self._sent]))
