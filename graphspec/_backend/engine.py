@@ -14,6 +14,7 @@ from .arrays import Array, Floats
 # Engines sum a longer row in pieces, and add the pieces in float64. A running float32 sum over a
 # hub's million neighbours would be off by a percent.
 PIECE = 64
+MIXED_AT_ONCE = 1 << 25  # numbers: this bounds the temporaries of `mix`
 
 
 class Step(NamedTuple):
@@ -63,12 +64,13 @@ class Engine(ABC):
         x may be `out`, or have one row. `out` is not read when c is the number 0.
         """
         term = a * x if rows is None else a * x * rows
-        if not isinstance(c, float) or c not in (0, 1):
-            out *= c
-        if isinstance(c, float) and c == 0:
+        is_number = isinstance(c, float)
+        if is_number and c == 0:
             out[...] = term
-        else:
-            out += term
+            return
+        if not (is_number and c == 1):
+            out *= c
+        out += term
 
     def moments(self, stack: Array, block: Array) -> Array:
         """The inner product of a whole block with each block of a stack."""
@@ -110,7 +112,7 @@ class Engine(ABC):
         """
         on_device = self.xp.asarray(weights, dtype=sources.dtype)
         sources, targets = sources.reshape(len(sources), -1), targets.reshape(len(targets), -1)
-        size = max(1, (1 << 25) // (len(sources) + len(targets)))  # bounds the temporaries
+        size = max(1, MIXED_AT_ONCE // (len(sources) + len(targets)))
         for start in range(0, sources.shape[1], size):
             mixed = on_device @ sources[:, start : start + size]
             if add:

@@ -14,10 +14,15 @@ from .seam import Backend, Matrix
 from .threads import loading_kernels
 
 LARGE_PRODUCT = 3_000  # entries: rectangular products serve training, which repeats them
+# On fewer columns BLAS waits for memory, so the matrix must be so many times denser to gain by it.
+WIDE_FOR_BLAS, NARROW_HANDICAP = 8, 2.5
+PRODUCTS_TO_FILL = 12  # columns times steps: fewer do not repay making the dense array
 ROWS_END_TO_END = 256  # enough to hide what NumPy spends on starting each row
 
 
 class ScipyProduct:
+    """A small rectangular pattern's products."""
+
     def __init__(self, pattern: Csr, columns: int) -> None:
         self._pattern, self._columns = pattern, columns
         self._last: tuple[Array, Any] = None, None
@@ -32,19 +37,31 @@ class ScipyProduct:
 class HostMatrix(Matrix):
     def _choose(self, columns: int, steps: int, work: float) -> str:
         policy = self.policy
-        least = policy.short_job if self.entries >= policy.large_graph else policy.long_job
-        least = policy.first_job * policy.long_job if self.is_frugal else least
-        dense = policy.dense_entries * (1 if columns >= 8 else 2.5) * self.n**2
-        if self.entries >= max(dense, policy.large_graph) and columns * steps >= 12:
+        if self._suits_blas(columns, steps):
             return "dense"
-        if self.entries * columns * steps < least:
+        if self.entries * columns * steps < self._least_job_to_compile():
             return "scipy"
         return "reordered" if work >= policy.steps_to_reorder else "compiled"
+
+    def _suits_blas(self, columns: int, steps: int) -> bool:
+        share = self.policy.dense_entries
+        if columns < WIDE_FOR_BLAS:
+            share *= NARROW_HANDICAP
+        is_dense = self.entries >= max(share * self.n**2, self.policy.large_graph)
+        return is_dense and columns * steps >= PRODUCTS_TO_FILL
+
+    def _least_job_to_compile(self) -> float:
+        policy = self.policy
+        if self.is_frugal:
+            return policy.first_job * policy.long_job
+        return policy.short_job if self.entries >= policy.large_graph else policy.long_job
 
     def components(self) -> tuple[int, Array]:
         if self.entries < self.policy.large_graph:
             return super().components()
-        (order, reach), labels = self.search, np.empty(self.n, np.int64)
+        # A component ends where the search has visited every node that it has seen.
+        order, reach = self.search
+        labels = np.empty(self.n, np.int64)
         ends = np.flatnonzero(reach == np.arange(1, self.n + 1, dtype=np.uint32)) + 1
         labels[order] = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
         return len(ends), labels
@@ -60,10 +77,13 @@ class HostMatrix(Matrix):
 
 
 class HostBackend(Backend):
-    name, xp, network = "cpu", np, network
+    name = "cpu"
+    xp = np
+    network = network
 
     def read(self, matrix: Any) -> Csr:
-        if not sp.issparse(matrix := from_gpu(matrix)):
+        matrix = from_gpu(matrix)
+        if not sp.issparse(matrix):
             csr = sp.csr_array(np.asarray(matrix, np.float64))
         elif matrix.format in ("csr", "csc"):
             # Not `astype`, which sums the caller's duplicates in place and in their narrow dtype.
@@ -84,13 +104,14 @@ class HostBackend(Backend):
             return None
         data, indices = matrix.data.astype(np.float64), matrix.indices.astype(np.int32)
         csr = Csr(matrix.indptr.astype(np.int64), indices, data)
-        whole = matrix.indices.itemsize == 4 or np.array_equal(indices, matrix.indices)
-        if not (whole and len(data) == len(indices) and len(csr.indptr) == matrix.shape[0] + 1):
+        if matrix.indices.itemsize != 4 and not np.array_equal(indices, matrix.indices):
+            return None  # an index does not fit in 32 bits
+        if len(data) != len(indices) or len(csr.indptr) != matrix.shape[0] + 1:
             return None
         with loading_kernels():
             from .cpu.checking import inspect
-        tidy, has_loops = inspect(csr, signed)
-        return (csr, has_loops) if tidy else None
+        found = inspect(csr, signed)
+        return (csr, found.has_loops) if found.is_tidy else None
 
     def with_mirror(self, csr: Csr) -> tuple[Csr, Array]:
         matrix = as_scipy(csr)
@@ -107,7 +128,8 @@ class HostBackend(Backend):
         lengths = np.diff(csr.indptr)
         # A product is several times quicker than NumPy's sums on short rows, if less accurate.
         sums = as_scipy(csr._replace(indices=np.zeros(len(csr.data), np.int32)), 1) @ np.ones(1)
-        if len(long := np.flatnonzero(lengths > PIECE)):
+        long = np.flatnonzero(lengths > PIECE)
+        if len(long):
             ends = np.column_stack([csr.indptr[long], csr.indptr[long + 1]]).ravel()
             with np.errstate(over="ignore"):  # callers check
                 sums[long] = np.add.reduceat(csr.data, ends[ends < len(csr.data)])[::2]

@@ -9,6 +9,8 @@ from .seam import Matrix
 
 
 class HostEngine(Engine):
+    """Sums over nodes in fixed chunks, so that their bits do not depend on the threads."""
+
     def dot(self, u: Array, v: Array, rows: Array = None) -> Array:
         return self._sum_over_rows("ij,ij->j", u, v if rows is None else v * rows)
 
@@ -52,8 +54,9 @@ class DenseEngine(HostEngine):
     """For connectomes and kernel matrices, which have few zeros."""
 
     def __init__(self, matrix: Matrix) -> None:
-        self._matrices = {8: as_scipy(matrix.off).toarray()}
-        np.fill_diagonal(self._matrices[8], matrix.diagonal)
+        full = as_scipy(matrix.off).toarray()
+        np.fill_diagonal(full, matrix.diagonal)
+        self._matrices = {8: full}  # by the bytes in a number
 
     def step(self, step: Step) -> None:
         out, x, z, a, b, c, d = step

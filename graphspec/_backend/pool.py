@@ -39,11 +39,14 @@ class Pool:
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         """Aligned to a cache line, so that a row of 64 bytes is one line and not two."""
         size = math.prod(shape) * np.dtype(dtype).itemsize
-        return (aligned(size) if size < SMALLEST else self._lend(size)).view(dtype).reshape(shape)
+        raw = aligned(size) if size < SMALLEST else self._lend(size)
+        return raw.view(dtype).reshape(shape)
 
     def _lend(self, size: int) -> Array:
         raw = self._reuse(size)
-        loan = _Loan(raw := aligned(size) if raw is None else raw)
+        if raw is None:
+            raw = aligned(size)
+        loan = _Loan(raw)
         if size <= LARGEST_SHARE * machine.likely_memory():
             self.recent[weakref.ref(loan)] = raw
             for old in list(self.recent)[:-REMEMBERED]:
@@ -66,7 +69,8 @@ _shared: Callable[[], Pool | None] = lambda: None  # noqa: E731
 
 def shared() -> Pool:
     global _shared
-    _shared = weakref.ref(pool := _shared() or Pool())
+    pool = _shared() or Pool()
+    _shared = weakref.ref(pool)
     return pool
 
 

@@ -32,7 +32,8 @@ class Matrix(ABC):
     is_frugal = False  # whether only a very long job may load the kernels
 
     def __init__(self, backend: "Backend", diagonal: Array, off: Csr) -> None:
-        self.backend, self.policy, self.diagonal, self.off = backend, backend.policy, diagonal, off
+        self.backend, self.policy = backend, backend.policy
+        self.diagonal, self.off = diagonal, off
         self.n = self.rows = len(diagonal)  # in all, and in this process
         self.entries = len(off.data) + self.n
         self.longest_row = int(max(0, self.comm.largest(off.indptr[1:] - off.indptr[:-1])))
@@ -47,7 +48,7 @@ class Matrix(ABC):
         no such sum need not be `repeatable`, and then gets an order that earlier ones paid for.
         """
         steps = self.policy.usual_steps if steps is None else steps
-        work = steps * (columns + 3) / 4
+        work = steps * (columns + 3) / 4  # each column after the first counts as a quarter
         self.work_so_far += work
         kind = self._choose(columns, steps, work if repeatable else self.work_so_far)
         if kind not in self._engines:
@@ -103,7 +104,8 @@ class Matrix(ABC):
         # For a symmetric matrix strong components are the same, and need no transpose.
         edges = as_scipy(self.off)
         count, labels = connected_components(edges, connection="strong")
-        np.minimum.at(first := np.full(count, self.n), labels, np.arange(self.n))
+        first = np.full(count, self.n)
+        np.minimum.at(first, labels, np.arange(self.n))
         return count, np.argsort(np.argsort(first))[labels]
 
     def to_scipy(self) -> sp.csr_array:
@@ -143,7 +145,8 @@ class Backend(ABC):
         """The row of each entry."""
 
     @abstractmethod
-    def row_sums(self, csr: Csr) -> Array: ...
+    def row_sums(self, csr: Csr) -> Array:
+        """The sum of each row's entries."""
 
     @abstractmethod
     def matrix(self, diagonal: Array, off: Csr) -> Matrix: ...

@@ -11,7 +11,9 @@ from .arrays import Array
 from .threads import loading_kernels
 
 UNTHREADED = 1 << 18  # multiplications in a product that OpenBLAS keeps on the calling thread
-TALL, NARROW = 8000, 128  # rows and columns for our own kernels
+# Our own kernels save BLAS's copy of each block, which matters from so many rows up to so many
+# columns.
+TALL, NARROW = 8000, 128
 FEWEST_ROWS = 16  # thinner slices are slower than a threaded BLAS
 
 

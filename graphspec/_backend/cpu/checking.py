@@ -1,6 +1,6 @@
 """Checking in one pass that a large matrix needs no repair."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import float64, int64, uint32, uint64
@@ -10,29 +10,36 @@ from ..arrays import Csr
 from .jit import inlined, kernel, vector
 
 
-def inspect(csr: Csr, signed: bool) -> tuple[bool, bool]:
-    """Whether it is symmetric, with sorted rows of valid entries; and whether it has loops.
+class Findings(NamedTuple):
+    is_tidy: bool  # symmetric, with sorted rows of valid entries
+    has_loops: bool
+
+
+def inspect(csr: Csr, signed: bool) -> Findings:
+    """Look at every entry once, in the order of memory.
 
     A transpose would read memory at random. In its place each entry adds a 64-bit hash of its edge
     and its value to a sum, from which its mirror image takes the same away.
     """
-    indptr, n, sums = csr.indptr, len(csr.indptr) - 1, []
+    indptr, n = csr.indptr, len(csr.indptr) - 1
     if indptr[0] != 0 or indptr[-1] != len(csr.data) or (indptr[1:] < indptr[:-1]).any():
-        return False, False
+        return Findings(is_tidy=False, has_loops=False)
     parts = indptr, csr.indices.view(np.uint32), csr.data, csr.data.view(np.uint64)
+    row_bytes = (csr.indices.itemsize + csr.data.itemsize) * (1 + len(csr.data) // n)
+    scans = []
     threads.for_chunks(
-        lambda start, stop: sums.append(_scan(*parts, start, stop, signed)),
-        n,
-        12 * (1 + len(csr.data) // n),
+        lambda start, stop: scans.append(_scan(*parts, start, stop, signed)), n, row_bytes
     )
-    fine, loops, totals = zip(*sums)
-    return all(fine) and sum(totals) % 2**64 == 0, any(loops)
+    valid, loops, hashes = zip(*scans)
+    is_symmetric = sum(hashes) % 2**64 == 0
+    return Findings(is_tidy=all(valid) and is_symmetric, has_loops=any(loops))
 
 
 @kernel(vector(int64), vector(uint32), vector(float64), vector(uint64), int64, int64, int64)
 def _scan(
     indptr: Any, indices: Any, data: Any, bits: Any, start: int, stop: int, signed: bool
 ) -> tuple[bool, bool, int]:
+    """For some rows: whether they are valid, whether they have loops, and their sum of hashes."""
     fine, loops, total = True, False, uint64(0)
     for i in range(start, stop):
         before = -1

@@ -21,8 +21,9 @@ def suits(u: Array, v: Array, rows: Array) -> bool:
 
 
 def dot(u: Array, v: Array, rows: Array) -> Array:
-    """The chunks are fixed, so the bits do not depend on the threads."""
-    weights, sums = _NO_ROWS if rows is None else rows[:, 0], {}
+    """Σᵢ uᵢⱼ·rowsᵢ·vᵢⱼ for each j, in fixed chunks so that threads do not change the bits."""
+    weights = _NO_ROWS if rows is None else rows[:, 0]
+    sums = {}
 
     def chunk(start: int, stop: int) -> None:
         sums[start] = total = np.zeros(u.shape[1])
@@ -50,8 +51,11 @@ def _dot() -> Any:
 
 
 def combine(out: Array, x: Array, a: Any, c: Any, rows: Array) -> None:
-    weights, factors = _NO_ROWS if rows is None else rows[:, 0], np.empty((2, out.shape[1]))
-    factors[0], factors[1], reading = a, c, not (isinstance(c, float) and c == 0)
+    """outᵢⱼ ← aⱼ·rowsᵢ·xᵢⱼ + cⱼ·outᵢⱼ."""
+    weights = _NO_ROWS if rows is None else rows[:, 0]
+    factors = np.empty((2, out.shape[1]))
+    factors[0], factors[1] = a, c
+    reading = not (isinstance(c, float) and c == 0)
 
     def chunk(start: int, stop: int) -> None:
         part = x if len(x) == 1 else x[start:stop]

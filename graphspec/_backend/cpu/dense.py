@@ -21,7 +21,9 @@ ROWS = 64  # at once, so that they stay in the first cache
 
 
 def inner(stack: Array, v: Array) -> Array:
-    sums, (depth, _, width) = {}, stack.shape
+    """Uᵀv, where U is the stack's blocks side by side."""
+    depth, _, width = stack.shape
+    sums = {}
 
     def chunk(start: int, stop: int) -> None:
         sums[start] = total = np.zeros((depth * width, v.shape[1]))
@@ -32,6 +34,8 @@ def inner(stack: Array, v: Array) -> Array:
 
 
 def times(stack: Array, matrix: Array, out: Array, add: bool) -> None:
+    """out ← U @ matrix, or += with `add`."""
+
     def chunk(start: int, stop: int) -> None:
         _run(_times, stack[:, start:stop], out[start:stop], matrix, add)
 

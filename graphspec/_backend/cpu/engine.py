@@ -35,9 +35,21 @@ _NO_SLICES = {
 }
 
 
+def _addresses(steps: Sequence[Step], shape: tuple[int, int], dtype: Any) -> dict[int, int]:
+    """Where each of the steps' blocks is, by its `id`. Each is checked once."""
+    blocks = {id(block): block for step in steps for block in step[:3] if block is not None}
+    for block in blocks.values():
+        if (block.shape, block.dtype) != (shape, dtype) or not block.flags.c_contiguous:
+            raise ValueError(f"blocks must be row-major {dtype} arrays of shape {shape}")
+    return {key: block.ctypes.data for key, block in blocks.items()}
+
+
 class CompiledEngine(HostEngine):
+    """Its layouts are made on first use, and kept by the bytes in a number: 4 or 8."""
+
     def __init__(self, matrix: Matrix, reorder: bool) -> None:
-        diagonal, off, self._policy = matrix.diagonal, matrix.off, matrix.policy
+        diagonal, off = matrix.diagonal, matrix.off
+        self._policy = matrix.policy
         least = self._policy.smallest_level
         if reorder:
             self.order, self._levels = ordering.locality_order(off, lambda: matrix.search, least)
@@ -51,7 +63,7 @@ class CompiledEngine(HostEngine):
         self._matrices = {8: _read_only(off.indptr, indices, off.data, diagonal)}
         self._slices: dict[int, tuple[Array, ...]] = {}
         self._worth_slicing = reorder
-        self._work = off.indptr + np.arange(len(off.indptr))
+        self._work = off.indptr + np.arange(len(off.indptr))  # the entries before each row
         self._schedules: dict[tuple[int, int, int], schedule.Schedule] = {}
         self._scattered = not ordering.is_stencil(off)
         self._pool = pool.shared()
@@ -98,11 +110,9 @@ class CompiledEngine(HostEngine):
     def _tabulate(self, steps: Sequence[Step]) -> tuple[Array, Array]:
         """Each step's addresses and weights. The kernel trusts these, so check them here."""
         shape, dtype = (len(self._work) - 1, steps[0].out.shape[1]), steps[0].out.dtype
-        address = {}
-        for key, block in {id(b): b for step in steps for b in step[:3] if b is not None}.items():
-            if (block.shape, block.dtype) != (shape, dtype) or not block.flags.c_contiguous:
-                raise ValueError(f"blocks must be row-major {dtype} arrays of shape {shape}")
-            address[key] = block.ctypes.data
+        if dtype not in (np.float32, np.float64):
+            raise ValueError("a step needs float32 or float64 blocks")
+        address = _addresses(steps, shape, dtype)
         # A term whose weight is 0 reads x instead: it is at hand, and it is never uninitialised.
         blocks = np.array(
             [
@@ -110,14 +120,15 @@ class CompiledEngine(HostEngine):
                 for out, x, z, _, _, c, d in steps
             ]
         )
-        if dtype not in (np.float32, np.float64) or (blocks[:, 0] == blocks[:, 1]).any():
-            raise ValueError("a step needs float32 or float64 blocks, with out distinct from x")
+        if (blocks[:, 0] == blocks[:, 1]).any():
+            raise ValueError("a step needs distinct blocks for out and x")
         return blocks, np.array([step[3:] for step in steps], dtype)
 
     def _run(
         self, panel: Panel, itemsize: int, arguments: tuple[Any, ...], steps: Sequence[Step]
     ) -> None:
-        sliced = len(arguments[1][0]) > 0
+        slice_table = arguments[1][0]
+        sliced = len(slice_table) > 0
         prefetching = self._prefetching(panel.lanes * itemsize, sliced)
         kernel = sweep.sweep_kernel(itemsize, panel.lanes, panel.vectors, sliced, prefetching)
         n_threads = threads.get_num_threads()
@@ -142,16 +153,25 @@ class CompiledEngine(HostEngine):
         return Strips(self._matrices[8][0], self._matrices[8][1], self._policy)
 
     def _plan(self, row_bytes: int, steps: int, n_threads: int) -> schedule.Schedule:
+        in_strips = self._plan_strips(row_bytes, steps, n_threads)
+        if in_strips is not None:
+            return in_strips
+        return schedule.plan(self._work, self._levels, row_bytes, steps, n_threads, self._policy)
+
+    def _plan_strips(self, row_bytes: int, steps: int, n_threads: int) -> schedule.Schedule | None:
+        if self._scattered:  # only on a grid do cuts move slowly enough
+            return None
+        if row_bytes <= 8:  # one column goes by slices, which must be whole
+            return None
+        if steps < STEPS_TO_TILE:
+            return None
         work, policy = self._work, self._policy
-        job = row_bytes, steps, n_threads, policy
-        # Only on a grid do cuts move slowly enough. One column goes by slices, which must be whole.
-        if not self._scattered and row_bytes > 8 and steps >= STEPS_TO_TILE:
-            count = schedule.strips_wanted(work, self._levels, row_bytes, n_threads, policy)
-            if count > 1:
-                plan = schedule.plan(work, self._strips.levels, *job, count)
-                if plan.depth > 1 and (cuts := self._strips.cuts(count, plan.depth)) is not None:
-                    return plan._replace(strips=cuts)
-        return schedule.plan(work, self._levels, *job)
+        count = schedule.strips_wanted(work, self._levels, row_bytes, n_threads, policy)
+        if count <= 1:
+            return None
+        plan = schedule.plan(work, self._strips.levels, row_bytes, steps, n_threads, policy, count)
+        cuts = self._strips.cuts(count, plan.depth) if plan.depth > 1 else None
+        return None if cuts is None else plan._replace(strips=cuts)
 
     def _prefetching(self, vector_bytes: int, sliced: bool) -> int:
         # Narrow rows share their cache lines, so asking for each costs more than it saves.
@@ -165,7 +185,10 @@ class CompiledEngine(HostEngine):
         return dot(u, v, rows) if suits(u, v, rows) else super().dot(u, v, rows)
 
     def combine(self, out: Array, x: Array, a: Any, c: Any = 1.0, rows: Array = None) -> None:
-        (combine if suits(out, x, rows) else super().combine)(out, x, a, c, rows)
+        if suits(out, x, rows):
+            combine(out, x, a, c, rows)
+        else:
+            super().combine(out, x, a, c, rows)
 
     def take(self, source: Array, rows: Array, out: Array) -> None:
         def chunk(start: int, stop: int) -> None:
@@ -178,7 +201,8 @@ class CompiledEngine(HostEngine):
         threads.for_chunks(chunk, len(out), max(32, out[:1].nbytes))
 
     def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
-        table = np.zeros((len(sources), -(-len(targets) // 4) * 4), sources.dtype)
+        padded = -(-len(targets) // 4) * 4  # the kernel takes four targets at a time
+        table = np.zeros((len(sources), padded), sources.dtype)
         table[:, : len(targets)] = weights.T
         sources, targets = sources.reshape(len(sources), -1), targets.reshape(len(targets), -1)
         threads.for_chunks(

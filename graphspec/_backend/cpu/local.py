@@ -17,6 +17,7 @@ PRODUCTS_PER_TASK = 50_000_000
 
 
 def product(pattern: Csr, weight: Array, x: Array) -> Array:
+    """out[j] = Σ weight[e]ᵀ x[i] over the entries (j, i) of a pattern whose values are e."""
     out = np.empty((len(x), weight.shape[2], x.shape[2]), x.dtype)
 
     def task(start: int, stop: int) -> None:
@@ -28,6 +29,7 @@ def product(pattern: Csr, weight: Array, x: Array) -> Array:
 
 
 def gradient(pattern: Csr, x: Array, dy: Array) -> Array:
+    """x[i] dy[j]ᵀ for each entry (j, i)."""
     out = np.empty((len(pattern.indices), x.shape[1], dy.shape[1]), x.dtype)
     task = functools.partial(_gradient(x.itemsize), *pattern[:2], x, dy, out)
     _over_nodes(task, len(x), out.size * x.shape[2])
@@ -35,9 +37,8 @@ def gradient(pattern: Csr, x: Array, dy: Array) -> Array:
 
 
 def _over_nodes(task: Any, nodes: int, products: int) -> None:
-    threads.for_chunks(
-        task, nodes, 1 + threads.CHUNK_BYTES * products // PRODUCTS_PER_TASK // nodes
-    )
+    node_bytes = 1 + threads.CHUNK_BYTES * products // PRODUCTS_PER_TASK // nodes  # as it were
+    threads.for_chunks(task, nodes, node_bytes)
 
 
 def _stack(itemsize: int, layout: str = "C", writable: bool = False) -> Any:

@@ -14,6 +14,12 @@ from .jit import kernel, vector
 from .slices import SLICE
 
 WINDOW = 256  # rows are sorted by length only within runs this short, which keeps them near
+# A hub has this share of the nodes as neighbours, and at least so many: two hops cross the graph.
+HUB_SHARE, LEAST_HUB = 1 / 32, 2048
+UNEVEN_SHARE = 1 / 16  # of rows that differ in length from the last: from here on, sorting pays
+WIDEST_LEVEL = 1 / 4  # of the nodes: an order with wider levels is not local
+SAMPLE_STRIDE = 61  # rows: a prime, so that a sample seldom keeps step with a grid's side
+STENCIL_SHARE = 0.75  # of the sample: less than all, since a grid's borders break the pattern
 
 _PATTERN = vector(int64), vector(uint32)
 
@@ -28,15 +34,15 @@ def locality_order(
     lengths = np.diff(off.indptr)
     n = len(lengths)
     # Hubs leave no order local, and a search would only show that slowly.
-    if lengths.max() < max(n / 32, 2048):
+    if lengths.max() < max(HUB_SHARE * n, LEAST_HUB):
         order, reach = searched()
         levels = levels_of(reach, smallest)
         # Where lengths vary, the CPU mispredicts the end of each row.
-        if np.count_nonzero(np.diff(lengths)) < n / 16:
+        if np.count_nonzero(np.diff(lengths)) < UNEVEN_SHARE * n:
             own_levels = find_levels(off, smallest)
             if typical_width(own_levels) <= 2 * typical_width(levels):
                 return None, own_levels
-        if typical_width(levels) < n / 4:
+        if typical_width(levels) < WIDEST_LEVEL * n:
             by_length, slots = np.empty_like(order), np.empty(PIECE + 2, np.int64)
             _sort_windows(order, np.minimum(lengths, PIECE), levels, slots, by_length)
             return by_length, levels
@@ -46,7 +52,8 @@ def locality_order(
 
 def find_levels(off: Csr, smallest: int) -> Array:
     """Cut the rows into runs that touch only themselves and the runs on either side."""
-    _reach(off.indptr, off.indices.view(np.uint32), reach := np.empty(len(off.indptr) - 1, "u4"))
+    reach = np.empty(len(off.indptr) - 1, np.uint32)
+    _reach(off.indptr, off.indices.view(np.uint32), reach)
     return levels_of(reach, smallest)
 
 
@@ -55,12 +62,12 @@ def is_stencil(off: Csr) -> bool:
 
     The CPU then sees a few streams, and prefetches them itself.
     """
-    rows = np.arange(0, len(off.indptr) - 2, 61)
+    rows = np.arange(0, len(off.indptr) - 2, SAMPLE_STRIDE)
     starts, nexts, stops = (off.indptr[rows + k] for k in range(3))
     filled = (starts < nexts) & (nexts < stops)
     follows = off.indices[nexts[filled]] == off.indices[starts[filled]] + 1
     follows &= off.indices[stops[filled] - 1] == off.indices[nexts[filled] - 1] + 1
-    return bool(np.count_nonzero(follows) > 0.75 * len(rows))
+    return bool(np.count_nonzero(follows) > STENCIL_SHARE * len(rows))
 
 
 def invert(order: Array) -> Array:
@@ -84,6 +91,7 @@ def renumber(off: Csr, order: Array, position: Array) -> Csr:
 
 
 def typical_width(levels: Array) -> float:
+    """Σ wᵢ² / Σ wᵢ: the width of the level that a random node is in."""
     widths = np.diff(levels)
     return float(np.average(widths, weights=widths))
 
@@ -168,6 +176,7 @@ def _sort_windows(order: Any, lengths: Any, levels: Any, slots: Any, out: Any) -
 def _copy_rows(
     indptr: Any, indices: Any, data: Any, order: Any, position: Any, columns: Any, values: Any
 ) -> None:
+    """Lay the rows of `order` end to end, with each column j renamed `position[j]`."""
     q = 0
     for i, node in enumerate(order):
         if i + 2 * AHEAD < len(order):

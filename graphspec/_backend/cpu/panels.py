@@ -21,16 +21,14 @@ class Panel(NamedTuple):
 @functools.lru_cache
 def panels(columns: int, itemsize: int, most: int = MOST_VECTORS) -> list[Panel]:
     """Cover a row. There are 11 shapes of panel in float32 and 9 in float64, for all widths."""
-    lanes = min(LINE // itemsize, 1 << columns.bit_length() - 1)
+    power_of_two = 1 << (columns.bit_length() - 1)  # the largest that the row can fill
+    lanes = min(LINE // itemsize, power_of_two)
     vectors = -(-columns // lanes)
     count = -(-vectors // most)
     cuts = [vectors * k // count for k in range(count + 1)]
-    return [
-        Panel(
-            lanes,
-            b - a,
-            a * lanes * itemsize,
-            (min(b * lanes, columns) - (a + 1) * lanes) * itemsize,
-        )
-        for a, b in pairwise(cuts)
-    ]
+    covering = []
+    for start, stop in pairwise(cuts):
+        first = start * lanes
+        last = min(stop * lanes, columns) - lanes  # it moves back so as not to pass the row's end
+        covering.append(Panel(lanes, stop - start, first * itemsize, (last - first) * itemsize))
+    return covering

@@ -12,10 +12,12 @@ from .intrinsics import add_product, store, zeros
 from .jit import compile_kernel, vector
 from .panels import panels
 
-ENTRIES_PER_TASK = 150_000
+ENTRIES_PER_TASK = 150_000  # enough to repay handing a task to another thread
 
 
 class CompiledProduct:
+    """outᵢ = Σ data[p]·x[indices[p]] over the entries p of row i, in tasks of equal work."""
+
     def __init__(self, pattern: Csr) -> None:
         self._pattern = pattern.indptr, pattern.indices.view(np.uint32)
         work = pattern.indptr + np.arange(len(pattern.indptr))
@@ -36,7 +38,10 @@ class CompiledProduct:
 
 @functools.lru_cache(maxsize=64)
 def _plan(columns: int, itemsize: int) -> list[tuple[Any, int, int]]:
-    return [(_kernel(itemsize, *panel[:2]), *panel[2:]) for panel in panels(columns, itemsize)]
+    return [
+        (_kernel(itemsize, panel.lanes, panel.vectors), panel.first, panel.last)
+        for panel in panels(columns, itemsize)
+    ]
 
 
 @functools.cache

@@ -29,7 +29,7 @@ from .slices import SLICE
 
 ENTRY_BYTES = 12  # an index and a value
 DEEP_ENOUGH = 8  # beyond this, depth gains less than wide rows do
-MOST_STRIPS = 16
+MOST_STRIPS = 16  # each needs a table of cuts, and thinner ones are soon crossed by their drift
 CACHE_SHARE = 0.75  # too deep a round loses little, and too shallow a one up to half the speed
 
 
@@ -60,7 +60,8 @@ def plan(
 ) -> Schedule:  # fmt: skip
     """Choose a schedule. `work[i]` counts the entries before row i, diagonal ones included."""
     total = int(work[-1]) * -(-row_bytes // LINE)
-    most = total // policy.smallest_task if total * steps >= policy.smallest_job else 1
+    is_worth_sharing = total * steps >= policy.smallest_job
+    most = total // policy.smallest_task if is_worth_sharing else 1
     team = max(1, min(threads, most))
 
     def tasks_each(wanted: int, depth: int) -> int:
@@ -68,11 +69,14 @@ def plan(
         return max(for_balance, -(-total * depth // (team * policy.largest_task)))
 
     fits = _depth_that_fits(work, levels, row_bytes, policy.cache_per_thread(threads))
-    depth = 1 if fits == math.inf else int(min(policy.deepest, steps, strips * (fits + 1) - 1))
+    depth = 1  # enough if the whole graph stays in the cache
+    if fits < math.inf:
+        depth = int(min(policy.deepest, steps, strips * (fits + 1) - 1))
     while depth > 1:
         depth = -(-steps // -(-steps // depth))  # rounds of equal length
         # Each cut costs about `depth` levels of blocking, so only long graphs get spare ones.
-        parts = team * tasks_each(4 if len(levels) > 32 * depth * team else 1, depth // 2)
+        is_long = len(levels) > 32 * depth * team
+        parts = team * tasks_each(4 if is_long else 1, depth // 2)
         phases = 2 if parts > 1 else 1
         cuts = _cut(work[levels], phases * parts)
         if np.diff(cuts).min() >= depth:

@@ -17,7 +17,7 @@ from numba import float64, int64, uint32, uint64
 from ..arrays import Array
 from .jit import kernel, vector
 
-SLICE = 16
+SLICE = 16  # rows: a cache line of float32
 # A row of the table is: where the slice's columns and values start, its length, and its kind.
 BY_ROWS, GATHERED, IN_RUNS = range(3)
 
@@ -50,6 +50,7 @@ def _interleave(
     indptr: Any, indices: Any, data: Any, diagonal: Any, kept: Any,
     table: Any, columns: Any, values: Any,
 ) -> tuple[int, int]:  # fmt: skip
+    """Fill in the kept slices, and give how many columns and values they took."""
     c = v = previous = 0  # the columns and values used, and where the last values start
     for k in kept:
         length = table[k, 2]

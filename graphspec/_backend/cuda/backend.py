@@ -20,7 +20,10 @@ MEMORY_SHARE = 0.8  # of what is free; the rest is for fragmentation and library
 
 
 class CudaBackend(Backend):
-    name, xp, network, piece = "cuda", cupy, network, LONG_ROW
+    name = "cuda"
+    xp = cupy
+    network = network
+    piece = LONG_ROW
 
     def __init__(self, policy: Policy | None = None, data: Any = None) -> None:
         """On the GPU that holds the data, or else the current one."""
@@ -108,8 +111,10 @@ class CudaBackend(Backend):
         if on_gpu(signal):
             return function(signal)
         free = cupy.cuda.runtime.memGetInfo()[0] + cupy.get_default_memory_pool().free_bytes()
-        fitting = int(MEMORY_SHARE * free / (max(1, blocks) * signal.shape[-2] * 8))
-        width, size = signal.shape[-1], min(MOST_COLUMNS, max(2, fitting // 2 * 2))  # whole pairs
+        column_bytes = max(1, blocks) * signal.shape[-2] * 8  # in float64
+        fitting = int(MEMORY_SHARE * free / column_bytes)
+        size = min(MOST_COLUMNS, max(2, fitting // 2 * 2))  # a complex column is a pair
+        width = signal.shape[-1]
         if width <= size or not blocks:
             return function(cupy.asarray(signal)).get()
         result: Array = None

@@ -42,7 +42,8 @@ class CudaEngine(Engine):
                 self.order = cupy.asarray(order.astype(np.int32))
                 self.position = cupy.asarray(position.astype(np.int32))
                 diagonal = diagonal[self.order]
-        self.pattern, self._launch = off, Launcher(off, len(diagonal))
+        self.pattern = off
+        self._launch = Launcher(off, len(diagonal))
         with np.errstate(over="ignore"):  # entries beyond float32's range are used in float64 only
             single = off.data.astype(np.float32), diagonal.astype(np.float32)
         self.values = {8: (off.data, diagonal), 4: single}
@@ -64,6 +65,7 @@ class CudaEngine(Engine):
 
 class CudaMatrix(Matrix):
     def _choose(self, columns: int, steps: int, work: float) -> bool:
+        """Whether to reorder."""
         return work >= (self.policy.gpu_steps_to_reorder or work_to_reorder(self.entries))
 
     def _build(self, kind: bool) -> Engine:

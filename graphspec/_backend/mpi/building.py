@@ -41,7 +41,9 @@ class RowsOfRanks(HostBackend):
         order = np.argsort(owners, kind="stable")
         cuts = np.searchsorted(owners[order], np.arange(1, self.ranks.size))
         triplets = (np.split(part[order], cuts) for part in (csr.indices, self.rows(csr), csr.data))
-        rows, columns, data = map(np.concatenate, zip(*self.ranks.comm.alltoall([*zip(*triplets)])))
-        both = matrix + 1j * sp.csr_array((data, (rows - self.first_row, columns)), matrix.shape)
+        received = self.ranks.comm.alltoall([*zip(*triplets)])
+        rows, columns, data = map(np.concatenate, zip(*received))
+        mirror = sp.csr_array((data, (rows - self.first_row, columns)), matrix.shape)
+        both = matrix + 1j * mirror  # one merge that keeps the two values apart
         pattern = both.indptr.astype(np.int64), both.indices.astype(np.int32)
         return Csr(*pattern, both.data.real.copy()), both.data.imag.copy()

@@ -20,7 +20,8 @@ class Halo:
     def __init__(self, ranks: Ranks, offsets: Array, columns: Array) -> None:
         self._comm = ranks.comm
         first, stop = offsets[ranks.rank : ranks.rank + 2]
-        self._first, self.is_remote = first, (columns < first) | (columns >= stop)
+        self._first = first
+        self.is_remote = (columns < first) | (columns >= stop)
         self.nodes = np.unique(columns[self.is_remote])
         wanted = np.split(self.nodes, np.searchsorted(self.nodes, offsets[1:-1]))
         asked = self._comm.alltoall(wanted)
@@ -48,6 +49,7 @@ class Halo:
 
 
 def _runs(parts: list[Array]) -> list[tuple[int, slice]]:
+    """Each rank that has a part, and where that lies when the parts are joined."""
     ends = np.cumsum([len(part) for part in parts]).tolist()
     return [
         (k, slice(end - len(part), end))

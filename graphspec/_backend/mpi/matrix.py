@@ -17,7 +17,7 @@ from .deep import LEAST_DEPTH, DeepEngine, Overlap, overlap
 from .halo import Halo
 from .ranks import Ranks
 
-_NODES_AT_ONCE = 1 << 16
+_NODES_AT_ONCE = 1 << 16  # bounds what a rank holds of the random rows of others
 
 
 class DistributedMatrix(Matrix):
@@ -34,10 +34,12 @@ class DistributedMatrix(Matrix):
         self.comm, self.nodes = ranks, nodes
         super().__init__(backend, diagonal, off)
         offsets = np.cumsum([0, *ranks.comm.allgather(len(nodes))])
-        self.n, off = int(offsets[-1]), Csr(*map(from_gpu, off))
-        self._offsets, self.halo = offsets, Halo(ranks, offsets, off.indices)
+        self.n = int(offsets[-1])
+        self._offsets = offsets
+        off = Csr(*map(from_gpu, off))
+        self.halo = Halo(ranks, offsets, off.indices)
         remote = self.halo.is_remote
-        crossed = np.append(0, np.cumsum(remote))[off.indptr]
+        crossed = np.append(0, np.cumsum(remote))[off.indptr]  # the remote entries before a row
 
         self.boundary = np.flatnonzero(np.diff(crossed))
         columns = np.searchsorted(self.halo.nodes, off.indices[remote]).astype(np.int32)
@@ -55,7 +57,9 @@ class DistributedMatrix(Matrix):
         return self.backend.matrix(self.diagonal, square) if self.rows else None
 
     def engine(self, columns: int, steps: int | None = None, repeatable: bool = True) -> Engine:
-        if repeatable or (steps or 0) < LEAST_DEPTH or not (deep := self._overlap):
+        may_go_deep = not repeatable and (steps or 0) >= LEAST_DEPTH  # it cannot sum over nodes
+        deep = self._overlap if may_go_deep else None
+        if deep is None:
             return super().engine(columns, steps, repeatable)
         local = deep.matrix.engine(columns, steps, repeatable) if self.rows else self._idle
         if local not in self._engines:
@@ -93,15 +97,13 @@ class DistributedMatrix(Matrix):
         nodes, parts = self.nodes, []
         for start in range(0, self.n, _NODES_AT_ONCE):
             drawn = draw((min(_NODES_AT_ONCE, self.n - start), columns))
-            parts.append(
-                drawn[nodes[slice(*np.searchsorted(nodes, [start, start + len(drawn)]))] - start]
-            )
+            low, high = np.searchsorted(nodes, [start, start + len(drawn)])
+            parts.append(drawn[nodes[low:high] - start])
         return self.backend.xp.asarray(np.concatenate(parts))
 
     def at_columns(self, values: Array) -> Array:
-        return namespace(values).asarray(
-            self.halo.at_columns(*map(from_gpu, (values, self.off.indices)))
-        )
+        on_host = self.halo.at_columns(from_gpu(values), from_gpu(self.off.indices))
+        return namespace(values).asarray(on_host)
 
     def whole(self, values: Array) -> Array:
         parts = self.comm.comm.allgather((self.nodes, from_gpu(values)))
@@ -127,7 +129,8 @@ class DistributedMatrix(Matrix):
         parts = self.comm.comm.allgather((self.nodes, from_gpu(self.diagonal), rows))
         nodes, diagonal = (np.concatenate([part[k] for part in parts]) for k in (0, 1))
         whole = sp.vstack([part[2] for part in parts], "csr") + sp.diags_array(diagonal)
-        return whole[np.argsort(nodes)][:, np.argsort(nodes)]
+        order = np.argsort(nodes)
+        return whole[order][:, order]
 
 
 class DistributedEngine(WrappedEngine):
@@ -152,7 +155,8 @@ class DistributedEngine(WrappedEngine):
     def step(self, step: Step) -> None:
         finish = self._halo.start(from_gpu(step.x[self._sent]))
         self._local.step(step)  # while the halo is on its way
-        if len(received := finish()):
+        received = finish()
+        if len(received):
             # In float64, since a hub may have most of its neighbours on other ranks.
             across = self._across(self._weights, self.xp.asarray(received, np.float64))
             step.out[self._boundary] += step.a * across
