@@ -8,14 +8,18 @@ from scipy.special import betaincinv
 
 from .._backend import Array, Floats, Matrix, Step, from_gpu
 
-FAILURE_PROBABILITY = 1e-10
+FAILURE_PROBABILITY = 1e-10  # that a bound is wrong, over the draw of the first vector
 BREAKDOWN = 1e-15  # of the radius: a shorter residual is rounding error
-_SEED = 0x6A09E667
+_SEED = 0x6A09E667  # any fixed number, so that every call gives the same bounds
+# A bound's distance from its Ritz value is sought between rounding error and twice the width of the
+# scaled spectrum, [−1, 1], until it is known within this ratio.
+_LEAST_GAP, _MOST_GAP, _GAP_RATIO = 1e-16, 4.0, 1.01
 
 
 class Lanczos:
-    """The three-term recurrence on M / radius, from a fixed Gaussian vector.
+    """βₖ vₖ₊₁ = (M / radius) vₖ − αₖ vₖ − βₖ₋₁ vₖ₋₁, from a fixed Gaussian vector v₁.
 
+    `alphas` and `betas` are the diagonal and the off-diagonal of the tridiagonal matrix T.
     It is not reorthogonalised. That only repeats eigenvalues, which does no harm at the ends.
     """
 
@@ -36,14 +40,8 @@ class Lanczos:
 
     def advance(self, steps: int) -> None:
         """Take more steps. The scalars stay on the device until the last one."""
-        if len(self.alphas) >= self._expected_steps:  # a longer job may repay a better engine
-            self._expected_steps *= 4
-            before = self._engine
-            self._engine = after = self._matrix.engine(1, self._expected_steps)
-            if after is not before:
-                self._vector, self._previous = (
-                    after.enter(before.leave(v), np.float64) for v in (self._vector, self._previous)
-                )
+        if len(self.alphas) >= self._expected_steps:
+            self._expect_more()
         engine, xp = self._engine, self._engine.xp
         scalars = []
         for _ in range(steps):
@@ -57,10 +55,20 @@ class Lanczos:
             self._vector, self._previous = w, v
             scalars += [alpha, self._beta]
         alphas, betas = from_gpu(xp.stack(scalars)).reshape(-1, 2).T
-        self.exhausted = bool((betas <= BREAKDOWN).any())
-        valid = int(np.argmax(betas <= BREAKDOWN)) + 1 if self.exhausted else steps
+        breakdowns = np.flatnonzero(betas <= BREAKDOWN)
+        self.exhausted = len(breakdowns) > 0
+        valid = breakdowns[0] + 1 if self.exhausted else steps
         self.alphas = np.concatenate([self.alphas, alphas[:valid]])
         self.betas = np.concatenate([self.betas, betas[:valid]])
+
+    def _expect_more(self) -> None:
+        """A longer job may repay a better engine. The vectors then move to its node order."""
+        self._expected_steps *= 4  # so that it asks only a few times
+        old = self._engine
+        self._engine = new = self._matrix.engine(1, self._expected_steps)
+        if new is not old:
+            self._vector = new.enter(old.leave(self._vector), np.float64)
+            self._previous = new.enter(old.leave(self._previous), np.float64)
 
     def end(self, sign: int) -> tuple[float, float]:
         """The extreme Ritz value at the top (+1) or bottom (−1), and a bound beyond it.
@@ -69,17 +77,24 @@ class Lanczos:
         length 1. So no eigenvalue lies where p exceeds 1 / share (van Dorsselaer, Hochstenbach
         and van der Vorst, 1999). A small residual would prove no such thing.
         """
-        alphas, betas, k = sign * self.alphas, self.betas[:-1], len(self.alphas)
-        ritz = float(eigvalsh_tridiagonal(alphas, betas, "i", (k - 1, k - 1))[0])
-        gap = 0.0
-        if not self.exhausted:
-            threshold = np.log(self.betas).sum() - self._log_share
-            near, gap = 1e-16, 4.0  # the scaled spectrum lies in [−1, 1]
-            while gap > 1.01 * near:
-                middle = math.sqrt(near * gap)
-                pivots, _, failed = lapack.dpttrf(ritz + middle - alphas, betas)
-                if not failed and np.log(pivots).sum() >= threshold:
-                    gap = middle
-                else:
-                    near = middle
+        alphas = sign * self.alphas
+        top = len(alphas) - 1
+        ritz = float(eigvalsh_tridiagonal(alphas, self.betas[:-1], "i", (top, top))[0])
+        gap = 0.0 if self.exhausted else self._gap_above(ritz, alphas)
         return sign * ritz * self._radius, sign * (ritz + gap) * self._radius
+
+    def _gap_above(self, ritz: float, alphas: Floats) -> float:
+        """The least g with p(ritz + g) ≥ 1 / share, by bisecting log g.
+
+        Π(t − θᵢ) is the determinant of t·I − T, and so the product of its pivots.
+        """
+        threshold = np.log(self.betas).sum() - self._log_share
+        near, far = _LEAST_GAP, _MOST_GAP
+        while far > _GAP_RATIO * near:
+            middle = math.sqrt(near * far)
+            pivots, _, failed = lapack.dpttrf(ritz + middle - alphas, self.betas[:-1])
+            if not failed and np.log(pivots).sum() >= threshold:
+                far = middle
+            else:
+                near = middle
+        return far

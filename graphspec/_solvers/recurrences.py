@@ -5,42 +5,54 @@ M̃ is the matrix with its interval mapped to [−1, 1]; it is never formed.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._backend import Array, Engine, Floats, Step, block_for
 
 Interval = tuple[float, float]
+
+FEWEST_STORED = 8  # terms: with fewer, a small bank would read and write its bands too often
+GRADIENT_TERMS = 4  # kept at once, so that a backward pass needs few blocks
 
 
 class Disc(tuple[float, float]):
     """An interval as the diameter of a disc, on which the terms are powers M̃ᵏ and not Tₖ(M̃)."""
 
 
-def _recurrence(interval: Interval) -> tuple[float, float, float, float]:
-    """The a and b of M̃ = a·M + b·I, and the weights of M̃ Tₖ and of Tₖ₋₁ in Tₖ₊₁."""
+class _Recurrence(NamedTuple):
+    """M̃ = a·M + b·I, and Tₖ₊₁ = ahead·M̃ Tₖ + behind·Tₖ₋₁."""
+
+    a: float
+    b: float
+    ahead: float
+    behind: float
+
+
+def _recurrence(interval: Interval) -> _Recurrence:
     low, high = interval
-    weights = (1.0, 0.0) if isinstance(interval, Disc) else (2.0, -1.0)
-    return 2 / (high - low), -(high + low) / (high - low), *weights
+    a, b = 2 / (high - low), -(high + low) / (high - low)
+    if isinstance(interval, Disc):
+        return _Recurrence(a, b, ahead=1.0, behind=0.0)
+    return _Recurrence(a, b, ahead=2.0, behind=-1.0)
 
 
 def stored_terms(bands: int, degree: int) -> int:
     """How many terms a bank keeps at once. With as many as bands, mixing costs little traffic."""
-    return min(degree + 1, max(8, bands))
+    return min(degree + 1, max(FEWEST_STORED, bands))
 
 
 def clenshaw(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype: Any) -> Array:
     """Σ cₖ Tₖ(M̃) x, by bₖ = 2M̃ bₖ₊₁ − bₖ₊₂ + cₖ x: one product a degree, and three blocks."""
     columns = signal.shape[1]
     width = engine.tile_width(columns, dtype, len(c) - 1)
-    x = (
-        engine.enter(signal, dtype)
-        if width == columns
-        else block_for(engine, signal[:, :width], dtype)
-    )
-    steps = _clenshaw_steps(interval, c, x, *(engine.empty(x.shape, dtype) for _ in range(2)))
-    if width == columns:
+    is_whole = width == columns
+    x = engine.enter(signal, dtype) if is_whole else block_for(engine, signal[:, :width], dtype)
+    newer, older = engine.empty(x.shape, dtype), engine.empty(x.shape, dtype)
+    steps = _clenshaw_steps(interval, c, x, newer, older)
+    if is_whole:
         engine.sweep(steps)
-        return engine.leave(steps[-1].out, spare=steps[-1].x if len(steps) > 1 else None)
+        spare = steps[-1].x if len(steps) > 1 else None  # a lone step's x may be the signal itself
+        return engine.leave(steps[-1].out, spare)
     out = engine.empty(signal.shape, dtype)
     sweep_tiles(engine, steps, signal, out, inside=False)
     return out
@@ -66,7 +78,10 @@ def sweep_tiles(
 def _clenshaw_steps(
     interval: Interval, c: Floats, x: Array, newer: Array, older: Array
 ) -> list[Step]:
-    degree, (a, b, ahead, behind), steps = len(c) - 1, _recurrence(interval), []
+    """Each bₖ overwrites bₖ₊₂. The last step has M̃ for 2M̃, and so gives the sum itself."""
+    degree = len(c) - 1
+    a, b, ahead, behind = _recurrence(interval)
+    steps = []
     for k in reversed(range(degree)):
         gain = ahead if k else 1.0
         if k == degree - 1:  # the first term is a multiple of x, so it is never stored
@@ -81,7 +96,8 @@ def _clenshaw_steps(
 
 def forward(interval: Interval, ks: range, ring: Sequence[Array]) -> list[Step]:
     """The steps to each Tₖ(M̃) x. It goes in ring[k mod its length], which is at least 2."""
-    (a, b, ahead, behind), steps = _recurrence(interval), []
+    a, b, ahead, behind = _recurrence(interval)
+    steps = []
     for k in ks:
         out, last, before = (ring[(k - back) % len(ring)] for back in range(3))
         if k == 1:
@@ -118,23 +134,28 @@ def _stack(engine: Engine, count: int, signal: Array, dtype: Any) -> Array:
 
 
 def analyse(engine: Engine, interval: Interval, c: Floats, signal: Array, dtype: Any) -> Array:
-    """Every band of a bank, from one recurrence."""
+    """yⱼ = Σₖ cⱼₖ Tₖ(M̃) x for every band j of a bank, from one recurrence."""
     bands, degree = len(c), c.shape[1] - 1
     # One block more lets each band move to the caller's order in the place of the one before it.
-    moving = int(engine.order is not None)
-    out = _stack(engine, bands + moving, signal, dtype)
+    spare = 0 if engine.order is None else 1
+    out = _stack(engine, bands + spare, signal, dtype)
     # If the output has room for all the terms, they are mixed in place.
-    at_once, room = (degree + 1, out) if degree < len(out) else (stored_terms(bands, degree), None)
+    if degree < len(out):
+        at_once, room = degree + 1, out
+    else:
+        at_once, room = stored_terms(bands, degree), None
     for ks, stack in terms(engine, interval, degree, signal, dtype, at_once, room):
-        engine.mix(c[:, ks], stack, out[moving:], add=ks.start > 0)
-    for band in range(bands * moving):
-        engine.leave(out[band + 1], spare=out[band])
+        engine.mix(c[:, ks], stack, out[spare:], add=ks.start > 0)
+    if spare:
+        for band in range(bands):
+            engine.leave(out[band + 1], spare=out[band])
     return out[:bands, : len(signal)]
 
 
 def synthesise(engine: Engine, interval: Interval, c: Floats, signals: Array, dtype: Any) -> Array:
     """The transpose of `analyse`: Clenshaw's recurrence, with Σⱼ cⱼₖ xⱼ in the place of cₖ x."""
-    degree, (a, b, ahead, behind) = c.shape[1] - 1, _recurrence(interval)
+    degree = c.shape[1] - 1
+    a, b, ahead, behind = _recurrence(interval)
     bands = block_for(engine, signals, dtype)
     for signal, band in zip(signals, bands):
         engine.enter(signal, dtype, out=band)
@@ -147,7 +168,8 @@ def synthesise(engine: Engine, interval: Interval, c: Floats, signals: Array, dt
         engine.mix(c[:, first:stop].T, bands, mixed[: stop - first])
         steps = []
         for k in reversed(range(first, stop)):
-            gain, back = ahead if k else 1.0, behind if k < degree - 1 else 0.0
+            gain = ahead if k else 1.0
+            back = behind if k < degree - 1 else 0.0  # the first step has no bₖ₊₂
             steps.append(Step(older, newer, mixed[k - first], gain * a, gain * b, back, 1.0))
             newer, older = older, newer
         engine.sweep(steps)
@@ -161,8 +183,10 @@ def gradients(
 
     M is symmetric, so one recurrence on dy gives both Σ cₖ Tₖ dy and each ⟨x, Tₖ dy⟩.
     """
-    x, dx, moments = engine.enter(x, dy.dtype), engine.empty(x.shape, dy.dtype), []
-    for ks, stack in terms(engine, interval, len(c) - 1, dy, dy.dtype, min(4, len(c))):
+    dx = engine.empty(x.shape, dy.dtype)
+    x = engine.enter(x, dy.dtype)
+    moments = []
+    for ks, stack in terms(engine, interval, len(c) - 1, dy, dy.dtype, min(GRADIENT_TERMS, len(c))):
         engine.mix(c[None, ks], stack, dx[None], add=ks.start > 0)
         moments.append(engine.moments(stack, x))
     return engine.leave(dx), engine.xp.concatenate(moments)

@@ -3,6 +3,9 @@
 A usual factorisation finds each pivot by subtracting from a degree, in which a weak edge has been
 rounded away. Given a vector s and the matrix's product with it, a pivot is instead a sum over the
 node's remaining edges, and keeps its digits (Grassmann, Taksar and Heyman, 1985).
+
+With edges wᵢⱼ = −mᵢⱼ and the product r = M s, eliminating node k takes the pivot
+pₖ = (rₖ + Σᵢ wᵢₖ sᵢ) / sₖ, and then adds wᵢₖ wⱼₖ / pₖ to each wᵢⱼ, and wᵢₖ rₖ / pₖ to each rᵢ.
 """
 
 from collections.abc import Callable
@@ -30,10 +33,12 @@ class Plan:
     """The layout of the factor of every matrix with one pattern."""
 
     def __init__(self, off: Csr, order: Array, sizes: Array) -> None:
+        """`sizes` are of the groups of columns that share their rows. Each is cut into panels."""
         pieces = -(-sizes // WIDTH)
         widths = np.full(pieces.sum(), WIDTH)
         widths[np.cumsum(pieces) - 1] = sizes - WIDTH * (pieces - 1)
-        self._order, self._firsts = order, np.append(0, np.cumsum(widths))
+        self._order = order
+        self._firsts = np.append(0, np.cumsum(widths))
         self._graph = off.indptr, off.indices.view(np.uint32), order, invert(order)
         self._owners = np.repeat(np.arange(len(widths), dtype=np.uint32), widths)
         self._heights = heights = np.zeros(len(widths), np.int64)
@@ -44,13 +49,15 @@ class Plan:
         self._layout: Layout | None = None
 
     def _walk(self, places: Array, rows: Array) -> None:
-        _find_rows(*self._graph, self._owners, places, rows, *np.full((2, len(places)), -1, "i4"))
+        parents, visited = np.full((2, len(places)), -1, np.int32)
+        _find_rows(*self._graph, self._owners, places, rows, parents, visited)
 
     def _laid_out(self) -> Layout:
         if self._layout is None:
             starts = np.append(0, np.cumsum(self._heights))
             offsets = np.append(0, np.cumsum(self._heights * np.diff(self._firsts)))
-            self._walk(starts[:-1].copy(), rows := np.empty(starts[-1], np.uint32))
+            rows = np.empty(starts[-1], np.uint32)
+            self._walk(starts[:-1].copy(), rows)
             self._layout = Layout(self._firsts, starts, offsets, rows)
         return self._layout
 
@@ -62,7 +69,8 @@ class Plan:
         `own` is its product with `level`, which has no zero; or its diagonal, if that is None.
         """
         layout, order, panels = self._laid_out(), self._order, len(self._heights)
-        values, pivots = np.zeros(self.entries + WIDTH), own[order]
+        values = np.zeros(self.entries + WIDTH)  # `_add_row` may run over the end
+        pivots = own[order]
         level = np.empty(0) if level is None else level[order]
         queues, slots = np.full((3, panels), -1, np.int64), np.empty(len(order), np.uint32)
         scratch = aligned(8 * WIDTH * (WIDTH + 1)).view(np.float64)
@@ -79,9 +87,12 @@ class Plan:
 def plan(off: Csr, most_entries: float, most_work: float) -> Plan | None:
     """None if the factor would have more entries, or take more multiplications."""
     found = minimum_degree(off, most_entries, most_work)
-    planned = Plan(off, *found) if found else None
-    fits = planned and planned.entries <= most_entries and planned.work <= most_work
-    return planned if fits else None
+    if found is None:
+        return None
+    planned = Plan(off, *found)
+    if planned.entries > most_entries or planned.work > most_work:
+        return None
+    return planned
 
 
 @kernel(*_GRAPH, vector(uint32), int64[::1], uint32[::1], int32[::1], int32[::1])
@@ -165,6 +176,7 @@ def _wait(
     panel: int, cursor: int, stop: int, rows: Any, owners: Any,
     waiting: Any, after: Any, cursors: Any,
 ) -> None:  # fmt: skip
+    """Put a panel in the list of the next one that it has rows in, if there is one."""
     if cursor < stop:
         owner = owners[rows[uint64(cursor)]]
         cursors[panel], after[panel], waiting[owner] = cursor, waiting[owner], panel

@@ -15,6 +15,15 @@ from ..._backend.cpu.jit import inlined, kernel, vector
 # The columns of the table of nodes, which keeps each node within a cache line.
 START, LENGTH, CLIQUES, WEIGHT, DEGREE, MARK, OUTSIDE, PARENT = range(8)
 BEFORE, AFTER, KEY, FOLLOWER, LAST, SIZE, TWIN_MARK = range(8, 15)
+# START, LENGTH    its run of `lists`, whose first CLIQUES items are cliques
+# WEIGHT           how many nodes it stands for; 0 once it is merged or eliminated
+# DEGREE           a bound on its neighbours' weight; for a clique, its members' weight
+# MARK, TWIN_MARK  the last pivot, and the last candidate twin, that met it
+# OUTSIDE          a clique's weight outside the newest one
+# PARENT           the clique that absorbed this one
+# BEFORE, AFTER    its links among the nodes of one degree, or of one KEY: its list's checksum
+# FOLLOWER, LAST   the chain of nodes that go with it
+# SIZE             how many were eliminated with it
 
 
 def minimum_degree(off: Csr, most_entries: float, most_work: float) -> tuple[Array, Array] | None:
@@ -24,7 +33,7 @@ def minimum_degree(off: Csr, most_entries: float, most_work: float) -> tuple[Arr
     """
     n, lengths = len(off.indptr) - 1, np.diff(off.indptr)
     room = 3 * len(off.indices) + 2 * n + int(most_entries / 4)
-    if len(off.indices) + n >= 2**30:
+    if len(off.indices) + n >= 2**30:  # places in the lists must fit in 32 bits as they grow
         return None
     nodes, lists = np.zeros((n + 1, 16), np.int32), np.empty(min(room, 2**31 - 1), np.uint32)
     lists[: len(off.indices)] = off.indices

@@ -2,6 +2,10 @@
 
 Eliminating a node would join all its neighbours. A random tree on them, which is right on average,
 stands in for those edges. So the factor stays about as sparse as the graph, whatever the graph.
+
+For a node with pivot p, whose edges weigh w₁ ≤ … ≤ wₘ, the exact edges would weigh wᵢ·wⱼ / p. In
+their place each neighbour i < m gets one edge of wᵢ·(wᵢ₊₁ + … + wₘ) / p, to a j > i that is drawn
+in proportion to wⱼ.
 """
 
 from typing import Any
@@ -17,34 +21,39 @@ from .substitution import Factor, Layout
 NONE = 2**32 - 1
 HEAD, DEGREE, ROUND, SLOT = range(4)  # the columns of the table of nodes
 TO, NEXT = range(2)  # and of half edges, of which 2e and 2e + 1 make up edge e
-_SEED = 0x9B05688C
+_SEED = 0x9B05688C  # any fixed number, so that every call gives the same factor
+SAMPLE = 1000  # nodes: enough to find the median degree roughly
 
 
 def sparsified(off: Csr, unit: float, excess: Array, level: Array, visits: Array) -> Factor:
     """The arguments are those of `Plan.factorise`, and an order in which neighbours are near."""
-    n, edges, place = len(level), len(off.data) // 2, invert(visits)
+    n, edges = len(level), len(off.data) // 2
+    place = invert(visits)
     nodes, halves = np.zeros((n, 4), np.uint32), np.empty((2 * edges, 2), np.uint32)
     nodes[:, HEAD] = nodes[:, SLOT] = NONE
-    weights, level = np.empty(edges), level[visits]
+    weights = np.empty(edges)
+    level = level[visits]
     graph = off.indptr, off.indices.view(np.uint32), off.data
     _link(*graph, -1 / unit, visits, place, level, nodes, halves, weights)
 
-    pivots, order, starts = (
-        excess[visits] * level,
-        np.empty(n, np.uint32),
-        np.zeros(n + 1, np.int64),
-    )
+    pivots = excess[visits] * level
+    order, starts = np.empty(n, np.uint32), np.zeros(n + 1, np.int64)
+    # A first guess at the factor's size. The arrays grow when a round might not fit.
     rows, values = np.empty(3 * edges + 2 * n, np.uint32), np.empty(3 * edges + 2 * n)
-    left, done, rounds = np.arange(n, dtype=np.uint32), 0, 0
+    left = np.arange(n, dtype=np.uint32)
+    done = rounds = 0
     star, sums = np.empty(n, np.uint32), np.empty((2, n + 1))
     while done < n:
         # Each round takes nodes of low degree, no two of them neighbours, in the order of memory.
-        sample = nodes[left[:: 1 + len(left) // 1000], DEGREE]
-        most, rounds = int(np.partition(sample, len(sample) // 2)[len(sample) // 2]), rounds + 1
+        rounds += 1
+        sample = nodes[left[:: 1 + len(left) // SAMPLE], DEGREE]
+        middle = len(sample) // 2
+        most = int(np.partition(sample, middle)[middle])
         if starts[done] + len(left) > len(rows):
             rows.resize(len(rows) * 5 // 4 + n, refcheck=False)
             values.resize(len(rows), refcheck=False)
-        before, state = done, (nodes, halves, weights, pivots, level, star, *sums)
+        before = done
+        state = nodes, halves, weights, pivots, level, star, *sums
         done = _round(left, most, rounds, *state, order, starts, rows, values, done)
         left = left[: len(left) - (done - before)]
 
@@ -86,7 +95,11 @@ def _round(
     level: Any, star: Any, sizes: Any, rests: Any,
     order: Any, starts: Any, rows: Any, values: Any, done: int,
 ) -> int:  # fmt: skip
-    """Until a node is eliminated, `pivots` holds its tie to the ground."""
+    """Eliminate nodes of degree up to `most`, and give how many are done in all.
+
+    Until a node is eliminated, `pivots` holds its tie to the ground. `star`, `sizes` and `rests`
+    are room for a node's half edges, their weights, and the sums of those from each one on.
+    """
     kept, random = 0, uint64(_SEED) * uint64(number)
     for node in left:
         start, degree = starts[done], nodes[node, DEGREE]
@@ -132,6 +145,7 @@ def _round(
 
 @inlined
 def _draw(rests: Any, first: int, stop: int, uniform: float) -> int:
+    """An edge from `first` on, in proportion to its weight, by bisecting the sums of the rest."""
     drawn, span = rests[first] * uniform, stop - first
     while span > 1:
         first += span // 2 if rests[uint64(first + span // 2)] > drawn else 0

@@ -21,7 +21,7 @@ from ..._backend.cpu.intrinsics import (
 from ..._backend.cpu.jit import compile_kernel, vector
 from ..._backend.cpu.panels import panels
 
-WIDTH = 16  # the most columns in a panel
+WIDTH = 16  # the most columns in a panel: two cache lines of float64, which stay in registers
 
 
 class Layout(NamedTuple):
@@ -39,7 +39,8 @@ class Layout(NamedTuple):
 class Factor:
     def __init__(self, order: Array, layout: Layout, values: Array, pivots: Array) -> None:
         """Column k is that of node `order[k]`."""
-        self.order, self.pivots, self.entries = order, pivots, len(values)
+        self.order, self.pivots = order, pivots
+        self.entries = len(values)
         with np.errstate(all="ignore"):  # callers check the pivots
             self._parts = *layout, values, 1 / pivots
         self.negatives = int(np.count_nonzero(pivots < 0))
@@ -51,16 +52,18 @@ class Factor:
             self.order = position[self.order].astype(np.uint32)
 
     def solve(self, right: Array, out: Array) -> None:
-        """On row-major float64 blocks, which may be the same."""
+        """out ← (P − W)⁻ᵀ P (P − W)⁻¹ right, on row-major float64 blocks that may be the same."""
         n, columns = right.shape
         shares = -(-columns // (8 * threads.get_num_threads()))  # of cache lines, for each thread
-        parts = panels(columns, 8, most=1 if shares == 1 < columns // 8 else 2)
+        has_a_thread_for_each_line = shares == 1 and columns // 8 > 1
+        parts = panels(columns, 8, most=1 if has_a_thread_for_each_line else 2)
         if right is out and columns % parts[0].lanes:  # the last part overlaps the one before
             right = right.copy()
 
         def substitute(index: int, _: int) -> None:
             lanes, vectors, first, last = parts[index]
-            first += last * (vectors == 1)  # a lone vector that would run over starts earlier
+            if vectors == 1:  # a lone vector that would run over starts earlier
+                first += last
             work = self._pool.empty((n, lanes * vectors), np.float64)
             blocks = right.ctypes.data + first, out.ctypes.data + first, 8 * columns, last
             _substitution(lanes, vectors)(*self._parts, self.order, work.ctypes.data, *blocks)
@@ -81,6 +84,7 @@ def _substitution(lanes: int, count: int) -> Any:
             prefetch(right + order[min(k + AHEAD, n - 1)] * stride)
             store(add_product(empty, 1, right + order[k] * stride, last), work + k * pitch, end)
 
+        # Forwards: yᵢ = (bᵢ + Σₖ Wᵢₖ yₖ) / Pᵢ over k < i.
         for panel in range(len(firsts) - 1):
             first, start, stop = firsts[panel], starts[panel], starts[panel + 1]
             width, own, p = firsts[panel + 1] - first, work + first * pitch, offsets[panel]
@@ -98,6 +102,7 @@ def _substitution(lanes: int, count: int) -> Any:
                     row = add_product(row, values[uint64(p + i * width + k)], own + k * pitch, end)
                 store(scale(row, inverses[uint64(first + i)]) if i < width else row, there, end)
 
+        # Backwards: xₖ = yₖ + Σᵢ Wᵢₖ xᵢ / Pₖ over i > k.
         for panel in range(len(firsts) - 2, -1, -1):
             first, start, stop = firsts[panel], starts[panel], starts[panel + 1]
             width, own, p = firsts[panel + 1] - first, work + first * pitch, offsets[panel]
