@@ -10,7 +10,7 @@ from .._backend.seam import largest_entry
 from .._errors import one_of
 from .foreign import as_adjacency, describe
 
-MAX_NODES = 2**31 - 1
+MAX_NODES = 2**31 - 1  # column indices are int32
 
 SYMMETRIZE: dict[str | None, Callable[[Any, Array, Array], Array]] = {
     None: lambda xp, a, b: xp.where(a == b, a, a / 2 + b / 2),
@@ -29,9 +29,19 @@ def symmetric_parts(
 ) -> tuple[Array, Csr]:
     """The diagonal and the rest of this process's rows: checked, exactly symmetric, in float64."""
     one_of("symmetrize", symmetrize, tuple(SYMMETRIZE))
-    tidy = None if symmetrize == "sum" else backend.read_tidy(matrix, signed)
-    csr, untidy = tidy or (_symmetric(backend, matrix, symmetrize, signed), True)
-    diagonal, off = _split_diagonal(backend, csr) if untidy else (np.zeros(matrix.shape[0]), csr)
+    tidy = None
+    if symmetrize != "sum":  # the other rules leave a symmetric matrix as it is
+        tidy = backend.read_tidy(matrix, signed)
+    if tidy:
+        csr, needs_splitting = tidy
+    else:
+        csr = _symmetric(backend, matrix, symmetrize, signed)
+        needs_splitting = True
+    if needs_splitting:
+        diagonal, off = _split_diagonal(backend, csr)
+    else:
+        diagonal = np.zeros(matrix.shape[0])
+        off = csr
 
     require_moderate(largest_entry(backend, backend.comm, diagonal, off))
     return diagonal, off
@@ -48,20 +58,24 @@ def require_moderate(size: float) -> None:
 
 def _symmetric(backend: Backend, matrix: Any, symmetrize: str | None, signed: bool) -> Csr:
     csr = backend.comm.together(lambda: read_weights(backend, matrix, signed))
-    csr, mirror = backend.with_mirror(csr)
-    uneven = symmetrize or not bool((csr.data == mirror).all())
+    csr, mirror = backend.with_mirror(csr)  # beside each A[i, j], the mirror holds A[j, i]
     if not symmetrize:
-        backend.comm.together(
-            lambda: uneven and _require_symmetry(backend, csr, mirror, matrix.dtype, signed)
-        )
-    if not uneven:
-        return csr
+        is_exact = bool((csr.data == mirror).all())
+
+        def check() -> None:
+            if not is_exact:
+                _require_symmetry(backend, csr, mirror, matrix.dtype, signed)
+
+        backend.comm.together(check)  # even if this process's own rows are exact
+        if is_exact:
+            return csr
     with np.errstate(over="ignore"):
         return csr._replace(data=SYMMETRIZE[symmetrize](backend.xp, csr.data, mirror))
 
 
 def read_weights(backend: Backend, matrix: Any, signed: bool = False) -> Csr:
-    xp, csr = backend.xp, backend.read(matrix)
+    xp = backend.xp
+    csr = backend.read(matrix)
     if not bool(xp.isfinite(csr.data).all()):
         i, j, p = _first(backend, csr, ~xp.isfinite(csr.data))
         raise ValueError(f"entry ({i}, {j}) is {float(csr.data[p])}; all entries must be finite")
@@ -92,12 +106,12 @@ def real_matrix(matrix: Any, kinds: str = "biuf") -> Any:
         ):
             raise TypeError(f"expected a sparse or dense matrix, not {describe(matrix)}")
         matrix = np.asarray(matrix)
-    if getattr(matrix.dtype, "kind", "") not in tuple(kinds):
-        raise TypeError(
-            f"the matrix must be a sparse or dense real array, not {matrix.dtype}"
-            + "; gs.operator takes a complex Hermitian one"
-            * (getattr(matrix.dtype, "kind", "") == "c")
-        )
+    kind = getattr(matrix.dtype, "kind", "")
+    if kind not in tuple(kinds):
+        message = f"the matrix must be a sparse or dense real array, not {matrix.dtype}"
+        if kind == "c":
+            message += "; gs.operator takes a complex Hermitian one"
+        raise TypeError(message)
     return matrix
 
 
@@ -110,34 +124,38 @@ def square(matrix: Any, kinds: str = "biuf") -> Any:
     return matrix
 
 
-def _require_symmetry(backend: Backend, csr: Csr, mirror: Array, dtype: Any, signed: bool) -> Any:
+def _require_symmetry(backend: Backend, csr: Csr, mirror: Array, dtype: Any, signed: bool) -> None:
+    """|A[i, j] − A[j, i]| must be no more than rounding in the user's dtype explains."""
     xp = backend.xp
-    narrow = dtype.kind == "f" and dtype.itemsize < 8
     larger = xp.maximum(xp.abs(csr.data), xp.abs(mirror))
     # A kernel's exp(−d) magnifies the rounding of d by d, and ends in subnormal numbers.
-    if narrow:
-        eps, tiny = float(np.finfo(dtype).eps), float(np.finfo(np.float32).tiny)
-        rounding, exponents = min(2e-3, 64 * eps), -xp.log(xp.maximum(larger, tiny))
+    if dtype.kind == "f" and dtype.itemsize < 8:
+        eps = float(np.finfo(dtype).eps)
+        tiny = float(np.finfo(np.float32).tiny)
+        rounding = min(2e-3, 64 * eps)  # 2e-3 is two epsilons of float16
+        exponents = -xp.log(xp.maximum(larger, tiny))
         allowed = xp.maximum(rounding, xp.minimum(2e-3, 4 * eps * exponents)) * larger
         allowed += min(tiny, 1e-10 * float(larger.max()))
     else:
-        rounding, allowed = 1e-12, 1e-8 * larger + 1e-300
+        rounding = 1e-12
+        allowed = 1e-8 * larger + 1e-300
     if signed:  # an entry that is the remains of a cancellation is as uncertain as its row
         sizes = backend.row_sums(csr._replace(data=xp.abs(csr.data)))
         allowed += rounding / 16 * xp.minimum(sizes[backend.rows(csr)], sizes[csr.indices])
-    wrong = xp.abs(csr.data / 2 - mirror / 2) > allowed / 2
+    wrong = xp.abs(csr.data / 2 - mirror / 2) > allowed / 2  # halves cannot overflow
     if bool(wrong.any()):
         i, j, p = _first(backend, csr, wrong)
-        raise ValueError(
+        message = (
             f"the matrix is not symmetric: entry ({i}, {j}) is {float(csr.data[p])} but ({j}, {i}) "
             f"is {float(mirror[p])}. Pass symmetrize='max', 'mean' or 'sum' to say how the two "
             "directions combine"
-            + (
+        )
+        if not signed:
+            message += (
                 "; 'max' suits a list that has each edge once. To keep the directions, use "
                 "gs.magnetic_laplacian"
             )
-            * (not signed)
-        )
+        raise ValueError(message)
 
 
 def _first(backend: Backend, csr: Csr, mask: Array) -> tuple[int, int, int]:

@@ -16,22 +16,29 @@ def balance(pattern: Csr, steps: Array, step: float) -> tuple[Floats, Array]:
 
     `steps` holds −1, 0 or 1 for each entry, from its column to its row. `step` is in turns.
     """
-    n, graph = len(pattern.indptr) - 1, as_scipy(pattern._replace(data=steps + 2.0))
+    n = len(pattern.indptr) - 1
+    graph = as_scipy(pattern._replace(data=steps + 2.0))  # shifted, as a zero would be no edge
     count, labels = connected_components(graph, directed=False)
     roots = np.empty(count, np.int64)
     roots[labels] = np.arange(n)
     # One more node joins the components, so that one search finds a tree in each.
-    hooks = sp.csr_array((np.ones(count), (0 * roots, roots)), shape=(1, n + 1))
+    hooks = sp.csr_array((np.ones(count), (np.zeros_like(roots), roots)), shape=(1, n + 1))
     joined = sp.vstack([as_scipy(pattern._replace(data=graph.data), n + 1), hooks], "csr")
     parents = np.append(breadth_first_order(joined, n)[1][:n], n)
-    heights, children = np.zeros(n + 1), np.flatnonzero(parents < n)
+
+    # A node's height is the sum of the steps from its root, found by pointer jumping.
+    heights = np.zeros(n + 1)
+    children = np.flatnonzero(parents < n)
     if len(children):
         heights[children] = graph[children, parents[children]] - 2
     while (parents < n).any():
-        heights, parents = heights + heights[parents], parents[parents]
+        heights = heights + heights[parents]
+        parents = parents[parents]
 
+    # Each edge closes a cycle with the tree, and those cycles generate all others.
     rows = HOST.rows(pattern)
-    around = step * (steps + heights[pattern.indices] - heights[rows])
-    whole = np.abs(around - np.round(around)) <= 1e-15 * np.abs(around)
-    balanced = (np.bincount(labels[rows[~whole]], minlength=count) == 0)[labels]
+    turns = step * (steps + heights[pattern.indices] - heights[rows])
+    is_whole = np.abs(turns - np.round(turns)) <= 1e-15 * np.abs(turns)
+    frustrated_edges = np.bincount(labels[rows[~is_whole]], minlength=count)
+    balanced = (frustrated_edges == 0)[labels]
     return np.where(balanced, step * heights[:n] % 1, 0), balanced

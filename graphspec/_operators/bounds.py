@@ -50,46 +50,72 @@ def enclose(
 
 def _narrowing(matrix: Matrix, facts: Facts, steps: int) -> Iterator[Enclosure]:
     """Ever tighter enclosures: from the entries alone, and then from Lanczos."""
-    proven = (None, None) if facts.stated else facts.ends
-    exact_low, exact_high = facts.is_laplacian, facts.reaches_top
-    least, most = -matrix.comm.largest(-matrix.diagonal), matrix.comm.largest(matrix.diagonal)
+    known_low, known_high = (None, None) if facts.stated else facts.ends
+    # Rayleigh quotients lie within the spectrum, and each diagonal entry is one.
+    inner_low = -matrix.comm.largest(-matrix.diagonal)
+    inner_high = matrix.comm.largest(matrix.diagonal)
     if matrix.longest_row == 0:
-        yield Enclosure(least, least, most, most)
+        yield Enclosure(inner_low, inner_low, inner_high, inner_high)
         return
 
     # A Laplacian that comes ready built has its end at the constant signal.
-    if proven == (None, None):
+    if known_low is None and known_high is None:
         mean = _mean_row_sum(matrix)
-        least, most = min(least, mean), max(most, mean)
-    low = -_proven_top(matrix, -1) if proven[0] is None else proven[0]
-    high = _proven_top(matrix, +1) if proven[1] is None else proven[1]
+        inner_low = min(inner_low, mean)
+        inner_high = max(inner_high, mean)
+    low = -_proven_top(matrix, -1) if known_low is None else known_low
+    high = _proven_top(matrix, +1) if known_high is None else known_high
     radius = max(-low, high)
-    low -= PADDING * radius * (proven[0] is None)
-    high += PADDING * radius * (proven[1] is None)
-    inner_low, inner_high = low if exact_low else least, high if exact_high else most
+    if known_low is None:
+        low -= PADDING * radius
+    if known_high is None:
+        high += PADDING * radius
+    if facts.is_laplacian:
+        inner_low = low
+    if facts.reaches_top:
+        inner_high = high
+    yield from _refinements(
+        matrix, facts, Enclosure(low, inner_low, inner_high, high), radius, steps
+    )
 
-    def combine(bottom: tuple[float, float], top: tuple[float, float]) -> Enclosure:
-        padding = PADDING * max(-bottom[1], top[1])
-        return Enclosure(
-            max(low, bottom[1] - padding),
-            max(low, min(inner_low, bottom[0])),
-            min(high, max(inner_high, top[0])),
-            min(high, top[1] + padding),
-        )
 
+def _refinements(
+    matrix: Matrix, facts: Facts, start: Enclosure, radius: float, steps: int
+) -> Iterator[Enclosure]:
+    """`start`, tightened at once by dense algebra, or else step by step by Lanczos."""
+    # Each end is a pair: a value inside the spectrum, and one outside it.
+    bottom = start.low, start.low
+    top = start.high, start.high
     if matrix.n <= matrix.policy.dense_bounds:
         first, last = map(float, np.linalg.eigvalsh(matrix.to_scipy().toarray())[[0, -1]])
-        yield combine((low, low) if exact_low else (first, first), (last, last))
+        if not facts.is_laplacian:
+            bottom = first, first
+        yield _tightened(start, bottom, (last, last))
         return
 
-    yield Enclosure(low, inner_low, inner_high, high)
+    yield start
     lanczos = Lanczos(matrix, radius, steps)
     while not lanczos.exhausted and len(lanczos.alphas) < MOST_STEPS:
         lanczos.advance(max(8, len(lanczos.alphas) // 4))
-        yield combine(
-            (low, low) if exact_low else lanczos.end(-1),
-            (high, high) if exact_high else lanczos.end(+1),
-        )
+        if not facts.is_laplacian:
+            bottom = lanczos.end(-1)
+        if not facts.reaches_top:
+            top = lanczos.end(+1)
+        yield _tightened(start, bottom, top)
+
+
+def _tightened(
+    known: Enclosure, bottom: tuple[float, float], top: tuple[float, float]
+) -> Enclosure:
+    inner_low, low = bottom
+    inner_high, high = top
+    padding = PADDING * max(-low, high)
+    return Enclosure(
+        max(known.low, low - padding),
+        max(known.low, min(known.inner_low, inner_low)),
+        min(known.high, max(known.inner_high, inner_high)),
+        min(known.high, high + padding),
+    )
 
 
 def _mean_row_sum(matrix: Matrix) -> float:
@@ -104,11 +130,13 @@ def _proven_top(matrix: Matrix, sign: int) -> float:
     They are at most those of B, the same matrix with magnitudes off the diagonal, and those are
     at most max(Bv / v) for any positive v. Power steps make v a good choice.
     """
-    largest, xp = matrix.comm.largest, matrix.backend.xp
+    largest = matrix.comm.largest
+    xp = matrix.backend.xp
     shift = -largest(-sign * matrix.diagonal)
     magnitudes = matrix.like(sign * matrix.diagonal - shift, xp.abs(matrix.off.data))
     engine = magnitudes.engine(1, _POWER_STEPS)
-    v, product = xp.ones((matrix.rows, 1)), xp.empty((matrix.rows, 1))
+    v = xp.ones((matrix.rows, 1))
+    product = xp.empty((matrix.rows, 1))
     ratios = []
     for _ in range(_POWER_STEPS):
         engine.step(Step(product, v))
@@ -120,9 +148,16 @@ def _proven_top(matrix: Matrix, sign: int) -> float:
 
 
 def top_by_degrees(matrix: Matrix, facts: Facts) -> float:
-    """Merris's bound for a Laplacian: the most that a degree and its neighbours' mean add up to."""
-    engine, unit, xp = matrix.engine(1, 12), matrix.largest_entry, matrix.backend.xp
+    """Merris's bound for a Laplacian: the most that a degree and its neighbours' mean add up to.
+
+    It is max(|L|v / v) for v = the degrees, and |L| = 2D − L.
+    """
+    xp = matrix.backend.xp
+    engine = matrix.engine(1, 12)
+    unit = matrix.largest_entry
     degrees = engine.enter(matrix.diagonal[:, None] / unit, float)
+    # Any positive v gives a bound, so tiny degrees may be raised.
     v = engine.enter(facts.null_vector[:, None], float) * xp.maximum(degrees, 1e-3)
-    engine.step(Step(product := xp.empty_like(v), v, a=1 / unit))
+    product = xp.empty_like(v)
+    engine.step(Step(product, v, a=1 / unit))
     return unit * matrix.comm.largest(2 * degrees - product / v) * (1 + 1e-9)

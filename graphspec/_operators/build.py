@@ -128,11 +128,12 @@ def propagator(
     one_of("kind", kind, ("renormalization", "first_order_term", "single_parameter"))
 
     def builder(backend: Backend, loops: Array, edges: Csr) -> Operator:
-        loops += kind == "renormalization"
+        if kind == "renormalization":
+            loops += 1
         degree = backend.row_sums(edges) + loops
         degree = backend.xp.where(degree > 0, degree, 1.0)
         off = backend.divided(edges, backend.xp.sqrt(degree))
-        shift = float(kind == "single_parameter")
+        shift = 1.0 if kind == "single_parameter" else 0.0
         matrix = backend.matrix(loops / degree + shift, off)
         return Operator("propagator", matrix, Facts((shift - 1, shift + 1), reaches_top=True))
 
@@ -174,37 +175,47 @@ def operator(
     >>> gs.operator([[2, -2], [-2, 2]], mass=[1, 4]) @ [1, 0]
     array([ 2. , -0.5])
     """
+    ends = _read_bounds(bounds)
+    checked = square(matrix, "biufc")
+    backend = choose_backend(device, matrix)
+    precision = checked.dtype
+    is_complex = precision.kind == "c"
+    rows_per_node = 2 if is_complex else 1
+    if is_complex:
+        checked = as_real(checked, symmetrize)
+        symmetrize = None
+
+    def builder(backend: Backend, diagonal: Array, off: Csr) -> Operator:
+        is_empty = (off.indptr[1:] == off.indptr[:-1]) & (diagonal == 0)
+        masses = read_mass(backend, mass, is_empty[::rows_per_node])
+        if masses is not None:
+            if float(diagonal.max()) <= 0 and float(diagonal.min()) < 0:
+                raise ValueError(
+                    "the stiffness matrix has a negative diagonal, as libigl's cotmatrix does; "
+                    "pass its negative, as in gs.operator(-S, mass=M)"
+                )
+            masses = masses.repeat(rows_per_node)
+        facts = _facts_of(backend, diagonal, off, ends, precision)
+        L = with_mass("general", backend, diagonal, off, facts, masses)
+        if not is_complex:
+            return L
+        phases = backend.xp.ones(len(diagonal) // 2, complex)
+        return Operator(L.kind, L.matrix, L.facts, L.coordinates._replace(phases=phases))
+
+    return build(builder, checked, symmetrize, backend, signed=True)
+
+
+def _read_bounds(bounds: tuple[float | None, float | None] | None) -> Ends:
+    if bounds is None:
+        return None, None
     try:
-        low, high = (None, None) if bounds is None else bounds
+        low, high = bounds
     except (TypeError, ValueError):
         raise TypeError(f"bounds must be a pair such as (0, None), not {bounds!r}") from None
     low, high = (None if end is None else real("each bound", end) for end in (low, high))
     if low is not None and high is not None and low > high:
         raise ValueError(f"bounds must be (lower, upper), not {bounds}")
-
-    matrix, backend = square(matrix, "biufc"), choose_backend(device, matrix)
-    width, precision = 1 + (matrix.dtype.kind == "c"), matrix.dtype
-    if width == 2:
-        matrix, symmetrize = as_real(matrix, symmetrize), None
-
-    def builder(backend: Backend, diagonal: Array, off: Csr) -> Operator:
-        is_empty = (off.indptr[1:] == off.indptr[:-1]) & (diagonal == 0)
-        masses = read_mass(backend, mass, is_empty[::width])
-        if masses is not None and float(diagonal.max()) <= 0 > float(diagonal.min()):
-            raise ValueError(
-                "the stiffness matrix has a negative diagonal, as libigl's cotmatrix does; pass "
-                "its negative, as in gs.operator(-S, mass=M)"
-            )
-        facts = _facts_of(backend, diagonal, off, (low, high), precision)
-        L = with_mass(
-            "general", backend, diagonal, off, facts, mass if mass is None else masses.repeat(width)
-        )
-        if width == 1:
-            return L
-        phases = backend.xp.ones(len(diagonal) // 2, complex)
-        return Operator(L.kind, L.matrix, L.facts, L.coordinates._replace(phases=phases))
-
-    return build(builder, matrix, symmetrize, backend, signed=True)
+    return low, high
 
 
 def _facts_of(backend: Backend, diagonal: Array, off: Csr, ends: Ends, given: Any) -> Facts:

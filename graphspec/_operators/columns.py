@@ -15,17 +15,23 @@ class Columns:
 
     def __init__(self, rows: int, columns: int, dtype: Any) -> None:
         index = np.int32 if rows * columns < 2**31 else np.int64
-        self._shape, self._counts = (rows, columns), [np.zeros(1, index)]
-        self._data, self._indices, self._used = np.empty(0, dtype), np.empty(0, index), 0
+        self._shape = rows, columns
+        self._counts = [np.zeros(1, index)]  # a zero, then each column's number of entries
+        self._data = np.empty(0, dtype)
+        self._indices = np.empty(0, index)
+        self._used = 0
 
     def append(self, block: Array) -> None:
-        (rows, width), size = block.shape, int(np.count_nonzero(block != 0))
+        rows, width = block.shape
+        size = int(np.count_nonzero(block != 0))
         self._reserve(size, width)
-        data, indices = (part[self._used :][:size] for part in (self._data, self._indices))
+        data = self._data[self._used : self._used + size]
+        indices = self._indices[self._used : self._used + size]
         self._used += size
         if size < block.size:
             sparse = sp.csc_array(block)
-            data[:], indices[:] = sparse.data, sparse.indices
+            data[:] = sparse.data
+            indices[:] = sparse.indices
             self._counts.append(np.diff(sparse.indptr))
             return
 
@@ -39,16 +45,19 @@ class Columns:
         self._counts.append(np.full(width, rows))
 
     def _reserve(self, size: int, width: int) -> None:
-        """Room for all the columns, if those to come are like these."""
-        if self._used + size > len(self._data):
-            left = self._shape[1] + 1 - sum(map(len, self._counts))
-            total = min(self._used + size * left // width * 9 // 8, self._shape[0] * self._shape[1])
-            self._data, self._indices = (
-                self._grown(part, total) for part in (self._data, self._indices)
-            )
+        """Room for all the columns, if those to come are like these, and an eighth to spare."""
+        if self._used + size <= len(self._data):
+            return
+        rows, columns = self._shape
+        columns_left = columns + 1 - sum(map(len, self._counts))
+        expected = size * columns_left // width
+        total = min(self._used + expected * 9 // 8, rows * columns)
+        self._data = self._grown(self._data, total)
+        self._indices = self._grown(self._indices, total)
 
     def _grown(self, array: Array, size: int) -> Array:
-        (grown := np.empty(size, array.dtype))[: self._used] = array[: self._used]
+        grown = np.empty(size, array.dtype)
+        grown[: self._used] = array[: self._used]
         return grown
 
     def finish(self) -> sp.csc_array:

@@ -51,22 +51,24 @@ class Coordinates(NamedTuple):
         """From (..., nodes, 2c), with the two parts side by side, to (..., 2 · nodes, c)."""
         if self.phases is None:
             return columns
-        xp, (*leading, n, _) = namespace(columns), columns.shape
+        xp = namespace(columns)
+        *leading, n, _ = columns.shape
         signal = xp.ascontiguousarray(columns).view(np.result_type(columns.dtype, np.complex64))
-        signal = (signal.conj() if self.conjugates else signal) * self.phases.conj()[
-            :, None
-        ].astype(signal.dtype)
-        return xp.stack([signal.real, signal.imag], axis=-2).reshape(
-            *leading, 2 * n, signal.shape[-1]
-        )
+        if self.conjugates:
+            signal = signal.conj()
+        signal = signal * self.phases.conj()[:, None].astype(signal.dtype)
+        parts = xp.stack([signal.real, signal.imag], axis=-2)
+        return parts.reshape(*leading, 2 * n, signal.shape[-1])
 
     def unfold(self, rows: Array) -> Array:
+        """The inverse of `fold`."""
         if self.phases is None:
             return rows
         signal = rows[..., 1::2, :] * 1j
         signal += rows[..., 0::2, :]
         signal *= self.phases[:, None]
-        signal = signal.conj() if self.conjugates else signal
+        if self.conjugates:
+            signal = signal.conj()
         return namespace(rows).ascontiguousarray(signal).view(rows.dtype)
 
     def into(self, columns: Array, dtype: Any) -> Array:
@@ -80,15 +82,18 @@ class Coordinates(NamedTuple):
         return columns
 
     def adjoint(self) -> "Coordinates":
-        after, before, *_ = self.map(lambda diagonal: self.smallest / diagonal)
-        return self._replace(before=before, after=after, size=self.amplification / self.size)
+        """The adjoint of after⁻¹ · matrix · before is before · matrix · after⁻¹."""
+        inverse = self.map(lambda diagonal: self.smallest / diagonal)
+        size = self.amplification / self.size
+        return self._replace(before=inverse.after, after=inverse.before, size=size)
 
     def conjugated(self) -> "Coordinates":
         return self if self.phases is None else self._replace(conjugates=not self.conjugates)
 
     def map(self, function: Callable[[Array], Array]) -> "Coordinates":
         """With a function, such as a choice of rows, applied to each diagonal."""
-        before, after = (None if part is None else function(part) for part in self[:2])
+        before = None if self.before is None else function(self.before)
+        after = None if self.after is None else function(self.after)
         return self._replace(before=before, after=after)
 
     def moved(self, move: Callable[[Array], Array]) -> "Coordinates":

@@ -67,8 +67,12 @@ class Operator(LinearMap):
         """For the builders alone. The library sees `matrix`, `coordinates` and `facts`."""
         single = coordinates.amplification == 1
         super().__init__(Space.of(matrix, coordinates), np.ones((1, 1)), False, single)
-        self._kind, self.matrix, self.facts, self.coordinates = kind, matrix, facts, coordinates
-        self.backend, self.comm = matrix.backend, matrix.comm
+        self._kind = kind
+        self.matrix = matrix
+        self.facts = facts
+        self.coordinates = coordinates
+        self.backend = matrix.backend
+        self.comm = matrix.comm
         self.surface: tuple[Floats, Array] | None = None  # a mesh's vertices and faces
         self._enclosures: dict[float, Enclosure] = {}
 
@@ -90,16 +94,15 @@ class Operator(LinearMap):
 
     @property
     def T(self) -> Operator:
-        return (adjoint := self.H).seen_through(adjoint.coordinates.conjugated())
+        adjoint = self.H
+        return adjoint.seen_through(adjoint.coordinates.conjugated())
 
     @property
     def H(self) -> Operator:
         with self.backend.active():
-            return (
-                self.seen_through(self.coordinates.adjoint())
-                if self.coordinates.is_scaled
-                else self
-            )
+            if not self.coordinates.is_scaled:
+                return self
+            return self.seen_through(self.coordinates.adjoint())
 
     def gathered(self) -> Operator:
         """The whole of a small operator's matrix in each process, in plain coordinates.
@@ -116,7 +119,8 @@ class Operator(LinearMap):
 
         :meta private:
         """
-        width, xp = self.coordinates.width, self.backend.xp
+        xp = self.backend.xp
+        width = self.coordinates.width
         rows = (width * order[:, None] + np.arange(width)).ravel()
         with self.backend.active():
             off = self.backend.read(as_scipy(self.matrix.off)[rows][:, rows])
@@ -140,7 +144,8 @@ class Operator(LinearMap):
 
     @property
     def bounds(self) -> tuple[float, float]:
-        enclosure, (low, high) = self.enclosure(), self.facts.stated_ends
+        enclosure = self.enclosure()
+        low, high = self.facts.stated_ends
         return enclosure.low if low is None else low, enclosure.high if high is None else high
 
     def tocsr(self, threshold: float = 0.0) -> sp.csr_array:
@@ -166,9 +171,11 @@ class Operator(LinearMap):
         return without_small(self._in_users_coordinates(), real("threshold", threshold, 0))
 
     def _in_users_coordinates(self) -> sp.csr_array:
-        matrix, (before, after, *_) = self.matrix.to_scipy(), self.coordinates.map(from_gpu)
-        if self.coordinates.is_scaled:
-            matrix.data *= before[matrix.indices] / np.repeat(after, np.diff(matrix.indptr))
+        matrix = self.matrix.to_scipy()
+        scaling = self.coordinates.map(from_gpu)
+        if scaling.is_scaled:
+            divisors = np.repeat(scaling.after, np.diff(matrix.indptr))
+            matrix.data *= scaling.before[matrix.indices] / divisors
         if self.coordinates.phases is None:
             return matrix
         turn = sp.diags_array(from_gpu(self.coordinates.phases))
@@ -186,7 +193,8 @@ class Operator(LinearMap):
 
     def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
         engine = self.matrix.engine(columns.shape[1], 1, repeatable=False)
-        engine.step(Step(out := engine.empty(columns.shape, dtype), engine.enter(columns, dtype)))
+        out = engine.empty(columns.shape, dtype)
+        engine.step(Step(out, engine.enter(columns, dtype)))
         return engine.leave(out)[None]
 
     def __repr__(self) -> str:
@@ -200,7 +208,10 @@ class Operator(LinearMap):
         if sp.issparse(x) and not self.comm.is_distributed:
             return x, max(1, x.shape[-1])
         x = self._space.read(x, (self._space.rows,))
-        return x, max(1, math.prod(x.shape[1:]) * (1 + (x.dtype.kind == "c")))
+        columns = math.prod(x.shape[1:])
+        if x.dtype.kind == "c":
+            columns *= 2
+        return x, max(1, columns)
 
     def outline(self) -> Enclosure:
         """The cheapest enclosure that has a tight low end. A Laplacian's takes no product.
@@ -209,13 +220,16 @@ class Operator(LinearMap):
         """
         if not self.facts.is_laplacian:
             return self.enclosure()
-        most = self.comm.largest(self.matrix.diagonal)
-        if self.facts.attracts or self.facts.ends[1]:
-            return Enclosure(0.0, 0.0, most, self.facts.ends[1] or 2 * most * (1 + PADDING))
+        top_diagonal = self.comm.largest(self.matrix.diagonal)
+        known_top = self.facts.ends[1]
+        if known_top:
+            return Enclosure(0.0, 0.0, top_diagonal, known_top)
+        if self.facts.attracts:  # with no negative weight, L ⪯ 2D
+            return Enclosure(0.0, 0.0, top_diagonal, 2 * top_diagonal * (1 + PADDING))
         with self.backend.active():  # Gershgorin's bound
-            reach = self.backend.row_sums(self.matrix.off._replace(data=abs(self.matrix.off.data)))
-            top = self.comm.largest(self.matrix.diagonal + reach)
-        return Enclosure(0.0, 0.0, most, top * (1 + PADDING))
+            radii = self.backend.row_sums(self.matrix.off._replace(data=abs(self.matrix.off.data)))
+            top = self.comm.largest(self.matrix.diagonal + radii)
+        return Enclosure(0.0, 0.0, top_diagonal, top * (1 + PADDING))
 
     @functools.cached_property
     def _one_product_enclosure(self) -> Enclosure:
@@ -235,8 +249,9 @@ class Operator(LinearMap):
         if slack == math.inf:
             return self._one_product_enclosure
         if slack not in self._enclosures:
-            low, high = self.facts.stated_ends
-            low, high = -math.inf if low is None else low, math.inf if high is None else high
+            stated_low, stated_high = self.facts.stated_ends
+            low = -math.inf if stated_low is None else stated_low
+            high = math.inf if stated_high is None else stated_high
 
             def enough(found: Enclosure) -> bool:
                 # A stated end that is a little too tight would be ruinous, so look more closely.

@@ -44,7 +44,8 @@ def _is(value: object, module: str, name: str) -> bool:
 def _from_geometric(data: Any) -> sp.coo_array:
     if data.edge_index is None:
         raise ValueError("the Data object has no edge_index")
-    ends, weights = data.edge_index.cpu().numpy(), data.edge_weight
+    ends = data.edge_index.cpu().numpy()
+    weights = data.edge_weight
     if weights is None and data.edge_attr is not None and data.edge_attr.numel() == ends.shape[1]:
         weights = data.edge_attr  # with one number for each edge; several are features
     weights = np.ones(ends.shape[1]) if weights is None else _from_tensor(weights).ravel()
@@ -58,8 +59,9 @@ def _from_tensor(tensor: Any) -> Any:
             "the edge weights require a gradient, which graphspec cannot give them. If they need "
             "not be learned, pass them with .detach()"
         )
-    narrow = tensor.dtype in (torch.float16, torch.bfloat16)
-    tensor = tensor.cpu().float() if narrow else tensor.cpu()
+    tensor = tensor.cpu()
+    if tensor.dtype in (torch.float16, torch.bfloat16):  # SciPy has neither
+        tensor = tensor.float()
     if tensor.layout == torch.strided:
         return tensor.resolve_conj().numpy()
     entries = tensor.to_sparse_coo().coalesce()

@@ -56,28 +56,34 @@ def magnetic_laplacian(
            [ 1.,  0.]])
     """
     one_of("kind", kind, ("combinatorial", "normalized"))
-    q, backend = real("q", q, -1, 1), choose_backend(device, A)
+    q = real("q", q, -1, 1)
+    backend = choose_backend(device, A)
     arcs = as_scipy(read_weights(HOST, square(from_gpu(A))))
     loops, edges = read_symmetric(HOST, arcs, "mean")
-    rows, columns = HOST.rows(edges), edges.indices
-    lead = arcs[rows, columns] - edges.data if len(rows) else edges.data
-    steps = np.sign(lead) * (np.abs(lead) > SAME * edges.data)
+    rows = HOST.rows(edges)
+    # (A − Aᵀ)/2 = A − W on each edge, whose sign is the edge's direction.
+    skew = arcs[rows, edges.indices] - edges.data if len(rows) else edges.data
+    steps = np.sign(skew) * (np.abs(skew) > SAME * edges.data)
 
     # Rotating each balanced component makes its weights real, so that its null space is plain.
     angles, balanced = balance(edges, steps, q)
     entries = edges._replace(data=edges.data * _turn(np.where(balanced[rows], 0, q * steps)))
     with backend.active():
         upload = backend.xp.asarray
-        loops, sizes, signs = (upload(v.repeat(2)) for v in (loops, HOST.row_sums(edges), balanced))
-        real_edges = backend.read(_embedded(as_scipy(entries)))
-        L = laplacian_of(
-            kind, backend, loops, real_edges, signs=Signs(sizes, 1.0 * signs, is_real=False)
+        loops = upload(loops.repeat(2))
+        signs = Signs(
+            strength=upload(HOST.row_sums(edges).repeat(2)),
+            null=upload(balanced.repeat(2)).astype(float),
+            is_real=False,
         )
+        real_edges = backend.read(_embedded(as_scipy(entries)))
+        L = laplacian_of(kind, backend, loops, real_edges, signs=signs)
         coordinates = L.coordinates._replace(phases=upload(_turn(angles)))
         return Operator(f"magnetic {kind}", L.matrix, L.facts, coordinates)
 
 
 def _turn(turns: Array) -> Array:
+    """exp(2πi · turns)."""
     return cosdg(360 * turns) + 1j * sindg(360 * turns)  # exact at quarter turns
 
 
@@ -85,21 +91,25 @@ def as_real(matrix: Any, symmetrize: str | None) -> sp.csr_array:
     """The real matrix for a user's complex one, once that is checked."""
     one_of("symmetrize (for a complex matrix)", symmetrize, (None, "mean", "sum"))
     matrix = from_gpu(matrix)
-    parts = (as_scipy(read_weights(HOST, part, signed=True)) for part in (matrix.real, matrix.imag))
-    M = next(parts) + 1j * next(parts)
+    real_part = as_scipy(read_weights(HOST, matrix.real, signed=True))
+    imaginary_part = as_scipy(read_weights(HOST, matrix.imag, signed=True))
+    M = real_part + 1j * imaginary_part
     hermitian = M / 2 + M.conj().T / 2
     if not symmetrize:
-        rounding, misses = 64 * np.finfo(matrix.dtype).eps, abs(M - hermitian).tocoo()
+        rounding = max(64 * np.finfo(matrix.dtype).eps, 1e-10)
+        misses = abs(M - hermitian).tocoo()
         sizes = abs(M).sum(axis=1)
-        wrong = misses.data > max(rounding, 1e-10) * np.maximum(*(sizes[k] for k in misses.coords))
+        wrong = misses.data > rounding * np.maximum(sizes[misses.row], sizes[misses.col])
         if wrong.any():
-            i, j = (k[wrong.argmax()] for k in misses.coords)
+            i, j = misses.row[wrong.argmax()], misses.col[wrong.argmax()]
             raise ValueError(
                 f"the matrix is not Hermitian: entry ({i}, {j}) is {M[i, j]} but ({j}, {i}) is "
                 f"{M[j, i]}. Pass symmetrize='mean' to average it with its conjugate transpose"
             )
-    return _embedded(hermitian * (1 + (symmetrize == "sum")))
+    factor = 2 if symmetrize == "sum" else 1
+    return _embedded(hermitian * factor)
 
 
 def _embedded(M: sp.csr_array) -> sp.csr_array:
+    """Each entry a + ib becomes the block [[a, −b], [b, a]]."""
     return sp.csr_array(sp.kron(M.real, np.eye(2)) + sp.kron(M.imag, [[0, -1.0], [1, 0]]))

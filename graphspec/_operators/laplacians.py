@@ -28,7 +28,8 @@ def signs_of(backend: Backend, loops: Array, edges: Csr) -> Signs | None:
     strength = backend.row_sums(edges._replace(data=abs(edges.data))) + abs(loops) - loops
     with_loops = as_scipy(edges) + sp.diags_array(from_gpu(loops))
     pattern = Csr(with_loops.indptr, with_loops.indices, with_loops.data)
-    angles, balanced = balance(pattern, 1.0 * (pattern.data < 0), 0.5)
+    # A negative edge is half a turn, so the angles 0 and ½ stand for the signs +1 and −1.
+    angles, balanced = balance(pattern, (pattern.data < 0).astype(float), 0.5)
     return Signs(strength, backend.xp.asarray((1 - 4 * angles) * balanced))
 
 
@@ -40,21 +41,33 @@ def laplacian_of(
     mass: Array = None,
     signs: Signs | None = None,
 ) -> Operator:
-    """It takes over the edges' array."""
+    """D − A, divided by any mass, or by the degrees as `kind` says. It takes over A's array."""
     xp = backend.xp
-    # Loops stay out of this sum: in D − A they cancel exactly, however large they are.
-    strength = signs.strength if signs else backend.row_sums(edges)
-    null = signs.null if signs else xp.ones(len(loops))
-    facts = Facts((0.0, None), null_vector=null, attracts=True)
-    if signs and not bool(null.all()):
-        facts = Facts((0.0, None), null_vector=null if bool(null.any()) else None)
-    if signs and signs.is_real and not bool((loops < 0).any()):
-        facts = facts._replace(signed_scaling=xp.ones(len(loops)))
+    if signs is None:
+        # Loops stay out of this sum: in D − A they cancel exactly, however large they are.
+        strength = backend.row_sums(edges)
+        facts = Facts((0.0, None), null_vector=xp.ones(len(loops)), attracts=True)
+    else:
+        strength = signs.strength
+        facts = _signed_facts(backend, loops, signs)
     xp.negative(edges.data, out=edges.data)
     if kind == "combinatorial":
         return with_mass(kind, backend, strength, edges, facts, mass)
-    facts = facts._replace(ends=(0.0, 2.0), averages=kind == "random_walk" and not signs)
-    return with_mass(kind, backend, strength, edges, facts, strength + loops, kind == "normalized")
+    facts = facts._replace(ends=(0.0, 2.0), averages=kind == "random_walk" and signs is None)
+    degrees = strength + loops
+    return with_mass(kind, backend, strength, edges, facts, degrees, symmetric=kind == "normalized")
+
+
+def _signed_facts(backend: Backend, loops: Array, signs: Signs) -> Facts:
+    if bool(signs.null.all()):  # every component is balanced
+        facts = Facts((0.0, None), null_vector=signs.null, attracts=True)
+    elif bool(signs.null.any()):
+        facts = Facts((0.0, None), null_vector=signs.null)
+    else:
+        facts = Facts((0.0, None))
+    if signs.is_real and not bool((loops < 0).any()):
+        facts = facts._replace(signed_scaling=backend.xp.ones(len(loops)))
+    return facts
 
 
 def with_mass(
@@ -70,16 +83,17 @@ def with_mass(
     if mass is None:
         return Operator(kind, backend.matrix(diagonal, off), facts)
     # A node with no entries may have any mass, so it takes one that does not widen their range.
-    xp, most = backend.xp, backend.comm.largest(mass) or 1.0
-    root = xp.sqrt(mass := xp.where(mass > 0, mass, most))
+    heaviest = backend.comm.largest(mass) or 1.0
+    mass = backend.xp.where(mass > 0, mass, heaviest)
+    root = backend.xp.sqrt(mass)
     with np.errstate(over="ignore"):
         matrix = backend.matrix(diagonal / mass, backend.divided(off, root))
     require_moderate(matrix.largest_entry)
     coordinates = PLAIN
     if not symmetric:
-        factors = root / math.sqrt(most)
+        factors = root / math.sqrt(heaviest)
         smallest = -backend.comm.largest(-factors)
-        coordinates = Coordinates(factors, factors, smallest, math.sqrt(most))
+        coordinates = Coordinates(factors, factors, smallest, math.sqrt(heaviest))
     return Operator(kind, matrix, facts.map(lambda vector: vector * root), coordinates)
 
 
@@ -87,16 +101,19 @@ def read_mass(backend: Backend, mass: Any, is_empty: Array) -> Array:
     """From a vector or a diagonal matrix. Only a node whose row `is_empty` may have none."""
     if mass is None:
         return None
-    mass, n = from_gpu(mass), len(is_empty)
-    mass = mass if sp.issparse(mass) and mass.ndim == 2 else np.asarray(mass)
+    n = len(is_empty)
+    mass = from_gpu(mass)
+    if not (sp.issparse(mass) and mass.ndim == 2):
+        mass = np.asarray(mass)
     if mass.dtype.kind not in "biuf":
         raise TypeError(f"mass must hold real numbers, not {mass.dtype}")
     if mass.shape not in ((n,), (n, n)):
         raise ValueError(f"mass must have shape ({n},) or ({n}, {n}), not {mass.shape}")
     if mass.ndim == 2:
         entries = sp.coo_array(mass)
-        if (beside := (entries.row != entries.col) & (entries.data != 0)).any():
-            i, j = (k[beside.argmax()] for k in entries.coords)
+        off_diagonal = (entries.row != entries.col) & (entries.data != 0)
+        if off_diagonal.any():
+            i, j = entries.row[off_diagonal.argmax()], entries.col[off_diagonal.argmax()]
             raise ValueError(
                 f"the mass matrix must be diagonal, but it has the entry ({i}, {j}). Lump it, "
                 "with mass=M @ np.ones(M.shape[0])"

@@ -48,32 +48,46 @@ def mesh_laplacian(vertices: ArrayLike, faces: ArrayLike, *, device: str | None 
     >>> L.mass, (L @ [0, 3, 0]).round(6)
     (array([1., 1., 1.]), array([-1.,  1.,  0.]))
     """
-    backend, (vertices, faces) = choose_backend(device, vertices), checked_mesh(vertices, faces)
-    n, unit = len(vertices), 2.0 ** math.frexp(np.abs(vertices).max())[1]
+    backend = choose_backend(device, vertices)
+    vertices, faces = checked_mesh(vertices, faces)
+    off_diagonal, mass = _cotangent_matrices(vertices, faces)
+    with backend.active():
+        xp = backend.xp
+        off = backend.read(off_diagonal)
+        facts = Facts((0.0, None), null_vector=xp.ones(len(vertices)))
+        L = with_mass("mesh", backend, -backend.row_sums(off), off, facts, xp.asarray(mass))
+    L.surface = vertices, faces
+    return L
+
+
+def _cotangent_matrices(vertices: Floats, faces: Array) -> tuple[sp.csr_array, Floats]:
+    """The stiffness matrix without its diagonal, and the lumped mass.
+
+    S[i, j] = −½ Σ cot θ, over the angles θ that face the edge (i, j). For the two sides e and f at
+    an angle, taken the same way round their triangle, cot θ = −e·f / |e × f|.
+    """
+    n = len(vertices)
+    unit = 2.0 ** math.frexp(np.abs(vertices).max())[1]  # so that fourth powers stay in range
     axes = np.zeros((3, n))
     axes[: vertices.shape[1]] = vertices.T / unit
     a, b, c = (axes.take(corner, axis=1) for corner in faces.T)
     sides = c - b, a - c, b - a  # each faces its corner
-    (x, y, z), (u, v, w) = sides[:2]
-    doubled = np.sqrt((y * w - z * v) ** 2 + (z * u - x * w) ** 2 + (x * v - y * u) ** 2)
+    x, y, z = sides[0]
+    u, v, w = sides[1]
+    twice_area = np.sqrt((y * w - z * v) ** 2 + (z * u - x * w) ** 2 + (x * v - y * u) ** 2)
     dots = np.stack([np.einsum("ij,ij->j", sides[k - 1], sides[k - 2]) for k in range(3)])
     # An area as small as the rounding of its own cross product is zero.
-    kept = doubled > 2 * EPS * np.abs(dots).max(axis=0)
+    kept = twice_area > 2 * EPS * np.abs(dots).max(axis=0)
     if not kept.any():
         raise ValueError("the mesh has no face with an area")
-    ends, weights = faces[kept].T.astype(np.int32), dots[:, kept] / (2 * doubled[kept])
-    half = sp.csr_array(
-        (weights.ravel(), (ends[[1, 2, 0]].ravel(), ends[[2, 0, 1]].ravel())), (n, n)
-    )
-    mass = np.bincount(ends.ravel(), np.tile(doubled[kept] / 6, 3), n) * unit * unit
+    corners = faces[kept].T.astype(np.int32)
+    weights = dots[:, kept] / (2 * twice_area[kept])
+    facing_edges = corners[[1, 2, 0]].ravel(), corners[[2, 0, 1]].ravel()
+    half = sp.csr_array((weights.ravel(), facing_edges), (n, n))
+    mass = np.bincount(corners.ravel(), np.tile(twice_area[kept] / 6, 3), n) * unit * unit
     if not 0 < mass.max() < np.inf:
         raise ValueError("the mesh's areas are beyond the range of float64; rescale the vertices")
-    with backend.active():
-        off, xp = backend.read(half + half.T), backend.xp
-        facts = Facts((0.0, None), null_vector=xp.ones(n))
-        L = with_mass("mesh", backend, -backend.row_sums(off), off, facts, xp.asarray(mass))
-    L.surface = vertices, faces
-    return L
+    return half + half.T, mass
 
 
 def checked_mesh(vertices: Any, faces: Any) -> tuple[Floats, Array]:
@@ -89,14 +103,16 @@ def checked_mesh(vertices: Any, faces: Any) -> tuple[Floats, Array]:
         raise ValueError(
             f"faces must have shape (m, 3), not {faces.shape}; cut any polygons into triangles"
         )
-    if not (finite := np.isfinite(vertices).all(axis=1)).all():
+    finite = np.isfinite(vertices).all(axis=1)
+    if not finite.all():
         raise ValueError(f"vertex {finite.argmin()} is {vertices[finite.argmin()]}, not finite")
     valid = ((faces >= 0) & (faces < len(vertices)) & (faces == np.floor(faces))).all(axis=1)
     if not valid.all():
-        raise ValueError(
+        message = (
             f"face {valid.argmin()} is {faces[valid.argmin()]}, but vertices are numbered from 0 "
             f"to {len(vertices) - 1}"
-            + "; if yours count from 1, pass faces - 1"
-            * int(faces.min() == 1)
         )
+        if faces.min() == 1:
+            message += "; if yours count from 1, pass faces - 1"
+        raise ValueError(message)
     return vertices.astype(np.float64), faces.astype(np.int64)

@@ -11,9 +11,9 @@ import numpy as np
 from .._backend import Array, Backend, Csr, as_scipy, from_gpu
 from .._solvers.differences import exact_row_sums
 
-# In standard deviations of one row's rounding: how far the mean of many different rows may be from
-# 0, and how far that of rows which all round alike.
-CHANCE_BIAS, SHARED_BIAS = 5.0, 2.5
+# How far from 0 the rows' mean error may be, in standard deviations of one row's rounding.
+CHANCE_BIAS = 5.0  # for different rows, before dividing by the root of their number
+SHARED_BIAS = 2.5  # for rows that all round alike
 LEAST_SPREAD = 0.6  # in the same unit: rows that round alike do not show their own spread
 PAIRWISE_TERMS = 16  # NumPy's sum of a long row rounds as a running sum of so many does
 LEAST_SIZE = 1e-291  # of a row whose rounding does not underflow; the largest row is above it
@@ -22,7 +22,8 @@ SAMPLE = 100_000  # entries that show how varied the weights are
 
 def sum_to_zero(backend: Backend, diagonal: Array, off: Csr, given: np.dtype[Any]) -> bool:
     """Whether rounding to the dtype that the matrix was given in explains the sums of its rows."""
-    xp, misses = backend.xp, diagonal + backend.row_sums(off)
+    xp = backend.xp
+    misses = diagonal + backend.row_sums(off)
     if not bool(misses.any()):
         return True
     eps = float(np.finfo(given).eps) if given.kind in "fc" else 0.0
@@ -35,7 +36,8 @@ def sum_to_zero(backend: Backend, diagonal: Array, off: Csr, given: np.dtype[Any
 
     # A shift moves every row one way. Rounding mostly does not, though a long sum drops its tiny
     # terms and so falls short, and a running sum of equal terms drifts.
-    sums, has_edges = exact_row_sums(backend, diagonal, off), sizes > LEAST_SIZE
+    sums = exact_row_sums(backend, diagonal, off)
+    has_edges = sizes > LEAST_SIZE
     errors = from_gpu(sums[has_edges] / (eps * sizes[has_edges]))
     terms = from_gpu(terms[has_edges])
     if errors.mean() < 0:

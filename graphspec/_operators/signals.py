@@ -28,13 +28,9 @@ class Space(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Matrix, coordinates: Coordinates) -> "Space":
-        parts = (
-            matrix.backend,
-            matrix.comm,
-            matrix.rows // coordinates.width,
-            matrix.n // coordinates.width,
-        )
-        return cls(*parts, coordinates, matrix.largest_entry)
+        rows = matrix.rows // coordinates.width
+        n = matrix.n // coordinates.width
+        return cls(matrix.backend, matrix.comm, rows, n, coordinates, matrix.largest_entry)
 
     def read(self, x: Any, leading: tuple[int, ...], axis: str = "nodes", mark: str = "") -> Array:
         """`read_signal`, agreed among all the processes. It is complex if the operator is.
@@ -43,10 +39,13 @@ class Space(NamedTuple):
         """
 
         def checked() -> Array:
-            self.backend.require_reachable(signal := read_signal(x, leading, axis))
+            signal = read_signal(x, leading, axis)
+            self.backend.require_reachable(signal)
             return signal
 
-        what = "the filter, or " * bool(mark) + "the signal's dtype or trailing shape"
+        what = "the signal's dtype or trailing shape"
+        if mark:
+            what = f"the filter, or {what}"
         x = self.comm.agree(what, checked, lambda x: (x.dtype, x.shape[len(leading) :], mark))
         if self.coordinates.phases is None:
             return x
@@ -61,7 +60,8 @@ def read_signal(x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
     if np.ma.is_masked(x):
         raise TypeError("the signal has masked entries; fill them in first, with gs.interpolate")
     xp = namespace(x)
-    x = np.asarray(x) if xp is np else x
+    if xp is np:
+        x = np.asarray(x)
     if x.dtype.kind not in "biufc":
         raise TypeError(f"the signal must be an array of numbers, not of {x.dtype}")
     if x.shape[: len(leading)] != leading:
@@ -70,12 +70,16 @@ def read_signal(x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
             f"the signal has shape {x.shape}, but its shape must begin with "
             f"{', '.join(map(str, leading))} ({axes} first)"
         )
-    if x.dtype.kind == "c":
-        dtype: type = np.complex64 if x.dtype.itemsize == 8 else np.complex128
-    else:
-        dtype = np.float32 if x.dtype.kind == "f" and x.dtype.itemsize <= 4 else np.float64
     with nullcontext() if xp is np else x.device:
-        return x.astype(dtype, order="C", copy=False)
+        return x.astype(_working_dtype(x.dtype), order="C", copy=False)
+
+
+def _working_dtype(given: np.dtype[Any]) -> type:
+    if given.kind == "c":
+        return np.complex64 if given.itemsize == 8 else np.complex128
+    if given.kind == "f" and given.itemsize <= 4:
+        return np.float32
+    return np.float64
 
 
 def read_sparse_signal(x: Any, nodes: int) -> sp.csc_array:
@@ -84,7 +88,8 @@ def read_sparse_signal(x: Any, nodes: int) -> sp.csc_array:
         raise ValueError(f"a sparse signal must have shape ({nodes}, columns), not {x.shape}")
     entries = x.tocoo()
     data = read_signal(entries.data, ())
-    if not (finite := np.isfinite(data)).all():
+    finite = np.isfinite(data)
+    if not finite.all():
         bad = finite.argmin()
         raise ValueError(
             f"the signal's entry [{entries.row[bad]}, {entries.col[bad]}] is {data[bad]}; "
@@ -110,27 +115,36 @@ def apply_real(
     either precision, with `blocks` blocks of memory. Extreme signals reach it scaled and in
     float64, so nothing is lost on the way.
     """
-    backend, comm = space.backend, space.comm
-    xp, trailing = backend.xp, x.shape[len(before) :]
+    backend = space.backend
+    comm = space.comm
+    xp = backend.xp
+    trailing = x.shape[len(before) :]
     if 0 in trailing or (0 in before + after and not comm.is_distributed):
         return namespace(x).zeros(after + trailing, x.dtype)
 
     def in_range(part: Array) -> Array:
-        y = function(xp.ldexp(part.astype(np.float64), inward) if extreme else part)
-        if not extreme and y.dtype == part.dtype:
-            return y
+        if needs_scaling:
+            y = function(xp.ldexp(part.astype(np.float64), inward))
+        else:
+            y = function(part)
+            if y.dtype == part.dtype:
+                return y
         with np.errstate(over="ignore"):
-            y = (xp.ldexp(y, exponent - inward) if extreme else y).astype(part.dtype, copy=False)
-        if comm.sum(np.array(int(y.size and not math.isfinite(backend.peak(y))))):
+            if needs_scaling:
+                y = xp.ldexp(y, exponent - inward)
+            y = y.astype(part.dtype, copy=False)
+        overflowed = y.size > 0 and not math.isfinite(backend.peak(y))
+        if comm.sum(np.array(int(overflowed))):
             raise overflow_error(part.dtype)
         return y
 
     with backend.active():
         # Real and imaginary parts lie side by side, so they are simply two columns.
         columns = x.reshape(*before, math.prod(trailing)).view(x.real.dtype)
-        if not math.isfinite(peak := comm.largest(np.array(_peak(backend, x)))):
+        peak = comm.largest(np.array(_peak(backend, x)))
+        if not math.isfinite(peak):
             comm.together(lambda: require_finite_signal(backend, x))
-        extreme = exponent or not suits_single(peak, space.entry)
+        needs_scaling = exponent != 0 or not suits_single(peak, space.entry)
         # The signal and its products then lie equally far from 1.
         inward = -math.frexp(peak)[1] - math.frexp(space.entry)[1] // 2
         # Processes cannot go in chunks, whose number would depend on each one's free memory.
@@ -149,15 +163,18 @@ def suits_single(*magnitudes: float) -> bool:
 
 def _peak(backend: Backend, x: Array) -> float:
     """Infinite for a NaN too, which a maximum over processes could lose."""
-    parts = x.reshape(-1).view(x.real.dtype)
-    peak = (HOST if namespace(x) is np else backend).peak(parts) if x.size else 0.0
+    if not x.size:
+        return 0.0
+    holder = HOST if namespace(x) is np else backend
+    peak = holder.peak(x.reshape(-1).view(x.real.dtype))
     return math.inf if math.isnan(peak) else peak
 
 
 def require_finite_signal(backend: Backend, x: Array) -> float:
     """The largest magnitude among the real and imaginary parts of a signal from `read_signal`."""
     backend.require_reachable(x)
-    if math.isfinite(peak := _peak(backend, x)):
+    peak = _peak(backend, x)
+    if math.isfinite(peak):
         return peak
     first = int(namespace(x).argmax(~namespace(x).isfinite(x)))
     place = ", ".join(str(i) for i in np.unravel_index(first, x.shape))
