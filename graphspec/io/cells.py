@@ -13,12 +13,15 @@ MISSING = "", "?", "NA", "nan", "NaN", "<NA>", "#N/A", "N/A", "n/a", "NULL"
 
 def read_columns(rows: Rows, separator: str, decimal: str | None) -> list[Array]:
     """Each column as floats with NaN for missing, or as text with None."""
-    cells, columns, numeric = rows.cells.copy(), [], []
+    cells = rows.cells.copy()
     missing = np.zeros(cells.shape, bool)
+    columns = []
+    numeric = []  # their places: they are read together, so as to share one decimal sign
     for k, column in enumerate(cells.T):
         codes, texts = pandas().factorize(column)
         absent = np.isin(texts, MISSING)
-        missing[:, k], present = absent[codes], texts[~absent]
+        missing[:, k] = absent[codes]
+        present = texts[~absent]
         words = [text for text in present if not is_number("".join(text.split()))]
         numbers = len(present) - len(words)
         if all(word.lower() in BOOLEANS for word in words) and numbers <= 2:

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,17 +16,25 @@ from .source import FileError, refuse
 from .table import TextTable
 
 _NODE = r"([\s_.-]?(node|nid|id|name|vertex))*"
-_ROLES = [  # the source, the target, the weight, what is no weight, and what is no node
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"(source|src|from|origin|start|(source|from)[\s_.-]\w+|(node|vertex|id)\W?_?[1a]){_NODE}",
-        rf"(target|dst|dest(ination)?|to|end|(target|to)[\s_.-]\w+|(node|vertex|id)\W?_?[2b]){_NODE}",
-        r"weights?",
-        r"(edge[\s_]?)?(id|key|label|type|kind|date|year|time|timestamp)",
-        r"(edge[\s_]?)?(weight|value|cost|distance|length|score|count|rating|time|timestamp|type)",
-    )
-]
+# What a column's name says that it holds.
+_SOURCE = (
+    rf"(source|src|from|origin|start|(source|from)[\s_.-]\w+|(node|vertex|id)\W?_?[1a]){_NODE}"
+)
+_TARGET = (
+    rf"(target|dst|dest(ination)?|to|end|(target|to)[\s_.-]\w+|(node|vertex|id)\W?_?[2b]){_NODE}"
+)
+_WEIGHT = r"weights?"
+_NO_WEIGHT = r"(edge[\s_]?)?(id|key|label|type|kind|date|year|time|timestamp)"
+_NO_NODE = (
+    r"(edge[\s_]?)?(weight|value|cost|distance|length|score|count|rating|time|timestamp|type)"
+)
 _CHOOSE = "name the columns to use with columns= (--columns)"
+
+
+class _Edges(NamedTuple):
+    ids: Array
+    ends: Array  # shape (2, edges): places in `ids`
+    weights: Array
 
 
 def read_edge_list(table: TextTable, header: bool | None, columns: Any, decimal: Any) -> Listing:
@@ -35,25 +43,43 @@ def read_edge_list(table: TextTable, header: bool | None, columns: Any, decimal:
     header = _has_header(table) if header is None else bool(header)
     names = table.top[0] if header else _names_in_comment(table)
     used = _choose_columns(table, names) if columns is None else _places(table, names, columns)
-    ids, ends, weights = _integer_edges(table, header, used, decimal) or _text_edges(
-        table, header, used, decimal
-    )
+    edges = _integer_edges(table, header, used, decimal)
+    if edges is None:
+        edges = _text_edges(table, header, used, decimal)
+    ids, ends, weights = edges
     table.require_no_id_in_comments(ids)
     entries = sp.coo_array((weights, tuple(ends)), shape=(len(ids), len(ids)))
     shown = [f"{k} ({names[k]})" if names and names[k] else k for k in used]
-    about = "from {}, to {}, weight {}; ".format(*shown, "none") + ("no header", "a header")[header]
+    weight = shown[2] if len(shown) == 3 else "none"
+    heading = "a header" if header else "no header"
+    about = f"from {shown[0]}, to {shown[1]}, weight {weight}; {heading}"
     return Listing(ids, entries, "arcs", about, f"{used[0]},{used[1]}")
 
 
 def read_konect(table: TextTable, columns: Any, decimal: Any) -> Listing:
     """A fourth column is a time, and each side of a bipartite graph is numbered from 1."""
     listing = read_edge_list(table, False, columns or range(min(table.width, 3)), decimal)
-    banner, counts, *_ = [text.lstrip("%").split() for text in table.comments.values()] + [[], []]
-    entries, bipartite = listing.entries, banner[:1] == ["bip"]
-    listing = listing._replace(kind="edges" if bipartite or banner[:1] == ["sym"] else "arcs")
-    m, *sides = map(int, counts) if len(counts) == 3 and "".join(counts).isdecimal() else [0]
-    if not (sides or bipartite):
-        return listing
+    # The first comment names the kind of graph. A second may count the edges and each side's nodes.
+    comments = [text.lstrip("%").split() for text in table.comments.values()]
+    banner = comments[0] if comments else []
+    counts = comments[1] if len(comments) > 1 else []
+    bipartite = banner[:1] == ["bip"]
+    if bipartite or banner[:1] == ["sym"]:
+        listing = listing._replace(kind="edges")
+    if len(counts) == 3 and "".join(counts).isdecimal():
+        m, left, right = map(int, counts)
+        return _with_konect_numbers(listing, bipartite, m, (left, right))
+    if bipartite:
+        return _with_konect_numbers(listing, bipartite, 0, None)
+    return listing
+
+
+def _with_konect_numbers(
+    listing: Listing, bipartite: bool, m: int, sides: tuple[int, int] | None
+) -> Listing:
+    """With a node for every number, listed or not. The header claims m edges, and any `sides`."""
+    entries = listing.entries
+    # An id that is no number, or too long for int64, becomes −1 and is refused below.
     numbers = np.array([int(x) - 1 if x.isdecimal() and len(x) < 18 else -1 for x in listing.ids])
     rows, cols = numbers[entries.row], numbers[entries.col]
     left, right = sides or (int(rows.max()) + 1, int(cols.max()) + 1)
@@ -63,7 +89,8 @@ def read_konect(table: TextTable, columns: Any, decimal: Any) -> Listing:
     if numbers.min() < 0 or rows.max() >= left or cols.max() >= right:
         raise FileError(f"its edges must go from the nodes 1 to {left} to the nodes 1 to {right}")
     if bipartite:
-        ids, cols = np.concatenate(["L" + ids[:left], "R" + ids[:right]]), cols + left
+        ids = np.concatenate(["L" + ids[:left], "R" + ids[:right]])
+        cols = cols + left
     entries = sp.coo_array((entries.data, (rows, cols)), (len(ids), len(ids)))
     return listing._replace(ids=ids, entries=entries)
 
@@ -71,7 +98,8 @@ def read_konect(table: TextTable, columns: Any, decimal: Any) -> Listing:
 def _has_header(table: TextTable) -> bool:
     first = table.top[0]
     near = {cell for row in table.top if row != first for cell in row[:2]}
-    if (found := is_header(table.top, [0, 1], near.__contains__)) is not None:
+    found = is_header(table.top, [0, 1], lambda cell: cell in near)
+    if found is not None:
         return found
     codes, texts, _ = table.coded(1)
     if {*first[:2]} & {*texts[np.unique(codes[:, :2])]}:
@@ -91,7 +119,7 @@ def _names_in_comment(table: TextTable) -> list[str]:
 
 
 def _places(table: TextTable, names: list[str], chosen: Any) -> list[int]:
-    named = {name.lower(): k for k, name in reversed([*enumerate(names)])}
+    named = {name.lower(): k for k, name in reversed([*enumerate(names)])}  # the first one wins
     places = [named.get(c.lower(), -1) if isinstance(c, str) else c for c in chosen]
     if len(places) not in (2, 3) or len({*places} & {*range(table.width)}) < len(places):
         raise FileError(
@@ -103,60 +131,71 @@ def _places(table: TextTable, names: list[str], chosen: Any) -> list[int]:
 
 def _choose_columns(table: TextTable, names: list[str]) -> list[int]:
     """The places of the two ends, and of the weight if there is one."""
-    source, target, weight, not_weights, not_nodes = (
-        [k for k, name in enumerate(names) if role.fullmatch(name)] for role in _ROLES
-    )
-    free = [k for k in range(table.width) if k not in weight and (k or names[:1] != [""])]
+    source = _named(_SOURCE, names)
+    target = _named(_TARGET, names)
+    weight = _named(_WEIGHT, names)
+    not_weights = _named(_NO_WEIGHT, names)
+    not_nodes = _named(_NO_NODE, names)
+    first = 1 if names[:1] == [""] else 0  # pandas and R put row numbers under a blank corner
+    free = [k for k in range(first, table.width) if k not in weight]
+    if len(free) > 2:  # "id" or "label" may head an end only if there is no other choice
+        not_nodes += not_weights
     ends = source + target if len(source) == len(target) == 1 else free[:2]
     line = next(line for line, row in zip(table.lines, table.top) if row[-1])
-    if len(ends) < 2 or {*ends} & {*not_nodes, *(not_weights if len(free) > 2 else [])}:
+    if len(ends) < 2 or {*ends} & {*not_nodes}:
         advice = f"add the one that is lost, or {_CHOOSE}"
         raise FileError(f"the header {names} may lack a column of nodes; {advice}", line)
     if table.top[-1][-1].endswith("}"):
         raise FileError("edge data is not read; use NetworkX's write_weighted_edgelist", line)
-    weight = weight or [k for k in free if k not in ends + not_weights]
+    if not weight:
+        weight = [k for k in free if k not in ends + not_weights]
     if len(weight) > 1 or (names and not names[-1]):
         raise FileError(
             f"there are {table.width} columns, and no telling which is the weight; in an edge "
             f"list, {_CHOOSE}. A table of weights must be square, with format='table' (--format)",
             line,
         )
-    return (ends[::-1] if ends[:1] == target or ends[1:] == source else ends) + weight
+    if ends[:1] == target or ends[1:] == source:
+        ends.reverse()
+    return ends + weight
 
 
-def _integer_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> Any:
+def _named(pattern: str, names: list[str]) -> list[int]:
+    return [k for k, name in enumerate(names) if re.fullmatch(pattern, name, re.IGNORECASE)]
+
+
+def _integer_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> _Edges | None:
     """The quick way, for plain integer ids. None if the text needs a closer look."""
-    plain = "".join(row[k] for row in table.top[skip:] for k in used[:2]).isdecimal()
-    commas = len(used) == 3 and (decimal == "," or table.separator == ";")
-    if not plain or commas or (frame := table.typed(skip)) is None:
+    is_weighted = len(used) == 3
+    if not "".join(row[k] for row in table.top[skip:] for k in used[:2]).isdecimal():
+        return None
+    if is_weighted and (decimal == "," or table.separator == ";"):  # 1.000 may be a thousand
+        return None
+    frame = table.typed(skip)
+    if frame is None:
         return None
     ends = frame[used[:2]].to_numpy().T
-    weights = frame[used[2]].to_numpy() if len(used) == 3 else np.ones(len(frame))
-    usable = ends.dtype == np.int64 and weights.dtype.kind in "if" and ends.min() >= 0
-    if not usable or not (np.isfinite(weights) & (weights >= 0)).all():
+    if ends.dtype != np.int64 or ends.min() < 0:
         return None
-    if ends.max() < 2 * ends.size:
-        ids, ends = _renumbered(ends)
+    weights = frame[used[2]].to_numpy() if is_weighted else np.ones(len(frame))
+    if weights.dtype.kind not in "if" or not (np.isfinite(weights) & (weights >= 0)).all():
+        return None
+    if ends.max() < 2 * ends.size:  # a flag for every number takes no more room than the edges
+        numbers, ends = _renumbered(ends)
     else:
-        ends, ids = pandas().factorize(ends.ravel(), sort=True)
-    return np.array([*map(str, ids.tolist())], object), ends.reshape(2, -1), weights.astype(float)
+        ends, numbers = pandas().factorize(ends.ravel(), sort=True)
+    ids = np.array([*map(str, numbers.tolist())], object)
+    return _Edges(ids, ends.reshape(2, -1), weights.astype(float))
 
 
-def _text_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> Any:
+def _text_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> _Edges:
     codes, texts, lines = table.coded(skip)
     present, ends = _renumbered(codes.T[used[:2]])
-    ids, header = texts[present].tolist(), [table.top[0][k] for k in used[:2] if skip]
-    words = [name for name in ids if not name[-1:].isdigit()]
-    if len(words) == count_header_words(words[:2]) == 2 < len(ids):  # among numbered nodes
-        header = words
-    for marked, where, problem in [
-        ({""}, np.any, "an edge needs two node ids"),
-        ({name for name in ids if " # " in name}, np.any, "a comment needs a line of its own"),
-        ({*header}, np.all, "the header is repeated; remove this line"),
-    ]:
-        if marked and not marked.isdisjoint(ids):
-            refuse(where(np.array([name in marked for name in ids])[ends], axis=0), lines, problem)
-    if twins := {name[:-2] for name in ids if name.endswith(".0")}.intersection(ids):
+    ids = texts[present].tolist()
+    header = [table.top[0][k] for k in used[:2]] if skip else []
+    _require_only_edges(ids, ends, lines, header)
+    twins = {name[:-2] for name in ids if name.endswith(".0")}.intersection(ids)
+    if twins:
         warnings.warn(f"{min(twins)} and {min(twins)}.0 are different nodes", stacklevel=5)
 
     weights = np.ones(len(lines))
@@ -170,8 +209,26 @@ def _text_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> A
     # The order of the nodes should not depend on that of the rows.
     order = sorted(range(len(ids)), key=ids.__getitem__)
     if all(map(str.isdecimal, ids)):
-        order.sort(key=lambda k: len(ids[k]))
-    return np.array(ids, object)[order], np.argsort(order).astype(np.int32)[ends], weights
+        order.sort(key=lambda k: len(ids[k]))  # the sort is stable, so this orders them as numbers
+    return _Edges(np.array(ids, object)[order], np.argsort(order).astype(np.int32)[ends], weights)
+
+
+def _require_only_edges(ids: list[str], ends: Array, lines: Array, header: list[str]) -> None:
+    """Refuse a line that lacks an id, ends in a comment, or repeats the header."""
+
+    def refuse_lines(marked: set[str], which_ends: Any, problem: str) -> None:
+        if marked and not marked.isdisjoint(ids):
+            is_marked = np.array([name in marked for name in ids])
+            refuse(which_ends(is_marked[ends], axis=0), lines, problem)
+
+    words = [name for name in ids if not name[-1:].isdigit()]
+    if len(words) == 2 and len(ids) > 2 and count_header_words(words) == 2:
+        header = words  # among numbered nodes, these can only be a header that is out of place
+    refuse_lines({""}, np.any, "an edge needs two node ids")
+    refuse_lines(
+        {name for name in ids if " # " in name}, np.any, "a comment needs a line of its own"
+    )
+    refuse_lines({*header}, np.all, "the header is repeated; remove this line")
 
 
 def _renumbered(ends: Array) -> tuple[Array, Array]:

@@ -14,10 +14,16 @@ from . import numbered
 from .attributed import read_attributed
 from .edge_lists import read_edge_list, read_konect
 from .formats import FORMATS, decide
-from .listing import assemble
+from .listing import Listing, assemble
 from .matrices import read_npz, read_square_table
 from .source import FileError, as_utf8, reading, suffix
-from .table import SEPARATORS
+from .table import SEPARATORS, TextTable
+
+_NUMBERED_READERS = {
+    "mtx": numbered.read_mtx,
+    "metis": numbered.read_metis,
+    "dimacs": numbered.read_dimacs,
+}
 
 
 class LabelledGraph(NamedTuple):
@@ -94,9 +100,15 @@ def read_graph(
 
 
 def read_and_explain(
-    path: PathLike, format: Any, directed: bool, symmetrize: Any, header: Any, columns: Any,
-    decimal: Any, encoding: str,
-) -> tuple[LabelledGraph, dict[str, str]]:  # fmt: skip
+    path: PathLike,
+    format: Any,
+    directed: bool,
+    symmetrize: Any,
+    header: Any,
+    columns: Any,
+    decimal: Any,
+    encoding: str,
+) -> tuple[LabelledGraph, dict[str, str]]:
     """The graph, and in words what was decided about its file."""
     one_of("format", format, (None, *FORMATS))
     one_of("symmetrize", symmetrize, (None, "max", "mean", "sum"))
@@ -104,7 +116,7 @@ def read_and_explain(
     guessed = format is None
     with reading(path) as content:
         format, table = decide(suffix(path), content, encoding, format, columns is not None)
-        name = FORMATS[format][0]
+        name = FORMATS[format].name
         try:
             if table and format == "edgelist":
                 listing = read_edge_list(table, header, columns, decimal)
@@ -116,19 +128,29 @@ def read_and_explain(
                 listing = read_attributed(format, as_utf8(content, encoding), columns)
             elif columns is not None:
                 raise FileError("it has no columns to choose; leave out columns= (--columns)")
-            elif table:
-                listing = read_square_table(table, decimal)
-            elif format == "npz":
-                listing = read_npz(content)
-            else:  # only comments can hold letters that need an encoding
-                listing = getattr(numbered, f"read_{format}")(as_utf8(content, encoding, "replace"))
+            else:
+                listing = _read_matrix(format, table, content, decimal, encoding)
         except FileError as error:
-            error.problem += f" (read as {name})" * (format != "edgelist")
+            if format != "edgelist":
+                error.problem += f" (read as {name})"
             if guessed and format in ("table", "metis", "dimacs", "konect"):
                 way = "columns= (--columns)" if format == "table" else "format= (--format edgelist)"
                 error.problem += f". If it is a plain edge list, read it with {way}"
             raise
         adjacency, directions = assemble(listing, symmetrize, directed)
-    name += f", separated by {SEPARATORS[table.separator]}" if table else ""
+    if table:
+        name += f", separated by {SEPARATORS[table.separator]}"
     facts = {"format": name, "columns": listing.columns, "directions": directions}
     return LabelledGraph(adjacency, listing.ids), facts
+
+
+def _read_matrix(
+    format: str, table: TextTable | None, content: bytes, decimal: Any, encoding: str
+) -> Listing:
+    """The formats that have no columns to choose."""
+    if table:
+        return read_square_table(table, decimal)
+    if format == "npz":
+        return read_npz(content)
+    # Only comments can hold letters that need an encoding.
+    return _NUMBERED_READERS[format](as_utf8(content, encoding, "replace"))

@@ -8,7 +8,9 @@ import scipy.sparse as sp
 from .._backend import Array
 from .source import FileError
 
-FREE_NODES, NODES_PER_ENTRY = 2_000_000, 100
+# A small file must not be able to claim a great deal of memory.
+FREE_NODES = 2_000_000
+NODES_PER_ENTRY = 100
 MAX_NODES = 100_000_000
 _SETTLE = "say how to combine them with symmetrize= (--symmetrize): max, mean or sum"
 
@@ -37,74 +39,115 @@ def numbered_ids(n: int, entries: int, first: int = 1) -> Array:
 @np.errstate(over="ignore")
 def assemble(listing: Listing, symmetrize: str | None, directed: bool) -> tuple[sp.csr_array, str]:
     """The adjacency, and what became of the directions."""
-    ids, entries = listing.ids, listing.entries
-    if (wrong := ~np.isfinite(entries.data) | (entries.data < 0)).any():
+    ids = listing.ids
+    entries = listing.entries
+    wrong = ~np.isfinite(entries.data) | (entries.data < 0)
+    if wrong.any():
         k = wrong.argmax()
         edge = f"the edge from {ids[entries.row[k]]!r} to {ids[entries.col[k]]!r}"
         raise FileError(f"{edge} has a weight that is negative or not finite: {entries.data[k]:g}")
-    kept = directed and listing.kind != "edges"
+    directed = directed and listing.kind != "edges"
+    account = _fate_of_directions(listing, symmetrize, directed)
     if listing.kind in ("matrix", "half"):
-        A = _from_matrix(listing, symmetrize, kept)
-        account = "" if kept or symmetrize else "; the matrix is symmetric"
+        A = _from_matrix(listing, symmetrize, directed)
+        if not directed and not symmetrize:
+            account += "; the matrix is symmetric"
     else:
-        A = _without_repeats(listing, symmetrize, kept)
-        account = f"; {entries.nnz:,} listings gave {A.nnz:,} edges"
-        A = A if kept else A.maximum(A.T)
+        A = _without_repeats(listing, symmetrize, directed)
+        account += f"; {entries.nnz:,} listings gave {A.nnz:,} edges"
+        if not directed:
+            A = A.maximum(A.T)
     if np.isinf(A.data).any():
         raise FileError("the sum of an edge's weights is too large for float64; scale them down")
-    how = "kept" if kept else "merged" if listing.kind == "arcs" else "none in the file"
-    return A, (f"merged by {symmetrize}" if symmetrize and not kept else how) + account
+    return A, account
 
 
-def _from_matrix(listing: Listing, how: str | None, directed: bool) -> sp.csr_array:
-    ids, entries, half = listing.ids, listing.entries, listing.kind == "half"
-    ends = (np.maximum(*entries.coords), np.minimum(*entries.coords)) if half else entries.coords
+def _fate_of_directions(listing: Listing, symmetrize: str | None, directed: bool) -> str:
+    if directed:
+        return "kept"
+    if symmetrize:
+        return f"merged by {symmetrize}"
+    return "merged" if listing.kind == "arcs" else "none in the file"
+
+
+def _from_matrix(listing: Listing, symmetrize: str | None, directed: bool) -> sp.csr_array:
+    entries = listing.entries
+    is_half = listing.kind == "half"
+    ends = entries.coords
+    if is_half:  # in the lower triangle, where an entry and its mirror image coincide
+        ends = np.maximum(*ends), np.minimum(*ends)
     A = sp.csr_array((entries.data.astype(np.float64, copy=False), ends), entries.shape)
-    if half and A.nnz < entries.nnz:
-        raise FileError("it is marked symmetric, but lists some entry twice; keep one triangle")
-    A = A.maximum(A.T) if half else A
+    if is_half:
+        if A.nnz < entries.nnz:
+            raise FileError("it is marked symmetric, but lists some entry twice; keep one triangle")
+        A = A.maximum(A.T)
     A.eliminate_zeros()
-    if directed or (half and not how):
+    if directed or (is_half and not symmetrize):
         return A
     mirror = A.T.tocsr()
-    if how in ("sum", "mean"):
-        return A + mirror if how == "sum" else (A + mirror) / 2
-    rounding = 1e-5 if entries.dtype == np.float32 else 1e-8
-    if not how and (differ := (A * (1 - rounding) > mirror).tocoo()).nnz:
+    if symmetrize == "sum":
+        return A + mirror
+    if symmetrize == "mean":
+        return (A + mirror) / 2
+    if not symmetrize:
+        _require_symmetry(listing, A, mirror)
+    return A.maximum(mirror)
+
+
+def _require_symmetry(listing: Listing, A: sp.csr_array, mirror: sp.csr_array) -> None:
+    rounding = 1e-5 if listing.entries.dtype == np.float32 else 1e-8
+    differ = (A * (1 - rounding) > mirror).tocoo()
+    if differ.nnz:
+        ids = listing.ids
         i, j = differ.row[0], differ.col[0]
         raise FileError(
             f"the matrix is not symmetric: entry ({ids[i]}, {ids[j]}) is {A[i, j]} but "
             f"({ids[j]}, {ids[i]}) is {A[j, i]}; {_SETTLE}"
         )
-    return A.maximum(mirror)
 
 
-def _without_repeats(listing: Listing, how: str | None, directed: bool) -> sp.csr_array:
-    ids, n = listing.ids, len(listing.ids)
-    weights, ends = listing.entries.data, listing.entries.coords
-    rows, columns = ends if directed else (np.minimum(*ends), np.maximum(*ends))
+def _without_repeats(listing: Listing, symmetrize: str | None, directed: bool) -> sp.csr_array:
+    """One entry for each edge, in the upper triangle unless it is directed."""
+    n = len(listing.ids)
+    weights = listing.entries.data
+    rows, columns = listing.entries.coords
+    if not directed:
+        rows, columns = np.minimum(rows, columns), np.maximum(rows, columns)
     keys = rows.astype(np.int64) * n + columns
     if (weights == weights[:1]).all():  # sorting without the weights is several times faster
         keys.sort()
     else:
         order = np.argsort(keys)
         keys, weights = keys[order], weights[order]
-    if not (new := np.append(True, keys[1:] != keys[:-1])).all():
-        starts, listed = np.flatnonzero(new), weights
-        combine = np.add if how in ("sum", "mean") else np.maximum
-        keys, weights = keys[starts], combine.reduceat(listed, starts)
-        if how == "mean":
-            weights /= np.diff(starts, append=len(listed))
-        elif not how and (differ := ~new[1:] & (abs(np.diff(listed)) > 1e-12 * listed[1:])).any():
-            k = int(differ.argmax())
-            i, j = divmod(keys[np.searchsorted(starts, k, "right") - 1], n)
-            drop = f"; if they are times, drop them with columns= (--columns {listing.unweighted})"
-            raise FileError(
-                f"the edge between {ids[i]!r} and {ids[j]!r} has the weights {listed[k]:.15g} and "
-                f"{listed[k + 1]:.15g}; {_SETTLE}{drop if listing.unweighted else ''}"
-            )
-    index = np.int32 if len(keys) < 2**30 else np.int64
+    is_new = np.append(True, keys[1:] != keys[:-1])
+    if not is_new.all():
+        if not symmetrize:
+            _require_equal_repeats(listing, keys, weights, is_new)
+        starts = np.flatnonzero(is_new)
+        combine = np.add if symmetrize in ("sum", "mean") else np.maximum
+        weights = combine.reduceat(weights, starts)
+        if symmetrize == "mean":
+            weights /= np.diff(starts, append=len(keys))
+        keys = keys[starts]
+    index = np.int32 if len(keys) < 2**30 else np.int64  # with room for the mirror image
     indptr = np.searchsorted(keys, np.arange(n + 1) * n).astype(index)
     A = sp.csr_array((weights, (keys % n).astype(index), indptr), shape=(n, n))
     A.eliminate_zeros()
     return A
+
+
+def _require_equal_repeats(listing: Listing, keys: Array, weights: Array, is_new: Array) -> None:
+    """`keys` holds i · n + j for each listed edge, in order, and `is_new` marks each first one."""
+    differ = ~is_new[1:] & (abs(np.diff(weights)) > 1e-12 * weights[1:])
+    if not differ.any():
+        return
+    ids = listing.ids
+    k = int(differ.argmax())
+    i, j = divmod(keys[k], len(ids))
+    problem = (
+        f"the edge between {ids[i]!r} and {ids[j]!r} has the weights {weights[k]:.15g} and "
+        f"{weights[k + 1]:.15g}; {_SETTLE}"
+    )
+    if listing.unweighted:
+        problem += f"; if they are times, drop them with columns= (--columns {listing.unweighted})"
+    raise FileError(problem)

@@ -3,10 +3,12 @@
 import io
 import zipfile
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
+from .._backend import Array
 from .formulas import unprotect
 from .listing import Listing, numbered_ids
 from .numbers import is_number, pandas, read_numbers
@@ -14,56 +16,104 @@ from .source import FileError, blaming, require_ratio
 from .table import TextTable
 
 
-def _margins(table: TextTable) -> tuple[int, int] | None:
-    """How many rows and columns of names surround the weights, if they make a square."""
-    width, top = table.width, table.top
-    height = sum(line >= table.lines[0] for line, _ in islice(table.filled_lines(), width + 12))
+class _Margins(NamedTuple):
+    """How many rows and columns of names surround the weights: none or one of each."""
+
+    above: int
+    beside: int
+
+
+def _margins(table: TextTable) -> _Margins | None:
+    """None if the weights cannot make a square."""
+    width = table.width
+    head = table.top[0]
+    # Enough lines to pass any titles, and to see that there are too many rows.
+    sample = islice(table.filled_lines(), width + 12)
+    height = sum(line >= table.lines[0] for line, _ in sample)
     if height == width:
-        weighed = is_number(top[0][0]) or top[0][0].lower() in ("nan", "inf")
-        return (0, 0) if weighed and top[0][-1] else (1, 1)
-    names = top[0] if height > width else [row[0] for row in top]
+        starts_with_weight = is_number(head[0]) or head[0].lower() in ("nan", "inf")
+        return _Margins(0, 0) if starts_with_weight and head[-1] else _Margins(1, 1)
+    if height == width + 1 and _are_names(head):
+        return _Margins(above=1, beside=0)
+    if height == width - 1 and _are_names([row[0] for row in table.top]):
+        return _Margins(above=0, beside=1)
+    return None
+
+
+def _are_names(cells: list[str]) -> bool:
+    if not all(cells):
+        return False
+    if not all(map(is_number, cells)):
+        return True
     # Numbers that repeat or fall are weights, in a table that has lost a row or a column.
-    rising = all(map(str.isdecimal, names)) and [*map(int, names)] == sorted({*map(int, names)})
-    named = abs(height - width) == 1 and all(names) and (rising or not all(map(is_number, names)))
-    return (int(height > width), int(height < width)) if named else None
+    return all(map(str.isdecimal, cells)) and [*map(int, cells)] == sorted({*map(int, cells)})
 
 
 def is_square_table(table: TextTable) -> bool:
-    head, first = table.top[0], [row[0] for row in table.top[1:]]
-    names = head[:-1] if not head[-1] else [] if is_number(head[0]) else head[1:]
-    if 1 < len(first) == len({*first} & {*names}):
+    if _names_rows_as_columns(table):
         if table.width == 3:
             raise FileError("this may be a square matrix; say --format table or edgelist (format=)")
         return True
-    ends = {"source", "target", "src", "dst", "from", "to"} & {*map(str.lower, head)}
-    if table.width < 4 or len(ends) > 1 or not (margins := _margins(table)):
+    ends = {"source", "target", "src", "dst", "from", "to"} & {*map(str.lower, table.top[0])}
+    if table.width < 4 or len(ends) > 1:
         return False
-    body = np.array(table.top[:20])[margins[0] :, margins[1] : 20]
+    margins = _margins(table)
+    if margins is None:
+        return False
+    corner = np.array(table.top[:20])[margins.above :, margins.beside : 20]
     if table.width > 5:
-        return sum(map(bool, map(is_number, body.ravel()))) > 0.8 * body.size
+        return sum(map(bool, map(is_number, corner.ravel()))) > 0.8 * corner.size
     # So few columns could also be an edge list with as many rows, by chance.
-    return bool((body == body.T).all() or not any(cell.strip("0.,e+") for cell in body.diagonal()))
+    has_zero_diagonal = not any(cell.strip("0.,e+") for cell in corner.diagonal())
+    return bool((corner == corner.T).all() or has_zero_diagonal)
+
+
+def _names_rows_as_columns(table: TextTable) -> bool:
+    """Whether each row begins with the name of a different column."""
+    head = table.top[0]
+    if not head[-1]:  # R writes no corner, so its first row is one short
+        column_names = head[:-1]
+    elif is_number(head[0]):
+        return False
+    else:
+        column_names = head[1:]
+    row_names = [row[0] for row in table.top[1:]]
+    return len(row_names) > 1 and len({*row_names} & {*column_names}) == len(row_names)
 
 
 def read_square_table(table: TextTable, decimal: str | None) -> Listing:
-    if not (margins := _margins(table)):
+    margins = _margins(table)
+    if margins is None:
         raise FileError("it must be square, with a row for each column of weights")
-    (above, beside), (cells, lines) = margins, table.cells()
-    body, heads = cells[above:, beside:], [name for name in cells[0] if name]
-    heads = heads[-len(body) :] if above else []  # R writes no corner
-    counted = [*numbered_ids(len(body), body.size)]
-    ids = [*cells[above:, 0]] if beside else heads or counted
-    if heads and ids == counted and not any(map(is_number, heads)):  # as R numbers unnamed rows
-        ids = heads
-    if above and (odd := {*heads} ^ {*ids}):
-        raise FileError(f"{min(odd)!a} must name both a row and a column, or neither", lines[0])
-    if len({*ids}) < len(body):
-        raise FileError("each row and column must have a name of its own", lines[0])
-    names = [f"column {name!r}" for name in heads or ids]
-    weights = read_numbers(body, lines[above:], names, table.separator, decimal)
-    weights = weights[:, pandas().Index(heads or ids).get_indexer(ids)]
-    about = f"one for each node; {'no ' * (not above)}column names, {'no ' * (not beside)}row names"
+    cells, lines = table.cells()
+    body = cells[margins.above :, margins.beside :]
+    ids, column_ids = _row_and_column_ids(cells, margins, lines[0])
+    names = [f"column {name!r}" for name in column_ids]
+    weights = read_numbers(body, lines[margins.above :], names, table.separator, decimal)
+    weights = weights[:, pandas().Index(column_ids).get_indexer(ids)]
+    above = "column names" if margins.above else "no column names"
+    beside = "row names" if margins.beside else "no row names"
+    about = f"one for each node; {above}, {beside}"
     return Listing(np.array([*map(unprotect, ids)], object), sp.coo_array(weights), "matrix", about)
+
+
+def _row_and_column_ids(cells: Array, margins: _Margins, line: int) -> tuple[list[str], list[str]]:
+    """The same names twice, perhaps in different orders."""
+    body = cells[margins.above :, margins.beside :]
+    n = len(body)
+    numbers = [*numbered_ids(n, body.size)]
+    heads = []
+    if margins.above:
+        heads = [name for name in cells[0] if name][-n:]  # R writes no corner
+    ids = [*cells[margins.above :, 0]] if margins.beside else heads or numbers
+    if heads and ids == numbers and not any(map(is_number, heads)):  # as R numbers unnamed rows
+        ids = heads
+    unmatched = {*heads} ^ {*ids}
+    if margins.above and unmatched:
+        raise FileError(f"{min(unmatched)!a} must name both a row and a column, or neither", line)
+    if len({*ids}) < n:
+        raise FileError("each row and column must have a name of its own", line)
+    return ids, heads or ids
 
 
 def read_npz(content: bytes) -> Listing:

@@ -65,11 +65,13 @@ def read_mesh(path: PathLike) -> Mesh:
     ...     gs.io.read_mesh(path).faces
     array([[0, 1, 2]])
     """
-    igl, kind = optional_import("igl", "mesh"), suffix(path)
+    igl = optional_import("igl", "mesh")
+    kind = suffix(path)
     with reading(path) as content, tempfile.TemporaryDirectory() as folder:
         if kind not in MESH_ENDINGS:
             raise FileError(f"a mesh's name must end in one of {', '.join(MESH_ENDINGS)}")
-        (copy := Path(folder, f"mesh{kind}")).write_bytes(content.removeprefix(codecs.BOM_UTF8))
+        copy = Path(folder, f"mesh{kind}")  # libigl reads only unpacked files
+        copy.write_bytes(content.removeprefix(codecs.BOM_UTF8))
         try:
             vertices, faces = igl.read_triangle_mesh(str(copy))
         except (RuntimeError, ValueError):  # its message would name only the copy
@@ -78,8 +80,8 @@ def read_mesh(path: PathLike) -> Mesh:
             vertices, faces = checked_mesh(vertices, faces)
     if kind == ".stl":
         _, first, same = np.unique(vertices, return_index=True, return_inverse=True, axis=0)
-        vertices, faces = (
-            vertices[np.sort(first)],
-            np.argsort(np.argsort(first))[same.ravel()][faces],
-        )
+        # Positions are numbered in the order of their first appearance.
+        numbers = np.argsort(np.argsort(first))[same.ravel()]
+        vertices = vertices[np.sort(first)]
+        faces = numbers[faces]
     return Mesh(vertices, faces)

@@ -93,11 +93,12 @@ def read_table(
     with reading(path) as content:
         if suffix(path) == ".npy":
             values = _read_npy(content, len(ids), "biuf").reshape(len(ids), -1)
-            if not (finite := np.isfinite(values).all(axis=1)).all():
+            finite = np.isfinite(values).all(axis=1)
+            if not finite.all():
                 raise FileError(f"the row of node {ids[finite.argmin()]!r} is not finite")
             return Table(values, [str(k + 1) for k in range(values.shape[1])])
         table = TextTable(as_utf8(content, encoding))
-        names, cells, lines, nodes, _ = join(path, table, ids, id_column, drop_extra, True)
+        names, cells, lines, nodes, _ = join(path, table, ids, id_column, drop_extra, complete=True)
         if _ends_in_classes(path, cells):
             names, cells = names[:-1], cells[:, :-1]
         shown = [f"column {name!r}" for name in names]
@@ -150,7 +151,7 @@ def read_frame(
             values = _read_npy(content, len(ids), "biuf").reshape(len(ids), -1)
             return pandas().DataFrame(values, ids, [str(k + 1) for k in range(values.shape[1])])
         table = TextTable(as_utf8(content, encoding))
-        rows = join(path, table, ids, id_column, drop_extra, not partial)
+        rows = join(path, table, ids, id_column, drop_extra, complete=not partial)
         columns = read_columns(rows, table.separator, decimal)
     only_text = [k for k, column in enumerate(columns) if column.dtype == object]
     if not rows.headed and only_text == [len(columns) - 1] and _ends_in_classes(path, rows.cells):
@@ -192,9 +193,8 @@ def read_labels(
     ...     gs.io.read_labels(path, ["ann", "bob"]).tolist()
     [None, 'red']
     """
-    return np.asarray(
-        read_named_labels(path, ids, id_column, label_column, drop_extra, encoding)[0]
-    )
+    labels, _ = read_named_labels(path, ids, id_column, label_column, drop_extra, encoding)
+    return np.asarray(labels)
 
 
 def read_named_labels(
@@ -209,12 +209,15 @@ def read_named_labels(
     with reading(path) as content:
         if suffix(path) == ".npy":
             return _read_npy(content, len(ids), "biufU"), "1"
-        rows = join(path, TextTable(as_utf8(content, encoding)), ids, id_column, drop_extra, False)
+        table = TextTable(as_utf8(content, encoding))
+        rows = join(path, table, ids, id_column, drop_extra, complete=False)
         place = _label_column(rows) if label_column is None else rows.place(label_column)
     column = rows.cells[:, place]
-    if count := (column == "NA").sum():
+    count = (column == "NA").sum()
+    if count:
         message = f"{count:,} labels 'NA' are taken as unknown; if that is a class, rename it"
         warnings.warn(f"{path}: {message}", stacklevel=2)
+    # Each value keeps the first spelling that it meets, which is the shortest. None is unknown.
     spelling: dict[Any, str | None] = dict.fromkeys([*MISSING, -1])
     classes = {}
     for cell in sorted(sorted({*column}), key=len):
@@ -227,12 +230,14 @@ def read_named_labels(
 
 def _label_column(rows: Rows) -> int:
     named = [k for k, name in enumerate(rows.names) if name.lower() in ("label", "class")]
-    if not named and len(rows.names) > 1:
+    if named:
+        return named[0]
+    if len(rows.names) > 1:  # the last column will do only if it alone holds words
         wordy = [not all(map(is_number, {*column})) for column in rows.cells.T]
         if any(wordy[:-1]) or not wordy[-1]:
             advice = "name the labels' one 'label', or pass label_column= (--label-column)"
             raise FileError(f"there are several columns; {advice}", rows.lines[0])
-    return named[0] if named else -1
+    return -1
 
 
 def _ends_in_classes(path: PathLike, cells: Array) -> bool:

@@ -20,27 +20,29 @@ _BANNER = re.compile(
     rb"(real|double|integer|pattern)\s+(general|symmetric|hermitian)"
 )
 _ONE_A_LINE = bytes.maketrans(b" \t", b"\n\n")
+_SPACE = ord(" ")  # tabs and line breaks have lower codes
 
 
 def read_mtx(text: bytes) -> Listing:
-    if not (banner := _BANNER.search(text, 0, 1000)):
+    banner = _BANNER.search(text, 0, 1000)
+    if not banner:
         raise FileError("it needs a banner: real, integer or pattern, and general or symmetric")
     layout, field, symmetry = (word.decode().lower() for word in banner.groups())
     kind: Any = "matrix" if symmetry == "general" else "half"
     about = f"{layout} {field} {symmetry}"
-    if layout == "coordinate" and (plain := _plain_mtx(text, field)):
-        return Listing(*plain, kind, about)
-    sizes = rb"(\d+)[ \t]+(\d+)" + (rb"[ \t]+(\d+)" if layout == "coordinate" else rb"()")
-    size, values, counts = _numbers(blank_comments(text, b"%")[0], sizes, "the size")
+    if layout == "coordinate":
+        plain = _plain_mtx(text, field)
+        if plain:
+            return Listing(*plain, kind, about)
+        size_line = rb"(\d+)[ \t]+(\d+)[ \t]+(\d+)"
+    else:
+        size_line = rb"(\d+)[ \t]+(\d+)()"  # with no count of entries
+    size, values, counts = _numbers(blank_comments(text, b"%")[0], size_line, "the size")
     n, columns, m = (int(part or 0) for part in size)
     if n != columns:
         raise FileError(f"an adjacency must be square, not {n} × {columns}")
     if layout == "array":
-        general = symmetry == "general"
-        values = _rows(values, counts, 1, n * n if general else n * (n + 1) // 2)[0][:, 0]
-        ids = numbered_ids(n, len(values))
-        cols, rows = np.indices((n, n)).reshape(2, -1) if general else np.triu_indices(n)
-        entries = sp.coo_array((values, (rows, cols)), (n, n))
+        ids, entries = _array_entries(n, values, counts, symmetry)
     elif field == "pattern" and len(values) == 3 * m > 0:
         raise FileError("it has weights; change the banner from 'pattern' to 'real'")
     else:
@@ -51,22 +53,29 @@ def read_mtx(text: bytes) -> Listing:
     return Listing(ids, entries, kind, about)
 
 
+def _array_entries(
+    n: int, values: Array, counts: Array, symmetry: str
+) -> tuple[Array, sp.coo_array]:
+    """From a list of all entries by columns, or of the lower triangle's."""
+    is_whole = symmetry == "general"
+    claimed = n * n if is_whole else n * (n + 1) // 2
+    values = _rows(values, counts, 1, claimed)[0][:, 0]
+    ids = numbered_ids(n, len(values))
+    cols, rows = np.indices((n, n)).reshape(2, -1) if is_whole else np.triu_indices(n)
+    return ids, sp.coo_array((values, (rows, cols)), (n, n))
+
+
 def _plain_mtx(text: bytes, field: str) -> tuple[Array, sp.coo_array] | None:
     """The quick way. SciPy cuts odd numbers short, so it gets only lines as programs write them."""
-    if not (size := re.match(rb"(?:%.*+\n)++(\d+) \1 (\d+)(?=\n)", text)):
+    size = re.match(rb"(?:%.*+\n)++(\d+) \1 (\d+)(?=\n)", text)
+    if not size:
         return None
-    body, m, line = text[size.end() :], int(size[2]), b" \n" if field == "pattern" else b"  \n"
-    # Without its digits, every line must look the same.
-    signs = body.translate(bytes.maketrans(b"E+", b"e-"), b"0123456789")[1:]
-    if field in ("real", "double"):
-        exponents = [rb"%c(?![-+]?\d+\n)" % letter for letter in b"eE" if letter in body]
-        gaps = ((np.maximum(part[1:], part[:-1]) <= 32).any() for part in windows(body))
-        if any(gaps) or any(re.search(odd, body) for odd in exponents):
-            return None
-        signs = signs.replace(b"e-\n", b"\n").replace(b"e\n", b"\n").replace(b".\n", b"\n")
-    if len(signs) != m * len(line) or signs != line * m:
+    body = text[size.end() :]
+    m = int(size[2])
+    if not _has_plain_lines(body, m, field):
         return None
-    ids, field = numbered_ids(int(size[1]), m), "pattern" if field == "pattern" else "real"
+    ids = numbered_ids(int(size[1]), m)
+    field = "pattern" if field == "pattern" else "real"
     head = f"%%MatrixMarket matrix coordinate {field} general\n{len(ids)} {len(ids)} {m}"
     try:
         entries = scipy.io.mmread(io.BytesIO(head.encode() + body), spmatrix=False)
@@ -75,27 +84,52 @@ def _plain_mtx(text: bytes, field: str) -> tuple[Array, sp.coo_array] | None:
     return (ids, entries) if np.isfinite(entries.data).all() else None
 
 
+def _has_plain_lines(body: bytes, m: int, field: str) -> bool:
+    """Without its numbers, each of the m lines must be just the single spaces between them."""
+    signs = body.translate(bytes.maketrans(b"E+", b"e-"), b"0123456789")[1:]
+    if field in ("real", "double"):
+        if any((np.maximum(part[1:], part[:-1]) <= _SPACE).any() for part in windows(body)):
+            return False  # two blanks in a row
+        for letter in b"eE":
+            if letter in body and re.search(rb"%c(?![-+]?\d+\n)" % letter, body):
+                return False  # an exponent that is not a whole number at the end of its line
+        signs = signs.replace(b"e-\n", b"\n").replace(b"e\n", b"\n").replace(b".\n", b"\n")
+    line = b" \n" if field == "pattern" else b"  \n"
+    return len(signs) == m * len(line) and signs == line * m  # the length first: m may be huge
+
+
 def read_metis(text: bytes) -> Listing:
+    """Line i describes node i: any size and weights, then each neighbour with any weight."""
     text, comments = blank_comments(text, b"%")
     (n, m, code, ncon), values, counts = _numbers(text, METIS_HEADER, "'nodes edges [fmt [ncon]]'")
-    sized, heavy, weighted = map(int, code.zfill(3))
-    lead, step = sized + heavy * int(ncon or 1), 1 + weighted  # numbers for a node and a neighbour
-    total = int(n) * lead + 2 * int(m) * step
+    has_sizes, has_node_weights, has_edge_weights = (digit == "1" for digit in code.zfill(3))
+    per_node = 1 if has_sizes else 0
+    if has_node_weights:
+        per_node += int(ncon or 1)
+    per_neighbour = 2 if has_edge_weights else 1
+    total = int(n) * per_node + 2 * int(m) * per_neighbour
     if len(values) != total:
         raise FileError(f"its header claims {total:,} numbers, but {len(values):,} follow")
-    # An empty line is a node with no neighbours, but a comment is no node.
-    top, lines = _first_line(text), np.repeat(np.arange(len(counts)), counts)
-    nodes = lines - top - np.searchsorted([k for k in comments if k > top], lines)
-    place = np.arange(total) - np.searchsorted(lines, lines) - lead
-    short = (counts > 0) & ((counts < lead) | ((counts - lead) % step != 0))
+    short = (counts > 0) & ((counts < per_node) | ((counts - per_node) % per_neighbour != 0))
     refuse(short, range(len(counts)), "a weight is missing")
-    at = np.flatnonzero((place >= 0) & (place % step == 0))
-    rows = np.column_stack([nodes[at], *(values[at + k] for k in range(step))])
-    ids, entries = _entries(int(n), rows, lines[at])
+
+    # For each number: its line, its node, and its place after the node's own numbers.
+    # An empty line is a node with no neighbours, but a comment is no node.
+    lines = np.repeat(np.arange(len(counts)), counts)
+    top = _first_line(text)
+    nodes = lines - top - np.searchsorted([k for k in comments if k > top], lines)
+    place = np.arange(total) - np.searchsorted(lines, lines) - per_node
+    neighbours = np.flatnonzero((place >= 0) & (place % per_neighbour == 0))
+    rows = np.column_stack(
+        [nodes[neighbours], *(values[neighbours + k] for k in range(per_neighbour))]
+    )
+    ids, entries = _entries(int(n), rows, lines[neighbours])
     A = entries.tocsr()
-    if A.nnz < len(at) or A.diagonal().any() or (A != A.T).nnz:
+    if A.nnz < len(neighbours) or A.diagonal().any() or (A != A.T).nnz:
         raise FileError("each edge must be listed once at each of its two ends, with one weight")
-    about = "neighbours" + " and weights" * weighted + "; node weights are left out" * bool(lead)
+    about = "neighbours and weights" if has_edge_weights else "neighbours"
+    if per_node:
+        about += "; node weights are left out"
     return Listing(ids, entries, "matrix", about)
 
 
@@ -104,12 +138,16 @@ def read_dimacs(text: bytes) -> Listing:
     text = re.sub(rb"\n[ \t]*[ae](?=[ \t])", b"\n", text)
     header = rb"p[ \t]+(sp|max|edges?|col|clq|tw|ds)[ \t]+(\d+)[ \t]+(\d+)"
     (problem, n, m), values, counts = _numbers(text, header, "'p sp|edge|tw nodes edges'")
-    arcs = problem in ("sp", "max")
-    width = 3 if arcs or counts.max() == 3 else 2
-    twice = not arcs and len(values) == 2 * width * int(m)  # some list both directions
-    ids, entries = _entries(int(n), *_rows(values, counts, width, int(m) * (1 + twice)))
-    about = f"p {problem}: from, to" + ", weight" * (width - 2)
-    return Listing(ids, entries, "arcs" if arcs else "edges", about)
+    has_arcs = problem in ("sp", "max")
+    width = 3 if has_arcs or counts.max() == 3 else 2
+    claimed = int(m)
+    if not has_arcs and len(values) == 2 * width * claimed:  # some list both directions
+        claimed *= 2
+    ids, entries = _entries(int(n), *_rows(values, counts, width, claimed))
+    about = f"p {problem}: from, to"
+    if width == 3:
+        about += ", weight"
+    return Listing(ids, entries, "arcs" if has_arcs else "edges", about)
 
 
 def _first_line(text: bytes) -> int:
@@ -118,28 +156,34 @@ def _first_line(text: bytes) -> int:
 
 def _numbers(text: bytes, header: bytes, form: str) -> tuple[list[str], Array, Array]:
     """The header's parts, then every number after it, and how many of them each line has."""
-    if not (found := re.match(rb"\s*%b[ \t]*(?=\n|\Z)" % header, text)):
+    found = re.match(rb"\s*%b[ \t]*(?=\n|\Z)" % header, text)
+    if not found:
         raise FileError(f"this line should give {form}", _first_line(text))
     body = text[found.end() :]
     data = np.frombuffer(body, np.uint8)
-    starts = np.flatnonzero((data[:-1] <= 32) & (data[1:] > 32))
-    counts = np.diff(np.searchsorted(starts, np.flatnonzero(data == 10)), append=len(starts))
-    counts = np.pad(counts, (_first_line(text) + 1, 0))
+    starts = np.flatnonzero((data[:-1] <= _SPACE) & (data[1:] > _SPACE))
+    breaks = np.flatnonzero(data == ord("\n"))
+    counts = np.diff(np.searchsorted(starts, breaks), append=len(starts))
+    counts = np.pad(counts, (_first_line(text) + 1, 0))  # so that a line's number is its index
     try:
-        stream = io.BytesIO(b"0" + body.translate(_ONE_A_LINE))
+        stream = io.BytesIO(b"0" + body.translate(_ONE_A_LINE))  # pandas refuses an empty text
         values = read_csv(stream, dtype=float, sep=" ", quoting=csv.QUOTE_NONE)[0].to_numpy()[1:]
     except ValueError:
         values = np.array([to_float(word.decode()) for word in re.findall(rb"[^\0- ]+", body)])
-    if not (finite := np.isfinite(values)).all():
-        word = body[starts[k := finite.argmin()] :][:40].split()[0].decode(errors="replace")
+    finite = np.isfinite(values)
+    if not finite.all():
+        k = finite.argmin()
+        word = body[starts[k] :][:40].split()[0].decode(errors="replace")
         raise FileError(f"{word!r} is not a finite number", np.sum(counts.cumsum() <= k))
     return [part.decode() for part in found.groups(b"")], values, counts
 
 
 def _rows(values: Array, counts: Array, width: int, claimed: int) -> tuple[Array, Array]:
+    """The numbers in rows of this width, and the line of each row."""
     problem = f"by the header, the count of numbers on each line must be {width}"
     refuse((counts != 0) & (counts != width), range(len(counts)), problem)
-    if len(lines := np.flatnonzero(counts)) != claimed:
+    lines = np.flatnonzero(counts)
+    if len(lines) != claimed:
         raise FileError(f"its header claims {claimed:,} entries, but {len(lines):,} follow")
     return values.reshape(-1, width), lines
 

@@ -17,6 +17,7 @@ _GROUPED = {
     ".": re.compile(r"[-+−]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
     ",": re.compile(r"[-+−]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
+_OTHER_SIGN = {".": ",", ",": "."}
 
 
 def pandas() -> Any:
@@ -50,16 +51,22 @@ def read_numbers(cells: Array, lines: Array, names: list[str], separator: str, d
 
     if decimal is None:
         clear = (c for c in distinct if ("," in c or "." in c) and not _EITHER.fullmatch(c))
-        if not (example := next(clear, "")):
-            signed = ["," in cell or (separator == ";" and "." in cell) for cell in distinct]
+        example = next(clear, "")
+        if not example:
+            doubtful = ["," in cell or (separator == ";" and "." in cell) for cell in distinct]
             advice = "name the decimal sign with decimal= (--decimal)"
-            refuse(signed, f"which may have thousands or decimals; {advice}")
-        last = max(".,", key=example.rfind)  # it is the decimal sign, unless it repeats
-        decimal = last if example.count(last) < 2 else ".,".replace(last, "")
-    other = ".,".replace(decimal, "")
+            refuse(doubtful, f"which may have thousands or decimals; {advice}")
+        decimal = _decimal_sign(example)
+    other = _OTHER_SIGN[decimal]
     mixed = [other in cell and not _GROUPED[decimal].fullmatch(cell) for cell in distinct]
     refuse(mixed, f"but the decimal sign here is {decimal!r}")
     plain = (cell.replace(other, "").replace(",", ".").replace("−", "-") for cell in distinct)
     values = np.fromiter(map(to_float, plain), float)
     refuse(~np.isfinite(values), "where a finite number is needed")
     return values[codes].reshape(cells.shape)
+
+
+def _decimal_sign(number: str) -> str:
+    """Its last point or comma, unless that repeats and so marks thousands. By default a point."""
+    last = max(".,", key=number.rfind)
+    return last if number.count(last) < 2 else _OTHER_SIGN[last]

@@ -16,7 +16,9 @@ import numpy as np
 from .._backend import Array
 from .._files import PathLike
 
-FREE_BYTES, MAX_RATIO = 50_000_000, 200
+# Limits on unpacking, so that a small file cannot fill the memory.
+FREE_BYTES = 50_000_000
+MAX_RATIO = 200
 COMPRESSION: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
@@ -24,13 +26,18 @@ class FileError(ValueError):
     """A problem, with its line if it has one. `reading` adds the path."""
 
     def __init__(self, problem: str, line: int | None = None, path: PathLike = "") -> None:
-        self.problem, self.line, self.path = problem, line, path
+        self.problem = problem
+        self.line = line
+        self.path = path
 
     def __str__(self) -> str:
-        return f"{self.path}{f', line {self.line}' if self.line else ''}: {self.problem}"
+        if self.line:
+            return f"{self.path}, line {self.line}: {self.problem}"
+        return f"{self.path}: {self.problem}"
 
 
 def refuse(wrong: Any, lines: Any, problem: str) -> None:
+    """Raise for the first row that is wrong, if any is."""
     if wrong.any():
         raise FileError(problem, int(lines[wrong.argmax()]))
 
@@ -71,22 +78,30 @@ def reading(path: PathLike) -> Iterator[bytes]:
 
 
 def _unpacked(path: PathLike) -> bytes:
-    ending, content = Path(path).suffix.lower(), io.BytesIO()
+    ending = Path(path).suffix.lower()
     if suffix(path) in (".xlsx", ".xls", ".ods"):
         raise FileError("it is a spreadsheet; save it as CSV first")
     with open(path, "rb") as file, blaming("it is damaged or cut short"):
         if ending == ".zip":
-            archive = zipfile.ZipFile(file)
-            names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
-            if len(names) != 1:
-                raise FileError(f"it holds {len(names)} files; unpack the one to read")
-            require_ratio(archive.getinfo(names[0]).file_size, file.seek(0, 2), "unpack it first")
-        elif ending not in COMPRESSION:
+            stream = _only_member(file)
+        elif ending in COMPRESSION:
+            stream = COMPRESSION[ending](file)
+        else:
             return file.read()
-        stream = archive.open(names[0]) if ending == ".zip" else COMPRESSION[ending](file)
-        while content.write(stream.read(1 << 16)):
+        content = io.BytesIO()
+        while content.write(stream.read(1 << 16)):  # in pieces, to stop as soon as it is too much
             require_ratio(content.tell(), file.tell(), "unpack it first")
     return content.getvalue()
+
+
+def _only_member(file: Any) -> Any:
+    archive = zipfile.ZipFile(file)
+    names = [n for n in archive.namelist() if not n.endswith("/") and "__MACOSX" not in n]
+    if len(names) != 1:
+        raise FileError(f"it holds {len(names)} files; unpack the one to read")
+    packed = file.seek(0, io.SEEK_END)
+    require_ratio(archive.getinfo(names[0]).file_size, packed, "unpack it first")
+    return archive.open(names[0])
 
 
 def as_utf8(content: bytes, encoding: str, errors: str = "strict") -> bytes:
@@ -108,16 +123,26 @@ def as_utf8(content: bytes, encoding: str, errors: str = "strict") -> bytes:
 
 def windows(text: bytes) -> Iterator[Array]:
     """The bytes in pieces that stay in the cache, and overlap by two."""
-    data, size = np.frombuffer(text, np.uint8), 1 << 18
+    data = np.frombuffer(text, np.uint8)
+    size = 1 << 18
     return (data[start : start + size + 2] for start in range(0, len(data), size))
 
 
 def blank_comments(text: bytes, signs: bytes) -> tuple[bytes, dict[int, str]]:
     """The text with its comment lines left empty, and the comments by line."""
-    pattern, comments, line, seen = re.compile(rb"(?m)^[ \t]*[%b].*" % signs), {}, 1, 0
+    pattern = re.compile(rb"(?m)^[ \t]*[%b].*" % signs)
     # Stopping after the last sign keeps this quick on millions of lines.
-    end = text.find(b"\n", max(0, *map(text.rfind, signs))) % (len(text) + 1)
+    last_sign = max(0, *map(text.rfind, signs))
+    end = text.find(b"\n", last_sign)
+    if end < 0:
+        end = len(text)
+    comments = {}
+    line = 1
+    counted_to = 0
     for match in pattern.finditer(text, 0, end):
-        line, seen = line + text.count(b"\n", seen, match.start()), match.start()
+        line += text.count(b"\n", counted_to, match.start())
+        counted_to = match.start()
         comments[line] = match[0].decode().strip()
-    return pattern.sub(b"", text[:end]) + text[end:] if comments else text, comments
+    if not comments:
+        return text, comments
+    return pattern.sub(b"", text[:end]) + text[end:], comments

@@ -19,25 +19,37 @@ from .source import FileError, blank_comments, refuse, windows
 # In order of preference. " " is any run of spaces and tabs.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
 _FAILED_FORMULA = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL)!)")
-_UNCLOSED, _TOO_WIDE = "a quote is never closed", "it has more cells than the rows above"
+_UNCLOSED = "a quote is never closed"
+_TOO_WIDE = "it has more cells than the rows above"
+_SAMPLE_LINES = 300  # from which the dialect is judged
+_MOST_TITLES = 10
+_WIDEST_BYTES = 64  # wider cells are read as strings, since all would be padded to the widest
 
 
 class TextTable:
-    """The rows of a delimited file, without comments, titles and blank rows."""
+    """The rows of a delimited file, without comments, titles and blank rows.
+
+    `top` holds the first rows, padded to `width` cells, and `lines` their numbers in the file.
+    """
 
     def __init__(self, text: bytes) -> None:
-        self._text, self.comments = blank_comments(text[5:] if text[:4] == b"sep=" else text, b"#%")
-        if not (sample := dict(islice(self.filled_lines(), 300))):
+        if text.startswith(b"sep="):  # Excel's hint; the separator is judged from the rows
+            text = text[len(b"sep=,") :]
+        self._text, self.comments = blank_comments(text, b"#%")
+        sample = dict(islice(self.filled_lines(), _SAMPLE_LINES))
+        if not sample:
             raise FileError("it has no rows")
         self.separator = _separator([*sample.values()])
         rows = [self.split(line) for line in sample.values()]
         widths = [*map(len, rows)]
         usual = max(set(widths[len(rows) // 2 :]), key=lambda width: (widths.count(width), width))
-        first = 0
-        while first < 10 and is_title(rows[first:], usual, self.separator == " "):
-            first += 1
-        self.width, self.lines = max(widths[first:]), [*sample][first:]
-        self.top = [row + [""] * (self.width - len(row)) for row in rows[first:]]
+        titles = 0
+        while titles < _MOST_TITLES and is_title(rows[titles:], usual, self.separator == " "):
+            titles += 1
+        self.width = max(widths[titles:])
+        self.lines = [*sample][titles:]
+        self.top = [row + [""] * (self.width - len(row)) for row in rows[titles:]]
+        # The width with any empty cells at the ends of rows, which pandas must be told of.
         self._room = max(len(_split(sample[line], self.separator)) for line in self.lines)
 
     def filled_lines(self) -> Iterator[tuple[int, str]]:
@@ -60,26 +72,40 @@ class TextTable:
         """The rows from `skip` on: a code for each cell, each code's text, and the lines."""
         if skip == len(self.lines):
             raise FileError("there is a header, but no row under it", self.lines[0])
-        # Making a string for every cell is slow, so short cells are first told apart as bytes.
-        least = 8 * (max(len(cell.encode()) for row in self.top[skip:] for cell in row) // 8 + 1)
-        for size in least, least + 8, 0:
-            kind: Any = f"S{size}" if 0 < size <= 64 else object
-            frame = self._frame(skip, dtype=kind, skip_blank_lines=False)
-            cells = np.concatenate([frame[k].to_numpy(kind) for k in frame])
-            if kind is object or not cells.view(np.uint8)[size - 1 :: size].any():  # none was cut
-                break
-        (codes, texts), lines = _factorize(cells), self.lines[skip] + np.arange(len(frame))
-        filled = (texts != "")[codes := codes.reshape(self._room, -1)]
+        codes, texts = _factorize(self._cells_by_column(skip))
+        codes = codes.reshape(self._room, -1)
+        lines = self.lines[skip] + np.arange(codes.shape[1])
+        filled = (texts != "")[codes]
         refuse(filled[self.width :].any(axis=0), lines, _TOO_WIDE)
         kept = slice(None) if filled[0].all() else filled.any(axis=0)
         return codes[: self.width, kept].T, texts, lines[kept]
+
+    def _cells_by_column(self, skip: int) -> Array:
+        """Making a string for every cell is slow, so short cells come as bytes of one length."""
+
+        def read(dtype: Any) -> Array:
+            frame = self._frame(skip, dtype=dtype, skip_blank_lines=False)
+            return np.concatenate([frame[k].to_numpy(dtype) for k in frame])
+
+        longest = max(len(cell.encode()) for row in self.top[skip:] for cell in row)
+        least = 8 * (longest // 8 + 1)
+        for size in least, least + 8:
+            if size > _WIDEST_BYTES:
+                break
+            cells = read(f"S{size}")
+            if not cells.view(np.uint8)[size - 1 :: size].any():  # all end in padding: none was cut
+                return cells
+        return read(object)
 
     def typed(self, skip: int) -> Any:
         """The same rows as pandas types them, unless that could lose something, as in 007 or +7."""
         for part in windows(b"\n" + self._text):
             before, sign, after = part[:-2], part[1:-1], part[2:]
-            opens = (before <= 34) | (before == ord(self.separator))  # a space, a quote or a break
-            if (opens & ((sign == 48) | (sign == 43) | (sign == 45)) & (after - 48 < 10)).any():
+            # At or below the quote lie the space, the tab and the line break.
+            starts_cell = (before <= ord('"')) | (before == ord(self.separator))
+            is_prefix = (sign == ord("0")) | (sign == ord("+")) | (sign == ord("-"))
+            digit_follows = after - ord("0") < 10  # unsigned, so lower codes wrap around
+            if (starts_cell & is_prefix & digit_follows).any():
                 return None
         with warnings.catch_warnings(action="ignore", category=pandas().errors.DtypeWarning):
             frame = self._frame(skip)
@@ -87,10 +113,12 @@ class TextTable:
         return frame if (spare == "").all(axis=None) else None
 
     def _frame(self, skip: int, **options: Any) -> Any:
-        stream, start = io.BytesIO(self._text), self.lines[skip]
+        stream = io.BytesIO(self._text)
+        start = self.lines[skip]
         for _ in range(start - 1):
             stream.readline()
-        separator, names = r"\s+" if self.separator == " " else self.separator, range(self._room)
+        separator = r"\s+" if self.separator == " " else self.separator
+        names = range(self._room)
         try:
             return read_csv(stream, sep=separator, names=names, index_col=False, **options)
         except pandas().errors.ParserError:
@@ -104,19 +132,27 @@ class TextTable:
         """Ids such as #python would be lost as comments wherever they begin a line."""
         rows = {k: self.split(text) for k, text in self.comments.items() if re.match(r".\w", text)}
         rows = {line: cells for line, cells in rows.items() if len(cells) == self.width}
-        known = set(ids) if rows else set()
-        marked = any(name[:1] in ("#", "%") for name in known)
+        if not rows:
+            return
+        known = set(ids)
+        some_id_has_sign = any(name[:1] in ("#", "%") for name in known)
         for line, cells in rows.items():
-            # A row that was commented out names a known node after the sign.
-            inside = line > self.lines[0] or _FAILED_FORMULA.fullmatch(cells[0])
-            unexplained = inside and cells[0][1:] not in known
-            if marked or (unexplained and (self.separator != " " or cells[1] in known)):
+            if some_id_has_sign or self._could_be_a_row(line, cells, known):
                 advice = "put a space after the sign of a comment, or double quotes around an id"
                 raise FileError(f"{cells[0]!r} could be a comment or a node id; {advice}", line)
 
+    def _could_be_a_row(self, line: int, cells: list[str], known: set[str]) -> bool:
+        """For a comment that has as many cells as a row."""
+        if line <= self.lines[0] and not _FAILED_FORMULA.fullmatch(cells[0]):
+            return False  # a preamble
+        if cells[0][1:] in known:
+            return False  # a row that was commented out
+        return self.separator != " " or cells[1] in known  # any remark has spaces in it
+
 
 def _split(line: str, separator: str) -> list[str]:
-    line = line.replace("\t", " ").strip() if separator == " " else line
+    if separator == " ":
+        line = line.replace("\t", " ").strip()
     with suppress(csv.Error):
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
         return [cell.strip() for cell in cells]
@@ -129,20 +165,20 @@ def _separator(lines: list[str]) -> str:
         split = [len(_split(line, separator)) > 1 for line in lines[len(lines) // 2 :][-20:]]
         top = (_split(line, separator) for line in lines[:10] if separator in line)
         headed = separator != " " and any(map(count_header_words, top))
-        return min(sum(split) / len(split), 0.9), headed
+        return min(sum(split) / len(split), 0.9), headed  # a few odd lines must not decide
 
     def has_decimal_commas(cells: list[str]) -> bool:
         numbers = [bool(is_number(cell)) and cell[-1] != "," for cell in cells]
         if not cells or ("," in cells[0] and "," in lines[0] and not all(numbers)):
             return False
-        plain = all(number for number, cell in zip(numbers, cells) if "," in cell)
-        return plain and (
-            len(cells) > 2 or (len(cells) == 2 and numbers[0] and "," not in cells[0])
-        )
+        if not all(number for number, cell in zip(numbers, cells) if "," in cell):
+            return False
+        return len(cells) > 2 or (len(cells) == 2 and numbers[0] and "," not in cells[0])
 
     best = max(SEPARATORS, key=fit)
-    spaced = best == "," and all(has_decimal_commas(line.split()) for line in lines[1:] or lines)
-    return " " if spaced else best
+    if best == "," and all(has_decimal_commas(line.split()) for line in lines[1:] or lines):
+        return " "
+    return best
 
 
 def _factorize(cells: Array) -> tuple[Array, Array]:
@@ -159,7 +195,9 @@ def _factorize(cells: Array) -> tuple[Array, Array]:
             codes, pairs = factorize(codes * len(seen) + more)
             found = np.column_stack([found[pairs // len(seen)], seen[pairs % len(seen)]])
         texts = map(bytes.decode, found.view(f"S{8 * found.shape[1]}").ravel().tolist())
-    if (stripped := [*map(str.strip, texts := [*texts])]) == texts:
+    texts = [*texts]
+    stripped = [*map(str.strip, texts)]
+    if stripped == texts:
         return codes, np.array(texts, object)
     merged, texts = factorize(np.array(stripped, object))
     return merged[codes], texts
