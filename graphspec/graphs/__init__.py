@@ -5,6 +5,14 @@ from .points import from_neighbours, knn, radius
 from .regular import grid, path, product, ring
 
 __all__ = [
-    "Level", "coarsen", "from_neighbours", "grid", "knn", "neighbourhoods", "path", "product",
-    "radius", "ring",
-]  # fmt: skip
+    "Level",
+    "coarsen",
+    "from_neighbours",
+    "grid",
+    "knn",
+    "neighbourhoods",
+    "path",
+    "product",
+    "radius",
+    "ring",
+]

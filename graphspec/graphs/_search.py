@@ -30,14 +30,18 @@ def nearest_others(points: Floats, k: int, approximate: bool = False) -> Array:
     n = len(points)
     # As bytes, since NumPy compares rows of numbers slowly. Adding 0 turns −0 into 0.
     keys = (points + 0.0).view(f"V{points[0].nbytes}").ravel()
-    _, distinct, group, counts = np.unique(keys, True, True, True)
+    _, distinct, group, counts = np.unique(
+        keys, return_index=True, return_inverse=True, return_counts=True
+    )
     # Searches slow to a crawl on many equal points, and no point needs more than k + 1 of them.
-    place = np.arange(n) - np.repeat(np.cumsum(counts) - counts, counts)
-    kept = np.sort(np.argsort(group, kind="stable")[place <= k])
+    place_in_group = np.arange(n) - np.repeat(np.cumsum(counts) - counts, counts)
+    kept = np.sort(np.argsort(group, kind="stable")[place_in_group <= k])
     asked = np.sort(distinct)
     nearest = np.empty((n, k + 1), np.intp)
+    # Each search leaves in `asked` the points that it could not settle.
     if approximate:
-        nearest[asked] = found = _nearest_by_faiss(points, asked, kept, k + 1)
+        found = _nearest_by_faiss(points, asked, kept, k + 1)
+        nearest[asked] = found
         asked = asked[(found < 0).any(axis=1)]
     if points.shape[1] <= TREE_DIMENSIONS:
         found = KDTree(points[kept]).query(points[asked], k + 1, workers=get_num_threads())[1]
@@ -58,13 +62,18 @@ def nearest_others(points: Floats, k: int, approximate: bool = False) -> Array:
 def _nearest_by_faiss(points: Floats, asked: Array, kept: Array, count: int) -> Array:
     """By a hierarchical navigable small world. A neighbour that it cannot find is −1."""
     faiss = optional_import("faiss", "approximate")
-    centred = points - np.median(points[kept[:: 1 + len(kept) // 200]], axis=0)
+    centred = points - _centre(points, kept)
     single = (centred / (np.abs(centred).max() or 1)).astype(np.float32)
-    index = faiss.IndexHNSWFlat(points.shape[1], 24)
+    index = faiss.IndexHNSWFlat(points.shape[1], 24)  # links for each point
     index.hnsw.efSearch = max(64, 2 * count)
     index.add(single[kept])
     found = index.search(single[asked], count)[1]
     return np.where(found < 0, -1, kept[found])
+
+
+def _centre(points: Floats, among: Array) -> Array:
+    """The median of about 200 of them, which outliers do not move."""
+    return np.median(points[among[:: 1 + len(among) // 200]], axis=0)
 
 
 def pairs_within(points: Floats, r: float) -> tuple[Array, Array, Floats]:
@@ -78,7 +87,8 @@ def pairs_within(points: Floats, r: float) -> tuple[Array, Array, Floats]:
 
 def distances(points: Floats, first: Array, second: Array) -> Floats:
     """Measured directly, from the differences of the coordinates."""
-    lengths, size = np.empty(len(first)), max(1, _DIFFERENCES_AT_ONCE // points.shape[1])
+    lengths = np.empty(len(first))
+    size = max(1, _DIFFERENCES_AT_ONCE // points.shape[1])
     for start in range(0, len(first), size):
         run = slice(start, start + size)
         lengths[run] = np.linalg.norm(points[first[run]] - points[second[run]], axis=1)
@@ -89,14 +99,15 @@ class _Estimates:
     """Gives runs of rows, their columns, the squared distances between them, and each |x|²."""
 
     def __init__(self, points: Floats, rows: Array, columns: Array) -> None:
-        centre = np.median(points[columns[:: 1 + len(columns) // 200]], axis=0)
-        self._points, self._pending = points, [(rows, columns, centre)]
+        self._points = points
+        self._pending = [(rows, columns, _centre(points, columns))]
 
     def __iter__(self) -> Iterator[tuple[Array, Array, Floats, Floats]]:
         while self._pending:
             rows, columns, centre = self._pending.pop()
             others = self._points[columns] - centre
-            norms, size = (others**2).sum(axis=1), max(1, _DISTANCES_AT_ONCE // len(columns))
+            norms = (others**2).sum(axis=1)
+            size = max(1, _DISTANCES_AT_ONCE // len(columns))
             for start in range(0, len(rows), size):
                 part = self._points[rows[start : start + size]] - centre
                 own = (part**2).sum(axis=1, keepdims=True)
@@ -123,6 +134,7 @@ class _Estimates:
 def _nearest_by_products(
     points: Floats, asked: Array, kept: Array, count: int
 ) -> Iterator[tuple[Array, Array]]:
+    """Runs of the `asked` points, each with its `count` nearest among those `kept`."""
     estimates = _Estimates(points, asked, kept)
     for rows, columns, squares, own in estimates:
         last = np.partition(squares, count - 1)[:, [count - 1]]
@@ -134,12 +146,16 @@ def _nearest_by_products(
         tied = crowded & ~far
         near[tied] = _first_among_ties(squares[tied], last[tied], count)
 
+        # Where more are near than are wanted, a direct measurement ranks them.
         i, j = np.nonzero(near[~far])
-        rows, second = rows[~far], columns[j]
-        lengths, doubtful = np.zeros(len(i)), ((sizes > count) & ~tied)[~far][i]
-        lengths[doubtful] = distances(points, rows[i[doubtful]], second[doubtful])
+        rows = rows[~far]
+        candidates = columns[j]
+        doubtful = ((sizes > count) & ~tied)[~far][i]
+        lengths = np.zeros(len(i))
+        lengths[doubtful] = distances(points, rows[i[doubtful]], candidates[doubtful])
+        ranked = candidates[np.lexsort((lengths, i))]
         starts = np.searchsorted(i, np.arange(len(rows)))
-        yield rows, second[np.lexsort((lengths, i))][starts[:, None] + np.arange(count)]
+        yield rows, ranked[starts[:, None] + np.arange(count)]
 
 
 def _first_among_ties(squares: Floats, last: Floats, count: int) -> Array:
@@ -165,7 +181,8 @@ def _pairs_by_products(points: Floats, r: float) -> Iterator[tuple[Array, Array,
         near[far] = False
 
         i, j = np.nonzero(near)
-        first, second, squares = rows[i], columns[j], squares[i, j]
+        first, second = rows[i], columns[j]
+        squares = squares[i, j]
         borderline = squares >= r * r - slack[i, 0]
         doubtful = blurred[i, j] | (np.bincount(i)[i] <= _FEW)
         doubtful |= borderline & (np.bincount(i, borderline)[i] <= _FEW)

@@ -131,19 +131,22 @@ def coarsen(
     (array([0, 0, 1]), [[10.0, 1.0], [1.0, 0.0]])
     """
     loops, edges = read_symmetric(HOST, A, symmetrize)
-    graph, found = as_scipy(edges) + sp.diags_array(loops), []
+    graph = as_scipy(edges) + sp.diags_array(loops)
+    found = []
     for size in _sizes(levels, len(loops)):
         parent = np.arange(graph.shape[0])
         while graph.shape[0] > size:
             step = _merge(graph, max(size, math.ceil(graph.shape[0] / 2)))
-            graph, parent = _contract(graph, step), step[parent]
+            graph = _contract(graph, step)
+            parent = step[parent]
         found.append(Level(graph, parent))
     return found
 
 
 def _sizes(levels: Any, n: int) -> list[int]:
     if np.ndim(levels) == 0:
-        return [-(-n >> k) for k in range(1, integer("levels", levels, 1, 64) + 1)]
+        count = integer("levels", levels, 1, 64)
+        return [math.ceil(n / 2**k) for k in range(1, count + 1)]
     sizes = [integer("each size", size, 1) for size in levels]
     if not sizes or (np.diff([n, *sizes]) > 0).any():
         raise ValueError(f"the levels' sizes must fall from the graph's {n} nodes, not {sizes}")
@@ -152,26 +155,34 @@ def _sizes(levels: Any, n: int) -> list[int]:
 
 def _merge(graph: sp.csr_array, size: int) -> Any:
     """Each node's cluster after one round of the best merges, leaving at least `size`."""
-    n, off = graph.shape[0], graph - sp.diags_array(graph.diagonal())
+    n = graph.shape[0]
+    off = graph - sp.diags_array(graph.diagonal())
     # Nodes with few neighbours choose first, so that fewer are left alone.
+    # NumPy sorts 16-bit integers in linear time.
     order = np.argsort(np.diff(off.indptr).clip(0, 2**15).astype(np.uint16), kind="stable")
     pattern = off.indptr.astype(np.int64), off.indices.astype(np.int32)
     leader, kind, strength = compiled("matching").match(
         *pattern, off.data, graph.sum(axis=1), order
     )
     joining = np.flatnonzero(leader >= 0)
-    if len(joining) > n - size:
-        rank = (4 * kind - strength)[joining]  # strengths are at most 2
-        last = np.partition(rank, n - size - 1)[n - size - 1]
-        joining = np.concatenate([joining[rank < last], joining[rank == last]])[: n - size]
-    nodes, group = np.arange(n), np.arange(n)
+    allowed = n - size
+    if len(joining) > allowed:
+        rank = (4 * kind - strength)[joining]  # by kind first, since strengths are at most 2
+        last = np.partition(rank, allowed - 1)[allowed - 1]
+        joining = np.concatenate([joining[rank < last], joining[rank == last]])[:allowed]
+    nodes = np.arange(n)
+    group = nodes.copy()
     group[joining] = leader[joining]
-    first = nodes.copy()
-    np.minimum.at(first, group, nodes)
-    return (np.cumsum(first[group] == nodes) - 1)[first[group]]
+
+    # Clusters are numbered in the order of their first nodes.
+    first_of_group = nodes.copy()
+    np.minimum.at(first_of_group, group, nodes)
+    first = first_of_group[group]
+    return (np.cumsum(first == nodes) - 1)[first]
 
 
 def _contract(graph: sp.csr_array, parent: NDArray[np.int64]) -> sp.csr_array:
+    """PᵀAP, where P[i, c] is 1 if node i is in cluster c."""
     members = sp.csr_array((np.ones(len(parent)), parent, np.arange(len(parent) + 1)))
     summed = members.T.tocsr() @ graph @ members
     return summed.maximum(summed.T)  # the two halves were summed in different orders

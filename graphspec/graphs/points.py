@@ -79,11 +79,14 @@ def knn(
     n = len(points)
     if integer("k", k, 1) >= n:
         raise ValueError(f"k={k} needs more than {k} points, and there are {n}")
-    points = _directions(points) if metric == "cosine" else points
-    first, second = np.repeat(np.arange(n), k), nearest_others(points, k, approximate).ravel()
-    lengths = distances(points, first, second)
     if metric == "cosine":
-        lengths, unit = np.where(lengths > 1e-15, lengths**2 / 2, 0), 1.0
+        points = _directions(points)
+    first = np.repeat(np.arange(n), k)
+    second = nearest_others(points, k, approximate).ravel()
+    lengths = distances(points, first, second)
+    if metric == "cosine":  # 1 − cos θ = |x − y|² / 2 for unit vectors, with no cancellation
+        lengths = np.where(lengths > 1e-15, lengths**2 / 2, 0)
+        unit = 1.0
     return _joined(_weighted(n, first, second, lengths, sigma, unit), alpha, symmetrize)
 
 
@@ -131,10 +134,12 @@ def from_neighbours(
         raise ValueError(
             f"indices and distances need one shape (n, k), not {indices.shape} and {lengths.shape}"
         )
-    n, first = len(indices), np.indices(indices.shape)[0]
+    n = len(indices)
+    first = np.indices(indices.shape)[0]
     kept = (indices != -1) & (lengths != np.inf) & (indices != first)
     # A cosine distance of 0 often comes out a little below it.
-    if (wrong := kept & ~((indices >= 0) & (indices < n) & (lengths > -1e-6))).any():
+    wrong = kept & ~((indices >= 0) & (indices < n) & (lengths > -1e-6))
+    if wrong.any():
         i, j = np.unravel_index(wrong.argmax(), wrong.shape)
         raise ValueError(
             f"point {i} has the neighbour {indices[i, j]} at the distance {lengths[i, j]}; "
@@ -187,7 +192,8 @@ def _read_points(points: Any) -> tuple[Floats, float]:
         raise TypeError("points must be a dense array of real numbers")
     if given.ndim != 2 or given.size == 0:
         raise ValueError(f"points must have shape (n, dimensions), not {given.shape}")
-    if not (finite := np.isfinite(given).all(axis=1)).all():
+    finite = np.isfinite(given).all(axis=1)
+    if not finite.all():
         raise ValueError(f"point {finite.argmin()} is not finite; remove it or fill it in")
     scaled = given.astype(np.float64, order="C")
     unit = 2.0 ** (math.frexp(np.abs(scaled).max())[1] - 1)
@@ -196,7 +202,8 @@ def _read_points(points: Any) -> tuple[Floats, float]:
 
 
 def _directions(points: Floats) -> Floats:
-    if not (sizes := np.abs(points).max(axis=1, keepdims=True)).all():
+    sizes = np.abs(points).max(axis=1, keepdims=True)
+    if not sizes.all():
         raise ValueError(f"point {sizes.argmin()} is all zeros, so it has no angle; remove it")
     points = points / sizes
     directions: Floats = points / np.linalg.norm(points, axis=1, keepdims=True)
@@ -224,14 +231,19 @@ def _joined(A: sp.csr_array, alpha: float, symmetrize: str) -> sp.csr_array:
 def _weighted(
     n: int, first: Array, second: Array, lengths: Floats, sigma: Any, unit: float
 ) -> sp.csr_array:
-    width: Any = float(lengths.sum() / np.count_nonzero(lengths)) if lengths.any() else 1.0
-    if sigma == "adaptive":
-        np.maximum.at(reach := np.zeros(n), first, lengths)
+    """exp(−(d / σ)²) on each edge. Lengths are in `unit`s, and a number for σ is not."""
+    width: Any
+    if sigma is None:
+        width = float(lengths.sum() / np.count_nonzero(lengths)) if lengths.any() else 1.0
+    elif sigma == "adaptive":
+        reach = np.zeros(n)
+        np.maximum.at(reach, first, lengths)
         # A point among k duplicates has no scale of its own, so it takes the other end's.
         ours, theirs = np.sqrt(reach[first]), np.sqrt(reach[second])
         width = np.where(ours > 0, ours * np.where(theirs > 0, theirs, ours), 1.0)
-    elif sigma is not None:
+    else:
         width = sigma / unit
-    weights = np.maximum(np.exp(-(np.minimum(lengths / width, 99) ** 2)), _LEAST_WEIGHT)
+    ratios = np.minimum(lengths / width, 99)  # so that their squares cannot overflow
+    weights = np.maximum(np.exp(-(ratios**2)), _LEAST_WEIGHT)
     ends = first.astype(np.int32), second.astype(np.int32)
     return sp.csr_array((weights, ends), shape=(n, n))

@@ -109,7 +109,8 @@ def product(A: GraphLike, B: GraphLike) -> sp.csr_array:
     0
     """
     first, second = (as_scipy(read_weights(HOST, square(part), signed=True)) for part in (A, B))
-    if (n := first.shape[0] * second.shape[0]) > MAX_NODES:
+    n = first.shape[0] * second.shape[0]
+    if n > MAX_NODES:
         raise ValueError(f"the product would have {n:,} nodes, and the limit is {MAX_NODES:,}")
     both = sp.csr_array(sp.kronsum(second, first, "csr"))
     both.eliminate_zeros()
