@@ -19,16 +19,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say(f"warning: {message}")
-            module = _MODULES.get(arguments.command, "commands")
-            getattr(importlib.import_module(f".{module}", __name__), f"run_{arguments.command}")(
-                arguments
-            )
+            name = _MODULES.get(arguments.command, "commands")
+            module = importlib.import_module(f".{name}", __name__)
+            run = getattr(module, f"run_{arguments.command}")
+            run(arguments)
             sys.stdout.flush()
     except BrokenPipeError:  # as into `head`
         _discard_output()
-        return 141
+        return 141  # 128 + SIGPIPE, as a shell reports it
     except KeyboardInterrupt:
-        return 130
+        return 130  # 128 + SIGINT
     except OSError as error:
         if error.errno and not error.filename:  # the readers and writers name every other file
             error.filename = "standard output"

@@ -22,7 +22,19 @@ RESPONSES = {
     "itersine": "BANDS",
     "half_cosine": "BANDS",
 }
-FORMATS = "edgelist table mtx npz metis dimacs konect graphml gml gexf pajek".split()  # noqa: SIM905
+FORMATS = [
+    "edgelist",
+    "table",
+    "mtx",
+    "npz",
+    "metis",
+    "dimacs",
+    "konect",
+    "graphml",
+    "gml",
+    "gexf",
+    "pajek",
+]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -32,14 +44,17 @@ class _Parser(argparse.ArgumentParser):
 
 def _response(text: str) -> tuple[str, list[float]]:
     name, _, numbers = text.partition(":")
-    if (name := name.lower().replace("-", "_")) not in RESPONSES:
+    name = name.lower().replace("-", "_")
+    if name not in RESPONSES:
         raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(RESPONSES)}")
     form = RESPONSES[name]
     try:
         values = [*map(int if form == "BANDS" else float, numbers.split(","))]
     except ValueError:
         values = []
-    if not form.count(",") - form.count("[") < len(values) <= form.count(",") + 1:
+    most = form.count(",") + 1
+    least = most - form.count("[")
+    if not least <= len(values) <= most:
         raise argparse.ArgumentTypeError(f"write {name}:{form}, not {text!r}")
     return name, values
 
@@ -58,52 +73,50 @@ def _columns(text: str) -> list[str | int]:
     return [*map(_column, text.split(","))]
 
 
+def _add_graph_options(command: argparse.ArgumentParser, has_tables: bool) -> None:
+    command.add_argument(
+        "graph", help="a file in any format under --format, or a mesh: .obj, .off, .ply or .stl"
+    )
+    command.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    add = command.add_argument_group("for files that leave something open").add_argument
+    add("--format", choices=FORMATS, help="by default, the content and name decide")
+    add(
+        "--symmetrize",
+        choices=["max", "mean", "sum"],
+        help="how differing weights of one edge combine",
+    )
+    add(
+        "--header", action=argparse.BooleanOptionalAction, help="whether the edge list has a header"
+    )
+    add(
+        "--columns",
+        type=_columns,
+        metavar="FROM,TO[,WEIGHT]",
+        help="header names, or numbers from 0",
+    )
+    add("--decimal", choices=[".", ","], metavar="SIGN", help="the decimal sign")
+    add("--encoding", default="utf-8")
+    if has_tables:
+        add(
+            "--id-column",
+            type=_column,
+            metavar="NAME",
+            help="the tables' column of node ids: a header name, or a number from 0",
+        )
+        add("--drop-extra", action="store_true", help="leave out rows whose id is not in the graph")
+
+
 def parser() -> argparse.ArgumentParser:
     top = _Parser("graphspec", description="Spectral filtering on graphs.")
     top.add_argument("--version", action="version", version=f"graphspec {__version__}")
     commands = top.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str, *shared: str) -> Any:
+        """Add a command with the `shared` groups of options, and return its way to add more."""
         sub = commands.add_parser(name, help=summary, description=summary)
         add = sub.add_argument
         if "graph" in shared:
-            add(
-                "graph",
-                help="a file in any format under --format, or a mesh: .obj, .off, .ply or .stl",
-            )
-            add("--device", choices=["cpu", "cuda"], default="cpu")
-            reading = sub.add_argument_group("for files that leave something open").add_argument
-            reading("--format", choices=FORMATS, help="by default, the content and name decide")
-            reading(
-                "--symmetrize",
-                choices=["max", "mean", "sum"],
-                help="how differing weights of one edge combine",
-            )
-            reading(
-                "--header",
-                action=argparse.BooleanOptionalAction,
-                help="whether the edge list has a header",
-            )
-            reading(
-                "--columns",
-                type=_columns,
-                metavar="FROM,TO[,WEIGHT]",
-                help="header names, or numbers from 0",
-            )
-            reading("--decimal", choices=[".", ","], metavar="SIGN", help="the decimal sign")
-            reading("--encoding", default="utf-8")
-            if "tables" in shared:
-                reading(
-                    "--id-column",
-                    type=_column,
-                    metavar="NAME",
-                    help="the tables' column of node ids: a header name, or a number from 0",
-                )
-                reading(
-                    "--drop-extra",
-                    action="store_true",
-                    help="leave out rows whose id is not in the graph",
-                )
+            _add_graph_options(sub, has_tables="tables" in shared)
         if "laplacian" in shared:
             kinds = ["combinatorial", "normalized", "random_walk"]
             add(

@@ -10,11 +10,13 @@ from scipy.sparse.csgraph import connected_components
 from .. import plot, responses
 from .._backend import from_gpu
 from .._filters import prepare_filter
-from .._operators import lambda_max
+from .._operators import Operator, lambda_max
 from .._progress import Progress
 from .._spectrum import eigenbasis, spectral_density
 from . import files
 from .arguments import RESPONSES
+
+_COLUMNS_AT_ONCE = 64  # between updates of the progress bar
 
 
 def _ideal(low: float, high: float) -> responses.Response:
@@ -32,9 +34,11 @@ IDEAL: dict[str, Any] = {
 
 
 def run_info(arguments: Namespace) -> None:
-    A, ids, decisions, _ = graph = files.read_graph(arguments)
+    graph = files.read_graph(arguments)
+    A, ids, decisions, _ = graph
     L = graph.operator(arguments)
-    sizes, loops = np.bincount(connected_components(A)[1]), A.diagonal() != 0
+    sizes = np.bincount(connected_components(A)[1])
+    loops = A.diagonal() != 0
     neighbours = np.diff(A.indptr) - loops
     facts = {
         "nodes": f"{len(ids):,}, from {ids[0]!r} to {ids[-1]!r}",
@@ -56,33 +60,26 @@ def run_info(arguments: Namespace) -> None:
 
 
 def run_filter(arguments: Namespace) -> None:
-    ids = (graph := files.read_graph(arguments)).ids
-    (x, names), coords = (
-        files.read_table(arguments, arguments.signals, ids),
-        files.read_coords(arguments, ids),
-    )
+    graph = files.read_graph(arguments)
+    x, names = files.read_table(arguments, arguments.signals, graph.ids)
+    coords = files.read_coords(arguments, graph.ids)
     L = graph.operator(arguments)
-    bank: list[responses.Response] = []
-    for name, values in arguments.response:
-        make = IDEAL.get(name) or getattr(responses, name)
-        bank += (
-            make(*values, lambda_max(L) or 1.0) if RESPONSES[name] == "BANDS" else [make(*values)]
-        )
+    bank = _bank(arguments.response, L)
 
-    options = {name: getattr(arguments, name) for name in ("tol", "method", "degree")}
-    H, parts = prepare_filter(bank, L, **options), []
+    H = prepare_filter(bank, L, tol=arguments.tol, method=arguments.method, degree=arguments.degree)
     if arguments.degree is not None:
         files.report(f"degree {arguments.degree} has an error of up to {H.error_bound:.1e}")
+    parts = []
     with Progress("filtering") as bar:
-        for start in range(0, x.shape[1], 64):
-            parts.append(H @ x[:, start : start + 64])
-            bar.show((start + 64) / x.shape[1])
-    bands = np.concatenate(parts, axis=2)
-    endings = [f" band {k + 1}" for k in range(len(bank))] if len(bank) > 1 else [""]
-    columns = [
-        (name + end, y) for end, band in zip(endings, bands) for name, y in zip(names, band.T)
-    ]
-    files.write_result(arguments, ids, columns)
+        for start in range(0, x.shape[1], _COLUMNS_AT_ONCE):
+            stop = start + _COLUMNS_AT_ONCE
+            parts.append(H @ x[:, start:stop])
+            bar.show(stop / x.shape[1])
+    columns = []
+    for k, band in enumerate(np.concatenate(parts, axis=2), 1):
+        ending = f" band {k}" if len(bank) > 1 else ""
+        columns += [(name + ending, y) for name, y in zip(names, band.T)]
+    files.write_result(arguments, graph.ids, columns)
 
     if arguments.plot:
         canvas, coords = graph.canvas(L, coords)
@@ -92,8 +89,20 @@ def run_filter(arguments: Namespace) -> None:
             plot.response(bank, L, H=H, ax=right)
 
 
+def _bank(chosen: list[tuple[str, list[float]]], L: Operator) -> list[responses.Response]:
+    bank: list[responses.Response] = []
+    for name, values in chosen:
+        make = IDEAL.get(name) or getattr(responses, name)
+        if RESPONSES[name] == "BANDS":
+            bank.extend(make(*values, lambda_max(L) or 1.0))
+        else:
+            bank.append(make(*values))
+    return bank
+
+
 def run_eigs(arguments: Namespace) -> None:
-    ids = (graph := files.read_graph(arguments)).ids
+    graph = files.read_graph(arguments)
+    ids = graph.ids
     coords = files.read_coords(arguments, ids)
     L = graph.operator(arguments)
     basis = eigenbasis(
@@ -110,7 +119,7 @@ def run_eigs(arguments: Namespace) -> None:
     names = [f"v{k} lambda={value!r}" for k, value in enumerate(basis.values.tolist(), 1)]
     files.write_result(arguments, ids, zip(names, vectors))
     if arguments.plot:
-        shown = min(int((basis.values == 0).sum()), len(vectors) - 1)
+        shown = min(int((basis.values == 0).sum()), len(vectors) - 1)  # the first that varies
         canvas, coords = graph.canvas(L, coords)
         with files.picture(arguments.plot, coords, None) as (left, right):
             plot.signal(canvas, vectors[shown], coords, ax=left, label=f"eigenvector {shown + 1}")

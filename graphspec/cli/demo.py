@@ -11,8 +11,11 @@ from .._filters import ChebyshevFilter
 from .._operators import laplacian
 from . import files
 
-NODES, NEIGHBOURS, NOISE = 100_000, 8, 0.5
-CLASSIFIED_NODES, LABELS = 3000, 90
+NODES = 100_000
+NEIGHBOURS = 8
+NOISE = 0.5
+CLASSIFIED_NODES = 3000
+LABELS = 90
 
 
 def run_demo(arguments: Namespace) -> None:
@@ -24,7 +27,8 @@ def run_demo(arguments: Namespace) -> None:
     points = rng.random((NODES, 2))
     A = graphs.knn(points, NEIGHBOURS)
     clean = np.sin(30 * np.hypot(*(points - 0.3).T)) * np.cos(4 * points[:, 0])
-    noisy, seconds = clean + NOISE * rng.standard_normal(NODES), []
+    noisy = clean + NOISE * rng.standard_normal(NODES)
+    seconds = []
     for _ in range(2):
         start = time.perf_counter()
         H = ChebyshevFilter(responses.heat(6), laplacian(A))
@@ -36,10 +40,13 @@ def run_demo(arguments: Namespace) -> None:
     print(f"time         {seconds[1]:.2f} s ({seconds[0]:.2f} s at first, to load the kernels)")
 
     few = points[:CLASSIFIED_NODES]
-    sector = (np.arctan2(*(few - 0.5).T) * 1.5 / np.pi + 6 * np.hypot(*(few - 0.5).T) ** 2) // 1 % 3
+    angle = np.arctan2(*(few - 0.5).T)
+    radius = np.hypot(*(few - 0.5).T)
+    sector = (angle * 1.5 / np.pi + 6 * radius**2) // 1 % 3  # the arms of a spiral
     truth = np.array(["a", "b", "c"])[sector.astype(int)]
     features = (sector[:, None] == range(3)) + rng.standard_normal((len(few), 3))
-    small, given = graphs.knn(few, NEIGHBOURS), np.where(np.arange(len(few)) < LABELS, truth, "")
+    small = graphs.knn(few, NEIGHBOURS)
+    given = np.where(np.arange(len(few)) < LABELS, truth, "")
     predicted = nn.NodeClassifier(rng=rng).fit(small, features, given).predict()
     print(
         f"classes      {(predicted == truth)[LABELS:].mean():.0%} of {len(few):,} nodes right from "

@@ -25,10 +25,8 @@ _OUTPUTS = "output", "plot", "save_model"
 
 
 def check_outputs(arguments: Namespace) -> None:
-    inputs, outputs = (
-        [path for name in names if (path := getattr(arguments, name, None))]
-        for names in (_INPUTS, _OUTPUTS)
-    )
+    inputs = _given_paths(arguments, _INPUTS)
+    outputs = _given_paths(arguments, _OUTPUTS)
     if len({os.path.realpath(path) for path in outputs}) < len(outputs):
         raise ValueError("two outputs have the same name; give each its own")
     for path in outputs:
@@ -37,11 +35,14 @@ def check_outputs(arguments: Namespace) -> None:
     if getattr(arguments, "output", None):
         require_csv_name(arguments.output)
     if arguments.plot:
-        formats = (
-            optional_import("matplotlib.figure", "plot").Figure().canvas.get_supported_filetypes()
-        )
-        if _format(arguments.plot) not in formats:
+        figure = optional_import("matplotlib.figure", "plot").Figure()
+        if _format(arguments.plot) not in figure.canvas.get_supported_filetypes():
             raise ValueError(f"--plot {arguments.plot} must end in .png, .svg, .pdf or the like")
+
+
+def _given_paths(arguments: Namespace, names: tuple[str, ...]) -> list[str]:
+    paths = (getattr(arguments, name, None) for name in names)
+    return [path for path in paths if path]
 
 
 class Input(NamedTuple):
@@ -67,18 +68,22 @@ class Input(NamedTuple):
 def read_graph(arguments: Namespace) -> Input:
     check_outputs(arguments)
     if suffix(arguments.graph) in MESH_ENDINGS and not arguments.format:
-        vertices, faces = mesh = io.read_mesh(arguments.graph)
-        ends, n = (faces.ravel(), np.roll(faces, 1, axis=1).ravel()), len(vertices)
-        half = sp.csr_array((ends[0] != ends[1], ends), shape=(n, n))
-        ids, facts = (
-            np.arange(n).astype(str).astype(object),
-            {"format": f"a mesh of {len(faces):,} triangles"},
-        )
-        return Input(1.0 * (half + half.T), ids, facts, mesh)
+        return _from_mesh(io.read_mesh(arguments.graph))
     names = "format", "symmetrize", "header", "columns", "decimal", "encoding"
     options = {name: getattr(arguments, name) for name in names}
     graph, decisions = read_and_explain(arguments.graph, directed=False, **options)
     return Input(*graph, decisions)
+
+
+def _from_mesh(mesh: io.Mesh) -> Input:
+    """The graph of the triangles' sides, with unit weights."""
+    n = len(mesh.vertices)
+    first = mesh.faces.ravel()
+    second = np.roll(mesh.faces, 1, axis=1).ravel()
+    half = sp.csr_array((first != second, (first, second)), shape=(n, n))
+    ids = np.arange(n).astype(str).astype(object)
+    decisions = {"format": f"a mesh of {len(mesh.faces):,} triangles"}
+    return Input((half + half.T).astype(float), ids, decisions, mesh)
 
 
 def table_options(arguments: Namespace) -> dict[str, Any]:
@@ -91,8 +96,10 @@ def read_table(arguments: Namespace, path: str, ids: Any) -> io.Table:
 
 
 def read_coords(arguments: Namespace, ids: Any) -> Any:
-    coords = read_table(arguments, arguments.coords, ids).values if arguments.coords else None
-    if coords is not None and coords.shape[1] not in (2, 3):
+    if not arguments.coords:
+        return None
+    coords = read_table(arguments, arguments.coords, ids).values
+    if coords.shape[1] not in (2, 3):
         raise ValueError(f"{arguments.coords} must have 2 or 3 coordinates, not {coords.shape[1]}")
     return coords
 
@@ -112,15 +119,11 @@ def picture(path: str, *panels: Any) -> Iterator[list[Any]]:
     figure = optional_import("matplotlib.figure", "plot").Figure(
         (5.5 * len(panels), 4.6), layout="constrained"
     )
-    yield [
-        figure.add_subplot(
-            1,
-            len(panels),
-            k,
-            projection="3d" if coords is not None and coords.shape[1] == 3 else None,
-        )
-        for k, coords in enumerate(panels, 1)
-    ]
+    axes = []
+    for k, coords in enumerate(panels, 1):
+        is_3d = coords is not None and coords.shape[1] == 3
+        axes.append(figure.add_subplot(1, len(panels), k, projection="3d" if is_3d else None))
+    yield axes
     with atomic_writer(path) as file:
         figure.savefig(file, format=_format(path))
 

@@ -20,14 +20,19 @@ class _Job(NamedTuple):
     X: Any
     y: Any  # None for a saved model
 
+    @property
+    def new_data(self) -> tuple[Any, ...]:
+        """What `predict` needs. A model that was just trained has the graph already."""
+        return (self.A, self.X) if self.y is None else ()
+
 
 def run_classify(arguments: Namespace) -> None:
     job = _read(arguments)
     clf = _model(arguments, job, nn.NodeClassifier, class_weight=arguments.class_weight)
-    data = (job.A, job.X) if job.y is None else ()
-    probabilities, predicted = clf.predict_proba(*data), clf.predict(*data)
+    probabilities = clf.predict_proba(*job.new_data)
+    predicted = clf.predict(*job.new_data)
     every = [(f"probability {name}", p) for name, p in zip(clf.classes_, probabilities.T)]
-    if predicted.ndim == 2:
+    if predicted.ndim == 2:  # a node may have several labels
         given = [
             (name, np.where(v == -1, np.array(None), v)) for name, v in _given(job, clf.classes_)
         ]
@@ -36,50 +41,68 @@ def run_classify(arguments: Namespace) -> None:
         y = np.full(len(job.ids), None) if job.y is None else np.ravel(job.y)
         columns = [("label", predicted), ("probability", probabilities.max(axis=1))]
         columns += [("given", np.where(is_known(y), y, np.array(None)))]
-        columns += every * arguments.probabilities
+        if arguments.probabilities:
+            columns += every
     _write(arguments, job, clf, columns, columns[0][1].astype(str))
 
 
 def run_regress(arguments: Namespace) -> None:
     job = _read(arguments)
     model = _model(arguments, job, nn.NodeRegressor)
-    predicted = model.predict(*(job.A, job.X) if job.y is None else ()).reshape(len(job.ids), -1)
+    predicted = model.predict(*job.new_data).reshape(len(job.ids), -1)
     names = model.target_names
     columns = [*zip(map(str, names), predicted.T), *_given(job, names)]
     _write(arguments, job, model, columns, predicted[:, 0])
 
 
 def _read(arguments: Namespace) -> _Job:
-    source = arguments.labels or (arguments.label_column and arguments.features)
-    trains = source or arguments.model or getattr(arguments, "class_weight", None)
-    if trains if arguments.load_model else not source:
+    source = _labels_file(arguments)
+    A, ids, *_ = files.read_graph(arguments)
+    X = y = None
+    if arguments.features:
+        X = io.read_frame(arguments.features, ids, **files.table_options(arguments))
+    if source:
+        y, names = _read_labels(arguments, source, ids)
+        if X is not None:
+            X = _without_labels(X, names, os.path.samefile(source, arguments.features))
+    return _Job(A, ids, files.read_coords(arguments, ids), X, y)
+
+
+def _labels_file(arguments: Namespace) -> str | None:
+    """None for a saved model."""
+    source: str | None = arguments.labels
+    if not source and arguments.label_column:
+        source = arguments.features
+    if arguments.load_model:
+        is_valid = not (source or arguments.model or getattr(arguments, "class_weight", None))
+    else:
+        is_valid = bool(source)
+    if not is_valid:
         raise ValueError(
             "give either --labels, or --features with --label-column, to train; "
             "or --load-model, with no option for training"
         )
-    A, ids, *_ = files.read_graph(arguments)
-    X, y, options = None, None, files.table_options(arguments)
-    if arguments.features:
-        X = io.read_frame(arguments.features, ids, **options)
-    if source:
-        y, names = _read_labels(arguments, source, ids)
-        if X is not None:
-            # Without a header, columns are known by numbers, which mean nothing in another file.
-            same = os.path.samefile(source, arguments.features)
-            X = X.drop(columns=[x for x in names if x in X and (same or not x.isdecimal())])
-            X = X if X.shape[1] else None
-    return _Job(A, ids, files.read_coords(arguments, ids), X, y)
+    return source
+
+
+def _without_labels(X: Any, names: list[str], same_file: bool) -> Any:
+    """The features that are left, or None."""
+    if not same_file:
+        # Without a header, columns are known by numbers, which mean nothing in another file.
+        names = [name for name in names if not name.isdecimal()]
+    X = X.drop(columns=[name for name in names if name in X])
+    return X if X.shape[1] else None
 
 
 def _read_labels(arguments: Namespace, path: str, ids: Any) -> tuple[Any, list[str]]:
     """The labels or values, and the names of their columns."""
-    chosen, options = [*map(str, arguments.label_column or [])], files.table_options(arguments)
+    chosen = [*map(str, arguments.label_column or [])]
+    options = files.table_options(arguments)
     if arguments.command == "classify" and len(chosen) < 2:
         del options["decimal"]
         y, name = read_named_labels(path, ids, label_column=next(iter(chosen), None), **options)
-        if y.dtype == object and len(labels := y[is_known(y)]):
-            numbers = np.unique([to_float(label.replace(",", ".")) for label in set(labels)])
-            require_classes(numbers[~np.isnan(numbers)], len(labels), len(ids))
+        if y.dtype == object:
+            _require_no_measurements(y[is_known(y)], len(ids))
         return y, [name]
     frame = io.read_frame(path, ids, partial=True, **options)
     names = chosen or [name for name in frame if name.lower() in ("label", "target")] or [*frame]
@@ -88,6 +111,13 @@ def _read_labels(arguments: Namespace, path: str, ids: Any) -> tuple[Any, list[s
     if frame[names].shape[1] > len({*names}):
         raise ValueError(f"{path}: each label column needs a name of its own, given once")
     return frame[names], names
+
+
+def _require_no_measurements(labels: Any, n: int) -> None:
+    """Labels are read as text, in which the classifier could not tell values meant for regress."""
+    if len(labels):
+        numbers = np.unique([to_float(label.replace(",", ".")) for label in set(labels)])
+        require_classes(numbers[~np.isnan(numbers)], len(labels), n)
 
 
 def _model(arguments: Namespace, job: _Job, kind: Any, **options: Any) -> Any:
@@ -113,7 +143,10 @@ def _model(arguments: Namespace, job: _Job, kind: Any, **options: Any) -> Any:
 def _given(job: _Job, names: Any) -> list[tuple[str, Any]]:
     """A column for each output, which is empty where nothing was given."""
     y = np.full((len(job.ids), len(names)), np.nan) if job.y is None else np.asarray(job.y, float)
-    return [(f"given {x}", np.where(v == v, v, None)) for x, v in zip(names, y.T)]
+    return [
+        (f"given {name}", np.where(np.isnan(values), np.array(None), values))
+        for name, values in zip(names, y.T)
+    ]
 
 
 def _write(arguments: Namespace, job: _Job, model: Any, columns: Any, shown: Any) -> None:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
-from .._backend import Floats
+from .._backend import Array, Floats
 from .._errors import one_of
 from .._operators import laplacian
 from .._spectrum import eigenbasis
 from .._types import GraphLike
 from ._shared import edges_of
 
-_LAID_OUT_COMPONENTS, _EVENNESS = 30, 0.7
+_LAID_OUT_COMPONENTS = 30  # smaller ones are too small to see, and stay circles
+_EVENNESS = 0.7  # the share of a coordinate that comes from its rank
 
 
 def layout(A: GraphLike, dimensions: int = 2, *, symmetrize: str | None = None) -> np.ndarray:
@@ -43,30 +44,47 @@ def layout(A: GraphLike, dimensions: int = 2, *, symmetrize: str | None = None) 
     one_of("dimensions", str(dimensions), ("2", "3"))
     graph = edges_of(A, symmetrize)
     labels = connected_components(graph)[1]
-    sizes, members = np.bincount(labels), np.argsort(labels, kind="stable")
-    starts, by_size = np.cumsum(sizes) - sizes, np.argsort(-sizes, kind="stable")
+    sizes = np.bincount(labels)
+    members = np.argsort(labels, kind="stable")
+    starts = np.cumsum(sizes) - sizes
+    by_size = np.argsort(-sizes, kind="stable")
 
     # Each component starts as a circle in the unit square, and the largest get their eigenvectors.
     coords = np.full((len(labels), dimensions), 0.5)
     angles = 2 * np.pi * (np.argsort(members) - starts[labels]) / sizes[labels]
-    coords[:, :2] += 0.4 * np.c_[np.cos(angles), np.sin(angles)] * (sizes[labels, None] > 1)
+    radii = np.where(sizes[labels, None] > 1, 0.4, 0.0)
+    coords[:, :2] += radii * np.c_[np.cos(angles), np.sin(angles)]
     for component in by_size[:_LAID_OUT_COMPONENTS]:
         nodes = members[starts[component] :][: sizes[component]]
         if len(nodes) > dimensions + 1:
-            L = laplacian(graph[nodes][:, nodes], "random_walk")
-            vectors = eigenbasis(L, dimensions + 1, tol=1e-5).vectors[:, 1:]
-            vectors = (vectors - vectors.min(axis=0)) / np.ptp(vectors, axis=0)
-            ranks = np.stack([np.searchsorted(np.sort(v), v) for v in vectors.round(9).T], axis=1)
-            low, high = np.quantile(vectors, [0.005, 0.995], axis=0, method="nearest")
-            vectors = ((vectors - low) / np.maximum(high - low, 1e-9)).clip(0, 1)  # a few stray far
-            coords[nodes] = _EVENNESS * ranks / len(nodes) + (1 - _EVENNESS) * vectors
+            coords[nodes] = _eigenmap(graph[nodes][:, nodes], dimensions)
 
-    sides, corners = np.sqrt(sizes) * 1.1 + 1, np.zeros((len(sizes), dimensions))
-    width, (left, top, height) = max(sides.max(), np.sqrt((sides**2).sum())), (0.0, 0.0, 0.0)
-    for component in by_size.tolist():  # in rows, as on shelves
-        if left + sides[component] > width:
-            left, top, height = 0.0, top + height, 0.0
-        corners[component, :2] = left, top
-        left, height = left + sides[component], max(height, sides[component])
+    corners = _shelved(np.sqrt(sizes) * 1.1 + 1, by_size, dimensions)
     placed: Floats = corners[labels] + coords * np.sqrt(sizes)[labels, None]
     return placed
+
+
+def _eigenmap(graph: GraphLike, dimensions: int) -> Array:
+    """A connected graph's nodes in the unit square or cube."""
+    L = laplacian(graph, "random_walk")
+    vectors = eigenbasis(L, dimensions + 1, tol=1e-5).vectors[:, 1:]
+    vectors = (vectors - vectors.min(axis=0)) / np.ptp(vectors, axis=0)
+    ranks = np.stack([np.searchsorted(np.sort(v), v) for v in vectors.round(9).T], axis=1)
+    low, high = np.quantile(vectors, [0.005, 0.995], axis=0, method="nearest")
+    vectors = ((vectors - low) / np.maximum(high - low, 1e-9)).clip(0, 1)  # a few stray far
+    return _EVENNESS * ranks / len(vectors) + (1 - _EVENNESS) * vectors
+
+
+def _shelved(sides: Floats, order: Array, dimensions: int) -> Floats:
+    """The corners of squares that are packed in rows, in this order, into about a square."""
+    corners = np.zeros((len(sides), dimensions))
+    width = max(sides.max(), np.sqrt((sides**2).sum()))
+    left = top = height = 0.0
+    for square in order.tolist():
+        if left + sides[square] > width:
+            top += height
+            left = height = 0.0
+        corners[square, :2] = left, top
+        left += sides[square]
+        height = max(height, sides[square])
+    return corners

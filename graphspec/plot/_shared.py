@@ -24,7 +24,8 @@ def new_axes(**options: Any) -> Axes:
 
 def edges_of(A: Any, symmetrize: str | None) -> sp.csr_array:
     if isinstance(A, Operator):
-        A, symmetrize = abs(A.tocsr()), "max"
+        A = abs(A.tocsr())
+        symmetrize = "max"
     return as_scipy(read_symmetric(HOST, A, symmetrize)[1])
 
 

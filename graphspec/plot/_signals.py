@@ -19,10 +19,12 @@ from ._shared import add_legend, edges_of, literal, new_axes, on_host
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-MOST_EDGES, MOST_CLASSES = 300_000, 20
-_LIGHT = np.array([1, -2, 2]) / 3
+MOST_EDGES = 300_000  # that are drawn unasked
+MOST_CLASSES = 20  # that get a legend: the palette has no more colours
+_LIGHT = np.array([1, -2, 2]) / 3  # the direction from which a surface is lit
 _INK = 60  # edges' length times their opacity, in widths of the picture: more looks like a slab
-_FAINTEST, _BOLDEST, _EDGE_GROUPS = 0.06, 0.35, 32
+_FAINTEST, _BOLDEST = 0.06, 0.35  # the edges' opacity
+_EDGE_GROUPS = 32  # edges darken each other only where they are in different groups
 
 
 def signal(
@@ -73,33 +75,32 @@ def signal(
     >>> points = np.random.default_rng(0).random((200, 2))
     >>> ax = gs.plot.signal(gs.graphs.knn(points), points[:, 0], points, marked=[0, 1])
     """
-    graph, x = edges_of(A, symmetrize), on_host(x)
-    n, surface = graph.shape[0], A.surface if isinstance(A, Operator) else None
-    coords = surface[0] if surface and coords is None else coords
+    graph = edges_of(A, symmetrize)
+    n = graph.shape[0]
+    x = on_host(x)
     if x.shape != (n,) or x.dtype.kind == "c":
         raise ValueError(
             f"x must be real with shape ({n},), not {x.dtype} {x.shape}; plot one column"
         )
-    coords = (
-        layout(graph, 3 if getattr(ax, "name", "") == "3d" else 2)
-        if coords is None
-        else on_host(coords)
-    )
-    if coords.shape not in ((n, 2), (n, 3)) or not np.isfinite(coords).all():
-        raise ValueError(
-            f"coords must be finite, with shape ({n}, 2) or ({n}, 3), not {coords.shape}"
-        )
-    solid, marked = coords.shape[1] == 3, None if marked is None else _marked_nodes(marked, n)
+    surface = A.surface if isinstance(A, Operator) else None
+    if surface and coords is None:
+        coords = surface[0]
+    coords = _positions(graph, coords, ax)
+    solid = coords.shape[1] == 3
+    if marked is not None:
+        marked = _marked_nodes(marked, n)
     ax = ax or new_axes(projection="3d" if solid else None)
     if solid != (ax.name == "3d"):
         raise ValueError(
             "three-dimensional coords need axes made with projection='3d', and only they do"
         )
 
+    label = literal(label or "")
     if surface and x.dtype.kind in "biuf":
-        _shade(ax, coords[surface[1]], x[surface[1]].mean(axis=1), literal(label or ""), style)
+        faces = surface[1]
+        _shade(ax, coords[faces], x[faces].mean(axis=1), label, style)
     else:
-        _scatter(ax, graph, coords, x, literal(label or ""), edges, style)
+        _scatter(ax, graph, coords, x, label, edges, style)
     if marked is not None:
         _ring(ax, coords[marked], np.median(_node_size(n, style)))
     ax.set_aspect("equal")
@@ -109,9 +110,23 @@ def signal(
     return ax
 
 
+def _positions(graph: sp.csr_array, coords: Any, ax: Axes | None) -> Array:
+    """The checked coordinates, or else a layout that suits the axes."""
+    if coords is None:
+        coords = layout(graph, 3 if getattr(ax, "name", "") == "3d" else 2)
+    coords = on_host(coords)
+    n = graph.shape[0]
+    if coords.shape not in ((n, 2), (n, 3)) or not np.isfinite(coords).all():
+        raise ValueError(
+            f"coords must be finite, with shape ({n}, 2) or ({n}, 3), not {coords.shape}"
+        )
+    return coords
+
+
 def _shade(ax: Any, corners: Floats, values: Floats, label: str, style: dict[str, Any]) -> None:
     """Each face takes the mean of its corners, and is darker the more it slants."""
-    cm, solid = optional_import("matplotlib.cm", "plot"), corners.shape[2] == 3
+    cm = optional_import("matplotlib.cm", "plot")
+    solid = corners.shape[2] == 3
     scale = cm.ScalarMappable(cmap=style.get("cmap"))
     scale.set_array(np.ma.masked_invalid(values))
     scale.set_clim(style.get("vmin"), style.get("vmax"))
@@ -133,15 +148,26 @@ def _shade(ax: Any, corners: Floats, values: Floats, label: str, style: dict[str
 
 
 def _scatter(
-    ax: Any, graph: sp.csr_array, coords: Floats, x: Array, label: str, edges: bool | None,
+    ax: Any,
+    graph: sp.csr_array,
+    coords: Floats,
+    x: Array,
+    label: str,
+    edges: bool | None,
     style: dict[str, Any],
-) -> None:  # fmt: skip
-    n, solid = len(x), coords.shape[1] == 3
-    if graph.nnz <= 2 * MOST_EDGES if edges is None else edges:
+) -> None:
+    n = len(x)
+    if edges is None:
+        edges = graph.nnz <= 2 * MOST_EDGES
+    if edges:
         _draw_edges(ax, graph, coords)
     style = {"s": _node_size(n, style), "lw": 0, "zorder": 2, "rasterized": n > 5000} | style
-    style |= {"depthshade": False} if solid else {}
-    (_colours if x.dtype.kind in "biuf" else _classes)(ax, coords, x, label, style)
+    if coords.shape[1] == 3:
+        style["depthshade"] = False
+    if x.dtype.kind in "biuf":
+        _colours(ax, coords, x, label, style)
+    else:
+        _classes(ax, coords, x, label, style)
 
 
 def _draw_edges(ax: Any, graph: sp.csr_array, coords: Floats) -> None:
