@@ -16,6 +16,7 @@ from .._types import MatrixLike
 from ._embedding import Embedder
 
 SAMPLE = 500  # points for each cluster
+REFINEMENTS = 20  # of the rotation, for assign_labels="discretize"
 
 
 class SpectralClustering(Embedder, cluster.SpectralClustering):  # type: ignore[misc]
@@ -131,7 +132,8 @@ class SpectralClustering(Embedder, cluster.SpectralClustering):  # type: ignore[
 
     def _k_means(self, vectors: Floats) -> Any:
         """With many points, the starts compete on a sample, and only the best sees them all."""
-        rng, size = check_random_state(self.random_state), SAMPLE * max(10, self.n_clusters)
+        rng = check_random_state(self.random_state)
+        size = SAMPLE * max(10, self.n_clusters)
         model = cluster.KMeans(self.n_clusters, n_init=self.n_init, random_state=rng)
         if len(vectors) > 4 * size:
             # Small clusters lie far out, so far points are drawn more often and weigh less.
@@ -143,8 +145,9 @@ class SpectralClustering(Embedder, cluster.SpectralClustering):  # type: ignore[
         return model.fit(vectors)
 
     def _kernel(self, X: Any, Y: Any) -> Array:
-        named = {name: getattr(self, name) for name in ("gamma", "degree", "coef0")}
-        options = (self.kernel_params or {}) | ({} if callable(self.affinity) else named)
+        options = dict(self.kernel_params or {})
+        if not callable(self.affinity):
+            options.update(gamma=self.gamma, degree=self.degree, coef0=self.coef0)
         return pairwise_kernels(X, Y, self.affinity, filter_params=True, **options)
 
 
@@ -153,12 +156,15 @@ class _Rotation:
 
     def __init__(self, vectors: Floats, refine: bool) -> None:
         count = vectors.shape[1]
-        self._align(vectors[qr(vectors.T, mode="r", pivoting=True)[1][:count]].T)
-        directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
-        for _ in range(20 * refine):
-            self._align(directions.T @ np.eye(count)[self.predict(vectors)])
+        _, pivots = qr(vectors.T, mode="r", pivoting=True)  # one typical point for each cluster
+        self._align(vectors[pivots[:count]].T)
+        if refine:
+            directions = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+            for _ in range(REFINEMENTS):
+                self._align(directions.T @ np.eye(count)[self.predict(vectors)])
 
     def _align(self, targets: Floats) -> None:
+        """Take the orthogonal matrix that is nearest to `targets`: its polar factor."""
         left, _, right = np.linalg.svd(targets)
         self._turn = left @ right
 

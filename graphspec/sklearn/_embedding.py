@@ -26,7 +26,8 @@ MOST_PAIRS = 1000
 def without_loops(affinity: Any) -> sp.csr_array:
     """scikit-learn leaves a point's affinity to itself out of the Laplacian."""
     A = sp.csr_array(affinity, dtype=np.float64)
-    return A - sp.diags_array(loops) if (loops := A.diagonal()).any() else A
+    loops = A.diagonal()
+    return A - sp.diags_array(loops) if loops.any() else A
 
 
 def _lowest_pairs(L: Operator, count: int, tol: float) -> tuple[Floats, Floats]:
@@ -57,7 +58,9 @@ class Embedder:
         """The random walk's lowest eigenvectors, of which the first is constant."""
         if count > X.shape[0]:
             raise ValueError(f"{count} eigenvectors need as many samples, not {X.shape[0]}")
-        self._points, self._search, affinity = X, None, X
+        self._points = X
+        self._search = None
+        affinity = X
         if self.affinity != "precomputed":
             metric = "precomputed" if "precomputed" in str(self.affinity) else "euclidean"
             self._search = NearestNeighbors(
@@ -65,7 +68,8 @@ class Embedder:
             ).fit(X)
             affinity = self._affinities(X)
             affinity = (affinity + affinity.T) / 2
-        self.affinity_matrix_, self._loops = affinity, affinity.diagonal()
+        self.affinity_matrix_ = affinity
+        self._loops = affinity.diagonal()
         A = without_loops(affinity)
         try:
             L = laplacian(A, "random_walk")
@@ -73,12 +77,14 @@ class Embedder:
             L = laplacian(check_symmetric(A), "random_walk")
         tol = EIGEN_TOL if self.eigen_tol == "auto" else float(np.clip(self.eigen_tol, 1e-10, 1e-3))
         self._values, vectors = _lowest_pairs(L, count, tol)
-        if (zeros := (self._values == 0).sum()) > 1:
+        zeros = (self._values == 0).sum()
+        if zeros > 1:
             warnings.warn(
                 "the graph is not connected, so the first coordinates only tell its components "
                 "apart, the largest first",
                 stacklevel=3,
             )
+            # Turn the null space's basis, in the masses' inner product, to begin with the constant.
             root = np.sqrt(L.mass)[:, None]  # type: ignore[arg-type]
             spanned = root * np.column_stack([np.ones(len(root)), vectors[:, : zeros - 1]])
             vectors[:, :zeros] = -np.linalg.qr(spanned)[0] / root
@@ -93,25 +99,31 @@ class Embedder:
         return self._kernel(X, self._points)
 
     def _place(self, X: Any) -> Floats:
-        """By Nyström's formula. A point that was fitted keeps its own place."""
+        """By Nyström's formula, v(x) = Σⱼ w(x, j) v(j) / ((1 − λ) Σⱼ w(x, j)).
+
+        A point that was fitted keeps its own place.
+        """
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
         weights = self._affinities(X)
         totals = np.asarray(weights.sum(axis=1)).reshape(-1, 1)
         if self._search is None and not totals.all():
             raise ValueError(f"sample {totals.argmin()} has no affinity to any that was fitted")
-        nearest, own = np.asarray(weights.argmax(axis=1)).ravel(), totals == 0
+        nearest = np.asarray(weights.argmax(axis=1)).ravel()
+        takes_nearest = totals == 0
         if self._search is not None:
             distances, nearest = (part[:, 0] for part in self._search.kneighbors(X, 1))
             if "precomputed" not in str(self.affinity):  # a search's own zeros can be inexact
                 distances = np.asarray(abs(X - self._points[nearest]).sum(axis=1)).ravel()
-            own |= distances[:, None] == 0
+            takes_nearest |= distances[:, None] == 0
         # The fit left out each point's affinity to itself. The nearest point's stands in for it.
         strongest = np.ravel(weights[np.arange(len(nearest)), nearest])
-        loops, kept = np.minimum(strongest, self._loops[nearest])[:, None], 1 - self._values
-        stable = np.where(loops > 0, kept > 0, abs(kept) > 1e-3) & ~own
+        loops = np.minimum(strongest, self._loops[nearest])[:, None]
+        walk_values = 1 - self._values  # the eigenvalues of D⁻¹A
+        divisors = walk_values * (totals - loops) + loops
+        stable = np.where(loops > 0, walk_values > 0, abs(walk_values) > 1e-3) & ~takes_nearest
         placed: Floats = self._vectors[nearest]
-        np.divide(weights @ self._vectors, kept * (totals - loops) + loops, placed, where=stable)
+        np.divide(weights @ self._vectors, divisors, out=placed, where=stable)
         return placed
 
 

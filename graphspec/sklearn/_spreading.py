@@ -20,7 +20,9 @@ from .._types import MatrixLike
 from ..responses import pagerank
 from ._embedding import without_loops
 
-SPREADING_TOL, FAINT = 1e-12, 1e-5  # of the labels' norm: the error, and what stands clear of it
+# As shares of the labels' norm:
+SPREADING_TOL = 1e-12  # the filter's error
+FAINT = 1e-5  # the least that stands clear of that error
 
 
 class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
@@ -96,12 +98,15 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
         if abs(A - A.T).max() > 1e-6 * A.max():
             theirs = semi_supervised.LabelSpreading(**self.get_params() | {"kernel": lambda *_: A})
             fitted = vars(theirs.fit(X, y))
-            self.__dict__.update({name: fitted[name] for name in fitted if name.endswith("_")})
+            for name, value in fitted.items():
+                if name.endswith("_"):  # as scikit-learn marks what was learned
+                    setattr(self, name, value)
             return self
-        self.classes_, self.n_iter_ = np.unique(labels[labels != -1]), 1
+        self.classes_ = np.unique(labels[labels != -1])
+        self.n_iter_ = 1
         if not len(self.classes_):
             raise ValueError("y has no label; give at least one sample a label other than -1")
-        given = 1.0 * (labels[:, None] == self.classes_)
+        given = (labels[:, None] == self.classes_).astype(float)
         self.label_distributions_ = _spread(A, given, self.alpha)
         self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
         return self
@@ -118,30 +123,40 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
 
 
 def _spread(A: sp.csr_array, sources: Floats, alpha: float) -> Floats:
-    """Each class's share of what reaches each point.
+    """Each class's share of what reaches each point: of (I − α D^-1/2 A D^-1/2)⁻¹ · sources.
 
     Far from every label, that is less than a filter's error. So the points that stand clear of it
     become the sources for the rest, which are solved for again on their own scale.
     """
-    L, size = laplacian(A, "normalized", symmetrize="mean"), 1.0
-    shares, rest = np.full(sources.shape, 1 / sources.shape[1]), np.arange(len(sources))
-    while size > 1e-300:
+    L = laplacian(A, "normalized", symmetrize="mean")
+    shares = np.full(sources.shape, 1 / sources.shape[1])
+    pending = np.arange(len(sources))
+    scale = 1.0  # of the present sources, beside the labels
+    while scale > 1e-300:
         spread = apply_filter(pagerank(1 - alpha), L, sources, tol=SPREADING_TOL).clip(0)
         totals = spread.sum(axis=1, keepdims=True)
         clear = totals[:, 0] >= min(FAINT * float(np.linalg.norm(sources)), totals.max())
-        shares[rest[clear]], rest = spread[clear] / totals[clear], rest[~clear]
-        if not len(rest):
+        shares[pending[clear]] = spread[clear] / totals[clear]
+        pending = pending[~clear]
+        if not len(pending):
             return shares
         rows = L.tocsr()[~clear]
         sources = sources[~clear] - alpha / (1 - alpha) * (rows[:, clear] @ spread[clear])
-        if not (peak := sources.max()):
+        peak = sources.max()
+        if not peak:
             break
-        L, sources, size = operator(rows[:, ~clear], (0, 2)), sources / peak, size * peak
+        L = operator(rows[:, ~clear], (0, 2))
+        sources = sources / peak
+        scale *= peak
     # What is left is beyond the range of float64, so the nearest point that was reached decides.
-    reached = np.setdiff1d(np.arange(len(shares)), rest)
-    nearest = dijkstra(A, False, reached, True, unweighted=True, min_only=True)[2][rest]
-    shares[rest[nearest >= 0]] = shares[nearest[nearest >= 0]]
-    if alone := (nearest < 0).sum():
+    reached = np.setdiff1d(np.arange(len(shares)), pending)
+    _, _, origins = dijkstra(
+        A, directed=False, indices=reached, return_predecessors=True, unweighted=True, min_only=True
+    )
+    nearest = origins[pending]
+    shares[pending[nearest >= 0]] = shares[nearest[nearest >= 0]]
+    alone = (nearest < 0).sum()
+    if alone:
         warnings.warn(
             f"{alone:,} samples are connected to no label, so their classes are all equally likely",
             stacklevel=3,

@@ -140,17 +140,23 @@ class SplineFilter(torch.nn.Module):
         start: Callable[[np.ndarray], ArrayLike] | None = None,
     ) -> None:
         super().__init__()
-        self._operator, self.degree = L, integer("degree", degree, 1)
-        usual = L is None or require_symmetric(L).facts.is_normalized
-        self._bounds = low, high = (0.0, 2.0) if usual or L is None else with_width(L.bounds)
+        self._operator = L
+        self.degree = integer("degree", degree, 1)
+        if L is None or require_symmetric(L).facts.is_normalized:
+            self._bounds = 0.0, 2.0
+        else:
+            self._bounds = with_width(L.bounds)
         self.domain = self._bounds if domain is None else read_domain(domain)
-        covers = L is None or (self.domain[0] <= low and high <= self.domain[1])
         weight = spline_start(n_weights, self.domain, start)
         self.weight = torch.nn.Parameter(torch.tensor(weight, dtype=torch.get_default_dtype()))
+        low, high = self._bounds
+        covers = L is None or (self.domain[0] <= low and high <= self.domain[1])
         self._set_ranges(self.domain, self.domain if covers else self._bounds)
 
     def _set_ranges(self, domain: Any, interval: Any) -> None:
-        self.domain, self.interval = ((float(low), float(high)) for low, high in (domain, interval))
+        """The spline's domain, and the interval of its Chebyshev series."""
+        self.domain = float(domain[0]), float(domain[1])
+        self.interval = float(interval[0]), float(interval[1])
         matrix = spline_series(len(self.weight), self.domain, self.interval, self.degree)
         self._series = torch.tensor(matrix)
 

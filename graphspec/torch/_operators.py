@@ -32,10 +32,10 @@ def series(x: torch.Tensor, c: torch.Tensor, *rest: Any) -> torch.Tensor:
 
 def _call(operator: Any, function: Any, *inputs: Any) -> Any:
     """The compiler needs a bare operator, which would silently drop a forward derivative."""
-    unpack, tensors = torch.autograd.forward_ad.unpack_dual, filter(torch.is_tensor, inputs)
     if not torch.compiler.is_compiling():
         return function.apply(*inputs)
-    if all(unpack(x).tangent is None for x in tensors):
+    unpack = torch.autograd.forward_ad.unpack_dual
+    if all(unpack(x).tangent is None for x in filter(torch.is_tensor, inputs)):
         return operator(*inputs)
     return torch.compiler.disable(function.apply)(*inputs)
 
@@ -48,7 +48,8 @@ def handle_of(H: LinearMap) -> int:
 @torch.compiler.assume_constant_result
 def _register(H: LinearMap, for_good: bool) -> bool:
     _MAPS[id(H)] = H
-    _COMPILED.extend([H] * for_good)
+    if for_good:
+        _COMPILED.append(H)
     return True
 
 
@@ -61,17 +62,22 @@ def _linear(x: torch.Tensor, handle: int, adjoint: bool) -> torch.Tensor:
 @_linear.register_fake
 def _(x: Any, handle: int, adjoint: bool) -> Any:
     H = _MAPS[handle]
-    sums = H._is_bank and H._backward != adjoint
-    shape = x.shape[1:] if sums else (len(H._table), *x.shape) if H._is_bank else x.shape
-    is_complex = H.dtype.kind == "c"
-    return x.new_empty(
-        shape, dtype=torch.promote_types(x.dtype, torch.complex64) if is_complex else x.dtype
-    )
+    if not H._is_bank:
+        shape = x.shape
+    elif H._backward != adjoint:  # the bands are summed
+        shape = x.shape[1:]
+    else:
+        shape = len(H._table), *x.shape
+    dtype = x.dtype
+    if H.dtype.kind == "c":
+        dtype = torch.promote_types(dtype, torch.complex64)
+    return x.new_empty(shape, dtype=dtype)
 
 
 def _keep_map(ctx: Any, inputs: Any, output: Any) -> None:
     x, ctx.handle, ctx.adjoint = inputs
-    ctx.map, ctx.real = _MAPS[ctx.handle], not x.is_complex()
+    ctx.map = _MAPS[ctx.handle]  # kept alive for the backward pass
+    ctx.real = not x.is_complex()
 
 
 def _linear_backward(context: Any, dy: Any) -> Any:
@@ -84,7 +90,8 @@ _linear.register_autograd(_linear_backward, setup_context=_keep_map)
 
 class _Linear(torch.autograd.Function):
     generate_vmap_rule = True
-    setup_context, backward = staticmethod(_keep_map), staticmethod(_linear_backward)
+    setup_context = staticmethod(_keep_map)
+    backward = staticmethod(_linear_backward)
 
     @staticmethod
     def forward(*inputs: Any) -> Any:
@@ -97,9 +104,12 @@ class _Linear(torch.autograd.Function):
 
 @torch.library.custom_op("graphspec::series", mutates_args=())
 def _series(x: torch.Tensor, c: torch.Tensor, handle: int, low: float, high: float) -> torch.Tensor:
-    _require_within(L := require_symmetric(_MAPS[handle]), low, high)
+    """Σₖ cₖ Tₖ(L) x, for the Chebyshev polynomials Tₖ on [low, high]."""
+    L = require_symmetric(_MAPS[handle])
+    _require_within(L, low, high)
     with L.backend.active():
-        block, table = _block(L, x), c.detach().numpy()
+        block = _block(L, x)
+        table = c.detach().numpy()
         y = recurrences.clenshaw(_engine(L, block, c), (low, high), table, block, block.dtype)
         return _tensor(y, x.device).reshape(x.shape)
 
@@ -108,15 +118,18 @@ def _series(x: torch.Tensor, c: torch.Tensor, handle: int, low: float, high: flo
 def _series_gradients(
     x: torch.Tensor, dy: torch.Tensor, c: torch.Tensor, handle: int, low: float, high: float
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    with (L := _MAPS[handle]).backend.active():
-        blocks, table = (_block(L, x), _block(L, dy)), c.detach().numpy()
+    L = _MAPS[handle]
+    with L.backend.active():
+        blocks = _block(L, x), _block(L, dy)
+        table = c.detach().numpy()
         dx, dc = recurrences.gradients(_engine(L, blocks[0], c), (low, high), table, *blocks)
         return _tensor(dx, x.device).reshape(x.shape), _tensor(dc, c.device).double()
 
 
 def _keep_signal(ctx: Any, inputs: Any, output: Any) -> None:
     ctx.save_for_backward(*inputs[:2])
-    ctx.rest, ctx.map = inputs[2:], _MAPS[inputs[2]]
+    ctx.rest = inputs[2:]
+    ctx.map = _MAPS[inputs[2]]  # kept alive for the backward pass
 
 
 def _series_backward(context: Any, dy: Any) -> Any:
@@ -131,7 +144,8 @@ _series.register_autograd(_series_backward, setup_context=_keep_signal)
 
 
 class _Series(torch.autograd.Function):
-    generate_vmap_rule, backward = True, staticmethod(_series_backward)
+    generate_vmap_rule = True
+    backward = staticmethod(_series_backward)
 
     @staticmethod
     def forward(*inputs: Any) -> Any:
@@ -169,7 +183,7 @@ class _SeriesGradients(torch.autograd.Function):
 def _require_within(L: Operator, low: float, high: float) -> None:
     """A polynomial of low degree is still right a little beyond its interval."""
     margin = 1e-3 * (high - low)
-    for slack in np.inf, 0.05, 5e-4:
+    for slack in np.inf, 0.05, 5e-4:  # from the cheapest enclosure to the tightest
         found = L.enclosure(slack)
         if low - margin <= found.low and found.high <= high + margin:
             return
