@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,15 +18,28 @@ from ._errors import one_of
 from ._operators import Operator
 from ._operators.adjacency import MAX_NODES, SYMMETRIZE, real_matrix, symmetric_parts
 from ._operators.build import KINDS
+from ._operators.coordinates import Coordinates
 from ._operators.core import require_local
 from ._operators.laplacians import laplacian_of
+from ._solvers.facts import Facts
 from ._types import MatrixLike
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 __all__ = ["DistributedOperator", "distribute", "laplacian_from_rows"]
-_Piece = tuple[Any, ...]
+
+
+class _Piece(NamedTuple):
+    """All that one rank needs of an operator, on the host."""
+
+    kind: str
+    device: str
+    nodes: Array  # the number of each of its rows in the whole matrix
+    diagonal: Array
+    off: Csr
+    facts: Facts
+    coordinates: Coordinates
 
 
 class DistributedOperator(Operator):
@@ -78,11 +91,16 @@ class DistributedOperator(Operator):
         array([1., 2., 3.])
         """
         ranks = self.matrix.comm
-        everyones = ranks.comm.gather(self.nodes)
-        x = ranks.together(lambda: ranks.rank or _with_nodes("x", x, axis, self.shape[0]))
-        return np.asarray(
-            ranks.comm.scatter(everyones and [x.take(nodes, axis) for nodes in everyones])
-        )
+        nodes_by_rank = ranks.comm.gather(self.nodes)
+
+        def checked() -> Any:
+            return _with_nodes("x", x, axis, self.shape[0]) if ranks.rank == 0 else None
+
+        whole = ranks.together(checked)
+        parts = None
+        if ranks.rank == 0:
+            parts = [whole.take(nodes, axis) for nodes in nodes_by_rank]
+        return np.asarray(ranks.comm.scatter(parts))
 
     def gather(self, y: ArrayLike, axis: int = 0) -> np.ndarray | None:
         """The whole signal on rank 0, in the caller's node order, and None elsewhere.
@@ -114,7 +132,7 @@ class DistributedOperator(Operator):
             lambda y: (axis, y.shape[1:], y.dtype),
         )
         parts = ranks.comm.gather((self.nodes, y))
-        if ranks.rank:
+        if ranks.rank != 0:
             return None
         whole = np.empty((self.shape[0], *y.shape[1:]), y.dtype)
         for nodes, part in parts:
@@ -160,7 +178,7 @@ def distribute(
     """
     ranks = Ranks.of(comm)
     pieces = ranks.together(
-        lambda: None if ranks.rank else [*_pieces(require_local(L), partition, ranks.size)]
+        lambda: [*_pieces(require_local(L), partition, ranks.size)] if ranks.rank == 0 else None
     )
     return _assemble(ranks, ranks.comm.scatter(pieces), device)
 
@@ -207,8 +225,9 @@ def laplacian_from_rows(
     def checked() -> Any:
         one_of("kind", kind, KINDS)
         one_of("symmetrize", symmetrize, tuple(SYMMETRIZE))
-        if len(shape := (matrix := real_matrix(rows)).shape) != 2:
-            raise ValueError(f"rows must have shape (rows on this rank, nodes), not {shape}")
+        matrix = real_matrix(rows)
+        if len(matrix.shape) != 2:
+            raise ValueError(f"rows must have shape (rows on this rank, nodes), not {matrix.shape}")
         return matrix
 
     what = "the number of columns, kind or symmetrize"
@@ -227,8 +246,8 @@ def laplacian_from_rows(
 
 def _owners(L: Operator, given: Any, size: int) -> Array:
     if given is None:
-        edges, width = abs(as_scipy(L.matrix.off)), L.coordinates.width
-        if width == 2:
+        edges = abs(as_scipy(L.matrix.off))
+        if L.coordinates.width == 2:  # a complex node's two rows stay together
             edges = edges[0::2, 0::2] + edges[1::2, 0::2]
             edges = sp.csr_array(edges + edges.T)
         return cut(edges, size)
@@ -256,26 +275,24 @@ def _pieces(L: Operator, partition: Any, size: int) -> Iterator[_Piece]:
 
 
 def _piece(L: Operator, nodes: Array, rows: Any, off: Csr) -> _Piece:
-    """All that one rank needs, on the host."""
-
     def own(values: Array) -> Array:
         return from_gpu(values)[rows]
 
     facts = L.facts.map(own)
-    coordinates, phases = L.coordinates.map(own), L.coordinates.phases
-    coordinates = coordinates._replace(
-        phases=phases if phases is None else from_gpu(phases)[nodes[::2] // 2]
-    )
-    return L.kind, L.device, nodes, own(L.matrix.diagonal), off, facts, coordinates
+    coordinates = L.coordinates.map(own)
+    if coordinates.phases is not None:  # one for each pair of rows
+        coordinates = coordinates._replace(phases=from_gpu(coordinates.phases)[nodes[::2] // 2])
+    return _Piece(L.kind, L.device, nodes, own(L.matrix.diagonal), off, facts, coordinates)
 
 
 def _assemble(ranks: Ranks, piece: _Piece, device: str | None) -> DistributedOperator:
-    kind, home, nodes, diagonal, off, facts, coordinates = piece
-    backend = ranks.together(lambda: _own_device(ranks, home if device is None else device))
+    backend = ranks.together(lambda: _own_device(ranks, piece.device if device is None else device))
     with backend.active():
         upload = backend.xp.asarray
-        matrix = DistributedMatrix(backend, ranks, nodes, upload(diagonal), Csr(*map(upload, off)))
-        return DistributedOperator(kind, matrix, facts.map(upload), coordinates.moved(upload))
+        off = Csr(*map(upload, piece.off))
+        matrix = DistributedMatrix(backend, ranks, piece.nodes, upload(piece.diagonal), off)
+        facts = piece.facts.map(upload)
+        return DistributedOperator(piece.kind, matrix, facts, piece.coordinates.moved(upload))
 
 
 def _own_device(ranks: Ranks, device: str) -> Backend:
