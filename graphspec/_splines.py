@@ -48,7 +48,8 @@ class Spline:
                 f"a cubic spline needs a list of at least {FEWEST_WEIGHTS} finite weights; "
                 f"these have shape {given.shape}"
             )
-        self.weights, self.domain = given.astype(np.float64), read_domain(domain)
+        self.weights = given.astype(np.float64)
+        self.domain = read_domain(domain)
         low, high = self.domain
         self.knots = low + (high - low) * np.arange(-1, len(given) - 1) / (len(given) - 3)
 
@@ -90,6 +91,7 @@ def read_domain(domain: Any) -> tuple[float, float]:
 
 
 def _evaluate(weights: Any, domain: tuple[float, float], lam: ArrayLike) -> NDArray[np.float64]:
+    """Σⱼ weights[j] · Bⱼ(u), for the clamped cubic B-splines Bⱼ and u = λ in knot spans."""
     spans = len(weights) - 3
     curve = scipy.interpolate.BSpline(np.arange(-3.0, spans + 4).clip(0, spans), weights, 3)
     u = (np.asarray(lam, np.float64) - domain[0]) * (spans / (domain[1] - domain[0]))

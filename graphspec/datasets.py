@@ -90,7 +90,8 @@ def planetoid(
     files = [f"ind.{name}.{part}" for part in (*_PARTS, "test.index")]
     paths = _download(files, cache) if folder is None else [Path(folder, file) for file in files]
     trained, known_x, known_y, test_x, test_y, neighbours = map(_unpickle, paths[:-1])
-    test, n = np.loadtxt(paths[-1], np.int64), len(neighbours)
+    test = np.loadtxt(paths[-1], np.int64)
+    n = len(neighbours)
 
     # Rows are stored with the test nodes last. Some of Citeseer's nodes have no row at all.
     nodes = np.concatenate([np.arange(known_x.shape[0]), test])

@@ -317,7 +317,7 @@ def lowpass(cutoff: float, width: float | None = None) -> Response:
 
 
 def _lowpass(lam: Any, cutoff: float, width: float) -> Any:
-    return ndtr(6 * (cutoff - lam) / width)
+    return ndtr(6 * (cutoff - lam) / width)  # the transition spans ±3 standard deviations
 
 
 def highpass(cutoff: float, width: float | None = None) -> Response:
@@ -415,7 +415,8 @@ def meyer(n_bands: int, lambda_max: float) -> list[Response]:
     >>> sum(g(1.7) ** 2 for g in gs.responses.meyer(6, 4)).round(12)
     np.float64(1.0)
     """
-    top, count = positive("lambda_max", lambda_max), integer("n_bands", n_bands, 2, 1000)
+    top = positive("lambda_max", lambda_max)
+    count = integer("n_bands", n_bands, 2, 1000)  # more octaves would leave float64's range
     centres = [top / 2**k for k in reversed(range(count - 1))]
     low = Response(_meyer_low, (centres[0],), (centres[0] / 2, centres[0]))
     return [low, *(Response(_meyer_band, (c,), (c / 2, c, 2 * c)) for c in centres)]
@@ -464,7 +465,8 @@ def mexican_hat(n_bands: int, lambda_max: float) -> list[Response]:
     >>> gs.responses.mexican_hat(3, lambda_max=4)[-1]([0, 4]).round(3)
     array([0.   , 0.368])
     """
-    top, count = positive("lambda_max", lambda_max), integer("n_bands", n_bands, 2)
+    top = positive("lambda_max", lambda_max)
+    count = integer("n_bands", n_bands, 2)
     scales = np.geomspace(40 / top, 1 / top, count - 1).tolist()
     return [Response(_hat_low, (top / 50,)), *(Response(_hat_band, (t,)) for t in scales)]
 

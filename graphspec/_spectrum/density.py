@@ -14,8 +14,11 @@ from .._operators.core import Operator, on_its_device
 from .._solvers import recurrences
 from .._solvers.null_space import NullSpace
 
-PROBES_AT_ONCE, MOST_DEGREE = 16, 1_000_000
-_DEGREE_PER_RADIAN, _DEGREES = 160, (128, 4096)
+PROBES_AT_ONCE = 16  # which bounds the memory
+MOST_DEGREE = 1_000_000
+# A count's default degree. Jackson's kernel is π / degree wide: 2% of the interval's angle.
+_DEGREE_PER_RADIAN = 160
+_DEGREES = 128, 4096
 
 
 class Density(NamedTuple):
@@ -106,6 +109,7 @@ def spectral_density(
     """
     degree = L.comm.agree("degree", lambda: integer("degree", degree, 2, MOST_DEGREE))
     moments, (low, high) = _moments(L, degree, probes, rng)
+    # At the Chebyshev points cos θ, the density is (g₀μ₀ + 2 Σₖ gₖμₖ cos kθ) / (π sin θ).
     angles = np.pi * (np.arange(2 * degree, 0, -1) - 0.5) / (2 * degree)
     samples = dct(moments * _jackson(degree), type=3, n=2 * degree)[:, ::-1]
     samples /= np.pi * np.sin(angles) * L.shape[0] * (high - low) / 2
@@ -170,36 +174,55 @@ def count_eigenvalues(
 
     ends = L.comm.agree("the interval", checked)
     bottom, top = L.bounds
-    if high < bottom or low > top or (low <= bottom and top <= high):
-        return Count(float(L.shape[0] * (low <= bottom and top <= high)), 0.0)
+    if low <= bottom and top <= high:
+        return Count(float(L.shape[0]), 0.0)
+    if high < bottom or low > top:
+        return Count(0.0, 0.0)
     null = NullSpace(L.matrix, L.facts.whole_null)
-    known = null.size // L.coordinates.width * (low <= 0)
+    zeros = null.size // L.coordinates.width if low <= 0 else 0
     if null.size and high == 0:
-        return Count(float(known), 0.0)
+        return Count(float(zeros), 0.0)
+
+    # In the angle θ, where cos θ is λ mapped to [−1, 1], the high end comes first.
     start, stop = np.arccos(np.clip((2 * np.array(ends) - top - bottom) / (top - bottom), -1, 1))
+    blurred_ends = [
+        angle for angle, end in zip((start, stop), ends) if bottom < end < top or start == stop
+    ]
     if degree is None:
         degree = int(np.clip(_DEGREE_PER_RADIAN / max(stop - start, 1e-9), *_DEGREES))
     moments, _ = _moments(L, degree, probes, rng, null)
-
-    def at(degree: int) -> tuple[Floats, float]:
-        """Each probe's count, and the mass under a kernel of height 1 at the ends."""
-        k, damping = np.arange(1, degree + 1), _jackson(degree)
-        box = np.append(stop - start, 2 * (np.sin(k * stop) - np.sin(k * start)) / k) / np.pi
-        on_ends = 0.0
-        for angle, end in zip((start, stop), ends):
-            if bottom < end < top or start == stop:
-                cosines = np.append(1, np.cos(k * angle))
-                bump = damping * np.append(1, 2 * cosines[1:])
-                on_ends += moments.mean(axis=0)[: degree + 1] @ bump / (bump @ cosines)
-        return moments[:, : degree + 1] @ (box * damping), on_ends
-
-    (counts, sharp), (blurred, wide) = at(degree), at(degree // 2)
-    # A wider kernel takes in more of a smooth density at an end, but no more of an eigenvalue.
-    widening = (degree + 2) / (degree // 2 + 2)
-    on_the_ends = max(0.0, widening * sharp - wide) / (widening - 1)
-    doubt = counts.mean() - blurred.mean(), on_the_ends / 2
+    counts = _counts_between(moments, degree, start, stop)
     noise = counts.std(ddof=1) / math.sqrt(probes)
-    return Count(known + max(0.0, float(counts.mean())), math.hypot(noise, *doubt))
+
+    # Half the degree shows how much the blurring matters.
+    half = degree // 2
+    bias = counts.mean() - _counts_between(moments, half, start, stop).mean()
+    # A wider kernel takes in more of a smooth density at an end, but no more of an eigenvalue.
+    sharp = _mass_at(moments, degree, blurred_ends)
+    wide = _mass_at(moments, half, blurred_ends)
+    widening = (degree + 2) / (half + 2)
+    on_the_ends = max(0.0, widening * sharp - wide) / (widening - 1)
+    return Count(zeros + max(0.0, float(counts.mean())), math.hypot(noise, bias, on_the_ends / 2))
+
+
+def _counts_between(moments: Floats, degree: int, start: float, stop: float) -> Floats:
+    """Σₖ gₖ cₖ μₖ for each probe, where the cₖ expand the indicator of these angles."""
+    k = np.arange(1, degree + 1)
+    indicator = np.append(stop - start, 2 * (np.sin(k * stop) - np.sin(k * start)) / k) / np.pi
+    counts: Floats = moments[:, : degree + 1] @ (indicator * _jackson(degree))
+    return counts
+
+
+def _mass_at(moments: Floats, degree: int, angles: list[float]) -> float:
+    """The number of eigenvalues under Jackson's kernel, scaled to height 1, at these angles."""
+    k = np.arange(1, degree + 1)
+    damping = _jackson(degree)
+    mass = 0.0
+    for angle in angles:
+        cosines = np.append(1, np.cos(k * angle))
+        kernel = damping * np.append(1, 2 * cosines[1:])
+        mass += moments.mean(axis=0)[: degree + 1] @ kernel / (kernel @ cosines)
+    return mass
 
 
 def _moments(
@@ -209,35 +232,44 @@ def _moments(
     rng: np.random.Generator | int | None,
     null: NullSpace | None = None,
 ) -> tuple[Floats, recurrences.Interval]:
-    """zᵀ Tₖ z for each probe z of signs. Tⱼ Tₖ = (Tⱼ₊ₖ + Tⱼ₋ₖ) / 2 gives two for each product.
+    """μₖ = zᵀTₖz for each probe z of signs. Tⱼ Tₖ = (Tⱼ₊ₖ + Tⱼ₋ₖ) / 2 gives two for each product.
 
     A null space that is given is left out of the probes.
     """
-    (low, high), matrix = L.bounds, L.matrix
+    matrix = L.matrix
+    low, high = L.bounds
     interval = (low, high) if high > low else (low - 0.5, high + 0.5)
     probes, generator = L.comm.agree(
         "rng, degree or probes",
         lambda: (integer("probes", probes, 2), np.random.default_rng(rng)),
         lambda found: (found[0], str(found[1].bit_generator.state), degree),
     )
-    half, rows = (degree + 1) // 2, []
+    half = (degree + 1) // 2
+    rows = []
     for start in range(0, probes, PROBES_AT_ONCE):
-        engine = matrix.engine(width := min(PROBES_AT_ONCE, probes - start), half)
+        width = min(PROBES_AT_ONCE, probes - start)
+        engine = matrix.engine(width, half)
         probe = 2.0 * matrix.random_block(lambda size: generator.random(size, "f") < 0.5, width) - 1
         if null and null.size:
             probe = engine.xp.asarray(null.split(from_gpu(probe))[1])
-        dots, last = [], None
+        dots = []  # ⟨T₀z, T₀z⟩, ⟨T₁z, T₀z⟩, ⟨T₁z, T₁z⟩, ⟨T₂z, T₁z⟩, …
+        last = None
         for _, stack in recurrences.terms(engine, interval, half, probe, np.float64, 3):
             for term in stack:
-                dots += [engine.dot(term, other) for other in (last, term) if other is not None]
+                if last is not None:
+                    dots.append(engine.dot(term, last))
+                dots.append(engine.dot(term, term))
                 last = term
             last = stack[-1].copy()  # the next stack overwrites it
         products = from_gpu(engine.xp.stack(dots, axis=1))
+        # μ₂ₖ = 2⟨Tₖz, Tₖz⟩ − μ₀, and μ₂ₖ₊₁ = 2⟨Tₖ₊₁z, Tₖz⟩ − μ₁.
         rows.append(2 * products - products[:, np.arange(products.shape[1]) % 2])
     return np.concatenate(rows)[:, : degree + 1] / L.coordinates.width, interval
 
 
 def _jackson(degree: int) -> Floats:
-    k, step = np.arange(degree + 1), np.pi / (degree + 2)
+    """The factors gₖ that damp Gibbs's oscillations, and keep a density positive."""
+    k = np.arange(degree + 1)
+    step = np.pi / (degree + 2)
     damping: Floats = (degree + 2 - k) * np.cos(k * step) + np.sin(k * step) / np.tan(step)
     return damping / (degree + 2)

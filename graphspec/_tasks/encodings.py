@@ -13,23 +13,29 @@ from .._spectrum.direct import Blocks, batches
 
 def positional_encodings(A: Any, graphs: Array, k: int) -> Floats:
     """`graphs` gives each node's graph, or is None for one graph."""
-    L, k = laplacian(A, "normalized", device="cpu"), integer("k", k, 1)
-    n, off = L.shape[0], L.matrix.off
-    graphs = np.zeros(n, int) if graphs is None else graphs
+    L = laplacian(A, "normalized", device="cpu")
+    k = integer("k", k, 1)
+    n = L.shape[0]
+    off = L.matrix.off
+    if graphs is None:
+        graphs = np.zeros(n, int)
     if graphs.shape != (n,):
         raise ValueError(f"batch must give a graph for each of the {n} nodes, not {graphs.shape}")
     labels, sizes = np.unique(graphs, return_inverse=True, return_counts=True)[1:]
     if (labels[HOST.rows(off)] != labels[off.indices]).any():
         raise ValueError("an edge joins two graphs of the batch; check the batch vector")
-    blocks, encodings = Blocks(L, labels), np.zeros((n, k))
+    blocks = Blocks(L, labels)
+    encodings = np.zeros((n, k))
     for members, size in batches(np.flatnonzero(sizes > 1), sizes):
-        rows, count = blocks.nodes[blocks.starts[members, None] + np.arange(size)], min(k + 1, size)
+        rows = blocks.nodes[blocks.starts[members, None] + np.arange(size)]  # (graphs, size)
+        count = min(k + 1, size)
         if size <= L.matrix.policy.dense_nodes:
             vectors = np.linalg.eigh(blocks.dense(members, size))[1][:, :, 1:count]
         else:
             whole = L.tocsr()
             parts = (operator(whole[own][:, own], (0, 2)) for own in rows)
             vectors = np.stack([eigenbasis(part, count).vectors[:, 1:] for part in parts])
+        # The first of the nearly largest entries is made positive, so rounding breaks no tie.
         large = np.abs(vectors) >= 0.999 * np.abs(vectors).max(axis=1, keepdims=True)
         signs = np.sign(np.take_along_axis(vectors, large.argmax(axis=1)[:, None], axis=1))
         encodings[rows, : count - 1] = vectors * signs

@@ -18,7 +18,7 @@ from .._operators.signals import read_signal, require_finite_signal
 from .._solvers.null_space import NullSpace
 from .._splines import Spline
 
-TOL = 1e-6
+TOL = 1e-6  # of the filters that apply the basis functions
 DOMINANT = 1e6  # a term that outweighs the rest by this much is already a constraint
 BANK_BYTES = 1 << 28  # columns are filtered in groups whose bands take about this much
 
@@ -83,20 +83,24 @@ def fit_spline(
     if x_size == 0:
         raise ValueError("x is all zeros, so it says nothing about the response")
     x, y = (from_gpu(signal).reshape(*nodes, -1) for signal in (x, y))
-    x, y = x / np.float64(x_size), y / np.float64(y_size or 1)
-    x, y, L = *(_in_matrix_rows(L, signal) for signal in (x, y)), L.seen_through(PLAIN)
+    x = _in_matrix_rows(L, x / np.float64(x_size))
+    y = _in_matrix_rows(L, y / np.float64(y_size or 1))
+    L = L.seen_through(PLAIN)
 
     # A large mean would drown the rest in the filters' error, but it only tells of g(0).
     null = NullSpace(L.matrix, L.facts.whole_null)
-    (x_null, x), (y_null, y) = null.split(x), null.split(y)
+    x_null, x = null.split(x)
+    y_null, y = null.split(y)
     gram = _gram(ChebyshevFilter(bank, L, tol=TOL, max_degree=100_000), x, y)
-    rest, in_null = _energy(x), _energy(x_null)
-    unit = max(rest, 1e-20 * in_null)
-    if in_null:
-        row = np.append(bank[0].basis(0.0), np.vdot(x_null, y_null).real / in_null)
-        gram += min(in_null, DOMINANT * unit) * np.outer(row, row)
-    penalty = min(smoothness * (rest + in_null) / unit, DOMINANT)
-    return Spline(_least_squares(gram / unit, x.size, penalty) * (y_size / x_size), domain)
+    energy = _energy(x)
+    null_energy = _energy(x_null)
+    unit = max(energy, 1e-20 * null_energy)
+    if null_energy:  # one more equation: g(0) = ⟨x₀, y₀⟩ / ⟨x₀, x₀⟩
+        row = np.append(bank[0].basis(0.0), np.vdot(x_null, y_null).real / null_energy)
+        gram += min(null_energy, DOMINANT * unit) * np.outer(row, row)
+    penalty = min(smoothness * (energy + null_energy) / unit, DOMINANT)
+    weights = _least_squares(gram / unit, x.size, penalty)
+    return Spline(weights * (y_size / x_size), domain)
 
 
 def _in_matrix_rows(L: Operator, x: Any) -> Any:
@@ -113,7 +117,8 @@ def _energy(x: Any) -> float:
 def _gram(W: ChebyshevFilter, x: Any, y: Any) -> Floats:
     """Inner products among the bands of x, with y last."""
     count = len(W.coefficients)
-    group, gram = max(1, BANK_BYTES // (8 * len(x) * count)), np.zeros((count + 1, count + 1))
+    group = max(1, BANK_BYTES // (8 * len(x) * count))
+    gram = np.zeros((count + 1, count + 1))
     for start in range(0, x.shape[1], group):
         rows = np.concatenate([W @ x[:, start : start + group], y[None, :, start : start + group]])
         rows = rows.reshape(count + 1, -1)
@@ -122,20 +127,28 @@ def _gram(W: ChebyshevFilter, x: Any, y: Any) -> Floats:
 
 
 def _least_squares(gram: Floats, samples: int, smoothness: float) -> Floats:
-    normal, right, energy = gram[:-1, :-1], gram[:-1, -1], gram[-1, -1]
-    slopes, bends = (np.diff(np.eye(len(right)), order, axis=0) for order in (1, 2))
-    strengths, directions = np.linalg.eigh(normal + smoothness * bends.T @ bends)
+    """The w that minimises ‖Bw − y‖² + smoothness · ‖D₂w‖², where `gram` is [B y]ᵀ[B y].
+
+    Dₖ takes k-th differences. The normal equations are solved by a truncated eigendecomposition,
+    and along the directions that are left out, w minimises ‖D₁w‖.
+    """
+    normal = gram[:-1, :-1]
+    right = gram[:-1, -1]
+    energy = gram[-1, -1]
+    D1, D2 = (np.diff(np.eye(len(right)), order, axis=0) for order in (1, 2))
+    eigenvalues, directions = np.linalg.eigh(normal + smoothness * D2.T @ D2)
 
     # A direction is determined if it stands above the filters' error, and if the noise leaves it
     # less uncertain than the response's typical size or than a fifth of its own.
-    seen = strengths > max(100 * TOL**2, 1e-15 * strengths[-1])
-    strengths = np.where(seen, strengths, 1.0)
-    amounts = seen * (right @ directions) / strengths
-    noise = max(0.0, energy - amounts**2 @ strengths) / max(1, samples - seen.sum())
-    gain = energy / normal.sum()  # the basis functions sum to 1
-    determined = seen & (noise / strengths <= np.maximum(gain, amounts**2 / 25))
-    weights, free = directions @ (amounts * determined), directions[:, ~determined]
-    filled: Floats = (
-        weights - free @ np.linalg.lstsq(slopes @ free, slopes @ weights, rcond=1e-9)[0]
-    )
+    seen = eigenvalues > max(100 * TOL**2, 1e-15 * eigenvalues[-1])
+    eigenvalues = np.where(seen, eigenvalues, 1.0)
+    coefficients = np.where(seen, right @ directions, 0.0) / eigenvalues
+    residual = max(0.0, energy - coefficients**2 @ eigenvalues)
+    variance = residual / max(1, samples - seen.sum())
+    squared_gain = energy / normal.sum()  # the basis functions sum to 1
+    determined = seen & (variance / eigenvalues <= np.maximum(squared_gain, coefficients**2 / 25))
+
+    weights = directions @ np.where(determined, coefficients, 0.0)
+    free = directions[:, ~determined]
+    filled: Floats = weights - free @ np.linalg.lstsq(D1 @ free, D1 @ weights, rcond=1e-9)[0]
     return filled
