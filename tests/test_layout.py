@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 
@@ -19,13 +21,17 @@ LAYERS = [
     {"_filters"},
     {"_tasks"},
     {"nn"},
+    {"_learning"},
     {"torch", "plot", "sklearn", "testing"},
     {"__init__"},
     {"cli"},
     {"__main__"},
 ]
 HEIGHT = {part: height for height, layer in enumerate(LAYERS) for part in layer}
+BELOW_NN = [part for part in HEIGHT if part.startswith("_") and HEIGHT[part] < HEIGHT["nn"]]
 SOURCES = [*(ROOT / "graphspec").rglob("*.py")]
+# The one import that points up: `nn` exports the estimators, and loads them on first use.
+LAZY_EXPORT = ("graphspec.nn", "graphspec._learning")
 
 
 def imports(file):
@@ -35,6 +41,8 @@ def imports(file):
             yield from (alias.name.split(".") for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), package)
+            if file.name == "__init__.py" and (package, module) == LAZY_EXPORT:
+                continue
             yield from (f"{module}.{alias.name}".split(".") for alias in node.names)
 
 
@@ -48,6 +56,18 @@ def test_imports_point_down():
             elif name[0] == "graphspec":
                 target = name[1] if name[1] in HEIGHT else "__init__"
                 assert target == part or HEIGHT[target] < HEIGHT[part], f"{file} imports {target}"
+
+
+def test_the_trainer_loads_the_estimators_only_on_first_use():
+    script = """
+import sys
+from graphspec import nn
+assert {*nn.__all__} <= {*dir(nn)} and not hasattr(nn, "missing")
+assert "graphspec._learning" not in sys.modules
+from graphspec.nn import *
+assert load is sys.modules["graphspec._learning"].load
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
 
 
 def test_no_modules_form_a_cycle():
@@ -73,7 +93,7 @@ def test_no_modules_form_a_cycle():
         (r"\b(L|graph)\._[a-z]", ()),
         (r"Allreduce", ("_backend/mpi/ranks.py",)),
         (r"\.(before|after)\b", ("_operators/", "_spectrum/light_rows.py")),
-        (r"\.matrix\.|\.engine\(", ("_", "distributed.py", "nn/polynomial.py", "torch/")),
+        (r"\.matrix\.|\.engine\(", (*BELOW_NN, "distributed.py", "nn/polynomial.py", "torch/")),
         (r"\.network\.", ("nn/", "_backend/")),
     ],
 )

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import io, nn, plot
+from .._learning.labels import is_known, require_classes
 from ..io.node_files import read_named_labels
 from ..io.numbers import to_float
-from ..nn.labels import is_known, require_classes
 from . import files
 
 

@@ -1,20 +1,27 @@
 """Networks on graphs, with hand-written gradients."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from .basic import Dense, Dropout, ReLU
-from .features import row_normalize
 from .graph_conv import GraphConv
 from .layer import Layer, Residual, Sequential
-from .loading import load
 from .losses import softmax, softmax_cross_entropy
-from .node_classifier import NodeClassifier
-from .node_regressor import NodeRegressor
 from .optimizers import SGD, Adam
 from .polynomial import ChebConv, SplineConv
-from .report import Report
-from .signal_classifier import SignalClassifier
 from .spatial import Flatten, LocallyConnected, Pool
 from .spectral_conv import SpectralConv
 from .training import above_recent_mean, no_progress, train
+
+if TYPE_CHECKING:
+    from .._learning import (
+        NodeClassifier,
+        NodeRegressor,
+        Report,
+        SignalClassifier,
+        load,
+        row_normalize,
+    )
 
 __all__ = [
     "SGD",
@@ -44,3 +51,16 @@ __all__ = [
     "softmax_cross_entropy",
     "train",
 ]
+
+# The estimators are built on this package, so importing them with it would form a cycle.
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = getattr(importlib.import_module(".._learning", __name__), name)
+        globals()[name] = value
+        return value
+
+    def __dir__():
+        return sorted({*globals(), *__all__})

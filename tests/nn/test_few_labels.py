@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import graphspec as gs
 from benchmarks import data
 from graphspec import nn
-from graphspec.nn import labels as reading
+from graphspec._learning import labels as reading
 from graphspec.nn.losses import Labels
 
 from ..oracles import noise

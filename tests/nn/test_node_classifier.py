@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 import graphspec as gs
 from benchmarks import data
 from graphspec import nn
-from graphspec.nn import models
-from graphspec.nn.features import Scaling
+from graphspec._learning import models
+from graphspec._learning.features import Scaling
 
 from ..oracles import noise
 

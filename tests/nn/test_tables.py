@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from graphspec import nn
-from graphspec.nn.features import Scaling
-from graphspec.nn.tables import Table
+from graphspec._learning.features import Scaling
+from graphspec._learning.tables import Table
 
 from ..oracles import dense, noise
 from .test_node_classifier import planted, quick

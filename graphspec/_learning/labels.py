@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend import Array, from_gpu
-from .losses import Labels, read_rows
+from ..nn.losses import Labels, read_rows
 
 MOST_FOLDS = 5
 FEW_CLASSES = 20  # so many may each have a single label, whatever their numbers

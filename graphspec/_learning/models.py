@@ -10,11 +10,11 @@ from .._operators import Operator, laplacian, propagator
 from .._operators import build as operators
 from .._operators.laplacians import laplacian_of
 from .._types import Rng
+from ..nn.basic import BatchNorm, Dense, Dropout, ReLU
+from ..nn.graph_conv import GraphConv
+from ..nn.layer import Layer, Params, Residual, Sequential
+from ..nn.polynomial import ChebConv, SplineConv
 from ..responses import pagerank
-from .basic import BatchNorm, Dense, Dropout, ReLU
-from .graph_conv import GraphConv
-from .layer import Layer, Params, Residual, Sequential
-from .polynomial import ChebConv, SplineConv
 
 PROPAGATIONS = (
     "renormalization", "first_order", "single_parameter", "first_order_term", "chebyshev", "none",

@@ -6,10 +6,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._operators import Operator
+from ..nn.sparse import SparseMatrix
 from . import storage
 from .features import Scaling, read_features
 from .labels import as_array
-from .sparse import SparseMatrix
 from .tables import Column, Table, encode
 
 NODES_IN_A_SUM = 64

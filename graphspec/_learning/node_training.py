@@ -7,10 +7,10 @@ import numpy as np
 
 from .._backend import Array, from_gpu
 from .._operators import Operator
+from ..nn.losses import Labels, Targets, logits_of, predictions, softmax
+from ..nn.optimizers import Adam
+from ..nn.training import History, above_recent_mean, train
 from . import models
-from .losses import Labels, Targets, logits_of, predictions, softmax
-from .optimizers import Adam
-from .training import History, above_recent_mean, train
 
 SHARPENING, WARM_UP_EPOCHS = 2.0, 40
 TEACHER_WEIGHT, TEACHER_EPOCHS = 2.0, 40

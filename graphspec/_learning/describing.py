@@ -7,12 +7,12 @@ import numpy as np
 from .._backend import HOST, Array, Backend, Csr, as_scipy, from_gpu
 from .._operators import Operator, operator
 from .._spectrum.basis import Context, Eigenbasis
-from .basic import Dense, Dropout, ReLU
-from .graph_conv import GraphConv
-from .layer import Layer, Residual, Sequential
-from .polynomial import ChebConv, SplineConv
-from .spatial import Flatten, LocallyConnected, Pool
-from .spectral_conv import SpectralConv
+from ..nn.basic import Dense, Dropout, ReLU
+from ..nn.graph_conv import GraphConv
+from ..nn.layer import Layer, Residual, Sequential
+from ..nn.polynomial import ChebConv, SplineConv
+from ..nn.spatial import Flatten, LocallyConnected, Pool
+from ..nn.spectral_conv import SpectralConv
 
 _KNOWN = (
     Sequential, Residual, Dense, Dropout, ReLU, Flatten, Pool,

@@ -7,7 +7,7 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 
 from .._backend import Array
-from .losses import Labels, Targets
+from ..nn.losses import Labels, Targets
 
 # Costs in units of summed loss. With few labels, they keep the blend near the expected one.
 SCALING = 4.0  # of changing its confidence, or its offset

@@ -14,20 +14,20 @@ from .._errors import integer, one_of, positive, real
 from .._files import PathLike
 from .._operators import Operator
 from .._types import GraphLike, LabelsLike, MatrixLike, Rng
+from ..nn.layer import Layer, Sequential
+from ..nn.losses import Labels, predictions
+from ..nn.polynomial import SplineConv
+from ..nn.training import History
 from . import models, storage
 from .ensemble import Ensemble
 from .estimator import Estimator, NotFitted
 from .inputs import NO_FINGERPRINT, Encoder, fingerprint, is_same, on_device
 from .labels import Given, as_array, column_names
-from .layer import Layer, Sequential
-from .losses import Labels, predictions
 from .matching import Matcher
 from .node_training import Problem
-from .polynomial import SplineConv
 from .report import Report, report_on
 from .selection import fit_gcn, fit_spectral
 from .tables import Table
-from .training import History
 
 
 class _Fitted(NamedTuple):

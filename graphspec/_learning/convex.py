@@ -9,8 +9,8 @@ from scipy.optimize import minimize
 from .._backend import Array
 from .._filters import ChebyshevFilter
 from .._operators import Operator
+from ..nn.losses import Labels, Targets, logits_of, softmax
 from ..responses import pagerank
-from .losses import Labels, Targets, logits_of, softmax
 from .views import Views, opposer
 
 # Label propagation's restart probability, and its doubt: where the weight of the labels around a

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._backend import Array, from_gpu
 from .._operators import Operator
+from ..nn.layer import Sequential
+from ..nn.losses import Task, logits_of, predictions
 from . import models, storage
-from .layer import Sequential
-from .losses import Task, logits_of, predictions
 from .views import Views
 
 

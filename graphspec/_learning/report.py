@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Array
-from .losses import Labels
+from ..nn.losses import Labels
 
 FEWEST_NODES, FEWEST_IN_A_CLASS = 30, 10
 Figures = dict[str, Array]

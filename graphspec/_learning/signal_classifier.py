@@ -18,17 +18,17 @@ from .._operators.signals import require_finite_signal
 from .._spectrum import eigenbasis
 from .._types import GraphLike, LabelsLike, Rng
 from ..graphs import coarsen
+from ..nn.basic import Dense, Dropout, ReLU
+from ..nn.layer import Layer, Sequential
+from ..nn.losses import Targets, softmax
+from ..nn.optimizers import Adam
+from ..nn.spatial import Flatten, LocallyConnected, Pool
+from ..nn.spectral_conv import SpectralConv
+from ..nn.training import badness, train
 from . import storage
-from .basic import Dense, Dropout, ReLU
 from .describing import describe, rebuild
 from .estimator import Estimator, NotFitted
 from .labels import accuracy, hold_out, read_classes
-from .layer import Layer, Sequential
-from .losses import Targets, softmax
-from .optimizers import Adam
-from .spatial import Flatten, LocallyConnected, Pool
-from .spectral_conv import SpectralConv
-from .training import badness, train
 
 VALIDATION_SHARE = 0.1
 _SIGNALS_AT_ONCE = 256

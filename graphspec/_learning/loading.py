@@ -8,11 +8,11 @@ import numpy as np
 
 from .._backend import choose_backend
 from .._files import PathLike
+from ..nn.training import badness
 from . import storage
 from .node_classifier import NodeClassifier
 from .node_regressor import NodeRegressor
 from .signal_classifier import SignalClassifier
-from .training import badness
 
 _CLASSES: dict[str, type[NodeClassifier | NodeRegressor | SignalClassifier]] = {
     kind.__name__: kind for kind in (NodeClassifier, NodeRegressor, SignalClassifier)

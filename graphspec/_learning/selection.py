@@ -5,14 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import Array
+from ..nn.losses import Labels, Targets, logits_of, predictions
+from ..nn.training import History
 from . import convex, models
 from .blending import Blend, fit_blend
 from .convex import Candidate
 from .ensemble import Ensemble, Member, vote
 from .labels import evidence, folds, hold_out
-from .losses import Labels, Targets, logits_of, predictions
 from .node_training import Problem, Trainer
-from .training import History
 from .views import Views
 
 VALIDATION_SHARE = 0.2
