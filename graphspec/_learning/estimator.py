@@ -1,9 +1,16 @@
-"""scikit-learn's habits, without importing it."""
+"""What all estimators share: scikit-learn's habits, without importing it, and judging epochs."""
 
 from __future__ import annotations
 
 import inspect
 from typing import Any, Self
+
+import numpy as np
+
+from .._backend import Array
+from ..nn.training import History
+
+LOSS_SHARE = 0.1  # in judging an epoch: the loss settles ties and near ties in accuracy
 
 
 class Estimator:
@@ -39,9 +46,11 @@ class Estimator:
         >>> gs.nn.NodeClassifier().set_params(model="gcn", epochs=50)
         NodeClassifier(model='gcn', epochs=50)
         """
-        if unknown := params.keys() - (known := self.get_params()):
+        known = self.get_params()
+        if unknown := params.keys() - known:
             raise ValueError(f"{min(unknown)!r} is not one of the parameters {', '.join(known)}")
-        vars(self).update(params)
+        for name, value in params.items():
+            setattr(self, name, value)
         return self
 
     def __repr__(self) -> str:
@@ -55,3 +64,10 @@ class Estimator:
 
 class NotFitted(ValueError, AttributeError):
     """Also an AttributeError, so that `hasattr` tells whether an estimator is fitted."""
+
+
+def epoch_scores(history: History) -> Array:
+    """Each epoch's validation error, or its training loss if there is none. Less is better."""
+    if "val_loss" not in history:
+        return np.array(history["loss"])
+    return 1 - np.array(history["val_accuracy"]) + LOSS_SHARE * np.array(history["val_loss"])

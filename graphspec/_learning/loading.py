@@ -8,8 +8,8 @@ import numpy as np
 
 from .._backend import choose_backend
 from .._files import PathLike
-from ..nn.training import badness
 from . import storage
+from .estimator import epoch_scores
 from .node_classifier import NodeClassifier
 from .node_regressor import NodeRegressor
 from .signal_classifier import SignalClassifier
@@ -76,7 +76,7 @@ def _to_version_2(header: dict[str, Any], arrays: storage.Arrays) -> None:
     spectral = header["members"][0]["design"]["form"] in ("shallow", "deep")
     settings = {"model": "spectral" if spectral else "gcn", "scaling": header["rule"]}
     overall = {} if header["val_accuracy"] is None else {"accuracy": header["val_accuracy"]}
-    scores = badness(header["history"])
+    scores = epoch_scores(header["history"])
     header |= {
         "task": "classes",
         "chosen_epoch": 1 + int(scores.argmin()) if spectral else len(scores),

@@ -24,10 +24,10 @@ from ..nn.losses import Targets, softmax
 from ..nn.optimizers import Adam
 from ..nn.spatial import Flatten, LocallyConnected, Pool
 from ..nn.spectral_conv import SpectralConv
-from ..nn.training import badness, train
+from ..nn.training import train
 from . import storage
 from .describing import describe, rebuild
-from .estimator import Estimator, NotFitted
+from .estimator import Estimator, NotFitted, epoch_scores
 from .labels import accuracy, hold_out, read_classes
 
 VALIDATION_SHARE = 0.1
@@ -170,7 +170,7 @@ class SignalClassifier(Estimator):
                 batches,
                 epochs=epochs,
                 validate=validate if len(checks) else None,
-                keep_best=lambda history: float(badness(history)[-1]),
+                keep_best=lambda history: float(epoch_scores(history)[-1]),
                 rng=rng,
                 progress=self.progress,
             )
@@ -186,7 +186,7 @@ class SignalClassifier(Estimator):
     @property
     def chosen_epoch(self) -> int:
         self._require_fitted()
-        return 1 + int(badness(self.history).argmin())
+        return 1 + int(epoch_scores(self.history).argmin())
 
     @property
     def val_accuracy(self) -> float | None:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._backend import Array, Csr, choose_backend, namespace
+from .._backend import Array, Backend, Csr, choose_backend, namespace
 from .._errors import integer, one_of
 from .._types import DeviceArray, GraphLike, MatrixLike, Rng
 from ..graphs import neighbourhoods
@@ -70,23 +69,27 @@ class LocallyConnected(Layer):
         self.support.sort_indices()
         sizes = np.diff(self.support.indptr)
         shape = integer("in_channels", in_channels, 1), integer("out_channels", out_channels, 1)
+        # Glorot's rule, where a node's fan-in and fan-out grow with its neighbourhood.
         limits = np.repeat(np.sqrt(6 / (sizes * sum(shape))), sizes)[:, None, None]
         weight = limits * np.random.default_rng(rng).uniform(-1, 1, (len(limits), *shape))
         super().__init__(choose_backend(None, A), weight=weight)
-        self._mix_channels(bias, A=self.support)
+        self._init_channel_mixing(bias, A=self.support)
         self._on_device: dict[str, list[Csr]] = {}
 
     def forward(self, x: MatrixLike, rng: Rng = None) -> tuple[DeviceArray, Any]:
         x = self._dense_input(x, self._params["weight"].shape[1], self.support.shape[0])
-        network, saved = self._backend.network, batch_last(x)
-        y = network.local_product(self._patterns()[0], self._param("weight", x), saved)
-        return self._add_bias(channels_last(y, x.shape)), saved
+        pattern, _ = self._patterns()
+        block = batch_last(x)
+        y = self._backend.network.local_product(pattern, self._param("weight", x), block)
+        return self._add_bias(channels_last(y, x.shape)), block
 
     def backward(
         self, dy: DeviceArray, saved: Any, need_dx: bool = True
     ) -> tuple[DeviceArray, Params]:
-        (pattern, transposed), dx, block = self._patterns(), None, batch_last(dy)
+        pattern, transposed = self._patterns()
         network = self._backend.network
+        block = batch_last(dy)
+        dx = None
         if need_dx:
             weight = self._param("weight", dy).swapaxes(1, 2)
             dx = channels_last(network.local_product(transposed, weight, block), dy.shape)
@@ -110,6 +113,31 @@ class LocallyConnected(Layer):
                 for M in (numbered, numbered.T.tocsr())
             ]
         return self._on_device[self._backend.name]
+
+
+class _Clusters(NamedTuple):
+    """A partition of the nodes, on one device and in one precision."""
+
+    members: SparseMatrix  # (clusters, nodes), with a 1 for each member
+    sizes: Array  # (clusters, 1, 1)
+    parent: Array  # each node's cluster
+    rounds: list[Array]  # for each r: the clusters that have an r-th member, and those members
+
+    @classmethod
+    def of(cls, parent: Array, backend: Backend, dtype: Any) -> _Clusters:
+        xp, n = backend.xp, len(parent)
+        members = sp.csr_array((np.ones(n), (parent, np.arange(n))))
+        sizes = np.diff(members.indptr)
+        rank = np.arange(n) - np.repeat(members.indptr[:-1], sizes)  # within its cluster
+        by_rank = members.indices[np.argsort(rank, kind="stable")]
+        ends = np.cumsum(np.bincount(rank))
+        rounds = np.split(np.stack([parent[by_rank], by_rank]), ends[:-1], axis=1)
+        return cls(
+            SparseMatrix.of(members, backend, dtype),
+            xp.asarray(sizes[:, None, None], dtype),
+            xp.asarray(parent),
+            [xp.asarray(pairs) for pairs in rounds],
+        )
 
 
 class Pool(Layer):
@@ -141,18 +169,21 @@ class Pool(Layer):
             raise ValueError(
                 "parent must give each node a cluster, numbered from 0 with none empty"
             )
-        self._parent, self.mode = parent.astype(np.int64), mode
-        self._state(parent=self._parent, mode=mode)
-        self._on_device: dict[Any, tuple[SparseMatrix, Array, Array, list[Array]]] = {}
+        self._parent = parent.astype(np.int64)
+        self.mode = mode
+        self._record_arguments(parent=self._parent, mode=mode)
+        self._on_device: dict[tuple[str, int], _Clusters] = {}
 
     def forward(self, x: MatrixLike, rng: Rng = None) -> tuple[DeviceArray, Any]:
         x = self._dense_input(x, nodes=len(self._parent))
-        (members, sizes, _, rounds), block = self._tables(x), self._block(x)
+        members, sizes, _, rounds = self._tables(x)
+        block = self._block(x)
         if self.mode == "mean":
             y = members @ block
             y /= sizes
             return self._restore(y, x.shape), None
-        y = block[rounds[0][1]]
+        _, first_members = rounds[0]
+        y = block[first_members]
         for clusters, nodes in rounds[1:]:
             y[clusters] = namespace(x).maximum(y[clusters], block[nodes])
         return self._restore(y, x.shape), (block, y)
@@ -164,8 +195,10 @@ class Pool(Layer):
         if self.mode == "mean":
             dx = (self._block(dy) / sizes)[parent]
         else:
-            dx = (saved[0] == saved[1][parent]).astype(dy.dtype)
-            dx *= (self._block(dy) / (members @ dx))[parent]
+            x, maxima = saved
+            dx = (x == maxima[parent]).astype(dy.dtype)
+            ties = members @ dx
+            dx *= (self._block(dy) / ties)[parent]
         return self._restore(dx, dy.shape), {}
 
     def restricted(self, rows: Array, nodes: int) -> tuple[Layer, Array]:
@@ -179,24 +212,11 @@ class Pool(Layer):
     def _restore(block: Array, like: tuple[int, ...]) -> Array:
         return channels_last(block, like).reshape(len(block), *like[1:])
 
-    def _tables(self, like: Array) -> tuple[SparseMatrix, Array, Array, list[Array]]:
-        """Membership, sizes, parents, and for each r the clusters that have an r-th member."""
+    def _tables(self, like: Array) -> _Clusters:
         backend = choose_backend(None, like)
-        if (key := (backend.name, like.itemsize)) not in self._on_device:
-            xp, parent, n = backend.xp, self._parent, len(self._parent)
-            members = sp.csr_array((np.ones(n), (parent, np.arange(n))))
-            sizes = np.diff(members.indptr)
-            rank = np.arange(n) - np.repeat(members.indptr[:-1], sizes)
-            by_rank = members.indices[np.argsort(rank, kind="stable")]
-            rounds = np.split(
-                np.stack([parent[by_rank], by_rank]), np.cumsum(np.bincount(rank))[:-1], axis=1
-            )
-            self._on_device[key] = (
-                SparseMatrix.of(members, backend, like.dtype),
-                xp.asarray(sizes[:, None, None], like.dtype),
-                xp.asarray(parent),
-                [xp.asarray(pairs) for pairs in rounds],
-            )
+        key = backend.name, like.itemsize
+        if key not in self._on_device:
+            self._on_device[key] = _Clusters.of(self._parent, backend, like.dtype)
         return self._on_device[key]
 
 
@@ -218,10 +238,12 @@ class Flatten(Layer):
         x = self._dense_input(x)
         if x.ndim != 3:
             raise ValueError(f"Flatten takes shape (nodes, batch, channels), not {x.shape}")
-        return batch_last(x).reshape(math.prod(x.shape[::2]), -1).T, x.shape
+        nodes, _, channels = x.shape
+        return batch_last(x).reshape(nodes * channels, -1).T, x.shape
 
     def backward(
         self, dy: DeviceArray, saved: Any, need_dx: bool = True
     ) -> tuple[DeviceArray, Params]:
+        nodes, _, channels = saved
         block = namespace(dy).ascontiguousarray(dy.T)
-        return channels_last(block.reshape(saved[0], saved[2], -1), saved), {}
+        return channels_last(block.reshape(nodes, channels, -1), saved), {}

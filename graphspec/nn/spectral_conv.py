@@ -16,6 +16,8 @@ from .._types import DeviceArray, MatrixLike, Rng
 from .layer import Layer, Params, glorot
 from .layout import batch_last, channels_last
 
+_DOUBLE = 8  # bytes in a float64
+
 
 class SpectralConv(Layer):
     """Bruna's spectral layer, which learns a multiplier for each eigenvector and pair of channels.
@@ -78,15 +80,18 @@ class SpectralConv(Layer):
                 "SpectralConv needs real eigenvectors that do not live on nodes of tiny mass or "
                 "degree; use the normalized Laplacian"
             )
-        count = (
-            len(values) if n_weights is None else integer("n_weights", n_weights, FEWEST_WEIGHTS)
-        )
-        super().__init__(basis._backend, weight=glorot(rng, in_channels, out_channels, count))
-        self._mix_channels(bias, basis=basis, n_weights=n_weights)
-        V, mass, self._spline = basis.vectors, basis._weights(), None
-        self._vectors = {8: (V, V if mass is None else V * mass[:, None])}
+        count = len(values)
         if n_weights is not None:
-            domain = values[0], values[-1] if values[-1] > values[0] else values[0] + 1
+            count = integer("n_weights", n_weights, FEWEST_WEIGHTS)
+        super().__init__(basis._backend, weight=glorot(rng, in_channels, out_channels, count))
+        self._init_channel_mixing(bias, basis=basis, n_weights=n_weights)
+        V, mass = basis.vectors, basis._weights()
+        weighted = V if mass is None else V * mass[:, None]
+        self._vectors = {_DOUBLE: (V, weighted)}  # V and M V, by the size of a float
+        self._spline = None  # the matrix that takes the weights to the diagonals, if they differ
+        if n_weights is not None:
+            low, high = values[0], values[-1]
+            domain = (low, high) if high > low else (low, low + 1)
             self._spline = self._backend.xp.asarray(Spline(np.ones(count), domain).basis(values))
 
     @property
@@ -95,7 +100,8 @@ class SpectralConv(Layer):
         return self._over_first_axis(self._spline, self._params["weight"]).copy()
 
     def forward(self, x: MatrixLike, rng: Rng = None) -> tuple[DeviceArray, Any]:
-        x = self._dense_input(x, self._params["weight"].shape[1], len(self._vectors[8][0]))
+        nodes = len(self._vectors[_DOUBLE][0])
+        x = self._dense_input(x, self._params["weight"].shape[1], nodes)
         V, weighted, F = self._matrices(x)
         spectrum = self._over_first_axis(weighted.T, batch_last(x))
         y = self._over_first_axis(V, _each_frequency(F.swapaxes(1, 2), spectrum))
@@ -111,15 +117,14 @@ class SpectralConv(Layer):
             gradient = self._over_first_axis(self._spline.T, gradient)
         dx = None
         if need_dx:
-            dx = channels_last(
-                self._over_first_axis(weighted, _each_frequency(F, spectrum)), dy.shape
-            )
+            block = self._over_first_axis(weighted, _each_frequency(F, spectrum))
+            dx = channels_last(block, dy.shape)
         return dx, self._with_bias_gradient({"weight": gradient}, dy)
 
     def _matrices(self, like: Array) -> tuple[Array, Array, Array]:
         """V, M V and the diagonals."""
         if like.itemsize not in self._vectors:
-            V, weighted = self._vectors[8]
+            V, weighted = self._vectors[_DOUBLE]
             narrow = V.astype(like.dtype)
             self._vectors[like.itemsize] = (
                 narrow,
@@ -130,6 +135,7 @@ class SpectralConv(Layer):
 
     @staticmethod
     def _over_first_axis(matrix: Array, stack: Array) -> Array:
+        """matrix @ stack, contracted with the stack's first axis. None stands for the identity."""
         if matrix is None:
             return stack
         product = matrix.astype(stack.dtype, copy=False) @ stack.reshape(len(stack), -1)
@@ -137,4 +143,7 @@ class SpectralConv(Layer):
 
 
 def _each_frequency(F: Array, spectrum: Array) -> Array:
-    return F * spectrum if F.shape[2] == 1 else F @ spectrum  # NumPy is slow at outer products
+    """F[k] @ spectrum[k], for each eigenvector k."""
+    if F.shape[2] == 1:  # NumPy's matmul is slow at outer products
+        return F * spectrum
+    return F @ spectrum
