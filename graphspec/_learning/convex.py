@@ -13,18 +13,40 @@ from ..nn.losses import Labels, Targets, logits_of, softmax
 from ..responses import pagerank
 from .views import Views, opposer
 
-# Label propagation's restart probability, and its doubt: where the weight of the labels around a
-# node is under this share of the mean, they say little.
-REACHES = {"near": (0.5, 0.3), "nearest": (0.3, 1e-4), "wide": (0.1, 0.003), "far": (0.01, 0.003)}
-ALTERNATING = "alternating"  # label propagation for neighbours that differ
-PENALTIES = {
-    "smoothed": (0.1,), "own": (0.1, 3.0), "around": (0.1, 3.0), "counts": (0.3,),
-    "opposed": (1.0,), "curved": (0.03, 1.0),
-}  # fmt: skip
-# Self-training: its rounds, the nodes that it sees, and how many labels those count as in a class.
-ROUNDS, SAMPLE, GUESSES, CONFIDENCE = 3, 3000, 10, 3.0
-SELF_PENALTY = 0.3
+
+class Reach(NamedTuple):
+    """How far label propagation carries a label."""
+
+    restart: float  # personalised PageRank's probability
+    doubt: float  # labels that weigh less around a node than this share of the mean say little
+
+
+REACHES = {
+    "near": Reach(restart=0.5, doubt=0.3),
+    "nearest": Reach(restart=0.3, doubt=1e-4),
+    "wide": Reach(restart=0.1, doubt=0.003),
+    "far": Reach(restart=0.01, doubt=0.003),
+}
 UNCERTAINTY = 0.05  # even a unanimous neighbourhood leaves so much to the usual prediction
+ALTERNATING = "alternating"  # label propagation for neighbours that differ
+
+# The ridge penalties for each view. Each gives one candidate.
+PENALTIES = {
+    "smoothed": (0.1,),
+    "own": (0.1, 3.0),
+    "around": (0.1, 3.0),
+    "counts": (0.3,),
+    "opposed": (1.0,),
+    "curved": (0.03, 1.0),
+}
+REGRESSION_STEPS = 60  # the most that L-BFGS takes
+
+SELF_TRAINING_ROUNDS = 3
+SELF_TRAINING_STEPS = 8  # few, since each round starts from the last
+SELF_TRAINING_NODES = 3000  # a sample, so that a large graph costs no more
+SELF_TRAINING_PENALTY = 0.3
+GUESSES_PER_CLASS = 10  # all the guesses together weigh as much as so many labels in each class
+GUESS_SHARPNESS = 3.0  # the standard deviation of the guesses' logits
 
 
 class Candidate(NamedTuple):
@@ -32,8 +54,8 @@ class Candidate(NamedTuple):
 
     logits: Array  # with a root mean square of 1 over all nodes, so that weights are comparable
     size: float  # what they were divided by for that
-    view: str = ""
-    matrix: Array = None
+    view: str = ""  # that a linear model reads; label propagation has none
+    matrix: Array = None  # a linear model's coefficients
 
     @classmethod
     def of(cls, logits: Array, nodes: Array, view: str = "", matrix: Array = None) -> "Candidate":
@@ -41,7 +63,9 @@ class Candidate(NamedTuple):
         return cls((logits[nodes] / size).astype(np.float32), size, view, matrix)
 
 
-Fit = tuple[Labels, Any]  # the labels to learn from, and the nodes to predict
+class Fit(NamedTuple):
+    labels: Labels  # to learn from
+    nodes: Any  # to predict
 
 
 def fit_all(
@@ -49,13 +73,13 @@ def fit_all(
 ) -> list[dict[str, Candidate]]:
     """Every candidate by name, for each of several sets of labels."""
     found: list[dict[str, Candidate]] = [{} for _ in fits]
-    spread = ChebyshevFilter([pagerank(restart) for restart, _ in REACHES.values()], graph)
+    bank = ChebyshevFilter([pagerank(reach.restart) for reach in REACHES.values()], graph)
     opposed = opposer(graph)
-    sizes = np.sqrt(np.maximum(np.diff(graph.tocsr().indptr), 1))[:, None]
+    root_degrees = np.sqrt(np.maximum(np.diff(graph.tocsr().indptr), 1))[:, None]
     for (labels, nodes), table in zip(fits, found):
-        for name, logits in zip(REACHES, _propagated(spread, sizes, labels, usual)):
+        for name, logits in zip(REACHES, _propagated(bank, root_degrees, labels, usual)):
             table[name] = Candidate.of(logits, nodes)
-        seeds = np.zeros((len(sizes), len(usual)))
+        seeds = np.zeros((len(root_degrees), len(usual)))
         seeds[labels.nodes] = labels.weights * (labels.values - usual)
         table[ALTERNATING] = Candidate.of(opposed(seeds), nodes)
     for name in names:
@@ -67,28 +91,37 @@ def fit_all(
 
 
 def _propagated(
-    spread: ChebyshevFilter, sizes: Array, labels: Labels, usual: Array
+    bank: ChebyshevFilter, root_degrees: Array, labels: Labels, usual: Array
 ) -> Iterator[Array]:
-    """At each reach, the mean of the labels around a node, or the usual one where few reach it."""
+    """At each reach, the logits of (H w y + doubt · usual) / (H w + doubt), less the usual ones.
+
+    H is personalised PageRank, and y and w are the labels and their weights. So this is the mean of
+    the labels around a node, or the usual prediction where few reach it.
+    """
     outputs = len(usual)
-    seeds = np.zeros((len(sizes), outputs + labels.weights.shape[1]))
+    seeds = np.zeros((len(root_degrees), outputs + labels.weights.shape[1]))
     seeds[labels.nodes] = np.hstack([labels.weights * labels.values, labels.weights])
-    # A label spreads in proportion to the root of its node's degree, unless `sizes` undoes that.
-    for (name, (_, share)), band in zip(REACHES.items(), spread @ (seeds / sizes)):
-        sums, totals = band[:, :outputs], np.maximum(band[:, outputs:], 0)
-        if labels.task != "numbers":
+    # Undivided, a label would spread in proportion to the root of its node's degree.
+    bands = bank @ (seeds / root_degrees)
+    for (name, reach), band in zip(REACHES.items(), bands):
+        sums = band[:, :outputs]
+        totals = np.maximum(band[:, outputs:], 0)
+        if labels.task != "numbers":  # the filter's error must not take a probability out of [0, 1]
             sums = sums.clip(0, totals)
-        doubt = share * totals.mean(axis=0) + UNCERTAINTY * totals + 1e-30
+        doubt = reach.doubt * totals.mean(axis=0) + UNCERTAINTY * totals + 1e-30
         means = (sums + doubt * usual) / (totals + doubt)
         logits = logits_of(labels.task, means) - logits_of(labels.task, usual)
-        # From afar, the best connected labels lead everywhere, and only departures from that tell.
-        yield logits - (name == "far") * logits.mean(axis=0)
+        if name == "far":
+            # From afar the best connected labels lead everywhere, and only departures tell.
+            logits = logits - logits.mean(axis=0)
+        yield logits
 
 
 def _linear_models(name: str, x: Array, labels: Labels, base: Array) -> Iterator[tuple[str, Array]]:
+    """Each model's name and coefficients. A weaker penalty starts from a stronger one's result."""
     matrix = np.zeros((x.shape[1], len(base)))
     for penalty in sorted(PENALTIES[name], reverse=True):
-        matrix = _regression(x[labels.nodes], labels, base, penalty, matrix, 60)
+        matrix = _regression(x[labels.nodes], labels, base, penalty, matrix, REGRESSION_STEPS)
         yield f"{name} {penalty:g}", matrix
     if name == "smoothed" and labels.task == "classes":
         # With the constant column, the largest class would go on growing.
@@ -98,22 +131,26 @@ def _linear_models(name: str, x: Array, labels: Labels, base: Array) -> Iterator
 
 def _self_trained(x: Array, labels: Labels, base: Array, matrix: Array) -> Array:
     """Refit on its own sharpened guesses, which moves the boundaries into gaps between clusters."""
-    sample = np.random.default_rng(0).permutation(len(x))[:SAMPLE]
+    sample = np.random.default_rng(0).permutation(len(x))[:SELF_TRAINING_NODES]
     nodes = np.concatenate([labels.nodes, sample])
-    weights = np.append(labels.weights, np.full(len(sample), GUESSES * len(base) / len(sample)))
-    for _ in range(ROUNDS):
+    guess_weight = GUESSES_PER_CLASS * len(base) / len(sample)
+    weights = np.append(labels.weights, np.full(len(sample), guess_weight))
+    for _ in range(SELF_TRAINING_ROUNDS):
         logits = x[sample] @ matrix
-        guesses = softmax(base + CONFIDENCE * logits / (logits.std() or 1))
+        guesses = softmax(base + GUESS_SHARPNESS * logits / (logits.std() or 1))
         both = Labels("classes", nodes, np.vstack([labels.values, guesses]), weights[:, None])
-        matrix = _regression(x[nodes], both, base, SELF_PENALTY, matrix, 8)
+        matrix = _regression(
+            x[nodes], both, base, SELF_TRAINING_PENALTY, matrix, SELF_TRAINING_STEPS
+        )
     return matrix
 
 
 def _regression(
     x: Array, labels: Labels, base: Array, penalty: float, start: Array, steps: int
 ) -> Array:
-    """The matrix that minimises the labels' summed loss plus penalty · ‖matrix‖² / 2."""
-    targets, x = Targets(np, labels), x.astype(np.float64)
+    """The W that minimises (the summed loss of base + x W) + penalty · ‖W‖² / 2, by L-BFGS."""
+    targets = Targets(np, labels)
+    x = x.astype(np.float64)
 
     def objective(flat: Array) -> tuple[float, Array]:
         loss, gradient = targets(base + x @ flat.reshape(start.shape))

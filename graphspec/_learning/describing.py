@@ -15,9 +15,19 @@ from ..nn.spatial import Flatten, LocallyConnected, Pool
 from ..nn.spectral_conv import SpectralConv
 
 _KNOWN = (
-    Sequential, Residual, Dense, Dropout, ReLU, Flatten, Pool,
-    GraphConv, ChebConv, SplineConv, SpectralConv, LocallyConnected,
-)  # fmt: skip
+    Sequential,
+    Residual,
+    Dense,
+    Dropout,
+    ReLU,
+    Flatten,
+    Pool,
+    GraphConv,
+    ChebConv,
+    SplineConv,
+    SpectralConv,
+    LocallyConnected,
+)
 
 
 def describe(layer: Layer, arrays: dict[str, Array]) -> dict[str, Any]:
@@ -29,20 +39,22 @@ def describe(layer: Layer, arrays: dict[str, Array]) -> dict[str, Any]:
     if isinstance(layer, Sequential):
         return {"type": type(layer).__name__, "layers": [describe(x, arrays) for x in layer.layers]}
 
-    def name(array: Array) -> str:
-        arrays[key := f"array{len(arrays)}"] = from_gpu(array)
+    def store(array: Array) -> str:
+        key = f"array{len(arrays)}"
+        arrays[key] = from_gpu(array)
         return key
 
     def encode(value: Any) -> Any:
         if isinstance(value, Eigenbasis):
             parts = value.values, value.vectors, value.residuals
-            mass = {} if value._weights() is None else {"mass": name(value._weights())}
-            return {"basis": [*map(name, parts)], "ends": value._ends, **mass}
+            mass = {} if value._weights() is None else {"mass": store(value._weights())}
+            return {"basis": [store(part) for part in parts], "ends": value._ends, **mass}
         if hasattr(value, "tocsr"):
             form = "operator" if isinstance(value, Operator) else "csr"
-            return {form: [*map(name, HOST.read(value.tocsr()))]}
-        value = value.item() if isinstance(value, np.generic) else value
-        return {"array": name(value)} if isinstance(value, np.ndarray) else value
+            return {form: [store(part) for part in HOST.read(value.tocsr())]}
+        if isinstance(value, np.ndarray):
+            return {"array": store(value)}
+        return value.item() if isinstance(value, np.generic) else value
 
     configuration = {key: encode(value) for key, value in layer.configuration().items()}
     return {"type": type(layer).__name__, **configuration}

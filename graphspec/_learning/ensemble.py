@@ -14,6 +14,8 @@ from .views import Views
 
 
 class Member(NamedTuple):
+    """A trained network, and its share of the vote."""
+
     design: models.Design
     params: storage.Arrays
     share: float
@@ -37,29 +39,33 @@ class Ensemble:
     views: storage.Arrays = field(default_factory=dict)  # what they took from the fitted graph
 
     def network(self, member: Member, graph: Operator) -> Sequential:
-        net = models.build(member.design, graph, self.inputs, len(self.offset), 0, False)
+        net = models.build(
+            member.design, graph, self.inputs, len(self.offset), rng=0, training=False
+        )
         storage.copy_params(member.params, net.params, graph.backend.xp)
         return net
+
+    def detached_network(self, member: Member) -> Sequential:
+        """The network on a graph of one node, which is enough to look at its parameters."""
+        return self.network(member, models.operator_for(member.design, [[0]], None, "cpu"))
 
     def logits(self, graph: Operator, X: Any, x: Any) -> Array:
         """For scaled features X on the host, which are x on the graph's device."""
         outputs = [from_gpu(self.network(m, graph)(x)) for m in self.members]
-        shares, views = [member.share for member in self.members], Views(graph, X, self.views)
+        shares = [member.share for member in self.members]
         voted = vote(self.task, shares, [z.astype(np.float64) for z in outputs])
+        views = Views(graph, X, self.views)
         linear = sum(views[name] @ matrix for name, matrix in self.matrices.items())
         return self.offset + self.weight * voted + linear
 
     def describe(self) -> tuple[dict[str, Any], storage.Arrays, storage.Arrays]:
         """Its part of a model file's header, arrays and parameters."""
         members = [{"design": asdict(m.design), "share": m.share} for m in self.members]
-        header = {"task": self.task, "features": self.inputs}
+        header = {"task": self.task, "features": self.inputs, "members": members}
         arrays = storage.nest({"matrices": self.matrices, "views": self.views})
+        arrays |= {"offset": self.offset, "weight": self.weight}
         params = storage.nest({k: member.params for k, member in enumerate(self.members)})
-        return (
-            header | {"members": members},
-            arrays | {"offset": self.offset, "weight": self.weight},
-            params,
-        )
+        return header, arrays, params
 
     @classmethod
     def rebuild(
@@ -69,10 +75,15 @@ class Ensemble:
             Member(models.Design(**entry["design"]), storage.part(params, k), entry["share"])
             for k, entry in enumerate(header["members"])
         ]
-        self = cls(
-            header["task"], header["features"], members, arrays["weight"], arrays["offset"],
-            storage.part(arrays, "matrices"), storage.part(arrays, "views"),
-        )  # fmt: skip
+        ensemble = cls(
+            task=header["task"],
+            inputs=header["features"],
+            members=members,
+            weight=arrays["weight"],
+            offset=arrays["offset"],
+            matrices=storage.part(arrays, "matrices"),
+            views=storage.part(arrays, "views"),
+        )
         for member in members:  # to check the parameters' shapes
-            self.network(member, models.operator_for(member.design, [[0]], None, "cpu"))
-        return self
+            ensemble.detached_network(member)
+        return ensemble

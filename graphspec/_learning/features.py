@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import numbers
 from typing import Any, NamedTuple
 
@@ -15,12 +16,15 @@ from .._types import DenseOrSparse, MatrixLike
 SPARSE_SHARE = 0.25  # a column with at most this share of non-zeros is never centred
 # So many sparse columns, with so many entries in an average row, are a bag of words.
 BAG_COLUMNS, BAG_ENTRIES = 32, 3
+FULL_SHARE = 0.9  # a column with more non-zeros is a measurement, even beside a bag
 ODD_SCALE = 10  # times the median: such a column is in other units
 FARTHEST = 10  # standard deviations, so that one outlier cannot swamp its neighbours
 LARGEST = 1e18  # of unscaled features, whose squares must fit in float32
 HEAVY_TAIL = 1.5  # times the standard deviation that a column's quartiles suggest
 _SCORES = np.linspace(-3, 3, 25)  # the normal scores at which a heavy-tailed column is measured
-_ROWS_AT_ONCE = 1 << 14
+_LOWER, _UPPER = 9, 15  # the places of ∓0.75 among them, which are about the quartiles
+_LEAST_SPREAD = 1e-12  # relative to a column's size: less is the rounding of a constant
+_ROWS_AT_ONCE = 1 << 14  # bounds the memory of dense float64 copies
 
 
 def read_features(X: Any, n: int | None = None) -> Any:
@@ -28,7 +32,8 @@ def read_features(X: Any, n: int | None = None) -> Any:
     X = from_gpu(X)
     if np.ma.is_masked(X):
         raise ValueError("X has masked entries; fill them in first")
-    X = X if sp.issparse(X) else np.asarray(X)
+    if not sp.issparse(X):
+        X = np.asarray(X)
     if X.dtype.kind == "O" and all(isinstance(v, numbers.Real | np.bool_) for v in X.flat):
         X = X.astype(np.float64)
     if X.dtype.kind not in "biuf":
@@ -78,6 +83,7 @@ def row_normalize(X: MatrixLike) -> DenseOrSparse:
 
 
 def _unit_rows(X: Any, power: int) -> Any:
+    """Each row divided by its norm, (Σ |x|^power)^(1 / power), unless that is 0."""
     sizes = (abs(X) ** power).sum(axis=1) ** (1 / power)
     return sp.diags_array(1 / np.where(sizes > 0, sizes, 1)) @ X
 
@@ -97,36 +103,41 @@ class Scaling(NamedTuple):
     def fit(cls, X: Any, rule: str | None, power: int) -> Scaling:
         """The rule depends on the values alone, not on whether they are stored sparse."""
         n, columns = X.shape
-        shift, scale, bag = np.zeros(columns), np.ones(columns), np.full(columns, rule == "rows")
-        plain = np.zeros(0, np.int64), np.zeros((0, len(_SCORES)))
+        shift, scale = np.zeros(columns), np.ones(columns)
+        bag = np.full(columns, rule == "rows")
+        tails, quantiles = np.zeros(0, np.int64), np.zeros((0, len(_SCORES)))
         if rule in (None, "rows"):
-            return cls(shift, scale, bag, 1, False, *plain)
+            return cls(shift, scale, bag, power=1, clip=False, tails=tails, quantiles=quantiles)
+
         counts, sizes, signed = _survey(X)
-        sparse = (counts <= SPARSE_SHARE * n) & (rule == "auto")
-        scale[counts > 0] = sizes[counts > 0]
+        used = counts > 0
+        scale[used] = sizes[used]
+        sparse = np.zeros(columns, bool)
+        if rule == "auto":
+            sparse = counts <= SPARSE_SHARE * n
         if sparse.sum() >= BAG_COLUMNS and counts[sparse].sum() >= BAG_ENTRIES * n:
-            usual = float(np.median(sizes[sparse & (counts > 0)]))
-            odd = (counts > 0) & ((sizes > ODD_SCALE * usual) | (sizes < usual / ODD_SCALE))
-            bag = sparse | ~(odd | signed | (counts > 0.9 * n))
+            usual = float(np.median(sizes[sparse & used]))
+            odd = used & ((sizes > ODD_SCALE * usual) | (sizes < usual / ODD_SCALE))
+            # A common word is not sparse, but belongs to the bag if it looks like a count.
+            bag = sparse | ~(odd | signed | (counts > FULL_SHARE * n))
             scale[bag & ~odd] = usual
 
         measured = np.flatnonzero(~(sparse | bag))
-        X = X if len(measured) == columns else X[:, measured]
-        # Dividing by the usual size first keeps squares from overflowing.
-        mean = sum((part / scale[measured]).sum(axis=0) for part in _dense_parts(X)) / n
-        squares = (((part / scale[measured] - mean) ** 2).sum(axis=0) for part in _dense_parts(X))
-        spread = np.sqrt(sum(squares) / n)
-        varies = spread > 1e-12
+        if len(measured) < columns:
+            X = X[:, measured]
+        mean, spread = _moments(X, scale[measured])
+        varies = spread > _LEAST_SPREAD
         shift[measured[varies]] = (mean * scale[measured])[varies]
         scale[measured[varies]] *= spread[varies]
-        if rule == "standard":
-            return cls(shift, scale, bag, power, True, *plain)
 
-        sample = next(_dense_parts(X[:: -(-n // _ROWS_AT_ONCE)]))
-        quantiles = np.quantile(sample, ndtr(_SCORES), axis=0).T
-        middle = (quantiles[:, 15] - quantiles[:, 9]) / 1.5
-        heavy = varies & (middle > 0) & (scale[measured] > HEAVY_TAIL * middle)
-        return cls(shift, scale, bag, power, True, measured[heavy], quantiles[heavy])
+        if rule == "auto":
+            sample = next(_dense_parts(X[:: math.ceil(n / _ROWS_AT_ONCE)]))
+            quantiles = np.quantile(sample, ndtr(_SCORES), axis=0).T
+            width = _SCORES[_UPPER] - _SCORES[_LOWER]
+            robust_spread = (quantiles[:, _UPPER] - quantiles[:, _LOWER]) / width
+            heavy = varies & (robust_spread > 0) & (scale[measured] > HEAVY_TAIL * robust_spread)
+            tails, quantiles = measured[heavy], quantiles[heavy]
+        return cls(shift, scale, bag, power, clip=True, tails=tails, quantiles=quantiles)
 
     def apply(self, X: Any) -> Any:
         """Scaled features: a CSR array if most are zero, and otherwise dense in float32."""
@@ -134,7 +145,8 @@ class Scaling(NamedTuple):
         if columns != len(self.scale):
             raise ValueError(f"the model was fitted on {len(self.scale)} features, not {columns}")
         entries = X.nnz if sp.issparse(X) else np.count_nonzero(X)
-        if entries / n + np.count_nonzero(self.shift) <= SPARSE_SHARE * columns:
+        entries_in_a_row = entries / n + np.count_nonzero(self.shift)  # centring fills a column
+        if entries_in_a_row <= SPARSE_SHARE * columns:
             X = sp.csr_array(X, dtype=np.float64)
             shift = sp.csr_array(np.ones((n, 1))) @ sp.csr_array(self.shift[None])
             blocks = self._blocks(X, (X - shift) @ sp.diags_array(1 / self.scale))
@@ -145,7 +157,8 @@ class Scaling(NamedTuple):
         for k, part in enumerate(_dense_parts(X)):
             with np.errstate(over="ignore"):
                 blocks = self._blocks(part, (part - self.shift) / self.scale)
-                out[k * _ROWS_AT_ONCE :][: len(part)] = np.hstack(blocks)
+                start = k * _ROWS_AT_ONCE
+                out[start : start + len(part)] = np.hstack(blocks)
         _require_moderate(out)
         return out
 
@@ -158,11 +171,7 @@ class Scaling(NamedTuple):
             values = others.data if sp.issparse(others) else others
             values.clip(-FARTHEST, FARTHEST, out=values)
         tails = X[:, self.tails].toarray() if sp.issparse(X) else X[:, self.tails]
-        # A tied value gets the middle of its ranks.
-        scores = [
-            (np.interp(column, q, _SCORES) - np.interp(-column, -q[::-1], _SCORES))[:, None] / 2
-            for column, q in zip(tails.T, self.quantiles)
-        ]
+        scores = [_normal_scores(column, q)[:, None] for column, q in zip(tails.T, self.quantiles)]
         if not self.bag.any():
             return [others, *scores]
         share = (others.shape[1] + len(scores)) ** -0.5  # together they weigh as much as the bag
@@ -170,6 +179,21 @@ class Scaling(NamedTuple):
             _unit_rows(scaled[:, self.bag], self.power),
             *(share * x for x in (others, *scores)),
         ]
+
+
+def _moments(X: Any, sizes: Array) -> tuple[Array, Array]:
+    """The columns' means and standard deviations, in units of `sizes` so that squares fit."""
+    n = X.shape[0]
+    mean = sum((part / sizes).sum(axis=0) for part in _dense_parts(X)) / n
+    variance = sum(((part / sizes - mean) ** 2).sum(axis=0) for part in _dense_parts(X)) / n
+    return mean, np.sqrt(variance)
+
+
+def _normal_scores(values: Array, quantiles: Array) -> Array:
+    """Φ⁻¹(F(x)), for the distribution F with these quantiles. A tie gets the middle score."""
+    highest = np.interp(values, quantiles, _SCORES)
+    lowest = -np.interp(-values, -quantiles[::-1], _SCORES)
+    return (highest + lowest) / 2
 
 
 def _require_moderate(values: Array) -> None:

@@ -12,11 +12,15 @@ from .features import Scaling, read_features
 from .labels import as_array
 from .tables import Column, Table, encode
 
-NODES_IN_A_SUM = 64
+NODES_IN_A_SUM = 64  # few enough that a change at one node shows above the rounding
+SUMS = 4  # for each run of nodes, so that a change is unlikely to cancel in all
+SAME_WITHIN = 3e-5  # of the sums' scale, which allows for rounding in float32
 NO_FINGERPRINT = np.zeros(0)
 
 
 class Encoder(NamedTuple):
+    """Turns a table into numbers and scales them. Without features, it gives the identity."""
+
     columns: list[Column] | None  # if the features were a table
     scaling: Scaling | None  # if there were any
 
@@ -25,12 +29,16 @@ class Encoder(NamedTuple):
         """The encoder, and what it makes of X."""
         if X is None:
             return cls(None, None), sp.eye_array(n, format="csr")
-        columns = [*map(Column.fit, *X)] if isinstance(X, Table) else None
-        if columns == []:
-            raise ValueError("X has no columns but the labels; leave the features out")
-        if columns and all(column.levels == [] for column in columns):
-            raise ValueError("X has only text that never repeats; leave the features out")
-        X = read_features(X if columns is None else encode(columns, X), n)
+        columns = None
+        if isinstance(X, Table):
+            # Before Python 3.12 a comprehension has a frame, which would misplace the warnings.
+            columns = list(map(Column.fit, X.names, X.columns))
+            if not columns:
+                raise ValueError("X has no columns but the labels; leave the features out")
+            if all(column.levels == [] for column in columns):
+                raise ValueError("X has only text that never repeats; leave the features out")
+            X = encode(columns, X)
+        X = read_features(X, n)
         scaling = Scaling.fit(X, rule, power)
         return cls(columns, scaling), scaling.apply(X)
 
@@ -43,8 +51,9 @@ class Encoder(NamedTuple):
             X = as_array(X)
             if X.shape != (n, len(self.columns)):
                 raise ValueError(f"X must have shape {n, len(self.columns)}, not {X.shape}")
-            named = Table.of(dict(enumerate(X.T)))._replace(names=[c.name for c in self.columns])
-            X = encode(self.columns, named)
+            values = Table.of(dict(enumerate(X.T))).columns
+            names = [column.name for column in self.columns]
+            X = encode(self.columns, Table(names, values))
         return self.scaling.apply(read_features(X, n))
 
     def describe(self) -> tuple[dict[str, Any], storage.Arrays]:
@@ -54,6 +63,7 @@ class Encoder(NamedTuple):
     @classmethod
     def rebuild(cls, header: dict[str, Any], arrays: storage.Arrays) -> Self:
         columns = header["columns"] and [Column(**column) for column in header["columns"]]
+        # Indexing by () takes a scalar out of its array, and leaves other arrays as they are.
         fields = {name: value[()] for name, value in storage.part(arrays, "scaling").items()}
         return cls(columns, Scaling(**fields) if fields else None)
 
@@ -65,10 +75,12 @@ def on_device(X: Any, graph: Operator) -> Any:
 
 def fingerprint(graph: Operator, X: Any) -> np.ndarray:
     """A few random sums for each run of nodes, and their scale. A hash would not bear rounding."""
-    rng, parts = np.random.RandomState(0), []  # whose numbers no release of NumPy changes
+    rng = np.random.RandomState(0)  # whose numbers no release of NumPy changes
+    parts = []
     starts = np.arange(0, graph.shape[0], NODES_IN_A_SUM)
     for matrix in graph.tocsr(), X:
-        rows = np.asarray(matrix @ rng.randn(matrix.shape[1], 4).astype(np.float32), np.float64)
+        probes = rng.randn(matrix.shape[1], SUMS).astype(np.float32)
+        rows = np.asarray(matrix @ probes, np.float64)
         sums = np.add.reduceat(rows * rng.randn(*rows.shape), starts)
         scale = np.sqrt(np.add.reduceat((rows**2).mean(axis=1), starts))
         parts.append(np.column_stack([sums, scale]))
@@ -77,4 +89,7 @@ def fingerprint(graph: Operator, X: Any) -> np.ndarray:
 
 def is_same(fitted: np.ndarray, given: np.ndarray) -> bool:
     """Whether two fingerprints are of the same graph and features, to about six digits."""
-    return fitted.shape == given.shape and bool((abs(fitted - given) <= 3e-5 * given[:, -1:]).all())
+    if fitted.shape != given.shape:
+        return False
+    scale = given[:, -1:]
+    return bool((abs(fitted - given) <= SAME_WITHIN * scale).all())

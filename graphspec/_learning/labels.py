@@ -9,7 +9,7 @@ import numpy as np
 from .._backend import Array, from_gpu
 from ..nn.losses import Labels, read_rows
 
-MOST_FOLDS = 5
+MOST_FOLDS = 5  # each costs a fit of every convex candidate
 FEW_CLASSES = 20  # so many may each have a single label, whatever their numbers
 _REGRESSOR = "To predict a quantity, use nn.NodeRegressor (graphspec regress)"
 _UNKNOWN = "The label -1 means unknown, so write labels of ±1 as 0 and 1"
@@ -31,7 +31,8 @@ def read_classes(y: Any, n: int, train: Any, val: Any) -> Given:
     classes, codes = np.unique(uniform(y.ravel()[used]), return_inverse=True)
     if classes.dtype.kind in "iu":
         require_classes(classes, len(used), n)
-    if len(np.unique(codes if held is None else codes[~held])) < 2:
+    trained = codes if held is None else codes[~held]
+    if len(np.unique(trained)) < 2:
         raise ValueError(
             f"the training labels have a single class, {classes[codes[0]]}; two are needed. "
             + _UNKNOWN
@@ -51,16 +52,21 @@ def require_classes(distinct: Array, labels: int, nodes: int) -> None:
 
 def read_flags(y: Any, n: int, train: Any, val: Any) -> Given:
     values = read_values(y, n)
-    values[minus := values == -1] = np.nan
+    is_minus_one = values == -1
+    values[is_minus_one] = np.nan
     given = _given_values("flags", y, values, train, val)
     flags, known = given.labels.values, given.labels.weights > 0
-    if (odd := (flags != 0) & (flags != 1)).any():
+    odd = (flags != 0) & (flags != 1)
+    if odd.any():
         raise ValueError(
             f"a y with several columns must hold 0 and 1, not {flags[odd][0]:g}. {_REGRESSOR}"
         )
     if flags[known].min() == flags[known].max():
         raise ValueError(f"every known label is {flags[known][0]:g}. {_UNKNOWN}")
-    if (signed := minus[given.labels.nodes].any(axis=0) & (flags == known).all(axis=0)).any():
+    # A column of only 1 and −1 was probably meant as yes and no.
+    only_ones = (flags == known).all(axis=0)
+    signed = only_ones & is_minus_one[given.labels.nodes].any(axis=0)
+    if signed.any():
         name = given.names[signed.argmax()]
         warnings.warn(f"column {name} of y has no 0. {_UNKNOWN}", stacklevel=4)
     return given
@@ -76,7 +82,9 @@ def read_values(y: Any, n: int) -> Array:
     if y.ndim not in (1, 2) or len(y) != n or not y.size:
         raise ValueError(f"y must have one row for each of the {n} nodes, not shape {y.shape}")
     if y.dtype.kind not in "biuf":
-        cells = (y.astype(str) if y.dtype.kind in "mM" else y).ravel().tolist()
+        if y.dtype.kind in "mM":  # or times could pass for integers
+            y = y.astype(str)
+        cells = y.ravel().tolist()
         if text := [cell for cell in cells if not (_is_missing(cell) or _is_number(cell))]:
             raise TypeError(f"y must hold numbers, with NaN for unknown, not {text[0]!r}")
         y = np.array([cell if _is_number(cell) else np.nan for cell in cells])
@@ -85,22 +93,25 @@ def read_values(y: Any, n: int) -> Array:
 
 def _given_values(task: Any, y: Any, values: Array, train: Any, val: Any) -> Given:
     used, held = _used(~np.isnan(values).all(axis=1), train, val)
-    values, known = values[used], ~np.isnan(values[used])
+    values = values[used]
+    known = ~np.isnan(values)
     if np.isinf(values).any():
         raise ValueError(f"y is infinite at node {used[np.isinf(values).any(axis=1)][0]}")
     names = np.array(column_names(y) or range(values.shape[1]))
     if len({*names}) < len(names):
         raise ValueError(f"the columns of y need different names, not {names.tolist()}")
-    if not (seen := (known if held is None else known[~held]).any(axis=0)).all():
+    trained = known if held is None else known[~held]
+    seen = trained.any(axis=0)
+    if not seen.all():
         raise ValueError(f"column {names[seen.argmin()]} of y has no value to train on")
-    return Given(
-        Labels(task, used, np.where(known, values, 0), known.astype(np.float32)), names, held
-    )
+    labels = Labels(task, used, np.where(known, values, 0), known.astype(np.float32))
+    return Given(labels, names, held)
 
 
 def _used(known: Array, train: Any, val: Any) -> tuple[Array, Array]:
     """The nodes whose labels count, and which of those are for validation."""
-    val = None if val is None else read_rows("val", val, len(known))
+    if val is not None:
+        val = read_rows("val", val, len(known))
     if train is None:
         train = np.setdiff1d(np.flatnonzero(known), [] if val is None else val)
     train = read_rows("train", train, len(known))
@@ -113,7 +124,9 @@ def _used(known: Array, train: Any, val: Any) -> tuple[Array, Array]:
         raise ValueError(f"number {used[~known[used]][0]} is in train or val, but has no label")
     if len(train) == 0:
         raise ValueError("there are no labels to train on: all are unknown or outside train")
-    return used, None if val is None else np.arange(len(used)) >= len(train)
+    if val is None:
+        return used, None
+    return used, np.arange(len(used)) >= len(train)
 
 
 def column_names(y: Any) -> list[str]:
@@ -123,8 +136,10 @@ def column_names(y: Any) -> list[str]:
 
 def as_array(y: Any) -> Array:
     y = from_gpu(y)
-    y = y.tolist() if np.ma.isMaskedArray(y) else y
-    y = y.toarray() if hasattr(y, "toarray") else y
+    if np.ma.isMaskedArray(y):
+        y = y.tolist()  # which has None for what is masked
+    if hasattr(y, "toarray"):
+        y = y.toarray()
     # As objects, or NumPy would turn the -1 or NaN in a list of names into a name.
     return np.asarray(y) if hasattr(y, "__array__") else np.array(y, object)
 
@@ -162,7 +177,8 @@ def uniform(labels: Array) -> Array:
             raise ValueError(
                 f"labels must be classes, but some are not whole numbers. {_REGRESSOR}"
             )
-        labels = labels.astype(np.int64 if (abs(labels) < np.float64(2**63)).all() else object)
+        fits = (abs(labels) < np.float64(2**63)).all()
+        labels = labels.astype(np.int64 if fits else object)
     if labels.dtype.kind == "i" and (labels < 0).any():
         raise ValueError(
             f"the label {labels.min()} is negative; only -1 is allowed, for unknown. {_REGRESSOR}"
@@ -174,19 +190,22 @@ def uniform(labels: Array) -> Array:
 
 def accuracy(y: Any, predicted: Array) -> float:
     """The share of rows with a known label in which every known one is predicted."""
-    if (y := as_array(y)).shape not in (predicted.shape, (*predicted.shape, 1)):
+    y = as_array(y)
+    if y.shape not in (predicted.shape, (*predicted.shape, 1)):
         raise ValueError(f"y must have shape {predicted.shape}, not {y.shape}")
     known = is_known(y.ravel())
     if not known.any():
         raise ValueError("y has no known label to score")
-    truth, wrong = uniform(y.ravel()[known]), np.zeros(y.size, bool)
+    truth = uniform(y.ravel()[known])
     if (truth.dtype.kind in "US") != (predicted.dtype.kind in "US"):
         raise TypeError(
             f"y has labels like {truth[0]!r}, but the classes are like {predicted[0]!r}"
         )
+    wrong = np.zeros(y.size, bool)
     wrong[known] = truth != predicted.ravel()[known]
-    rows = [mask.reshape(len(y), -1).any(axis=1).sum() for mask in (wrong, known)]
-    return float(1 - rows[0] / rows[1])
+    wrong_rows = wrong.reshape(len(y), -1).any(axis=1).sum()
+    known_rows = known.reshape(len(y), -1).any(axis=1).sum()
+    return float(1 - wrong_rows / known_rows)
 
 
 def hold_out(labels: Labels, rng: np.random.Generator, share: float) -> Array:
@@ -202,22 +221,27 @@ def folds(labels: Labels, rng: np.random.Generator) -> list[Array]:
     strata = [members for members in _strata(labels) if len(members) > 1]
     if not strata:
         return []
-    count = int(min(MOST_FOLDS, np.median([*map(len, strata)])))
-    dealt, fold = np.concatenate([*map(rng.permutation, strata)]), np.full(len(labels), -1)
+    count = int(min(MOST_FOLDS, np.median([len(members) for members in strata])))
+    dealt = np.concatenate([rng.permutation(members) for members in strata])
+    fold = np.full(len(labels), -1)
     fold[dealt] = np.arange(len(dealt)) % count
     return [fold == k for k in range(count)]
 
 
 def evidence(labels: Labels) -> int:
     """How many labels tell models apart. With a rare class, the common one adds little."""
-    sizes = [*map(len, _strata(labels))]
-    return sum(sizes) - (0 if labels.task == "numbers" else max(sizes))
+    if labels.task == "numbers":
+        return len(labels)
+    return len(labels) - max(len(members) for members in _strata(labels))
 
 
 def _strata(labels: Labels) -> list[Array]:
     """The rows of each class. With several labels, a row goes by the rarest that it has."""
-    rarity = (
-        labels.values / labels.usual if labels.task != "numbers" else np.zeros((len(labels), 1))
-    )
+    if labels.task == "numbers":
+        rarity = np.zeros((len(labels), 1))
+    else:
+        rarity = labels.values / labels.usual
+    # Rows that have no label at all form a last class.
     codes = np.where(rarity.any(axis=1), rarity.argmax(axis=1), rarity.shape[1])
-    return np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+    ends = np.cumsum(np.bincount(codes))
+    return np.split(np.argsort(codes, kind="stable"), ends[:-1])

@@ -52,7 +52,7 @@ def load(
         header: dict[str, Any], arrays: storage.Arrays, params: storage.Arrays
     ) -> NodeClassifier | NodeRegressor | SignalClassifier:
         if "net" in header:
-            _state_channels(header["net"])
+            _to_constructor_arguments(header["net"])
         elif header["version"] == 1:
             _to_version_2(header, arrays)
         return _CLASSES[header["class"]]._restore(header, arrays, params, device)
@@ -62,16 +62,23 @@ def load(
 
 def _to_version_2(header: dict[str, Any], arrays: storage.Arrays) -> None:
     """Version 1 had a vote of networks alone, and scaled every column by one rule."""
-    classes, scaling, names = len(arrays["classes"]), header["scaling"], header["feature_names"]
+    classes = len(arrays["classes"])
+    scaling, names = header["scaling"], header["feature_names"]
     arrays |= {
         "names": arrays["classes"],
         "predicted": arrays["probabilities"],
         "weight": np.ones(1),
+        "offset": np.zeros(classes),
+        "units": np.array([np.zeros(classes), np.ones(classes)]),
     }
-    arrays |= {"offset": np.zeros(classes), "units": np.outer([0.0, 1.0], np.ones(classes))}
     if scaling:
-        fields = scaling | {"shift": arrays["shift"], "scale": arrays["scale"], "quantiles": []}
-        fields |= {"bag": np.full(header["features"], scaling["power"] > 0), "tails": np.arange(0)}
+        fields = scaling | {
+            "shift": arrays["shift"],
+            "scale": arrays["scale"],
+            "quantiles": [],
+            "bag": np.full(header["features"], scaling["power"] > 0),
+            "tails": np.arange(0),
+        }
         arrays |= storage.nest({"scaling": {k: np.asarray(v) for k, v in fields.items()}})
     spectral = header["members"][0]["design"]["form"] in ("shallow", "deep")
     settings = {"model": "spectral" if spectral else "gcn", "scaling": header["rule"]}
@@ -86,11 +93,12 @@ def _to_version_2(header: dict[str, Any], arrays: storage.Arrays) -> None:
     }
 
 
-def _state_channels(layer: dict[str, Any]) -> None:
+def _to_constructor_arguments(layer: dict[str, Any]) -> None:
     """Older files give a layer's parameters' shapes, in place of its constructor's arguments."""
     for part in layer.get("layers", ()):
-        _state_channels(part)
-    shapes, kind = layer.pop("shapes", {}), layer["type"]
+        _to_constructor_arguments(part)
+    kind = layer["type"]
+    shapes = layer.pop("shapes", {})
     if shapes and kind == "SplineConv":
         layer["n_weights"] = shapes["weight"][0]
     elif shapes:
@@ -99,6 +107,7 @@ def _state_channels(layer: dict[str, Any]) -> None:
         if kind == "GraphConv":
             layer["own_weight"] = "own_weight" in shapes
     if "operator" in layer:
-        layer["P" if kind == "GraphConv" else "L"] = {"operator": layer.pop("operator")["csr"]}
+        argument = "P" if kind == "GraphConv" else "L"
+        layer[argument] = {"operator": layer.pop("operator")["csr"]}
     if "support" in layer:
         layer["A"] = layer.pop("support")

@@ -21,13 +21,17 @@ class Matcher:
     """Nodes have the graph's names, or else those of the first table that has any."""
 
     def __init__(self, A: Any, n: int, names: list[Any] | None = None) -> None:
-        self._n, self.names = n, names if A is None else _index_of(A) or node_names(A)
-        self._moved = self._unnamed = ""  # a full table that was reordered, and one without names
+        self._n = n
+        self.names = names
+        if A is not None:
+            self.names = _index_of(A) or node_names(A)
+        self._moved = ""  # the argument that was a full table, and was reordered
+        self._unnamed = ""  # the argument that names no nodes
 
     def rows(self, what: str, table: Any, partial: bool = False) -> Any:
         """The table in node order. If `partial`, a node without a row gets a missing value."""
         if isinstance(table, Mapping) and partial:
-            values = [*table.values(), None]
+            values = [*table.values(), None]  # the place -1 is for a missing node
             return [values[place] for place in self._places(what, [*table], partial)]
         if not hasattr(table, "iloc") or self._is_in_order(what, table.index):
             if table is not None and not _index_of(table):
@@ -40,7 +44,10 @@ class Matcher:
 
     def mask(self, what: str, chosen: Any) -> Any:
         """A Series of booleans in node order. Node numbers need no matching."""
-        if chosen is None or (rows := np.asarray(from_gpu(chosen))).ndim != 1:
+        if chosen is None:
+            return None
+        rows = np.asarray(from_gpu(chosen))
+        if rows.ndim != 1:
             return chosen
         if rows.dtype == bool:
             return self.rows(what, chosen)
@@ -68,9 +75,11 @@ class Matcher:
             )
 
     def _is_in_order(self, what: str, index: Any) -> bool:
+        """Whether the rows need no moving. Nodes that have no names yet take this index's."""
         if len(index) != self._n:
             return False
-        labels, counted = index.tolist(), [*range(self._n)]
+        labels = index.tolist()
+        counted = list(range(self._n))
         if self.names is None:
             if labels != counted and index.dtype.kind in "iuf" and sorted(labels) == counted:
                 raise ValueError(

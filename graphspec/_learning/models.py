@@ -17,8 +17,14 @@ from ..nn.polynomial import ChebConv, SplineConv
 from ..responses import pagerank
 
 PROPAGATIONS = (
-    "renormalization", "first_order", "single_parameter", "first_order_term", "chebyshev", "none",
-)  # fmt: skip
+    "renormalization",
+    "first_order",
+    "single_parameter",
+    "first_order_term",
+    "chebyshev",
+    "none",
+)
+MOST_WIDE_NODES = 500_000  # a deep network keeps many activations, so beyond this it is narrower
 
 
 @dataclass(frozen=True)
@@ -34,10 +40,10 @@ class Design:
     lr: float
     epochs: int
     patience: int
-    n_weights: int = 0
-    blocks: int = 0
+    n_weights: int = 0  # of each spline response
+    blocks: int = 0  # the hidden layers that filter
     start: str = ""  # the response before training: "agree" or "differ"
-    consistency: float = 0.0
+    consistency: float = 0.0  # the weight of that term in the loss
     usual_loops: bool = False  # whether the added self-loops weigh as a median edge does, or 1
 
     @property
@@ -46,31 +52,61 @@ class Design:
 
     def adapted(self, nodes: int, redundant: bool, options: dict[str, Any]) -> "Design":
         """For the data, and with the user's options. Inputs are dropped only if `redundant`."""
-        changes: dict[str, Any] = (
-            {} if redundant or not self.is_spectral else {"input_dropout": 0.0}
-        )
-        if self.blocks and nodes > 500_000:  # a deep network keeps many activations
+        changes: dict[str, Any] = {}
+        if self.is_spectral and not redundant:
+            changes["input_dropout"] = 0.0
+        if self.blocks and nodes > MOST_WIDE_NODES:
             changes["hidden"] = self.hidden // 2
         if "dropout" in options:
             changes["input_dropout"] = options["dropout"]
         return replace(self, **changes | options)
 
 
+# Kipf and Welling's network, with the paper's settings.
 KIPF = Design(
-    "renormalization", hidden=16, degree=2, dropout=0.5, input_dropout=0.5,
-    weight_decay=5e-4, lr=0.01, epochs=200, patience=10,
-)  # fmt: skip
+    "renormalization",
+    hidden=16,
+    degree=2,
+    dropout=0.5,
+    input_dropout=0.5,
+    weight_decay=5e-4,
+    lr=0.01,
+    epochs=200,
+    patience=10,
+)
+# Shallow designs predict from each node's features, and then filter the predictions.
 AGREE = Design(
-    "shallow", hidden=64, degree=12, dropout=0.5, input_dropout=0.6, weight_decay=1e-3,
-    lr=0.01, epochs=300, patience=30, n_weights=16, start="agree", consistency=1.0,
+    "shallow",
+    hidden=64,
+    degree=12,
+    dropout=0.5,
+    input_dropout=0.6,
+    weight_decay=1e-3,
+    lr=0.01,
+    epochs=300,
+    patience=30,
+    n_weights=16,
+    start="agree",
+    consistency=1.0,
     usual_loops=True,
-)  # fmt: skip
+)
 AGREE_NARROW = replace(AGREE, hidden=32, weight_decay=4e-3)
 DIFFER = replace(AGREE, hidden=32, start="differ")
+# Deep designs filter in every hidden layer. The tall one needs batch normalisation to train.
 DEEP = Design(
-    "deep", hidden=32, degree=3, dropout=0.2, input_dropout=0.0, weight_decay=1e-5,
-    lr=0.01, epochs=200, patience=25, n_weights=4, blocks=3, usual_loops=True,
-)  # fmt: skip
+    "deep",
+    hidden=32,
+    degree=3,
+    dropout=0.2,
+    input_dropout=0.0,
+    weight_decay=1e-5,
+    lr=0.01,
+    epochs=200,
+    patience=25,
+    n_weights=4,
+    blocks=3,
+    usual_loops=True,
+)
 DEEP_CAUTIOUS = replace(DEEP, weight_decay=3e-3, dropout=0.5, input_dropout=0.2)
 TALL = replace(
     DEEP, form="tall", degree=1, blocks=12, lr=0.02, weight_decay=2e-4, epochs=700, patience=120
@@ -79,6 +115,7 @@ RESPONSE_LR = 0.2  # of the learning rate: a few labels would soon overfit a lon
 
 
 def operator_for(design: Design, A: Any, symmetrize: str | None, device: str | None) -> Operator:
+    """The normalized Laplacian with added self-loops, or a matrix of Kipf and Welling's table 3."""
     if design.is_spectral:
 
         def with_loops(backend: Backend, loops: Array, edges: Csr) -> Operator:
@@ -97,8 +134,9 @@ def build(
     design: Design, graph: Operator, features: int, outputs: int, rng: Rng, training: bool
 ) -> Sequential:
     """The network in float32. Its first element gives the embedding, and its second the logits."""
-    rng, hidden = np.random.default_rng(rng), design.hidden
-    first, drop = Dropout(design.input_dropout), Dropout(design.dropout)
+    rng = np.random.default_rng(rng)
+    hidden = design.hidden
+    drop_inputs, drop = Dropout(design.input_dropout), Dropout(design.dropout)
 
     def spline() -> Layer:
         return SplineConv(graph, design.n_weights, design.degree, start=_STARTS[design.start])
@@ -119,26 +157,30 @@ def build(
 
     if design.is_spectral:
         body = [Dense(features, hidden, rng=rng), *(block() for _ in range(design.blocks))]
-        head = [Dense(hidden, outputs, rng=rng), *([] if design.blocks else [spline()])]
+        head: list[Layer] = [Dense(hidden, outputs, rng=rng)]
+        if not design.blocks:
+            head.append(spline())
     else:
-        body, head = [convolution(features, hidden)], [convolution(hidden, outputs)]
-    if design.form == "tall":  # its blocks end with both
-        net = Sequential(Sequential(first, *body), Sequential(*head))
-    else:
-        net = Sequential(Sequential(first, *body, ReLU()), Sequential(drop, *head))
+        body = [convolution(features, hidden)]
+        head = [convolution(hidden, outputs)]
+    if design.form != "tall":  # whose blocks already end with both
+        body.append(ReLU())
+        head.insert(0, drop)
+    net = Sequential(Sequential(drop_inputs, *body), Sequential(*head))
     return net.to(graph.device, np.float32)
 
 
 def rates_and_decays(design: Design, params: Params) -> tuple[dict[str, float], dict[str, float]]:
     """Kipf and Welling decay the first layer only; we decay every weight matrix."""
-    slow = design.form == "shallow"
-    rates = {
-        name: design.lr * (RESPONSE_LR if slow and value.ndim == 1 and "weight" in name else 1)
-        for name, value in params.items()
-    }
-    matrices = [name for name, value in params.items() if value.ndim > 1]
-    decayed = [name for name in matrices if design.is_spectral or name.startswith("0.")]
-    return rates, dict.fromkeys(decayed, design.weight_decay)
+    rates, decays = {}, {}
+    for name, value in params.items():
+        rates[name] = design.lr
+        is_response = value.ndim == 1 and "weight" in name
+        if is_response and design.form == "shallow":
+            rates[name] *= RESPONSE_LR
+        if value.ndim > 1 and (design.is_spectral or name.startswith("0.")):
+            decays[name] = design.weight_decay
+    return rates, decays
 
 
 _STARTS: dict[str, Any] = {

@@ -102,10 +102,21 @@ class NodeClassifier(NodeEstimator):
         progress: bool = True,
     ) -> None:
         super().__init__(
-            model, propagation=propagation, degree=degree, hidden=hidden, dropout=dropout,
-            weight_decay=weight_decay, lr=lr, epochs=epochs, patience=patience, scaling=scaling,
-            symmetrize=symmetrize, device=device, rng=rng, progress=progress,
-        )  # fmt: skip
+            model,
+            propagation=propagation,
+            degree=degree,
+            hidden=hidden,
+            dropout=dropout,
+            weight_decay=weight_decay,
+            lr=lr,
+            epochs=epochs,
+            patience=patience,
+            scaling=scaling,
+            symmetrize=symmetrize,
+            device=device,
+            rng=rng,
+            progress=progress,
+        )
         self.class_weight = class_weight
 
     @property
@@ -176,18 +187,26 @@ class NodeClassifier(NodeEstimator):
         """
         predicted = self.predict(A, X)
         y = self._in_node_order(A, X, y, len(predicted))
-        return accuracy(y if predicted.ndim == 1 else read_values(y, len(predicted)), predicted)
+        if predicted.ndim > 1:
+            y = read_values(y, len(predicted))
+        return accuracy(y, predicted)
 
     def _read(self, y: Any, n: int, train: Any, val: Any) -> Given:
-        several = len(shape := as_array(y).shape) == 2 and shape[1] > 1
-        return (read_flags if several else read_classes)(y, n, train, val)
+        shape = as_array(y).shape
+        if len(shape) == 2 and shape[1] > 1:
+            return read_flags(y, n, train, val)
+        return read_classes(y, n, train, val)
 
-    def _tilt(self, given: Given) -> Array:
-        """Tilting calibrated odds gives what would minimise the weighted loss."""
-        weights, usual, names = self.class_weight, given.labels.usual, given.names.tolist()
+    def _logit_shift(self, given: Given) -> Array:
+        """log(class weight): calibrated odds times the weights minimise the weighted loss."""
+        weights = {} if self.class_weight is None else self.class_weight
+        names = given.names.tolist()
         if isinstance(weights, str) and weights == "balanced":
-            return np.log((1 - usual if given.labels.task == "flags" else 1) / usual)
-        if not isinstance(weights := {} if weights is None else weights, Mapping):
+            usual = given.labels.usual
+            if given.labels.task == "flags":
+                return np.log((1 - usual) / usual)
+            return np.log(1 / usual)
+        if not isinstance(weights, Mapping):
             raise ValueError(f"class_weight must be 'balanced' or a dict, not {weights!r}")
         if unknown := [name for name in weights if name not in names]:
             raise ValueError(f"class_weight names {unknown[0]!r}, but the classes are {names}")

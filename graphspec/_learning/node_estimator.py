@@ -30,19 +30,34 @@ from .selection import fit_gcn, fit_spectral
 from .tables import Table
 
 
+class _Units(NamedTuple):
+    """A prediction is mean + spread · (the model's), for each output."""
+
+    mean: np.ndarray
+    spread: np.ndarray
+
+    def restore(self, standardised: Array) -> np.ndarray:
+        return np.asarray(self.mean + self.spread * standardised)
+
+
 class _Fitted(NamedTuple):
     encoder: Encoder
     ensemble: Ensemble
     names: Array  # of the outputs
-    units: np.ndarray  # (2, outputs): a prediction is row 0 plus row 1 times the model's
+    units: _Units
     predicted: np.ndarray  # for the fitted graph
-    fingerprint: np.ndarray
+    fingerprint: np.ndarray  # of that graph and its features, to know them again
     history: History
     chosen_epoch: int | None
     report: Report
 
 
 class NodeEstimator(Estimator, ABC):
+    _state: _Fitted | None = None
+    _data: tuple[Operator, Any] | None = None  # the fitted graph and inputs; files hold neither
+    _nodes: list[Any] | None = None  # their names
+    feature_names: list[str] | None = None
+
     def __init__(
         self,
         model: str = "spectral",
@@ -61,20 +76,25 @@ class NodeEstimator(Estimator, ABC):
         rng: Rng = None,
         progress: bool = True,
     ) -> None:
-        self.model, self.propagation, self.degree, self.hidden = model, propagation, degree, hidden
-        self.dropout, self.weight_decay, self.lr = dropout, weight_decay, lr
-        self.epochs, self.patience, self.scaling = epochs, patience, scaling
-        self.symmetrize, self.device, self.rng, self.progress = symmetrize, device, rng, progress
-
-    _state: _Fitted | None = None
-    _data: tuple[Operator, Any] | None = None  # the fitted graph and inputs; files hold neither
-    _nodes: list[Any] | None = None
-    feature_names: list[str] | None = None
+        self.model = model
+        self.propagation = propagation
+        self.degree = degree
+        self.hidden = hidden
+        self.dropout = dropout
+        self.weight_decay = weight_decay
+        self.lr = lr
+        self.epochs = epochs
+        self.patience = patience
+        self.scaling = scaling
+        self.symmetrize = symmetrize
+        self.device = device
+        self.rng = rng
+        self.progress = progress
 
     @abstractmethod
     def _read(self, y: Any, n: int, train: Any, val: Any) -> Given: ...
 
-    def _tilt(self, given: Given) -> Array:
+    def _logit_shift(self, given: Given) -> Array:
         """What to add to the calibrated logits."""
         return np.zeros(len(given.names))
 
@@ -114,41 +134,55 @@ class NodeEstimator(Estimator, ABC):
         >>> clf.predict().tolist()
         ['a', 'a', 'b', 'b']
         """
-        options, rng = self._options(), np.random.default_rng(self.rng)
-        first = models.KIPF if self.model == "gcn" else models.AGREE
-        graph = models.operator_for(replace(first, **options), A, self.symmetrize, self.device)
-        n, matcher = graph.shape[0], Matcher(A, graph.shape[0])
-        X, y = matcher.rows("X", X), matcher.rows("y", y, partial=True)
-        parts = matcher.mask("train", train), matcher.mask("val", val)
+        options = self._options()
+        rng = np.random.default_rng(self.rng)
+        is_gcn = self.model == "gcn"
+        design = replace(models.KIPF if is_gcn else models.AGREE, **options)
+        graph = models.operator_for(design, A, self.symmetrize, self.device)
+        n = graph.shape[0]
+
+        matcher = Matcher(A, n)
+        X = matcher.rows("X", X)
+        y = matcher.rows("y", y, partial=True)
+        train = matcher.mask("train", train)
+        val = matcher.mask("val", val)
         matcher.warn_if_mixed(stacklevel=2)
-        given = self._read(y, n, *parts)
-        tilt, (labels, units) = self._tilt(given), _standardised(given.labels)
+
+        given = self._read(y, n, train, val)
+        shift = self._logit_shift(given)
+        labels, units = _standardised(given.labels)
         if hasattr(X, "columns"):
             answers = as_array(y).reshape(n, -1)[labels.nodes].T
-            X = Table.of(X).without_answers(labels.nodes, [*answers], column_names(y))
-        encoder, scaled = Encoder.fit(X, n, self.scaling, 1 if self.model == "gcn" else 2)
+            X = Table.of(X).without_answers(labels.nodes, list(answers), column_names(y))
+        # Kipf and Welling normalise rows in the 1-norm.
+        encoder, scaled = Encoder.fit(X, n, self.scaling, power=1 if is_gcn else 2)
 
         with graph.backend.active():
             x = on_device(scaled, graph)
             problem = Problem(graph, scaled, x, X is not None, options, rng, self.progress)
-            if self.model == "gcn":
-                outcome, mark = fit_gcn(problem, labels, given.val), NO_FINGERPRINT
+            if is_gcn:
+                outcome = fit_gcn(problem, labels, given.val)
+                mark = NO_FINGERPRINT  # it spreads no labels, so it treats every graph alike
             else:
                 outcome = fit_spectral(problem, labels, given.val)
                 mark = fingerprint(graph, scaled)
-        predicted, held_out = (
-            units[0] + units[1] * predictions(labels.task, logits + tilt)
-            for logits in (outcome.logits, outcome.held_logits)
-        )
+
         held = outcome.held
-        held = replace(held, values=held.weights * (units[0] + units[1] * held.values))
-        ensemble = replace(outcome.ensemble, offset=outcome.ensemble.offset + tilt)
-        report = report_on(held, held_out, given.names)
+        held = replace(held, values=held.weights * units.restore(held.values))
+        held_predicted = units.restore(predictions(labels.task, outcome.held_logits + shift))
         self._state = _Fitted(
-            encoder, ensemble, given.names, units, predicted, mark,
-            outcome.history, outcome.chosen_epoch, report,
-        )  # fmt: skip
-        self._data, self._nodes = (graph, x), matcher.names
+            encoder=encoder,
+            ensemble=replace(outcome.ensemble, offset=outcome.ensemble.offset + shift),
+            names=given.names,
+            units=units,
+            predicted=units.restore(predictions(labels.task, outcome.logits + shift)),
+            fingerprint=mark,
+            history=outcome.history,
+            chosen_epoch=outcome.chosen_epoch,
+            report=report_on(held, held_predicted, given.names),
+        )
+        self._data = graph, x
+        self._nodes = matcher.names
         self.feature_names = [column.name for column in encoder.columns or ()] or None
         return self
 
@@ -168,15 +202,18 @@ class NodeEstimator(Estimator, ABC):
         (4, 16)
         """
         ensemble = self._fitted.ensemble
-        graph, x = (
-            self._data if A is None and X is None and self._data else self._prepared(A, X)[:2]
-        )
+        if A is None and X is None and self._data:
+            graph, x = self._data
+        else:
+            graph, x, _ = self._prepared(A, X)
         with graph.backend.active():
             body, head = ensemble.network(ensemble.members[0], graph).layers
             assert isinstance(head, Sequential)
+            embedding = body(x)
             # The response commutes with the last dense layer, so the embedding can see the graph.
-            h, last = body(x), head.layers[-1]
-            return np.asarray(from_gpu(last(h) if isinstance(last, SplineConv) else h))
+            if isinstance(head.layers[-1], SplineConv):
+                embedding = head.layers[-1](embedding)
+            return np.asarray(from_gpu(embedding))
 
     @property
     def history(self) -> History:
@@ -193,10 +230,10 @@ class NodeEstimator(Estimator, ABC):
     @property
     def responses(self) -> list[np.polynomial.Chebyshev]:
         ensemble = self._fitted.ensemble
-        if not (best := ensemble.members[0]).design.is_spectral:
+        best = ensemble.members[0]
+        if not best.design.is_spectral:
             raise AttributeError("only the model 'spectral' learns a response")
-        net = ensemble.network(best, models.operator_for(best.design, [[0]], None, "cpu"))
-        return [layer.response for layer in _splines(net)]
+        return [layer.response for layer in _splines(ensemble.detached_network(best))]
 
     @property
     def response(self) -> np.polynomial.Chebyshev:
@@ -232,26 +269,36 @@ class NodeEstimator(Estimator, ABC):
             "chosen_epoch": state.chosen_epoch,
             "report": state.report._asdict(),
         }
-        arrays |= {"names": state.names, "units": state.units, "predicted": state.predicted}
-        arrays["fingerprint"] = state.fingerprint
+        arrays |= {
+            "names": state.names,
+            "units": np.array(state.units),
+            "predicted": state.predicted,
+            "fingerprint": state.fingerprint,
+        }
         storage.write(path, header, arrays | scaling, params)
 
     @classmethod
     def _restore(
         cls, header: dict[str, Any], arrays: storage.Arrays, params: storage.Arrays, device: Any
     ) -> Self:
+        # `_plain` wrote each dict as a list of pairs.
         settings: Any = {
             k: dict(v) if isinstance(v, list) else v for k, v in header["settings"].items()
         }
-        self = cls(**settings, device=device)
-        self._state = _Fitted(
-            Encoder.rebuild(header, arrays), Ensemble.rebuild(header, arrays, params),
-            arrays["names"], arrays["units"], arrays["predicted"],
-            arrays.get("fingerprint", NO_FINGERPRINT),
-            header["history"], header.get("chosen_epoch"), Report(**header["report"]),
-        )  # fmt: skip
-        self.feature_names = header["feature_names"]
-        return self
+        model = cls(**settings, device=device)
+        model._state = _Fitted(
+            encoder=Encoder.rebuild(header, arrays),
+            ensemble=Ensemble.rebuild(header, arrays, params),
+            names=arrays["names"],
+            units=_Units(*arrays["units"]),
+            predicted=arrays["predicted"],
+            fingerprint=arrays.get("fingerprint", NO_FINGERPRINT),
+            history=header["history"],
+            chosen_epoch=header.get("chosen_epoch"),
+            report=Report(**header["report"]),
+        )
+        model.feature_names = header["feature_names"]
+        return model
 
     @property
     def _fitted(self) -> _Fitted:
@@ -270,17 +317,19 @@ class NodeEstimator(Estimator, ABC):
             raise ValueError("propagation= is for the model 'gcn'; 'spectral' learns its own")
         if self.degree is not None and self.model == "gcn" and self.propagation != "chebyshev":
             raise ValueError("with 'gcn', degree= needs propagation='chebyshev'")
-        checks: dict[str, Any] = {
-            **dict.fromkeys(["degree", "hidden", "epochs", "patience"], (integer, 1)),
-            "lr": (positive,),
-            "dropout": (real, 0, 0.99),
-            "weight_decay": (real, 0),
-        }
-        return ({"form": self.propagation} if self.propagation else {}) | {
-            name: check(name, value, *limits)
-            for name, (check, *limits) in checks.items()
-            if (value := getattr(self, name)) is not None
-        }
+        options: dict[str, Any] = {}
+        if self.propagation:
+            options["form"] = self.propagation
+        for name in "degree", "hidden", "epochs", "patience":
+            if getattr(self, name) is not None:
+                options[name] = integer(name, getattr(self, name), 1)
+        if self.lr is not None:
+            options["lr"] = positive("lr", self.lr)
+        if self.dropout is not None:
+            options["dropout"] = real("dropout", self.dropout, 0, 0.99)
+        if self.weight_decay is not None:
+            options["weight_decay"] = real("weight_decay", self.weight_decay, 0)
+        return options
 
     def _prepared(self, A: Any, X: Any) -> tuple[Operator, Any, Any]:
         """Another graph, and its inputs on its device and on the host."""
@@ -295,9 +344,9 @@ class NodeEstimator(Estimator, ABC):
                 f"a model fitted without features knows only its own {ensemble.inputs} nodes, "
                 f"and this graph has {n}"
             )
-        matcher, fitted = Matcher(A, n), self._nodes or []
-        names = matcher.names
-        if X is None and names and names != fitted and {*names} == {*fitted}:
+        matcher = Matcher(A, n)
+        names, fitted = matcher.names, self._nodes or []
+        if X is None and names and names != fitted and set(names) == set(fitted):
             raise ValueError(
                 "a model fitted without features knows its nodes by their order, and this graph "
                 f"has them in another. Add them to it as they were when fitting: {fitted[:3]}…"
@@ -308,47 +357,52 @@ class NodeEstimator(Estimator, ABC):
 
     def _predicted(self, A: Any, X: Any) -> np.ndarray:
         state = self._fitted
-        if A is not None or X is not None:
-            graph, x, scaled = self._prepared(A, X)
-            if not state.fingerprint.size or not is_same(
-                state.fingerprint, fingerprint(graph, scaled)
-            ):
-                with graph.backend.active():
-                    logits = state.ensemble.logits(graph, scaled, x)
-                values = predictions(state.ensemble.task, logits)
-                return np.asarray(state.units[0] + state.units[1] * values)
-        return state.predicted.copy()
+        if A is None and X is None:
+            return state.predicted.copy()
+        graph, x, scaled = self._prepared(A, X)
+        # The stored predictions for the fitted graph are better, since its labels spread in them.
+        if state.fingerprint.size and is_same(state.fingerprint, fingerprint(graph, scaled)):
+            return state.predicted.copy()
+        with graph.backend.active():
+            logits = state.ensemble.logits(graph, scaled, x)
+        return state.units.restore(predictions(state.ensemble.task, logits))
 
     def _in_node_order(self, A: Any, X: Any, y: Any, n: int) -> Any:
+        """`y` with its rows in the order of the nodes, and its columns in that of the outputs."""
         if y is None:
             raise TypeError("score needs the true values, as in score(A, X, y) or score(y=y)")
         matcher = Matcher(A, n, self._nodes)
         matcher.rows("X", X)  # which may name the nodes
-        y, outputs = matcher.rows("y", y, partial=True), self._fitted.names.astype(str).tolist()
+        y = matcher.rows("y", y, partial=True)
         matcher.warn_if_mixed(stacklevel=3)
-        is_frame = hasattr(y, "iloc") and y.ndim == 2
-        if is_frame and sorted(names := column_names(y)) == sorted(outputs):
-            y = y.iloc[:, [*map(names.index, outputs)]]
+        if hasattr(y, "iloc") and y.ndim == 2:
+            names = column_names(y)
+            outputs = self._fitted.names.astype(str).tolist()
+            if sorted(names) == sorted(outputs):
+                y = y.iloc[:, [names.index(output) for output in outputs]]
         return y
 
 
-def _standardised(labels: Labels) -> tuple[Labels, Array]:
+def _standardised(labels: Labels) -> tuple[Labels, _Units]:
     """Quantities with mean 0 and spread 1, and the units that undo this."""
     outputs = labels.values.shape[1]
     if labels.task != "numbers":
-        return labels, np.array([np.zeros(outputs), np.ones(outputs)])
-    peak, known = np.abs(labels.values).max(axis=0), labels.weights > 0
+        return labels, _Units(np.zeros(outputs), np.ones(outputs))
+    known = labels.weights > 0
+    peak = np.abs(labels.values).max(axis=0)
     values = labels.values / np.where(peak > 0, peak, 1)  # so that squares fit
-    mean, spread = values.mean(axis=0, where=known), values.std(axis=0, where=known)
-    values = known * (values - mean) / np.where(spread > 0, spread, 1)
-    return replace(labels, values=values), peak * np.array([mean, spread])
+    mean = values.mean(axis=0, where=known)
+    spread = values.std(axis=0, where=known)
+    values = np.where(known, values - mean, 0) / np.where(spread > 0, spread, 1)
+    return replace(labels, values=values), _Units(peak * mean, peak * spread)
 
 
 def _plain(value: Any) -> Any:
     """A setting for JSON. A generator's state is not kept."""
     if isinstance(value, dict):
         return [[_plain(key), _plain(item)] for key, item in value.items()]
-    value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, np.generic):
+        value = value.item()
     return value if isinstance(value, str | int | float) else None
 
 

@@ -9,7 +9,10 @@ import numpy as np
 from .._backend import Array
 from ..nn.losses import Labels
 
-FEWEST_NODES, FEWEST_IN_A_CLASS = 30, 10
+# Figures that rest on fewer nodes are mostly chance, and the report says so.
+FEWEST_NODES = 30
+FEWEST_IN_A_CLASS = 10
+MOST_NAMED = 5  # classes in that caution
 Figures = dict[str, Array]
 
 
@@ -45,14 +48,20 @@ class Report(NamedTuple):
 
     def __str__(self) -> str:
         figures = [f"{name}: {_shown(name, value)}" for name, value in self.overall.items()]
-        figures += [f"on {self.nodes:,} nodes"] * bool(self.nodes)
-        lines = [f"validation {', '.join(figures)}"] * bool(figures)
+        if self.nodes:
+            figures.append(f"on {self.nodes:,} nodes")
+        lines = []
+        if figures:
+            lines.append(f"validation {', '.join(figures)}")
         if self.rows:
-            table = [["", *next(iter(self.rows.values()))]]
+            headings = next(iter(self.rows.values())).keys()
+            table = [["", *headings]]
             table += [[name, *map(_shown, row, row.values())] for name, row in self.rows.items()]
             width = max(len(row[0]) for row in table)
             lines += [row[0].ljust(width) + "".join(f"{x:>11}" for x in row[1:]) for row in table]
-        return "\n".join(lines + [self.caution] * bool(self.caution))
+        if self.caution:
+            lines.append(self.caution)
+        return "\n".join(lines)
 
 
 def report_on(held: Labels, predicted: Array, names: Array) -> Report:
@@ -72,34 +81,48 @@ def report_on(held: Labels, predicted: Array, names: Array) -> Report:
     if len(held) < FEWEST_NODES:
         caution = f"{len(held)} nodes are too few for these figures to mean anything"
     elif thin:
-        shown = ", ".join(thin[:5]) + f" and {len(thin) - 5} more" * (len(thin) > 5)
+        shown = ", ".join(thin[:MOST_NAMED])
+        if len(thin) > MOST_NAMED:
+            shown += f" and {len(thin) - MOST_NAMED} more"
         caution = f"the figures for {shown} rest on too few nodes to mean anything"
     return Report(len(held), {k: float(v) for k, v in overall.items()}, rows, caution)
 
 
 def _of_classes(held: Labels, probabilities: Array, known: Array) -> tuple[Figures, Figures]:
+    """The overall figures, and those of each class or label."""
     truth = (held.values > 0) & known
     if held.task == "classes":
         chosen = probabilities.argmax(axis=1)[:, None] == np.arange(truth.shape[1])
-        accuracy, majority = (chosen & truth).sum() / len(held), truth.mean(axis=0).max()
+        accuracy = (chosen & truth).sum() / len(held)
+        majority = truth.mean(axis=0).max()
     else:
         chosen = (probabilities > 0.5) & known
         commoner = np.maximum(truth.sum(axis=0), (known & ~truth).sum(axis=0))
-        accuracy, majority = (chosen == truth)[known].mean(), commoner.sum() / known.sum()
-    hits, real, claimed = (chosen & truth).sum(axis=0), truth.sum(axis=0), chosen.sum(axis=0)
-    columns = {"nodes": real, "precision": hits / claimed, "recall": hits / real}
-    columns["F1"] = 2 * hits / (real + claimed)
+        accuracy = (chosen == truth)[known].mean()
+        majority = commoner.sum() / known.sum()
+    hits = (chosen & truth).sum(axis=0)
+    actual = truth.sum(axis=0)
+    predicted = chosen.sum(axis=0)
+    columns = {
+        "nodes": actual,
+        "precision": hits / predicted,
+        "recall": hits / actual,
+        "F1": 2 * hits / (actual + predicted),
+    }
     return {"accuracy": accuracy, "majority rate": majority}, columns
 
 
 def _of_quantities(held: Labels, predicted: Array, known: Array) -> tuple[Figures, Figures]:
-    counts, unit = known.sum(axis=0), np.abs(held.values).max(axis=0)  # so that squares fit
+    """R² = 1 − (mean squared error) / variance, overall and for each quantity."""
+    counts = known.sum(axis=0)
+    unit = np.abs(held.values).max(axis=0)  # so that squares fit
     unit = np.where(unit > 0, unit, 1)
     values = held.values / unit
-    errors = (known * (predicted / unit - values) ** 2).sum(axis=0) / counts
-    spread = (known * (values - values.sum(axis=0) / counts) ** 2).sum(axis=0) / counts
-    fits = np.where(spread > 0, 1 - errors / spread, np.nan)
-    return {"R²": fits.mean()}, {"nodes": counts, "R²": fits, "RMSE": unit * np.sqrt(errors)}
+    mean = values.sum(axis=0) / counts  # unknown values are 0
+    squared_error = (known * (predicted / unit - values) ** 2).sum(axis=0) / counts
+    variance = (known * (values - mean) ** 2).sum(axis=0) / counts
+    r2 = np.where(variance > 0, 1 - squared_error / variance, np.nan)
+    return {"R²": r2.mean()}, {"nodes": counts, "R²": r2, "RMSE": unit * np.sqrt(squared_error)}
 
 
 def _shown(name: str, value: float) -> str:

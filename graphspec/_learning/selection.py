@@ -9,22 +9,34 @@ from ..nn.losses import Labels, Targets, logits_of, predictions
 from ..nn.training import History
 from . import convex, models
 from .blending import Blend, fit_blend
-from .convex import Candidate
+from .convex import Candidate, Fit
 from .ensemble import Ensemble, Member, vote
 from .labels import evidence, folds, hold_out
 from .node_training import Problem, Trainer
 from .views import Views
 
+NETWORKS = "networks"  # the name of the networks' vote, as a candidate in a blend
+EVERY_NODE = slice(None)
+
 VALIDATION_SHARE = 0.2
 AMPLE = 150  # with less evidence than this, no labels can be spared to choose among networks
-STUDENT_EPOCHS, STUDENT_SHARE, TEACHER_SIZE = 100, 0.7, 2.0
+
+# With few labels one network, the student, learns from the blend of the convex candidates.
+STUDENT_EPOCHS = 100
+STUDENT_SHARE = 0.7  # of the smoothed models' weight, where the student takes over from them
+TEACHER_SIZE = 2.0  # the standard deviation of the logits that it learns from
 MOST_IMBALANCE = 6  # between the classes' labels: beyond it, a network loses the rare ones
-# A network's share of the vote falls by e for each MARGIN by which its loss trails the best.
-MARGIN, LEAST_SHARE = 0.05, 0.1
-MOST_TALL_NODES = 250_000
-NETWORKS, EVERY_NODE = "networks", slice(None)
+
+# With many, networks race. A share of the vote falls by e for each MARGIN that a loss trails by.
+MARGIN = 0.05
+LEAST_SHARE = 0.1  # of the best network's: one with less is not worth keeping
+CLOSE_ENOUGH = 1.05  # times the convex blend's loss: a shallow network earns a variant's trial
+DEPTH_HELPS = 0.9  # times the best shallow loss: a deep network earns a deeper one's trial
+MOST_TALL_NODES = 250_000  # the tallest design keeps the activations of all its blocks
+
 # The root mean square of the logits, if the labels cannot tell. More classes need larger ones.
 CONFIDENCE = {"classes": 0.38, "flags": 0.8, "numbers": 0.6}
+# The candidates' shares of the blend, before any label is seen.
 EXPECTED = {"self-trained": 1.0, "wide": 0.15}
 EXPECTED_OF_A_TABLE = {"self-trained": 0.6, "wide": 0.4, "far": 0.2}
 EXPECTED_WITHOUT_FEATURES = {"wide": 0.5, "far": 0.5}
@@ -40,13 +52,19 @@ class Outcome(NamedTuple):
 
 
 def fit_gcn(problem: Problem, labels: Labels, val: Array) -> Outcome:
-    val = hold_out(labels, problem.rng, VALIDATION_SHARE) if val is None else val
+    """Kipf and Welling's one network. `val` is a mask of labels never to train on."""
+    if val is None:
+        val = hold_out(labels, problem.rng, VALIDATION_SHARE)
     trainer = Trainer(models.KIPF, problem, labels.values.shape[1])
     trainer.follow_the_paper(labels[~val], labels[val])
-    logits, members = trainer.logits(), [Member(trainer.design, trainer.params, 1.0)]
-    ensemble = Ensemble(labels.task, problem.x.shape[1], members, 1.0, np.zeros(logits.shape[1]))
-    course = trainer.history, trainer.chosen_epoch
-    return Outcome(ensemble, logits, labels[val], logits[labels.nodes[val]], *course)
+    logits = trainer.logits()
+    members = [Member(trainer.design, trainer.params, share=1.0)]
+    offset = np.zeros(logits.shape[1])
+    ensemble = Ensemble(labels.task, problem.x.shape[1], members, weight=1.0, offset=offset)
+    held_logits = logits[labels.nodes[val]]
+    return Outcome(
+        ensemble, logits, labels[val], held_logits, trainer.history, trainer.chosen_epoch
+    )
 
 
 def fit_spectral(problem: Problem, labels: Labels, val: Array) -> Outcome:
@@ -56,44 +74,76 @@ def fit_spectral(problem: Problem, labels: Labels, val: Array) -> Outcome:
 
 
 class _Selection:
+    """The convex candidates, fitted with and without each set of held-out labels.
+
+    Labels are held out as one validation set if the user gave one or there are enough, and
+    otherwise fold by fold. Two blends come of them: `here` is for the fitted graph, and `anywhere`
+    leaves out label propagation, which has no labels to spread on another.
+    """
+
     def __init__(self, problem: Problem, labels: Labels, val: Array) -> None:
-        """Fit the convex candidates, with and without each set of held-out labels."""
-        self._problem, self._task, self._val_is_given = problem, labels.task, val is not None
-        self._labels = labels if val is None else labels[~val]
-        if val is None and evidence(labels) >= AMPLE:
-            val = hold_out(labels, problem.rng, VALIDATION_SHARE)
-        self.has_validation = val is not None and bool(val.any())
-        masks = [val] if self.has_validation else folds(labels, problem.rng)
-        self._folds = len(masks)
-        self._rest = labels[~val] if self.has_validation else labels
-        self._held = labels[np.concatenate([np.zeros(0, int), *map(np.flatnonzero, masks)])]
+        self._problem = problem
+        self._task = labels.task
+        self._val_is_given = val is not None
+        self._labels = labels[~val] if self._val_is_given else labels  # for the final models
         self._base = logits_of(self._task, self._labels.usual)
         # Training labels are often picked evenly, while validation labels show the real shares.
         self._prior = logits_of(self._task, labels.usual)
+        self._views = Views(problem.graph, problem.X, {})
 
-        fits: list[convex.Fit] = [(self._labels, EVERY_NODE)]
-        if not self.has_validation:
-            fits += [(labels[~mask], labels.nodes[mask]) for mask in masks]
-        elif not self._val_is_given:
-            fits.append((self._rest, EVERY_NODE))
-        self._views, names = Views(problem.graph, problem.X, {}), ["counts"]
-        if problem.has_features:
-            names += ["smoothed", "own", "around", "opposed"]
-            names += ["curved"] * (self._views.is_narrow and not self.has_validation)
-        self._final, *others = convex.fit_all(
-            problem.graph, self._views, names, fits, self._labels.usual
-        )
-        self._blind = _logits(others[0] if others else self._final)  # to the validation labels
+        if val is None and evidence(labels) >= AMPLE:
+            val = hold_out(labels, problem.rng, VALIDATION_SHARE)
+        self.has_validation = val is not None and bool(val.any())
+        if self.has_validation:
+            self._validate(labels, val)
+        else:
+            self._cross_validate(labels)
+        self._expected = self._expected_weights()
+
+    def _validate(self, labels: Labels, val: Array) -> None:
+        """Fit the candidates, and predict the validation labels from the rest."""
+        self._held, self._rest = labels[val], labels[~val]
+        fits = [Fit(self._labels, EVERY_NODE)]
+        if not self._val_is_given:  # the final models see the validation labels, so fit others
+            fits.append(Fit(self._rest, EVERY_NODE))
+        found = self._fit_candidates(fits)
+        self._final = found[0]
+        self._from_rest = _logits(found[-1])
+        self._on_held = {name: z[self._held.nodes] for name, z in self._from_rest.items()}
+
+    def _cross_validate(self, labels: Labels) -> None:
+        """Fit the candidates, and predict each fold from the others. There may be no folds."""
+        masks = folds(labels, self._problem.rng)
+        self._folds = len(masks)
+        self._held = labels[np.concatenate([np.zeros(0, int), *map(np.flatnonzero, masks)])]
+        fits = [Fit(self._labels, EVERY_NODE)]
+        fits += [Fit(labels[~mask], labels.nodes[mask]) for mask in masks]
+        self._final, *by_fold = self._fit_candidates(fits)
         self._on_held = {
-            name: self._blind[name][self._held.nodes]
-            if self.has_validation
-            else np.concatenate([z[:0], *(table[name].logits for table in others)])
-            for name, z in _logits(self._final).items()
+            name: np.concatenate([final.logits[:0], *(fold[name].logits for fold in by_fold)])
+            for name, final in self._final.items()
         }
-        shares = EXPECTED_OF_A_TABLE if self._views.is_narrow else EXPECTED
-        shares = shares if problem.has_features else EXPECTED_WITHOUT_FEATURES
-        size = CONFIDENCE[self._task] * (len(self._base) ** 0.5 if self._task == "classes" else 1)
-        self._expected = {
+
+    def _fit_candidates(self, fits: list[Fit]) -> list[dict[str, Candidate]]:
+        names = ["counts"]
+        if self._problem.has_features:
+            names += ["smoothed", "own", "around", "opposed"]
+            if self._views.is_narrow and not self.has_validation:
+                names.append("curved")
+        return convex.fit_all(self._problem.graph, self._views, names, fits, self._labels.usual)
+
+    def _expected_weights(self) -> dict[str, float]:
+        if not self._problem.has_features:
+            shares = EXPECTED_WITHOUT_FEATURES
+        elif self._views.is_narrow:
+            shares = EXPECTED_OF_A_TABLE
+        else:
+            shares = EXPECTED
+        size = CONFIDENCE[self._task]
+        if self._task == "classes":
+            size *= len(self._base) ** 0.5
+        # Only classes are self-trained. Other tasks get the model that self-training starts from.
+        return {
             name if name in self._final else "smoothed 0.1": share * size
             for name, share in shares.items()
         }
@@ -103,21 +153,30 @@ class _Selection:
         learns from their blend. Nothing is left to check it on, so it takes weight from the
         smoothed models only where it is known to improve on them."""
         here, anywhere = self._blends(self._expected)
-        agree, usual = self._neighbours_agree(here), self._labels.usual
+        held_logits = here(self._on_held)
+        agree = self._neighbours_agree(here)
         trainer = self._trainer(models.AGREE_NARROW if agree else models.DEEP_CAUTIOUS)
         trainer.settle(self._labels, self._teacher(here, _logits(self._final)), STUDENT_EPOCHS)
-        even = self._task == "classes" and usual.max() <= MOST_IMBALANCE * usual.min()
-        share = STUDENT_SHARE * (agree and even and self._problem.is_redundant)
-        # The final models have more labels than those of the folds, and deserve more confidence.
-        gain = (self._folds / (self._folds - 1)) ** 0.25 if even and self._folds else 1
 
-        def handed_over(blend: Blend) -> Blend:
+        usual = self._labels.usual
+        is_balanced = self._task == "classes" and usual.max() <= MOST_IMBALANCE * usual.min()
+        share = 0.0
+        if agree and is_balanced and self._problem.is_redundant:
+            share = STUDENT_SHARE
+        gain = 1.0
+        if is_balanced and self._folds:
+            # The final models have more labels than the folds' had, and deserve more confidence.
+            gain = (self._folds / (self._folds - 1)) ** 0.25
+
+        def with_student(blend: Blend) -> Blend:
             weights = {name: gain * weight for name, weight in blend.weights.items()}
             smooth = {k: w for k, w in weights.items() if self._final[k].view == "smoothed"}
-            kept = weights | {name: (1 - share) * weight for name, weight in smooth.items()}
-            return Blend(kept | {NETWORKS: share * sum(smooth.values())}, blend.offset)
+            for name, weight in smooth.items():
+                weights[name] = (1 - share) * weight
+            weights[NETWORKS] = share * sum(smooth.values())
+            return Blend(weights, blend.offset)
 
-        held_logits, here, anywhere = here(self._on_held), handed_over(here), handed_over(anywhere)
+        here, anywhere = with_student(here), with_student(anywhere)
         if not self._problem.has_features:  # only the network can carry the labels to other edges
             anywhere = Blend({NETWORKS: sum(here.weights.values())}, here.offset)
         return self._outcome([trainer], [1.0], here, anywhere, held_logits)
@@ -125,9 +184,10 @@ class _Selection:
     def race(self) -> Outcome:
         """With a validation set, networks compete on it, and their vote joins the blend."""
         trainers = sorted(self._raced(), key=lambda trainer: trainer.val_loss)
-        losses = np.array([trainer.val_loss for trainer in trainers]) + 1e-9
-        shares = np.exp((1 - losses / losses[0]) / MARGIN)
-        shares = (shares[shares > LEAST_SHARE] / shares[shares > LEAST_SHARE].sum()).tolist()
+        losses = np.array([trainer.val_loss for trainer in trainers]) + 1e-9  # one may be 0
+        votes = np.exp((1 - losses / losses[0]) / MARGIN)
+        votes = votes[votes > LEAST_SHARE]
+        shares = (votes / votes.sum()).tolist()
         trainers = trainers[: len(shares)]
 
         voted = self._voted(trainers, shares)
@@ -135,43 +195,53 @@ class _Selection:
         here, anywhere = self._blends({NETWORKS: voted.size})
         if not self._val_is_given:  # the labels that were set aside now train too
             for trainer in trainers:
-                trainer.settle(self._labels, None, 10 + (trainer.chosen_epoch - 1) // 3)
+                epochs = 10 + (trainer.chosen_epoch - 1) // 3  # it starts from its best epoch
+                trainer.settle(self._labels, None, epochs)
         return self._outcome(trainers, shares, here, anywhere, here(self._on_held))
 
     def _raced(self) -> list[Trainer]:
         """Each design is tried only if those before it leave it a chance."""
-        blend, trainers = fit_blend(self._on_held, self._held, self._prior, self._expected), []
-        teacher = self._teacher(blend, self._blind)
-        losses = [float(Targets(np, self._held)(blend(self._on_held))[0])]
+        blend = fit_blend(self._on_held, self._held, self._prior, self._expected)
+        teacher = self._teacher(blend, self._from_rest)
+        convex_loss, _ = Targets(np, self._held)(blend(self._on_held))
+        losses = [float(convex_loss)]
+        trainers = []
 
         def run(design: models.Design) -> float:
-            trainers.append(trainer := self._trainer(design))
+            trainer = self._trainer(design)
             trainer.race(self._rest, self._held, None if design.blocks else teacher, min(losses))
+            trainers.append(trainer)
             losses.append(trainer.val_loss)
             return trainer.val_loss
 
         agree = self._neighbours_agree(blend)
-        if run(models.AGREE) <= 1.05 * losses[0]:
+        if run(models.AGREE) <= CLOSE_ENOUGH * losses[0]:
             run(models.AGREE_NARROW)
         if not agree:
             run(models.DIFFER)
         if not agree or evidence(self._rest) >= AMPLE:
-            shallow, small = min(losses), self._problem.graph.shape[0] <= MOST_TALL_NODES
-            run(models.TALL if run(models.DEEP) < 0.9 * shallow and small else models.DEEP_CAUTIOUS)
+            shallow_loss = min(losses)
+            depth_helps = run(models.DEEP) < DEPTH_HELPS * shallow_loss
+            if depth_helps and self._problem.graph.shape[0] <= MOST_TALL_NODES:
+                run(models.TALL)
+            else:
+                run(models.DEEP_CAUTIOUS)
         return trainers
 
     def _trainer(self, design: models.Design) -> Trainer:
         return Trainer(design, self._problem, len(self._base))
 
     def _neighbours_agree(self, blend: Blend) -> bool:
+        """Whether most of the weight is on candidates that average over neighbours."""
         smooth = [
-            w
-            for k, w in blend.weights.items()
-            if k in convex.REACHES or self._final[k].view == "smoothed"
+            weight
+            for name, weight in blend.weights.items()
+            if name in convex.REACHES or self._final[name].view == "smoothed"
         ]
-        return bool(np.sum(smooth) > np.sum([*blend.weights.values()]) / 2)
+        return bool(np.sum(smooth) > np.sum(list(blend.weights.values())) / 2)
 
     def _teacher(self, blend: Blend, logits: dict[str, Array]) -> Array:
+        """The blend's predictions, for a network to imitate. Classes get a fixed confidence."""
         z = blend(logits) - blend.offset
         if self._task == "classes":
             z *= TEACHER_SIZE / (z.std() or 1)
@@ -181,7 +251,8 @@ class _Selection:
         """One of all candidates, and one of those that need no labels on the graph."""
         portable = {k: z for k, z in self._on_held.items() if k == NETWORKS or self._final[k].view}
         here = fit_blend(self._on_held, self._held, self._prior, expected)
-        return here, fit_blend(portable, self._held, self._prior, expected)
+        anywhere = fit_blend(portable, self._held, self._prior, expected)
+        return here, anywhere
 
     def _voted(self, trainers: list[Trainer], shares: list[float]) -> Candidate:
         logits = vote(self._task, shares, [trainer.logits() for trainer in trainers])
@@ -196,14 +267,17 @@ class _Selection:
         held_logits: Array,
     ) -> Outcome:
         voted = self._voted(trainers, shares)
+        # Linear models on the same view add up to one.
         matrices: dict[str, Array] = {}
         for name, found in self._final.items():
-            if np.any(weight := anywhere.weights.get(name, 0)):
+            weight = anywhere.weights.get(name, 0)
+            if np.any(weight):
                 matrix = weight / found.size * found.matrix
                 matrices[found.view] = matrices.get(found.view, 0) + matrix
         weight = anywhere.weights[NETWORKS] / voted.size
         members = [Member(t.design, t.params, share) for t, share in zip(trainers, shares)]
-        inputs, offset = self._problem.x.shape[1], anywhere.offset - weight * self._base
+        inputs = self._problem.x.shape[1]
+        offset = anywhere.offset - weight * self._base  # the blend saw the vote less the base
         ensemble = Ensemble(
             self._task, inputs, members, weight, offset, matrices, self._views.fitted
         )

@@ -31,7 +31,13 @@ from .estimator import Estimator, NotFitted, epoch_scores
 from .labels import accuracy, hold_out, read_classes
 
 VALIDATION_SHARE = 0.1
-_SIGNALS_AT_ONCE = 256
+_SIGNALS_AT_ONCE = 256  # in predicting, to bound the memory of the activations
+
+# The ready-made networks.
+CHANNELS = 8  # of each hidden layer
+DROPOUT = 0.3  # before the last layer
+MOST_EIGENVECTORS = 300
+SPLINE_WEIGHTS = 20  # far fewer, so that the multipliers are smooth and the filters local
 
 
 class SignalClassifier(Estimator):
@@ -93,11 +99,18 @@ class SignalClassifier(Estimator):
         rng: Rng = None,
         progress: bool = True,
     ) -> None:
-        self.graph, self.model, self.epochs, self.batch_size = graph, model, epochs, batch_size
-        self.lr, self.weight_decay, self.symmetrize = lr, weight_decay, symmetrize
-        self.device, self.rng, self.progress = device, rng, progress
+        self.graph = graph
+        self.model = model
+        self.epochs = epochs
+        self.batch_size = batch_size
+        self.lr = lr
+        self.weight_decay = weight_decay
+        self.symmetrize = symmetrize
+        self.device = device
+        self.rng = rng
+        self.progress = progress
 
-    _shape: tuple[int, ...] = ()
+    _shape: tuple[int, ...] = ()  # a signal's nodes and channels, once fitted
 
     def fit(self, X: ArrayLike, y: LabelsLike, *, val: ArrayLike | None = None) -> Self:
         """Train from the start, and keep the epoch that did best on the validation signals.
@@ -125,38 +138,43 @@ class SignalClassifier(Estimator):
         3
         """
         one_of("model", self.model, ("local", "spectral"))
-        epochs, size = integer("epochs", self.epochs, 1), integer("batch_size", self.batch_size, 1)
-        lr, decay = positive("lr", self.lr), real("weight_decay", self.weight_decay, 0)
+        epochs = integer("epochs", self.epochs, 1)
+        batch_size = integer("batch_size", self.batch_size, 1)
+        lr = positive("lr", self.lr)
+        decay = real("weight_decay", self.weight_decay, 0)
         if isinstance(self.graph, Layer) and not self.device:
             backend = self.graph.backend
         else:
             backend = choose_backend(self.device, self.graph)
-        rng, X = np.random.default_rng(self.rng), _read_signals(X)
-        if np.asarray(y, object).shape == X.shape[:1] != X.shape[1:2]:
+        rng = np.random.default_rng(self.rng)
+        X = _read_signals(X)
+        nodes, count, channels = X.shape
+        if np.asarray(y, object).shape == (nodes,) and nodes != count:
             raise ValueError(f"X has shape {X.shape[:2]}, but nodes come first; pass X.T")
-        labels, classes, held = read_classes(y, X.shape[1], None, val)
-        held = hold_out(labels, rng, VALIDATION_SHARE) if held is None else held
+        labels, classes, held = read_classes(y, count, None, val)
+        if held is None:
+            held = hold_out(labels, rng, VALIDATION_SHARE)
         labels, checks = labels[~held], labels[held]
-        # One channel at a time, so that only that much is ever held in float64.
-        channels = [X[:, labels.nodes, c] for c in range(X.shape[2])]
-        moments = np.array([(c.mean(dtype=float), c.std(dtype=float) or 1.0) for c in channels]).T
-        del channels
+        moments = _channel_moments(X, labels.nodes)
+
         with backend.active():
-            net = self._untrained(backend, X.shape[2], len(classes), rng)
+            net = self._untrained(backend, channels, len(classes), rng)
             net = net.to(backend.name, np.float32)
-            if (shape := net(_batch(backend, X[:, :1], moments)).shape) != (1, len(classes)):
+            shape = net(_batch(backend, X[:, :1], moments)).shape
+            if shape != (1, len(classes)):
                 raise ValueError(
                     f"for one signal the network must give shape (1, {len(classes)}), one "
                     f"logit for each class, but it gives {shape}"
                 )
             optimizer = Adam(net.params, lr, weight_decay=decay)
             signals = np.ascontiguousarray(X.swapaxes(0, 1))  # batches gather whole signals
-            progress = iter(np.linspace(0, math.pi, epochs * -(-len(labels) // size) + 1))
+            steps = math.ceil(len(labels) / batch_size)  # in an epoch
+            angles = iter(np.linspace(0, math.pi, epochs * steps + 1))
 
             def batches() -> Iterator[tuple[Array, Targets]]:
                 order = rng.permutation(len(labels))
-                for part in np.array_split(order, -(-len(order) // size)):
-                    optimizer.scale = (1 + math.cos(next(progress))) / 2
+                for part in np.array_split(order, steps):
+                    optimizer.scale = (1 + math.cos(next(angles))) / 2
                     x = _batch(backend, signals[labels.nodes[part]].swapaxes(0, 1), moments)
                     yield x, Targets(backend.xp, labels[part])
 
@@ -174,8 +192,11 @@ class SignalClassifier(Estimator):
                 rng=rng,
                 progress=self.progress,
             )
-        self.net, self.classes, self._moments = net, classes, moments
-        self._backend, self._shape = backend, X.shape[::2]
+        self.net = net
+        self.classes = classes
+        self._moments = moments
+        self._backend = backend
+        self._shape = nodes, channels
         return self
 
     @property
@@ -190,8 +211,9 @@ class SignalClassifier(Estimator):
 
     @property
     def val_accuracy(self) -> float | None:
-        place, accuracies = self.chosen_epoch - 1, self.history.get("val_accuracy")
-        return accuracies[place] if accuracies else None
+        epoch = self.chosen_epoch
+        accuracies = self.history.get("val_accuracy")
+        return accuracies[epoch - 1] if accuracies else None
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """The most probable class of each signal.
@@ -240,11 +262,13 @@ class SignalClassifier(Estimator):
         (40, 2)
         """
         self._require_fitted()
-        if (X := _read_signals(X)).shape[::2] != self._shape:
-            nodes, channels = self._shape
+        X = _read_signals(X)
+        nodes, channels = self._shape
+        if X.shape[0] != nodes or X.shape[2] != channels:
             raise ValueError(f"X must have shape ({nodes}, signals, {channels}), not {X.shape}")
         with self._backend.active():
-            return np.asarray(from_gpu(softmax(_logits(self._backend, self.net, X, self._moments))))
+            logits = _logits(self._backend, self.net, X, self._moments)
+            return np.asarray(from_gpu(softmax(logits)))
 
     def score(self, X: ArrayLike, y: LabelsLike) -> float:
         """The share of the labelled signals that are predicted rightly.
@@ -298,11 +322,14 @@ class SignalClassifier(Estimator):
         backend = choose_backend(device)
         net = rebuild(header["net"], arrays, backend).to(dtype=np.float32)
         storage.copy_params(params, net.params, backend.xp)
-        self = cls(net, device=device)
-        self.net, self.classes, self._moments = net, arrays["classes"], arrays["moments"]
-        self.history, self._shape = header["history"], tuple(header["shape"])
-        self._backend = backend
-        return self
+        model = cls(net, device=device)
+        model.net = net
+        model.classes = arrays["classes"]
+        model.history = header["history"]
+        model._moments = arrays["moments"]
+        model._backend = backend
+        model._shape = tuple(header["shape"])
+        return model
 
     def _require_fitted(self) -> None:
         if not self._shape:
@@ -313,25 +340,32 @@ class SignalClassifier(Estimator):
     ) -> Layer:
         if isinstance(self.graph, Layer):
             return copy.deepcopy(self.graph)
-        A, width = self.graph, 8
+        A = self.graph
+        layers: list[Layer] = []
         if self.model == "spectral":
             L = laplacian(A, "normalized", symmetrize=self.symmetrize, device=backend.name)
             nodes = L.shape[0]
-            basis = eigenbasis(L, min(nodes, 300), progress=self.progress)
-            layers = [SpectralConv(basis, channels, width, 20, bias=True, rng=rng), ReLU()]
+            basis = eigenbasis(L, min(nodes, MOST_EIGENVECTORS), progress=self.progress)
+            spectral = SpectralConv(basis, channels, CHANNELS, SPLINE_WEIGHTS, bias=True, rng=rng)
+            layers += [spectral, ReLU()]
         else:
             nodes = laplacian(A, symmetrize=self.symmetrize, device="cpu").shape[0]
-            levels = coarsen(A, [nodes, -(-nodes // 4), -(-nodes // 8)], symmetrize=self.symmetrize)
-            nodes, layers = levels[-1].adjacency.shape[0], []
-            for fine, coarse, inputs in zip(levels, levels[1:], (channels, width)):
-                local = LocallyConnected(fine.adjacency, inputs, width, bias=True, rng=rng)
+            sizes = [nodes, math.ceil(nodes / 4), math.ceil(nodes / 8)]
+            levels = coarsen(A, sizes, symmetrize=self.symmetrize)
+            for fine, coarse, inputs in zip(levels, levels[1:], (channels, CHANNELS)):
+                local = LocallyConnected(fine.adjacency, inputs, CHANNELS, bias=True, rng=rng)
                 layers += [local, ReLU(), Pool(coarse.parent)]
-        return Sequential(*layers, Flatten(), Dropout(0.3), Dense(nodes * width, classes, rng=rng))
+            nodes = levels[-1].adjacency.shape[0]
+        last = Dense(nodes * CHANNELS, classes, rng=rng)
+        return Sequential(*layers, Flatten(), Dropout(DROPOUT), last)
 
 
 def _read_signals(X: Any) -> Array:
+    """Checked signals on the host, of shape (nodes, signals, channels)."""
     X = from_gpu(X)
-    if np.ma.is_masked(X) or (X := np.asarray(X)).dtype.kind not in "biuf":
+    is_masked = np.ma.is_masked(X)
+    X = np.asarray(X)
+    if is_masked or X.dtype.kind not in "biuf":
         raise TypeError("X must be a dense array of real numbers")
     if X.ndim not in (2, 3) or X.size == 0:
         raise ValueError(
@@ -342,8 +376,19 @@ def _read_signals(X: Any) -> Array:
     return X[:, :, None] if X.ndim == 2 else X
 
 
+def _channel_moments(X: Array, signals: Array) -> Array:
+    """Each channel's mean and standard deviation over some signals, with shape (2, channels)."""
+    moments = []
+    for channel in range(X.shape[2]):  # one at a time, so that only that much is held in float64
+        values = X[:, signals, channel]
+        moments.append((values.mean(dtype=float), values.std(dtype=float) or 1.0))
+    return np.array(moments).T
+
+
 def _batch(backend: Backend, X: Array, moments: Array) -> Array:
-    return backend.xp.asarray(((X - moments[0]) / moments[1]).astype(np.float32, order="C"))
+    """Standardised signals, in float32 on the device."""
+    mean, spread = moments
+    return backend.xp.asarray(((X - mean) / spread).astype(np.float32, order="C"))
 
 
 def _logits(backend: Backend, net: Layer, X: Array, moments: Array) -> Array:

@@ -11,7 +11,19 @@ import numpy as np
 from .._backend import Array
 from .._files import PathLike, atomic_writer
 
-FORMAT, VERSION = "graphspec model", 2
+FORMAT = "graphspec model"
+VERSION = 2
+# What a damaged archive raises, or a header that does not fit its arrays.
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    NotImplementedError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
 Arrays = dict[str, Array]
 T = TypeVar("T")
 
@@ -34,10 +46,7 @@ def read(path: PathLike, restore: Callable[[dict[str, Any], Arrays, Arrays], T])
                 if header["version"] <= VERSION:
                     arrays = dict(archive)
                     return restore(header, arrays, part(arrays, "params"))
-        except (
-            zipfile.BadZipFile, zlib.error, EOFError, OSError, NotImplementedError,
-            LookupError, TypeError, ValueError,
-        ) as error:  # fmt: skip
+        except _DAMAGE as error:
             raise ValueError(f"{path} is damaged, or is not a graphspec model ({error})") from None
     raise ValueError(
         f"{path} has format version {header['version']}, and this graphspec reads up to {VERSION}; "
@@ -46,6 +55,7 @@ def read(path: PathLike, restore: Callable[[dict[str, Any], Arrays, Arrays], T])
 
 
 def nest(tables: dict[Any, Arrays]) -> Arrays:
+    """Several tables as one, with names such as "table/array"."""
     return {f"{k}/{name}": value for k, table in tables.items() for name, value in table.items()}
 
 
@@ -56,10 +66,9 @@ def part(arrays: Arrays, key: Any) -> Arrays:
 
 
 def copy_params(source: dict[str, Array], target: dict[str, Array], xp: Any) -> None:
-    shapes = [{name: value.shape for name, value in table.items()} for table in (source, target)]
-    if shapes[0] != shapes[1]:
-        raise ValueError(
-            f"the parameters have shapes {shapes[0]}, but the network needs {shapes[1]}"
-        )
+    given = {name: value.shape for name, value in source.items()}
+    needed = {name: value.shape for name, value in target.items()}
+    if given != needed:
+        raise ValueError(f"the parameters have shapes {given}, but the network needs {needed}")
     for name, value in target.items():
         value[...] = xp.asarray(source[name])

@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from .._backend import Array
 from .._cells import BOOLEANS, MOST_NUMBERED_LEVELS
 
-MOST_LEVELS = 1000
+MOST_LEVELS = 1000  # of a category, since each becomes a feature
 COINCIDENCE = 1e-100  # a match that is less likely than this is a copy
 
 
@@ -32,8 +32,9 @@ class Table(NamedTuple):
 
     def without_answers(self, nodes: Array, answers: list[Array], names: list[str]) -> "Table":
         """Without any column that is `y` itself. `answers` are y's columns at the nodes."""
-        kept, answers = [], [_read_column("y", answer) for answer in answers]
-        for name, column in zip(*self):
+        answers = [_read_column("y", answer) for answer in answers]
+        kept = []
+        for name, column in zip(self.names, self.columns):
             if any(_is_answer(column, nodes, answer, name in names) for answer in answers):
                 warnings.warn(
                     f"the column {name!r} holds the labels, and is left out of the features",
@@ -57,7 +58,7 @@ class Column(NamedTuple):
         if values.dtype.kind == "f":
             present = values[~np.isnan(values)]
             fill = float(np.median(present)) if len(present) else 0.0
-            return cls(name, None, fill, 0 < len(present) < len(values))
+            return cls(name, fill=fill, flagged=0 < len(present) < len(values))
         counts = Counter(values.tolist())
         levels = sorted(level for level, count in counts.most_common(MOST_LEVELS) if count > 1)
         if sum(counts[level] for level in levels) < len(values) / 2:
@@ -88,11 +89,15 @@ class Column(NamedTuple):
         if values.dtype.kind != "f":
             raise TypeError(f"the column {self.name!r} must hold numbers, not {max(values)!r}")
         missing = np.isnan(values)
-        return np.column_stack([np.where(missing, self.fill, values), missing][: 1 + self.flagged])
+        filled = np.where(missing, self.fill, values)
+        if self.flagged:
+            return np.column_stack([filled, missing])
+        return filled[:, None]
 
 
 def encode(columns: list[Column], table: Table) -> Any:
     """A matrix of the columns that a model knows, found by name. Others are ignored."""
+    found = table.columns
     if table.names != [column.name for column in columns]:
         places = {name: k for k, name in enumerate(table.names)}
         for name, count in Counter(column.name for column in columns).items():
@@ -100,27 +105,38 @@ def encode(columns: list[Column], table: Table) -> Any:
                 raise ValueError(
                     f"the features differ from those the model was trained on, as in {name!r}"
                 )
-        table = Table([], [table.columns[places[column.name]] for column in columns])
-    parts = [column.encode(values) for column, values in zip(columns, table.columns)]
-    dense, sparse = [x for x in parts if not sp.issparse(x)], [*filter(sp.issparse, parts)]
+        found = [table.columns[places[column.name]] for column in columns]
+    parts = [column.encode(values) for column, values in zip(columns, found)]
+    dense = [part for part in parts if not sp.issparse(part)]
+    sparse = [part for part in parts if sp.issparse(part)]
     if not sparse:
         return np.hstack(dense)
-    return sp.hstack([sp.csr_array(np.hstack(dense)), *sparse] if dense else sparse, "csr")
+    if dense:
+        sparse.insert(0, sp.csr_array(np.hstack(dense)))
+    return sp.hstack(sparse, "csr")
+
+
+def _from_pandas(column: Any) -> Array:
+    """A Series as an array, with its several kinds of missing value as NaN, NaT or None."""
+    if column.dtype.name.startswith("period"):
+        column = column.dt.start_time
+    if column.dtype.kind in "biuf":
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if column.dtype.kind == "M" and column.dt.tz:
+        column = column.dt.tz_convert(None)
+    if column.dtype.kind in "mM":
+        return np.asarray(column)
+    return column.to_numpy(object, na_value=None)
 
 
 def _read_column(name: str, column: Any) -> Array:
-    if hasattr(column, "isna"):  # pandas has several kinds of missing value
-        if column.dtype.name == "category":
-            return _texts(column.astype(object).to_numpy(object, na_value=None))
-        if column.dtype.name.startswith("period"):
-            column = column.dt.start_time
-        if column.dtype.kind in "biuf":
-            column = column.to_numpy(np.float64, na_value=np.nan)
-        elif column.dtype.kind == "M":
-            column = column.dt.tz_convert(None) if column.dt.tz else column
-        elif column.dtype.kind != "m":
-            column = column.to_numpy(object, na_value=None)
-    values = np.asarray(column)
+    """Floats or text, as `Table` holds them. Dates and durations become seconds."""
+    if not hasattr(column, "isna"):
+        values = np.asarray(column)
+    elif column.dtype.name == "category":  # text, even if its levels are numbers
+        return _texts(column.astype(object).to_numpy(object, na_value=None))
+    else:
+        values = _from_pandas(column)
     if values.dtype.kind in "mM":
         microseconds = values.astype(f"{values.dtype.kind}8[us]").astype(np.int64)
         return np.where(np.isnat(values), np.nan, microseconds / 1e6)
@@ -175,25 +191,32 @@ def _texts(values: Array) -> Array:
     return np.array([*map(text, values.tolist())], object)
 
 
+def _in_one_kind(first: Array, second: Array) -> tuple[Array, Array]:
+    """Both columns as numbers if they can be, and otherwise both as text."""
+    first_numbers, second_numbers = _as_numbers(first), _as_numbers(second)
+    if first_numbers is None or second_numbers is None:
+        return _texts(first), _texts(second)
+    return first_numbers, second_numbers
+
+
 def _is_answer(column: Array, nodes: Array, answer: Array, same_name: bool) -> bool:
     """Whether a column equals the labels, and cannot merely be a very good feature."""
     if column.dtype != answer.dtype:
-        first = _as_numbers(column[nodes[:5]]), _as_numbers(answer[:5])  # to spare the rest
-        if first[0] is None or first[1] is None or (abs(first[0] - first[1]) > 0).any():
+        # A few rows rule out most columns, and spare converting the rest.
+        head, answer_head = _as_numbers(column[nodes[:5]]), _as_numbers(answer[:5])
+        if head is None or answer_head is None or (abs(head - answer_head) > 0).any():
             return False
-        both = _as_numbers(column), _as_numbers(answer)
-        if both[0] is None or both[1] is None:
-            column, answer = _texts(column), _texts(answer)
-        else:
-            column, answer = both[0], both[1]
+        column, answer = _in_one_kind(column, answer)
     known = answer != "" if answer.dtype == object else ~np.isnan(answer)
     if not (column[nodes] == answer)[known].all():
         return False
+    # The column matches. A feature could do that by merit, but hardly with y's name or its words.
     if same_name or any(isinstance(text, str) and text[:1].isalpha() for text in answer):
         return True
     elsewhere = np.unique(np.delete(column, nodes[known]))
     if len(elsewhere) == 1 and elsewhere[0] not in answer[known]:  # a mark for unknown
         return True
+    # The chance of the match, if each node drew its value at random from the column's.
     values, counts = np.unique(column, return_counts=True)
     chances = counts[np.searchsorted(values, answer[known])] / len(column)
     return bool(np.log(chances).sum() < math.log(COINCIDENCE))

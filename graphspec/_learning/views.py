@@ -15,19 +15,34 @@ from ..responses import pagerank
 
 RANK = 128  # wider features are cut to so many principal directions
 NARROW = 32  # fewer columns are a table, in which a row's length means something
-RESTART, STEEPNESS, BENDS = 0.05, 8, 200
+RESTART = 0.05  # PageRank's probability in smoothing, which then reaches about 20 hops
+STEEPNESS = 8  # of the high-pass response, exp(STEEPNESS · (λ − 1))
+RANDOM_UNITS = 200  # in the curved view
+OVERSAMPLING = 16  # spare directions, which speed up the subspace iteration
+SUBSPACE_STEPS = 3  # the directions only feed a regression, and need not converge
+LEAST_SIZE = 1e-4  # a centred view that is smaller holds rounding, and is not scaled up
 
 
 class Views:
     """`fitted` holds what the views took from the first graph. On another, they use it again."""
 
     def __init__(self, graph: Operator, X: Any, fitted: dict[str, Array]) -> None:
-        self._graph, self._X, self.fitted = graph, X.astype(np.float32, copy=False), fitted
+        self._graph = graph
+        self._X = X.astype(np.float32, copy=False)
+        self.fitted = fitted
         self.is_narrow = X.shape[1] < NARROW
 
     def __getitem__(self, name: str) -> Array:
         """Shape (n, columns). The last column is 1, and the others have a length of about 1."""
-        blocks = getattr(self, f"_{name}")()
+        makers = {
+            "own": self._own,
+            "smoothed": self._smoothed,
+            "opposed": self._opposed,
+            "around": self._around,
+            "counts": self._counts,
+            "curved": self._curved,
+        }
+        blocks = makers[name]()
         return np.hstack([*blocks, np.ones((len(blocks[0]), 1), np.float32)])
 
     def _own(self) -> list[Array]:
@@ -39,9 +54,11 @@ class Views:
         return [_unit_rows(self._centred("smoothed", _unit_rows(self._wide_mean)))]
 
     def _opposed(self) -> list[Array]:
-        return [opposer(self._graph)(self._own()[0])]
+        (own,) = self._own()
+        return [opposer(self._graph)(own)]
 
     def _around(self) -> list[Array]:
+        """A node's features, its neighbours' mean, its degree, and the smoothed features."""
         means = self._centred("means", self._neighbours_mean(self._reduced))
         return [*self._own(), means, self._centred("degree", self._degrees) / 2, *self._smoothed()]
 
@@ -56,18 +73,24 @@ class Views:
 
     def _curved(self) -> list[Array]:
         """Random ReLU units of a node's own features, so that a linear model can follow a curve."""
-        (own,), draw = self._own(), np.random.default_rng(0).standard_normal
-        units = self._once("units", lambda: draw((own.shape[1] + 1, BENDS), np.float32))
-        return [self._centred("curved", np.maximum(own @ units[:-1] + units[-1] / 2, 0))]
+        (own,) = self._own()
+        rng = np.random.default_rng(0)
+        shape = own.shape[1] + 1, RANDOM_UNITS
+        units = self._once("units", lambda: rng.standard_normal(shape, np.float32))
+        weights, biases = units[:-1], units[-1] / 2
+        return [self._centred("curved", np.maximum(own @ weights + biases, 0))]
 
     def _neighbours_mean(self, x: Array) -> Array:
+        """A node without neighbours keeps its own value."""
         total = self._edges.sum(axis=1)[:, None]
         return np.divide(self._edges @ x, total, x.copy(), where=total > 0)
 
     @cached_property
     def _edges(self) -> sp.csr_array:
         """The weights between different nodes, each row up to a factor."""
-        L, roots = self._graph.tocsr(), from_gpu(self._graph.facts.null_vector)
+        # Off its diagonal L is −D^(−1/2) A D^(−1/2), and its null vector is along D^(1/2) 1.
+        L = self._graph.tocsr()
+        roots = from_gpu(self._graph.facts.null_vector)
         edges = (sp.diags_array(L.diagonal()) - L) @ sp.diags_array(roots / roots.max())
         return edges.astype(np.float32)
 
@@ -77,6 +100,7 @@ class Views:
 
     @cached_property
     def _wide_mean(self) -> Array:
+        """H x / H 1, for personalised PageRank H: a weighted mean over a wide neighbourhood."""
         x = np.column_stack([self._reduced, np.ones(len(self._reduced), np.float32)])
         x = apply_filter(pagerank(RESTART), self._graph, x, method="chebyshev", tol=1e-3)
         return x[:, :-1] / x[:, -1:]
@@ -88,9 +112,11 @@ class Views:
         return self._X @ self._once("directions", lambda: _leading_directions(self._X))
 
     def _centred(self, name: str, x: Array) -> Array:
+        """x less its columns' means, and scaled so that its rows have a mean square length of 1."""
         x = x - self._once(f"{name} mean", lambda: x.mean(axis=0, dtype=float).astype(np.float32))
         size = self._once(f"{name} size", lambda: np.sqrt((x * x).sum(dtype=float) / len(x)))
-        x /= float(size) if size > 1e-4 else 1.0
+        if size > LEAST_SIZE:
+            x /= float(size)
         return x
 
     def _once(self, name: str, compute: Callable[[], Array]) -> Array:
@@ -111,8 +137,9 @@ def _unit_rows(x: Array) -> Array:
 
 def _leading_directions(X: Any) -> Array:
     """About the leading right singular vectors, by a few steps of subspace iteration."""
-    basis = np.random.default_rng(0).standard_normal((X.shape[1], RANK + 16), np.float32)
-    for _ in range(3):
+    basis = np.random.default_rng(0).standard_normal((X.shape[1], RANK + OVERSAMPLING), np.float32)
+    for _ in range(SUBSPACE_STEPS):
         basis = np.linalg.qr(X.T @ (X @ basis))[0]
     image = X @ basis
-    return basis @ eigh(image.T @ image)[1][:, -RANK:]
+    _, ritz_vectors = eigh(image.T @ image)
+    return basis @ ritz_vectors[:, -RANK:]
