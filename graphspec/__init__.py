@@ -10,11 +10,13 @@ if TYPE_CHECKING:
     from ._filters import (
         ChebyshevFilter,
         EigenFilter,
+        Filter,
         RationalFilter,
         apply_filter,
         prepare_filter,
         solve,
     )
+    from ._migration import load
     from ._operators import (
         Operator,
         lambda_max,
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
         operator,
         propagator,
     )
+    from ._planning import Plan
     from ._spectrum import (
         Count,
         Density,
@@ -44,7 +47,9 @@ __all__ = [
     "EigenFilter",
     "Eigenbasis",
     "Estimate",
+    "Filter",
     "Operator",
+    "Plan",
     "RationalFilter",
     "apply_filter",
     "count_eigenvalues",
@@ -59,6 +64,7 @@ __all__ = [
     "io",
     "lambda_max",
     "laplacian",
+    "load",
     "magnetic_laplacian",
     "mesh_laplacian",
     "nn",
@@ -77,7 +83,10 @@ __all__ = [
 
 
 # Names load on first use, so that the command line can answer without importing SciPy.
-_PACKAGES = "_errors", "_backend", "_operators", "_spectrum", "_filters", "_tasks"
+_PACKAGES = (
+    "_errors", "_planning", "_backend", "_operators", "_spectrum", "_filters", "_tasks",
+    "_migration",
+)  # fmt: skip
 
 if not TYPE_CHECKING:
 

@@ -1,4 +1,4 @@
-"""The library's one exception, and checks on scalar arguments."""
+"""The library's exceptions, and checks on scalar arguments."""
 
 import importlib
 import math
@@ -21,6 +21,10 @@ class ConvergenceError(RuntimeError):
     ...     print(f"no answer: {error}")
     (2,)
     """
+
+
+class Refusal(ValueError):
+    """One method cannot do a job, though another may. To the user it is a plain `ValueError`."""
 
 
 def real(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:

@@ -189,12 +189,15 @@ def bad_input():
 def little_memory():
     """The last rank alone lacks the memory: for the vectors, a block of them, or a dense solver."""
     large, small = (distribute(gs.laplacian(data.grid(side))) for side in (70, 20))
-    for Ld, memory in (large, 1e3), (large, 1e6), (small, 1e6):
+    for Ld, memory in (large, 1e3), (large, 1e6), (small, 1e5):
         if RANK == SIZE - 1:
             machine.memory = lambda memory=memory: memory
         with pytest.raises(MemoryError, match=f"on rank {SIZE - 1}"):
             gs.eigenbasis(Ld, 10)
         assert not (Ld @ np.ones(len(Ld.nodes))).any()  # and the ranks are still in step
+    if RANK == SIZE - 1:
+        machine.memory = lambda: 1e6  # which is too little for a dense solver, but not for a block
+    assert gs.eigenbasis(small, 10).plan.method == "subspace iteration"
 
 
 def one_bad_argument():

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import graphspec as gs
-from graphspec._spectrum import subspace
+from graphspec._spectrum import subspace_iteration
 
 from . import devices
 from .oracles import Precise, harsh_graphs, noise, walk
@@ -43,7 +43,7 @@ def test_eigenvalues_are_within_their_errors(monkeypatch, kind, A, k, iterative)
     device = devices.use(
         "scipy", **{"dense_nodes": 0, "rescued_nodes": 0, "dense_share": 2} if iterative else {}
     )
-    monkeypatch.setattr(subspace, "width_for", lambda wanted: wanted + 4)
+    monkeypatch.setattr(subspace_iteration, "width_for", lambda wanted: wanted + 4)
     k = min(k, A.shape[0] - 6 if iterative else A.shape[0])
     expected = Precise(A, kind).values
     try:

@@ -15,13 +15,13 @@ from .oracles import ROOT
 
 LAYERS = [
     {"_cells", "_errors", "_files", "_progress", "_types"},
-    {"_splines"},
+    {"_planning", "_splines"},
     {"_backend", "responses"},
     {"_solvers"},
     {"_operators"},
     {"_spectrum", "graphs", "io", "datasets", "distributed"},
     {"_filters"},
-    {"_tasks"},
+    {"_tasks", "_migration"},
     {"nn"},
     {"_learning"},
     {"torch", "plot", "sklearn", "testing"},
@@ -112,6 +112,9 @@ def test_kernels_are_imported_only_while_loading_kernels():
             for statement in node.body
         ]
         assert all(isinstance(statement, ast.ImportFrom) for statement in guarded), file
+        for node in nodes:
+            if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
+                guarded += node.body
         assert not kernels & files_imported(file, {*nodes} - {*guarded}), file
     assert all(file.name != "__init__.py" or file.parent.name == "cpu" for file in kernels)
 

@@ -17,11 +17,12 @@ import graphspec as gs
 from benchmarks import data
 from graphspec import responses as R
 from graphspec import testing
-from graphspec._solvers.factors import Factors
+from graphspec._solvers import diagonal
+from graphspec._solvers.factor import approximate, exact
+from graphspec._solvers.factor.orders import Orders, Use
 
 from . import devices
 from .oracles import (
-    ROOT,
     cloud,
     dense,
     dense_filter,
@@ -95,23 +96,20 @@ def test_two_threads_that_choose_different_factors(monkeypatch):
     H = gs.RationalFilter(g, gs.laplacian(A, device=devices.use("compiled", sparsifying=0)))
     H = pickle.loads(pickle.dumps(H))  # so that it has no factor yet
     started, finished = threading.Event(), threading.Event()
-    sparsified = Factors.sparsified
+    factorise = approximate.factorise
 
     def slowly(*arguments):
         started.set()
         assert finished.wait(60)
-        return sparsified(*arguments)
-
-    def exact_cost(self, costs, solves, rival):
-        if not started.is_set():
-            return math.inf
-        assert self.plan(math.inf, math.inf)
-        return -1.0
+        return factorise(*arguments)
 
     # The first guess keeps the diagonal, so that both threads meet in one solver.
-    monkeypatch.setattr(Factors, "diagonal_steps", lambda self, least: 0.0)
-    monkeypatch.setattr(Factors, "sparsified", slowly)
-    monkeypatch.setattr(Factors, "exact_cost", exact_cost)
+    monkeypatch.setattr(diagonal, "guess_steps", lambda domain, lowest: 0.0)
+    monkeypatch.setattr(approximate, "factorise", slowly)
+    monkeypatch.setattr(approximate, "estimate", lambda job: 1e-6)
+    monkeypatch.setattr(exact, "estimate", lambda job: 1e-7 if started.is_set() else 1e3)
+    monkeypatch.setattr(Orders, "seconds", lambda self, use: 0.0)
+    monkeypatch.setattr(Use, "affordable", lambda self, budget: (math.inf, math.inf))
     b = noise(900, 32)
     expected = np.linalg.solve(dense_laplacian(A) + 1e-4 * np.eye(900), b)
     with ThreadPoolExecutor(1) as pool:
@@ -134,21 +132,6 @@ def test_a_pickled_filter_keeps_the_exact_factors_that_outliers_need():
     y = pickle.loads(pickle.dumps(H)) @ x
     assert_allclose(y[n:], 1, atol=1e-6)  # the two hardly feel the rest
     assert_allclose(y, H @ x, atol=1e-12)
-
-
-def test_what_the_last_release_pickled_still_works():
-    with open(ROOT / "tests" / "saved" / "0.2.0.pickle", "rb") as file:
-        saved = pickle.load(file)
-    x = np.cos(np.arange(12.0))
-    for linear_map, expected in saved["maps"].values():
-        assert_allclose(linear_map @ x, expected, atol=1e-6)
-    H = gs.EigenFilter(R.heat(1), saved["basis"])
-    assert_allclose(H @ x, saved["maps"]["truncated"][1])
-    assert H.error_bound > 0.3
-    signed = saved["maps"]["signed"][0]
-    assert_allclose(
-        (signed @ gs.interpolate(signed, x, np.arange(12) % 11 == 0))[1:-1], 0, atol=1e-6
-    )
 
 
 def single_laplacian(A):

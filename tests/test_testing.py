@@ -176,7 +176,7 @@ def test_large_problems_get_every_method():
 class Faulty:
     """A right filter for `HEAT`, whose result is then spoiled."""
 
-    method, degree = "faulty", 50
+    method, degree = "chebyshev", 50
 
     def __init__(self, H, spoil):
         self.H, self.spoil = H, spoil

@@ -17,6 +17,7 @@ LARGE_PRODUCT = 3_000  # entries: rectangular products serve training, which rep
 # On fewer columns BLAS waits for memory, so the matrix must be so many times denser to gain by it.
 WIDE_FOR_BLAS, NARROW_HANDICAP = 8, 2.5
 PRODUCTS_TO_FILL = 12  # columns times steps: fewer do not repay making the dense array
+SHORT_DOT = 4096  # numbers: BLAS would share a longer one among threads that then spin beside ours
 ROWS_END_TO_END = 256  # enough to hide what NumPy spends on starting each row
 
 
@@ -155,6 +156,20 @@ class HostBackend(Backend):
         whole, rest = sizes[: runs * ROWS_END_TO_END], sizes[runs * ROWS_END_TO_END :]
         peaks = whole.reshape(runs, ROWS_END_TO_END * width).max(axis=0, initial=0)
         return np.vstack([peaks.reshape(ROWS_END_TO_END, width), rest]).max(axis=0)
+
+    def sum_of_squares(self, array: Array) -> Array:
+        flat = array.reshape(-1)
+        whole = len(flat) // SHORT_DOT * SHORT_DOT
+        runs, rest = flat[:whole].reshape(-1, SHORT_DOT), flat[whole:]
+        sums = np.empty(len(runs))
+
+        def add(start: int, stop: int) -> None:
+            with np.errstate(all="ignore"):
+                sums[start:stop] = np.vecdot(runs[start:stop], runs[start:stop])
+
+        threads.for_chunks(add, len(runs), SHORT_DOT * flat.itemsize)
+        with np.errstate(all="ignore"):
+            return sums.sum() + rest @ rest
 
     def times(self, u: Array, matrix: Array, out: Array = None, add: bool = False) -> Array:
         if out is None:

@@ -38,22 +38,20 @@ class Policy(NamedTuple):
     ball_budget: int = 1 << 21
     ball_share: float = 0.125
 
-    # Dense solvers serve so many nodes: for bounds; for eigenpairs; and for eigenpairs that the
-    # block solver finds slowly or blurred. They also beat a block of this share of the nodes.
-    dense_bounds: int = 64
-    dense_nodes: int = 500
-    rescued_nodes: int = 4000
-    dense_share: float = 0.2
+    dense_bounds: int = 64  # nodes: up to so many, a dense solver finds the spectrum's ends
+    dense_nodes: int = 500  # the largest component that goes to a dense solver without a thought
+    rescued_nodes: int = 4000  # and the largest for which one is worth it, to sharpen values
+    dense_share: float = 0.2  # of the nodes: an iteration finds no more eigenpairs than this
 
     # A graph is flat from so many nodes, if its levels' width squared is within a multiple of them.
     flat_nodes: int = 5000
     flatness: float = 16
     small_factor: int = 200_000  # entries: such a graph is worth trying, flat or not
-    most_fill: float = 12  # times the matrix's entries: the most for a factor that is a choice
+    usual_fill: float = 12  # times the matrix's entries: the least to expect on any other graph
     most_work: float = 4e12  # multiplications: the most for one that is the last resort
-    sparsifying: float = 150  # nanoseconds for each entry, to make an approximate factor
+    sparsifying: float = 70  # nanoseconds for each entry, to make an approximate factor
     hub_spread: float = 2  # how readily the block solver scales by the diagonal: 0 is always
-    eigen_patience: float = 1500  # products before the block solver turns to a factor
+    few_pairs: float = 1500  # the most eigenpairs that a filter on a large graph may go through
 
     def cache_per_thread(self, threads: int) -> int:
         return self.cache or machine.cache_per_thread(threads)

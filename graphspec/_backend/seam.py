@@ -19,6 +19,7 @@ from .arrays import Array, Csr, as_scipy, from_gpu, namespace, on_gpu
 from .communicator import ALONE, Communicator
 from .engine import PIECE, Engine
 from .policy import Policy
+from .rates import Rates
 from .threads import loading_kernels
 
 # Released pickles name `Csr` here, and `mpi/ranks.py` takes its arrays from here.
@@ -122,6 +123,7 @@ class Backend(ABC):
     name: str
     xp: Any
     network: Any  # the kernels that only `nn` needs: see `network.py`
+    rates = Rates()
     piece = PIECE  # the most terms in a running float32 sum
     comm, first_row = ALONE, 0  # while a matrix is built from several processes' rows
 
@@ -169,6 +171,11 @@ class Backend(ABC):
     @abstractmethod
     def column_peaks(self, block: Array) -> Array:
         """The largest magnitude in each column, left on the device. It is NaN if an entry is."""
+
+    def sum_of_squares(self, array: Array) -> Array:
+        """Of a real array, left on the device. It may overflow or underflow."""
+        flat = array.reshape(-1)
+        return flat @ flat
 
     def times(self, u: Array, matrix: Array, out: Array = None, add: bool = False) -> Array:
         """A tall block times a small matrix, written or added to `out` if that is given."""

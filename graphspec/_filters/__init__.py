@@ -1,10 +1,15 @@
-"""Responses prepared for an operator."""
+"""Responses prepared for an operator.
 
-from .apply import apply_filter, prepare_filter, solve
-from .chebyshev import ChebyshevFilter
-from .eigen import EigenFilter
-from .rational import RationalFilter
+A call in apply.py states a `FilterJob` (job.py). The cheapest of the methods in methods.py builds a
+`Form` for it (form.py), and a `Filter` (contract.py) gives every form the same interface.
+"""
+
+from .apply import apply_filter, prepare_filter
+from .contract import Filter
+from .kinds import ChebyshevFilter, EigenFilter, RationalFilter
+from .solving import solve
 
 __all__ = [
-    "ChebyshevFilter", "EigenFilter", "RationalFilter", "apply_filter", "prepare_filter", "solve",
+    "ChebyshevFilter", "EigenFilter", "Filter", "RationalFilter", "apply_filter", "prepare_filter",
+    "solve",
 ]  # fmt: skip

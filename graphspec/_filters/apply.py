@@ -1,26 +1,19 @@
-"""Preparing a filter by whichever method suits it, and filtering or solving in one call."""
+"""Preparing a filter by whichever method suits it, and filtering in one call.
+
+Both calls go to `prepare` in methods.py, which states the job and lists the methods.
+"""
 
 from __future__ import annotations
 
 import itertools
-from contextlib import suppress
-from typing import Any
 
-from numpy.typing import ArrayLike
-
-from .._errors import integer, one_of, positive
 from .._operators.core import Operator, require_operator
 from .._types import DenseOrSparse, MatrixLike
-from ..responses import power
-from .chebyshev import DEGREE_LIMIT, USUAL_MAX_DEGREE, ChebyshevFilter
-from .choosing import Filter, cheapest
-from .exact import FINEST_EXACT, on_whole_basis
-from .rational import RationalFilter
-from .refusals import Unfit
+from .contract import Filter
+from .kinds import filter_of
+from .methods import prepare
 from .sampling import Responses, as_bank
-from .sensitivity import TooLight
 
-METHODS = "auto", "chebyshev", "rational", "exact"
 _CALLS = itertools.count()
 
 
@@ -48,7 +41,8 @@ def prepare_filter(
         The error allowed. For `responses.power` it is relative to the result's own norm.
     method : {"auto", "chebyshev", "rational", "exact"}
         "auto" chooses by a fixed model of the costs, so it always makes the same choice. "exact"
-        takes a dense eigendecomposition, for at most 10,000 nodes and a `tol` of at least 10⁻¹⁰.
+        takes a dense eigendecomposition, for at most 10,000 nodes and treats a `tol` under 10⁻¹⁰
+        as that. Where outliers spoil the eigenvectors, it gives a polynomial, and the plan says so.
     degree : int, optional
         Use a polynomial of this degree, whatever its error.
     max_degree : int, optional
@@ -56,8 +50,8 @@ def prepare_filter(
 
     Returns
     -------
-    ChebyshevFilter, RationalFilter or EigenFilter
-        Its ``method`` says which was chosen, and its ``error_bound`` what error it has.
+    Filter
+        Its ``plan`` says what was chosen and why, and its ``error_bound`` what error it has.
 
     See Also
     --------
@@ -70,7 +64,8 @@ def prepare_filter(
     >>> [gs.prepare_filter(gs.responses.heat(t), L).method for t in (1, 1e8)]
     ['chebyshev', 'rational']
     """
-    return _prepared(response, L, tol, method, degree, max_degree, None)
+    form, plan = prepare(response, L, tol, method, degree, max_degree)
+    return filter_of(form, plan, not callable(response), L)
 
 
 def apply_filter(
@@ -116,93 +111,11 @@ def apply_filter(
     """
     require_operator(L).comm.together(lambda: as_bank(response))
     x, columns = L.read(x)  # a wrong shape fails before the slow part
-    # Most scripts filter once, and would spend longer loading the kernels than they save.
+    # Most scripts filter once, and would spend longer loading the kernels than they save. This
+    # only picks the engine for the products, and never the method.
     L.matrix.is_frugal = next(_CALLS) == 0
     try:
-        return _prepared(response, L, tol, method, degree, max_degree, columns) @ x
+        form, plan = prepare(response, L, tol, method, degree, max_degree, columns)
+        return Filter(form, plan, not callable(response), L) @ x
     finally:
         L.matrix.is_frugal = False
-
-
-def _prepared(
-    response: Responses,
-    L: Operator,
-    tol: float,
-    method: str,
-    degree: int | None,
-    max_degree: int | None,
-    columns: int | None,
-) -> Filter:
-    def checked() -> tuple[Any, ...]:
-        one_of("method", method, METHODS)
-        if degree is not None and method in METHODS[2:]:
-            raise ValueError(f"method={method!r} uses no polynomial; leave out degree=")
-        for name, value in ("degree", degree), ("max_degree", max_degree):
-            if value is not None:
-                integer(name, value, 0, DEGREE_LIMIT)
-        return *as_bank(response), positive("tol", tol, 1)
-
-    bank, is_bank, tol = require_operator(L).comm.agree(
-        "the filter", checked, lambda found: (len(found[0]), *found[1:], method, degree, max_degree)
-    )
-    most = USUAL_MAX_DEGREE if max_degree is None else max_degree
-    if method == "chebyshev" or degree is not None:
-        return ChebyshevFilter(response, L, tol=tol, degree=degree, max_degree=most)
-    if method == "auto":
-        return cheapest(L, bank, is_bank, tol, max_degree, columns)
-    if method == "rational":
-        return RationalFilter(response, L, tol=tol)
-    try:
-        return on_whole_basis(response, L, tol)
-    except TooLight:
-        with suppress(Unfit):
-            return ChebyshevFilter(response, L, tol=max(tol, FINEST_EXACT), max_degree=most)
-        raise
-
-
-def solve(L: Operator, b: ArrayLike, *, shift: float = 0.0, tol: float = 1e-6) -> DenseOrSparse:
-    """(L + shift·I)⁻¹ b. With a Laplacian and no shift, it is the pseudo-inverse.
-
-    To solve many times, prepare ``prepare_filter(responses.power(-1, shift), L)`` once instead.
-
-    Parameters
-    ----------
-    L : Operator, shape (n, n)
-        A Laplacian with any number of components, or a matrix that the shift makes positive
-        definite.
-    b : array, shape (n, ...)
-        Without a shift, its part in a Laplacian's null space is dropped, and the result has none.
-    shift : float
-        Added to every eigenvalue.
-    tol : float
-        The error allowed in each column, relative to the result's norm. If rounding `b` would move
-        the result by more, that is the limit.
-
-    Returns
-    -------
-    array, shape (n, ...)
-        In the precision of `b`, and where `b` lives.
-
-    Raises
-    ------
-    ValueError
-        If the system is indefinite, or singular with a null space that is not known.
-    ConvergenceError
-        If some ties are too weak for float64, and no exact factor can be made.
-
-    References
-    ----------
-    Kyng and Sachdeva (2016). Approximate Gaussian elimination for Laplacians: fast, sparse, and
-    simple. FOCS.
-
-    Grassmann, Taksar and Heyman (1985). Regenerative analysis and steady state distributions for
-    Markov chains. Operations Research 33, 1107–1116.
-
-    Examples
-    --------
-    >>> import graphspec as gs
-    >>> gs.solve(gs.laplacian(gs.graphs.path(4)), [1, 0, 0, -1]).round(6)
-    array([ 1.5,  0.5, -0.5, -1.5])
-    """
-    response = require_operator(L).comm.agree("the shift", lambda: power(-1, shift))
-    return apply_filter(response, L, b, tol=tol)

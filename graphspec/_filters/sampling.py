@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from .._backend import Array, Communicator, Floats
+from .._errors import Refusal
 
 Response: TypeAlias = Callable[[Any], Any]
 Responses: TypeAlias = Response | Sequence[Response]
@@ -80,13 +81,15 @@ def _at(response: Response, point: np.float64) -> Any:
 
 
 def require_finite(values: Array, points: Floats) -> None:
+    """A pole between two eigenvalues stops a fit, though eigenvectors may still serve."""
     wrong = np.flatnonzero(~np.isfinite(values))
     if len(wrong):
-        raise ValueError(
-            f"the response is {values[wrong[0]]} at λ = {points[wrong[0]]:.9g}, within the "
-            "spectrum's range. Define it there, or move the pole away, as in 1 / (λ + 0.01)"
-            + ". gs.responses.power leaves out the null space"
-            * bool(points[wrong[0]] == 0)
+        value, point = values[wrong[0]], points[wrong[0]]
+        ways = "Define it there, or move the pole away, as in 1 / (λ + 0.01)"
+        if point == 0:
+            ways += ". gs.responses.power leaves out the null space"
+        raise Refusal(
+            f"the response is {value} at λ = {point:.9g}, within the spectrum's range. {ways}"
         )
 
 

@@ -17,10 +17,11 @@ FEWEST_POINTS = 1 << 13
 # At 8 points to a degree, a polynomial between the points exceeds its samples by at most 2%.
 OVERSAMPLING, BETWEEN_POINTS = 8, 1.02
 _TOWARDS_END = 0.5 ** np.arange(2, 100, 2)
-MOST_CORNERS = 256
+NEAR_ENOUGH = 0.01  # of a degree: finding a lower one would cost more than it saves
+MOST_CORNERS = 256  # kinks, at each of which the error is measured
 
 
-class Series(NamedTuple):
+class Truncation(NamedTuple):
     coefficients: Array
     error: float  # the largest difference from the response on the interval
 
@@ -33,15 +34,14 @@ class Samples:
     ) -> None:
         """If the operator has a null space, each series is made exact at 0."""
         low, high = interval
-        self.response, self.interval, self._has_null = response, interval, has_null
-        self.size = max(FEWEST_POINTS, next_fast_len(OVERSAMPLING * degree, real=True))
+        self.response = response
+        self.interval = interval
+        self.has_null = has_null
+        self.size = _grid_size(degree)
         knots = np.asarray(getattr(response, "knots", ()), np.float64).ravel()
-        near = (high - low) * _TOWARDS_END
-        extra = np.concatenate([low + near, high - near, knots[(knots >= low) & (knots <= high)]])
-        grid = low + (high - low) * unit_grid(self.size)
-        self.points: Floats = np.clip(np.concatenate([grid, extra]), low, high)
+        knots = knots[(knots >= low) & (knots <= high)]
+        self.points = np.append(sample_points(interval, degree), knots)
         self.values = sample(response, self.points)
-        self._all: Array = None
 
     def peak(self, low: float, high: float) -> float:
         """The largest magnitude between two points; not finite if some value there isn't."""
@@ -49,9 +49,9 @@ class Samples:
             np.abs(self.values[(self.points >= low) & (self.points <= high)]).max(initial=0)
         )
 
-    def truncated(self, degree: int) -> Series:
-        coefficients = self._coefficients()[: degree + 1].copy()
-        if self._has_null:
+    def truncated(self, degree: int) -> Truncation:
+        coefficients = self._coefficients[: degree + 1].copy()
+        if self.has_null:
             coefficients = exact_at_zero(coefficients, self.response, self.interval)
         on_grid, extra = slice(self.size + 1), slice(self.size + 1, None)
         error = max(
@@ -62,7 +62,7 @@ class Samples:
             roughness, points, values = self._corners
             sharp = roughness > 0.05 * error
             error = max(error, self._miss(coefficients, points[sharp], values[sharp]))
-        return Series(coefficients, BETWEEN_POINTS * float(error))
+        return Truncation(coefficients, BETWEEN_POINTS * float(error))
 
     def _miss(self, coefficients: Array, points: Floats, values: Array) -> float:
         low, high = self.interval
@@ -96,39 +96,60 @@ class Samples:
             starts, stops = (points[rows, (sharpest + side).clip(0, 64)] for side in (-4, 4))
         return rough[spots], points[rows, sharpest], values[rows, sharpest]
 
-    def shortest(self, allowed: float, max_degree: int) -> Series:
-        """The shortest series within the allowed error, or else the longest one permitted."""
+    def shortest(self, allowed: float, max_degree: int, min_degree: int = 0) -> Truncation:
+        """The shortest series within the allowed error, or else the longest one permitted.
+
+        Any series up to `min_degree` counts as short enough.
+        """
         most = min(max_degree, self.size // OVERSAMPLING)
         with np.errstate(all="ignore"):
-            sizes = np.minimum(np.abs(self._coefficients()[::-1]) / allowed, 1e100)
+            sizes = np.minimum(np.abs(self._coefficients[::-1]) / allowed, 1e100)
         # What is dropped makes an error between its root mean square and its sum.
         mean_square = np.append(np.cumsum(sizes**2)[-2::-1] / 2, 0)
         total = np.append(np.cumsum(sizes)[-2::-1] * BETWEEN_POINTS, 0)
-        if self._has_null:  # the correction is no larger than the error that it corrects
+        if self.has_null:  # the correction is no larger than the error that it corrects
             total *= 2
-        too_short = min(most, int(np.argmax(mean_square <= 1))) - 1
+        too_short = max(min(most, int(np.argmax(mean_square <= 1))), min_degree) - 1
         best = self.truncated(min(most, int(np.argmax(total <= 1))))
         if best.error > allowed and len(best.coefficients) <= most:
             best = self.truncated(most)
         if best.error > allowed:
             if most == max_degree:
                 return best
-            degree = min(max_degree, 8 * most)
-            finer = Samples(self.response, self.interval, degree, self._has_null)
-            return finer.shortest(allowed, max_degree) if np.isfinite(finer.values).all() else best
-        while len(best.coefficients) - too_short > 2:
+            degree = min(max_degree, 4 * most)
+            finer = Samples(self.response, self.interval, degree, self.has_null)
+            if not np.isfinite(finer.values).all():
+                return best
+            return finer.shortest(allowed, max_degree, min_degree)
+        while len(best.coefficients) - too_short > 2 + int(NEAR_ENOUGH * max(0, too_short)):
             degree = (too_short + len(best.coefficients) - 1) // 2
-            if (trial := self.truncated(degree)).error <= allowed:
+            if max(0, too_short) < min_degree:  # which is the likeliest to do
+                degree = min_degree
+            trial = self.truncated(degree)
+            if trial.error <= allowed:
                 best = trial
             else:
                 too_short = degree
         return best
 
+    @functools.cached_property
     def _coefficients(self) -> Array:
-        if self._all is None:
-            self._all = dct(self.values[: self.size + 1] / self.size, type=1)
-            self._all[[0, -1]] /= 2
-        return self._all
+        """Of the polynomial through all the values on the grid."""
+        coefficients = dct(self.values[: self.size + 1] / self.size, type=1)
+        coefficients[[0, -1]] /= 2
+        return coefficients
+
+
+def _grid_size(degree: int) -> int:
+    return max(FEWEST_POINTS, int(next_fast_len(OVERSAMPLING * degree, real=True)))
+
+
+def sample_points(interval: Interval, degree: int) -> Floats:
+    """A Chebyshev grid that is fine enough for the degree, and then points towards both ends."""
+    low, high = interval
+    near = (high - low) * _TOWARDS_END
+    grid = low + (high - low) * unit_grid(_grid_size(degree))
+    return np.concatenate([grid, low + near, high - near]).clip(low, high)
 
 
 def exact_at_zero(coefficients: Array, response: Response, interval: Interval) -> Array:

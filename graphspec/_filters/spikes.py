@@ -17,14 +17,15 @@ import numpy as np
 from .._backend import Array, Floats
 from .._operators.bounds import Enclosure
 from .._operators.core import Operator
-from .._spectrum.direct import all_values
+from .._spectrum.pieces import all_values
 from .comparisons import near_misses
-from .refusals import MAX_EXACT_NODES
 from .sampling import Response, sample
 from .series import FEWEST_POINTS, unit_grid
 
-# Eigenvalues are found for so many nodes: for any response, and for steps that cannot be watched.
-SMALL_NODES, STEP_NODES = 100, 2000
+# Eigenvalues are found for up to so many nodes:
+SMALL_NODES = 100  # for any response
+STEP_NODES = 2000  # for steps that cannot be watched
+BLIND_NODES = 10_000  # and for a test that has the same outcome wherever it is tried
 MOST_LEVELS = 4  # a response with no more values than this is made of steps
 MOST_KNOTS = 32  # among the round numbers, and among the eigenvalues
 FAINT = 1e-7  # of the response's peak: a lower spike is within any usual tolerance
@@ -36,7 +37,9 @@ _OVERVIEW = np.unique(np.append(unit_grid(512), np.geomspace(1e-30, 1, 200)))
 
 
 @dataclass(frozen=True)
-class _Knotted:
+class Knotted:
+    """A response, with the places at which every fit must check it."""
+
     response: Response
     knots: Floats
 
@@ -69,19 +72,19 @@ def knotted(
         knots += [_standing_out(g, trail, low, high, 1) for trail in trails]
     elif (levels := len(np.unique(sample(g, overview, check=False)))) <= MOST_LEVELS:
         is_blind = levels == 1 and not any(map(len, knots)) and _is_boolean(g, low)
-        most_nodes = MAX_EXACT_NODES if is_blind else STEP_NODES
+        most_nodes = BLIND_NODES if is_blind else STEP_NODES
 
     values = eigenvalues(most_nodes)
     if values is not None:
         with suppress(ArithmeticError):
             knots.append(_standing_out(g, values.clip(low, high), low, high, MOST_KNOTS))
-    elif most_nodes == MAX_EXACT_NODES:
+    elif most_nodes == BLIND_NODES:
         raise ValueError(
             "the response has the same outcome at every λ that was tried, so what it picks out is "
             "too narrow to find, and the graph is too large to try every eigenvalue. Write it with "
             "NumPy's comparisons, or list the places in its attribute `knots`, as in g.knots = [2]"
         )
-    return _Knotted(g, np.concatenate(knots))
+    return Knotted(g, np.concatenate(knots))
 
 
 def _round_numbers(low: float, high: float) -> Floats:

@@ -16,6 +16,7 @@ from .._errors import real
 from .._progress import Progress
 from .._types import DenseOrSparse, MatrixLike
 from .columns import Columns
+from .lengths import require_short
 from .signals import Space, apply_real, read_sparse_signal, suits_single
 
 SPARSE_NUMBERS_AT_ONCE = 1 << 22
@@ -30,12 +31,23 @@ class LinearMap(ABC):
 
     __array_ufunc__ = None  # so that `x @ H` comes to us
 
+    _ceilings: Floats | None = None
+
     def __init__(
-        self, space: Space, table: Array, is_bank: bool, single: bool = True, backward: bool = False
+        self,
+        space: Space,
+        table: Array,
+        is_bank: bool,
+        single: bool = True,
+        backward: bool = False,
+        ceilings: Floats | None = None,
     ) -> None:
-        """`single` says whether float32 is enough for a float32 signal. `backward` sums bands."""
-        self._space, self._table, self._is_bank = space, table, is_bank
-        self._single, self._backward = single, backward
+        self._space = space
+        self._table = table
+        self._is_bank = is_bank
+        self._single = single  # whether float32 is enough for a float32 signal
+        self._backward = backward  # whether it sums bands, as a bank's transpose does
+        self._ceilings = ceilings  # on each band's norm. If they are known, every call is checked.
 
     @abstractmethod
     def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
@@ -74,27 +86,29 @@ class LinearMap(ABC):
         with self._space.backend.active():
             adjoint = self._space.coordinates.adjoint()
         space = self._space._replace(coordinates=adjoint.conjugated() if conjugated else adjoint)
-        return View(self, space, table, not self._backward)
+        return View(self, space, table, not self._backward, self._ceilings)
 
     def __matmul__(self, x: MatrixLike) -> DenseOrSparse:
-        table, rows, sums_bands = self._table, self._space.rows, self._is_bank and self._backward
+        table, rows = self._table, self._space.rows
+        sums_bands = self._is_bank and self._backward
         if sp.issparse(x) and not (sums_bands or self._space.comm.is_distributed):
             return self._on_sparse(read_sparse_signal(x, rows))
         mark = self._mark() if self._space.comm.is_distributed else ""
         x = self._space.read(x, (len(table), rows) if sums_bands else (rows,), mark=mark)
         x = x[None] if self._backward and not sums_bands else x
-        if table.dtype.kind != "c":
-            y = self._with_real(table, x)
-        else:
-            if self._is_bank and not sums_bands:  # one recurrence for all the parts
-                y = self._with_real(np.concatenate([table.real, table.imag]), x)
-                plain, imaginary = y[: len(table)], y[len(table) :]
-            else:  # two recurrences, in less memory
-                plain, imaginary = self._with_real(table.real, x), self._with_real(table.imag, x)
-            with self._space.backend.active():
-                y = imaginary * 1j
-                y += plain
+        y = self._with_complex(table, x) if table.dtype.kind == "c" else self._with_real(table, x)
         return y if self._is_bank or self._backward else y[0]
+
+    def _with_complex(self, table: Array, x: Array) -> Array:
+        if self._is_bank and not self._backward:  # one recurrence for all the parts
+            y = self._with_real(np.concatenate([table.real, table.imag]), x)
+            plain, imaginary = y[: len(table)], y[len(table) :]
+        else:  # two recurrences, in less memory
+            plain, imaginary = self._with_real(table.real, x), self._with_real(table.imag, x)
+        with self._space.backend.active():
+            y = imaginary * 1j
+            y += plain
+        return y
 
     def __rmatmul__(self, x: MatrixLike) -> DenseOrSparse:
         if self._is_bank:
@@ -113,10 +127,15 @@ class LinearMap(ABC):
             dtype = columns.dtype if self._single else np.float64
             columns = space.coordinates.into(space.coordinates.fold(columns), dtype)
             y = self._on_blocks(np.ldexp(table, -exponent), columns, dtype, self._backward)
+            if self._ceilings is not None:  # a band's ceiling holds for both its parts
+                ceilings = np.ldexp(np.resize(self._ceilings, len(table)), -exponent)
+                require_short(space, ceilings, columns, y, self._backward)
             return space.coordinates.unfold(space.coordinates.out_of(y))
 
-        before, after = [(space.rows,), (len(table), space.rows)][:: -1 if self._backward else 1]
-        return apply_real(space, function, x, before, after, 3 * len(table) + 10, exponent)
+        signal, bands = (space.rows,), (len(table), space.rows)
+        before, after = (bands, signal) if self._backward else (signal, bands)
+        blocks = 3 * len(table) + 10  # of memory, at most
+        return apply_real(space, function, x, before, after, blocks, exponent)
 
     def _on_sparse(self, x: sp.csc_array, threshold: float = 0.0) -> Any:
         """A bank gives a 3-D COO array. Entries under the threshold go as soon as they are made."""
@@ -184,8 +203,9 @@ class LinearMap(ABC):
                 width = min(width, n - start)
                 impulses = sp.eye_array(n, width, k=-start, format="csc")
                 image = sp.csc_array(self._on_sparse(impulses, threshold).reshape(-1, width))
-                start, width = start + width, 1 + width * SPARSE_NUMBERS_AT_ONCE // (image.nnz + 1)
-                width = min(width, 8 * image.shape[1])
+                start += width
+                # The next run takes as many columns as would fit, if they are like these.
+                width = min(8 * width, 1 + width * SPARSE_NUMBERS_AT_ONCE // (image.nnz + 1))
                 pieces.append(image.copy())
                 bar.show(start / n)
         return sp.hstack(pieces, "csc").tocsr()
@@ -271,8 +291,10 @@ def without_small(matrix: Any, threshold: float) -> Any:
 class View(LinearMap):
     """Another map's blocks, with its own coordinates, weights or direction: a transpose, say."""
 
-    def __init__(self, of: LinearMap, space: Space, table: Array, backward: bool) -> None:
-        super().__init__(space, table, of._is_bank, of._single, backward)
+    def __init__(
+        self, of: LinearMap, space: Space, table: Array, backward: bool, ceilings: Floats | None
+    ) -> None:
+        super().__init__(space, table, of._is_bank, of._single, backward, ceilings)
         self._of = of
 
     def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
@@ -282,7 +304,7 @@ class View(LinearMap):
         return self._of._sparse_pieces(view, x)
 
     def _mark(self) -> str:
-        return self._of._mark() + " transposed" * self._backward
+        return f"{self._of._mark()} transposed" if self._backward else self._of._mark()
 
     def _turned(self, table: Array, conjugated: bool = False) -> LinearMap:
         undone = table is self._of._table and self._space.coordinates.phases is None

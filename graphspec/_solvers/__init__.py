@@ -1,1 +1,4 @@
-"""Iterations on a matrix and its engines. They know nothing of operators or their coordinates."""
+"""What needs only a matrix: recurrences, Lanczos, and the solver of linear systems.
+
+To solve, state a `System` (systems.py) and give it to a `Solver` (solver.py).
+"""

@@ -1,40 +1,24 @@
-"""Conjugate gradients on each column of a block."""
+"""Conjugate gradients on each column of a block (Hestenes and Stiefel, 1952)."""
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from .._backend import Array, Engine, Matrix, from_gpu
+from .._backend import Array, Engine, from_gpu
 from .._progress import Progress
-from .factors import Breakdown
-from .preconditioner import Choice, Preconditioner
+from .forecast import Forecast
+from .goals import Preconditioner
+from .systems import Breakdown, System
 
-STEPS_BETWEEN_CHECKS = 4
-MOST_STEPS, MOST_STEPS_WITH_A_FACTOR = 1_000_000, 2000
+STEPS_BETWEEN_CHECKS = 4  # at first. Later a check comes after about a sixteenth more steps.
+STEPS_TO_SHOW_PACE = 16
+MOST_STEPS = 1_000_000
+MOST_STEPS_WITH_A_FACTOR = 2000
 # An approximate factor overstates a signal's energy by up to about 5 times. Far more is allowed
 # for, and more still if the steps' lengths suggest it.
-OVERSTATEMENT, LENGTH_MARGIN = 100, 30
-
-
-class System(Protocol):
-    """A positive definite matrix, on an engine's float64 blocks."""
-
-    matrix: Matrix
-    engine: Engine
-    solves: float  # how many are expected
-
-    @property
-    def reciprocal(self) -> Array:
-        """Of its diagonal."""
-
-    @property
-    def choice(self) -> Choice | None:
-        """Of a preconditioner, if the system can have any but its diagonal."""
-
-    def apply(self, block: Array, out: Array) -> None: ...
-
-    def confine(self, block: Array) -> None:
-        """Remove what rounding has put where the matrix is singular."""
+OVERSTATEMENT = 100
+LENGTH_MARGIN = 30
+NOISE = 1e-26  # of rᵀz at the last check: what falls below this before the next one is rounding
 
 
 class State(NamedTuple):
@@ -43,73 +27,96 @@ class State(NamedTuple):
     energy: Array  # with a factor, a bound on eᵀKe for each column's error e
 
 
-class Superseded(Exception):
-    """A better preconditioner is ready. Starting over with it gives what a later call would."""
+class Pace(NamedTuple):
+    """How far a solve has come."""
+
+    columns: int
+    steps_taken: int
+    steps_to_come: float
 
 
-def conjugate_gradients(
-    system: System, preconditioner: Preconditioner, right: Array, excess: Callable[[State], float]
-) -> Array:
-    """A solution with an `excess` of at most 1. It raises `Breakdown` if it can find none."""
-    with Progress("solving") as bar:
-        return _iterate(system, preconditioner, right, excess, bar)
+Excess = Callable[[State], float]  # how many times too large the error may still be
 
 
-def _iterate(
-    system: System,
-    preconditioner: Preconditioner,
-    right: Array,
-    excess: Callable[[State], float],
-    bar: Progress,
-) -> Array:
-    engine, xp, choice = system.engine, system.engine.xp, system.choice
-    factor, history = preconditioner.factor, []
-    y, residual, direction, image = (engine.empty(right.shape, float) for _ in range(4))
-    y[...], residual[...], direction[...] = 0, right, 0
-    weights, z = (None, image) if factor else (system.reciprocal, residual)
-    before, longest, curved = xp.ones(1), xp.zeros(1), xp.ones(1, bool)
-    most = min(MOST_STEPS, 5000 + 100 * system.matrix.n)  # n would do, but for rounding
-    for step in range(MOST_STEPS_WITH_A_FACTOR if factor else most):
-        checking = step % max(STEPS_BETWEEN_CHECKS, 1 << max(0, step.bit_length() - 5)) == 0
-        if checking:
-            system.confine(residual)
-        if factor:
-            factor.solve(residual, z)
-            system.confine(z)
-        size = engine.dot(residual, z, weights)
-        if checking:
-            noise = 1e-26 * size  # what falls below this before the next check is rounding
-        if checking or factor:
-            energy = (
-                abs(size) * xp.maximum(OVERSTATEMENT, LENGTH_MARGIN * longest) if factor else None
-            )
-            now = excess(State(y, residual, energy))
-            if math.isnan(now) or not from_gpu(curved).all():
-                raise Breakdown
-            if now <= 1:
-                return y
-            history.append((step, math.log(min(now, 1e300))))
-            bar.show(1 - history[-1][1] / history[min(1, len(history) - 1)][1], f"step {step:,}")
-            if choice and step >= 16:
-                choice.reconsider(_foreseen(history, system.solves), right.shape[1], system.solves)
-                if choice.current is not preconditioner:
-                    raise Superseded
-        engine.combine(direction, z, 1.0, _ratio(engine, size, before), weights)
-        system.apply(direction, image)
-        curvature = engine.dot(direction, image)
-        before = xp.where(size > noise, size, 0.0)
-        length = _ratio(engine, before, curvature)
-        longest, curved = xp.maximum(longest, length), curved & ((curvature > 0) | (size <= noise))
-        engine.combine(y, direction, length)
-        engine.combine(residual, image, -length)
-    raise Breakdown
+class Iteration(NamedTuple):
+    """One preconditioner at work on a system. `watch` is told the pace, and may raise."""
 
+    system: System
+    preconditioner: Preconditioner
+    watch: Callable[[Pace], None]
 
-def _foreseen(history: list[tuple[int, float]], solves: float) -> float:
-    """The steps still to come for each solve, at the pace of the later half of those so far."""
-    (earlier, then), (step, now) = history[len(history) // 2], history[-1]
-    left = min(now * (step - earlier) / max(then - now, 1e-9), 2 * step)
-    return max(left, step / 2) + step * (1 - 1 / solves)
+    def run(self, right: Array, excess: Excess) -> Array:
+        """A new block, with an `excess` of at most 1 but for rounding. It may raise `Breakdown`."""
+        if self.preconditioner.is_exact:
+            return self.precondition(right)
+        with Progress("solving") as bar:
+            return self._conjugate_gradients(right, excess, bar)
+
+    def precondition(self, right: Array) -> Array:
+        assert self.preconditioner.factor is not None
+        y = self.system.engine.empty(right.shape, float)
+        self.preconditioner.factor.solve(right, y)
+        return y
+
+    def _conjugate_gradients(self, right: Array, excess: Excess, bar: Progress) -> Array:
+        """With z = P⁻¹r:  p ← z + (rᵀz / last rᵀz) p,  α = rᵀz / pᵀKp,  y += αp,  r −= αKp.
+
+        The scalars are arrays of one for each column, and stay on the device between checks.
+        """
+        system, factor = self.system, self.preconditioner.factor
+        engine, xp = system.engine, system.engine.xp
+        y, r, p, Kp = (engine.empty(right.shape, float) for _ in range(4))
+        y[...] = 0
+        p[...] = 0
+        r[...] = right
+        # With the diagonal, z is never stored: the operations on r take its weights.
+        z = Kp if factor else r
+        weights = None if factor else system.reciprocal
+        last_rz = xp.ones(1)
+        longest_step = xp.zeros(1)
+        is_curved = xp.ones(1, bool)
+        forecast = Forecast(most_share=2)
+
+        for step in range(self._most_steps):
+            is_check = step % max(STEPS_BETWEEN_CHECKS, 1 << max(0, step.bit_length() - 5)) == 0
+            if is_check:
+                system.confine(r)
+            if factor:
+                factor.solve(r, z)
+                system.confine(z)
+            rz = engine.dot(r, z, weights)
+            if is_check:
+                noise = NOISE * rz
+            if is_check or factor:
+                energy = None
+                if factor:
+                    energy = abs(rz) * xp.maximum(OVERSTATEMENT, LENGTH_MARGIN * longest_step)
+                now = excess(State(y, r, energy))
+                if math.isnan(now) or not from_gpu(is_curved).all():
+                    raise Breakdown
+                if now <= 1:
+                    return y
+                forecast.note(step, now)
+                bar.show(forecast.share_done(), f"step {step:,}")
+                if step >= STEPS_TO_SHOW_PACE:
+                    self.watch(Pace(right.shape[1], step, forecast.work_to_come()))
+
+            engine.combine(p, z, 1.0, _ratio(engine, rz, last_rz), weights)
+            system.apply(p, Kp)
+            curvature = engine.dot(p, Kp)
+            last_rz = xp.where(rz > noise, rz, 0.0)
+            alpha = _ratio(engine, last_rz, curvature)
+            longest_step = xp.maximum(longest_step, alpha)
+            is_curved = is_curved & ((curvature > 0) | (rz <= noise))
+            engine.combine(y, p, alpha)
+            engine.combine(r, Kp, -alpha)
+        raise Breakdown
+
+    @property
+    def _most_steps(self) -> int:
+        if self.preconditioner.factor:
+            return MOST_STEPS_WITH_A_FACTOR
+        return min(MOST_STEPS, 5000 + 100 * self.system.matrix.n)  # n would do, but for rounding
 
 
 def _ratio(engine: Engine, top: Array, bottom: Array) -> Array:

@@ -31,6 +31,11 @@ class Facts(NamedTuple):
         return self.null_vector is not None and not self.stated
 
     @property
+    def is_graph(self) -> bool:
+        """Whether it is a Laplacian, signed or not, whose edges alone say what is singular."""
+        return self.is_laplacian or self.attracts or self.signed_scaling is not None
+
+    @property
     def whole_null(self) -> Array:
         return self.null_vector if self.is_laplacian else None
 

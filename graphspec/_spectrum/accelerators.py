@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
 from .._backend import Array, Backend, Engine, Floats, Step, from_gpu
-from .._solvers.factors import Factor
+from .._solvers.goals import Factor
 from .._solvers.recurrences import forward, sweep_tiles
 from .ritz import lowest_in_span
 
@@ -55,14 +56,15 @@ class Polynomial:
         return newer, older
 
 
+@dataclass(frozen=True)
 class Preconditioned:
     """LOBPCG (Knyazev, 2001), scaled by the diagonal. Hubs widen a spectrum, and do not slow it."""
 
-    def __init__(self, engine: Engine, backend: Backend, diagonal: Array, radius: float) -> None:
-        """`diagonal` is that of M less a lower bound on its spectrum, as a block."""
-        self._engine, self._times, self._radius = engine, backend.times, radius
-        self._diagonal = diagonal / radius
-        self.factor: Factor | None = None  # in the place of the diagonal
+    engine: Engine
+    backend: Backend
+    diagonal: Array  # of M less a lower bound on its spectrum, over the radius, as a block
+    radius: float
+    factor: Factor | None = None  # in the place of the diagonal
 
     def apply(
         self,
@@ -73,39 +75,50 @@ class Preconditioned:
         steps: int,
         project: Projection,
     ) -> int:
-        """Improve Ritz vectors in place, until the first few residuals meet their goals."""
-        engine, xp, width = self._engine, self._engine.xp, block.shape[1]
-        values, a = values / self._radius, 1 / self._radius
-        rows = 1 / xp.maximum(self._diagonal, max(values[-1] - low * a, 1e-300))
-        x, (move, fresh, spare) = block, (engine.empty(block.shape, float) for _ in range(3))
-        gram, energies, move[...] = *np.zeros((2, 3 * width, 3 * width)), 0
-        gram[:width, :width], energies[:width, :width] = np.eye(width), np.diag(values)
-        old, new, drift = slice(2 * width), slice(2 * width, None), 1.0
+        """Improve Ritz vectors in place, until the first few residuals meet their goals.
+
+        Each step takes the lowest Ritz pairs in the span of the vectors X, their last move P and
+        their preconditioned residuals W. `gram` and `energies` are SᵀS and SᵀMS for S = [X, P, W].
+        """
+        engine, times, width = self.engine, self.backend.times, block.shape[1]
+        xp, scale = engine.xp, 1 / self.radius
+        values = values / self.radius
+        weights = 1 / xp.maximum(self.diagonal, max(values[-1] - low * scale, 1e-300))
+        X = block
+        P, W, spare = (engine.empty(block.shape, float) for _ in range(3))
+        P[...] = 0
+        gram, energies = np.zeros((2, 3 * width, 3 * width))
+        gram[:width, :width] = np.eye(width)
+        energies[:width, :width] = np.diag(values)
+        old, new = slice(2 * width), slice(2 * width, None)
+        drift = 1.0
         for step in range(steps):
-            engine.combine(fresh, x, xp.asarray(-values), 0.0)
-            engine.step(Step(fresh, x, a=a, c=1.0))
-            misses = np.sqrt(from_gpu(engine.dot(fresh, fresh)))[: len(goals)]
-            if step and ((misses <= a * goals).all() or drift > MOST_DRIFT):
+            engine.combine(W, X, xp.asarray(-values), 0.0)
+            engine.step(Step(W, X, a=scale, c=1.0))
+            residuals = np.sqrt(from_gpu(engine.dot(W, W)))[: len(goals)]
+            if step and ((residuals <= scale * goals).all() or drift > MOST_DRIFT):
                 break
             if self.factor:
-                self.factor.solve(fresh, fresh)
+                self.factor.solve(W, W)
             else:
-                engine.combine(fresh, fresh, 1.0, 0.0, rows)
-            project(fresh)
-            engine.step(Step(spare, fresh, a=a))
-            for small, other in (gram, fresh), (energies, spare):
-                small[:, new] = np.vstack(
-                    [from_gpu(engine.inner(u, other)) for u in (x, move, fresh)]
-                )
+                engine.combine(W, W, 1.0, 0.0, weights)
+            project(W)
+
+            engine.step(Step(spare, W, a=scale))
+            for small, other in (gram, W), (energies, spare):
+                small[:, new] = np.vstack([from_gpu(engine.inner(u, other)) for u in (X, P, W)])
                 small[new, old] = small[old, new].T
             values, mixing, growth = lowest_in_span(gram, energies, width)
             drift *= growth
-            of_x, of_move, of_fresh = map(xp.asarray, np.split(mixing, 3))
-            self._times(fresh, of_fresh, self._times(move, of_move, spare), True)
-            engine.combine(self._times(x, of_x, move), spare, 1.0)
-            x, move, spare = move, spare, x
-            mixing = np.hstack([mixing, np.vstack([np.zeros((width, width)), mixing[width:]])])
+
+            of_X, of_P, of_W = map(xp.asarray, np.split(mixing, 3))
+            move = times(W, of_W, times(P, of_P, spare), add=True)
+            moved = times(X, of_X, P)
+            engine.combine(moved, move, 1.0)
+            X, P, spare = moved, move, X
+            to_move = np.vstack([np.zeros((width, width)), mixing[width:]])
+            to_both = np.hstack([mixing, to_move])
             for small in gram, energies:
-                small[old, old] = mixing.T @ small @ mixing
-        block[...] = x
+                small[old, old] = to_both.T @ small @ to_both
+        block[...] = X
         return step + 1

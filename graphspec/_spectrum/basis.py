@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from .._backend import ALONE, Array, Backend, Communicator, Floats, from_gpu
 from .._operators.coordinates import Coordinates
 from .._operators.signals import Space, apply_real
+from .._planning import Plan
 from .._solvers.facts import Ends
 from .._types import DeviceArray
 
@@ -29,6 +30,7 @@ class Context(NamedTuple):
     weights: Array = None  # of the inner product in which the vectors are orthonormal
     doubts: Array = None  # with weights, the error that each vector brings to a projection
     left_out: Sequence[tuple[float, float]] = ((-math.inf, math.inf),)  # holds all other values
+    plan: Plan = Plan("unknown", "cpu")
 
 
 class Eigenbasis:
@@ -48,6 +50,8 @@ class Eigenbasis:
         ‖Lv − λv‖ / ‖v‖ for each pair.
     cut : bool
         Whether the basis holds only some of the eigenvectors of its first or last eigenvalue.
+    plan : Plan
+        The method that found the pairs, and why the others lost. Print it to read it.
 
     Examples
     --------
@@ -86,6 +90,10 @@ class Eigenbasis:
         for array in values, vectors, residuals, errors:
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False
+
+    @property
+    def plan(self) -> Plan:
+        return self._context.plan
 
     @property
     def cut(self) -> bool:
@@ -200,8 +208,3 @@ class Eigenbasis:
                 "magnifies the rounding of its coefficient beyond the signal. Use a "
                 "ChebyshevFilter, or the normalized Laplacian's basis"
             )
-
-    def _merged_values(self) -> Floats:
-        """The values with each repeated one made exactly equal, so that no response splits it."""
-        starts = np.unique([0, *self._ends, len(self.values)])
-        return np.repeat(self.values[starts[:-1]], np.diff(starts))

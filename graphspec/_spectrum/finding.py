@@ -1,20 +1,27 @@
-"""`eigenbasis`: reading the request, and checking the result."""
+"""`eigenbasis`: reading the request, and checking the result.
+
+The request becomes an `EigenJob`. It is split if it can be, and otherwise the planner's loop
+(_planning.py) gives it to the cheapest solver that works. Both kinds are listed in methods.py. The
+checks here come after that, and their errors are final.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
-from .._backend import Array, Floats, Step, from_gpu, require_memory
+from .._backend import Array, Floats, Step, from_gpu
 from .._errors import ConvergenceError, integer, one_of, real
 from .._operators.core import Operator, on_its_device
+from .._planning import Plan, finish
 from .._progress import Progress
-from .._solvers.null_space import NullSpace
 from .basis import Context, Eigenbasis
-from .light_rows import unscale
-from .methods import lowest_keys
+from .job import EigenJob
+from .light_rows import repair
+from .methods import METHODS
 from .pairing import single_vectors
-from .request import Pairs, Request, Selection
+from .request import Pairs, Request, Selection, select
 
+COLUMNS_AT_ONCE = 32
 LOST = 1e-3  # of itself: a value with a larger error is lost in rounding
 
 
@@ -56,7 +63,8 @@ def eigenbasis(
     Returns
     -------
     Eigenbasis
-        The eigenvalues and eigenvectors, with bounds on their errors.
+        The eigenvalues and eigenvectors, with bounds on their errors. Its ``plan`` says which
+        method found them.
 
     Raises
     ------
@@ -79,53 +87,47 @@ def eigenbasis(
     >>> gs.eigenbasis(gs.laplacian([[0, 1, 0], [1, 0, 1], [0, 1, 0]]), k=2).values.round(9)
     array([0., 1.])
     """
-
-    def checked() -> tuple[Request, float]:
-        if (k is None) == (cutoff is None):
-            raise ValueError(
-                "give either k (how many eigenpairs) or cutoff (the largest eigenvalue)"
-            )
-        if k is not None and integer("k", k, 1) > (n := L.shape[0]):
-            raise ValueError(f"k={k} is more than the {n} eigenpairs of a graph with {n} nodes")
-        one_of("which", which, ("lowest", "highest"))
-        if near is not None and cutoff is not None:
-            real("cutoff, which with near= is a distance,", cutoff, 0)
-        if near is not None and which == "highest":
-            raise ValueError("give either which='highest' or near=, and not both")
-        last, centre = (
-            v if v is None else real(name, v) for name, v in [("cutoff", cutoff), ("near", near)]
-        )
-        request = Request(
-            k and int(k) * L.coordinates.width, last, bool(whole), which == "highest", centre
-        )
-        return request, real("tol", tol, 1e-13, 1e-2)
-
-    (request, tol), backend = L.comm.agree("the request", checked), L.backend
-    k, cutoff, whole, _, near = request
-    if near is not None and near <= L.outline().low:
-        request = Request(k, None if cutoff is None else near + cutoff, whole)
-    elif near is not None and near >= L.outline().high:
-        request = Request(k, None if cutoff is None else near - cutoff, whole, highest=True)
-
+    request, tol = L.comm.agree(
+        "the request",
+        lambda: (_read_request(L, k, which, near, cutoff, whole), real("tol", tol, 1e-13, 1e-2)),
+    )
+    request = request.simplified(L)
     with Progress("eigenbasis", progress) as bar:
-        null = NullSpace(L.matrix, L.facts.whole_null)
-        lowest = not request.highest and request.near is None
-        if lowest and null.size and (k <= null.size if k else request.last_key <= 0):
-            count = k if k and not whole else null.size * (request.last_key == 0 or bool(k))
-            require_memory(
-                L.matrix, 16 * L.matrix.n // L.comm.size * count, f"{count:,} null vectors"
-            )
-            zeros, ends = np.zeros(count), [0, count][: 1 + (count == null.size)]
-            pairs = Pairs(zeros, zeros.copy(), backend.xp.asarray(null.vectors(count)))
-            return _checked_basis(L, Selection(pairs, ends, [null.size]), request, tol)
-        selection = lowest_keys(L, null, request, tol, bar)
-        if lowest:
-            _require_resolved(L, selection.pairs, null.size)
-        return _checked_basis(L, selection, request, tol)
+        job = EigenJob(L, request, tol, bar, METHODS)
+        job.require_memory(request.k or 0)
+        pairs, plan = finish(job.race())
+        selection = select(L, pairs, request)
+        del pairs  # its vectors have been copied
+        if request.is_lowest:
+            _require_resolved(L, selection.pairs)
+        return _checked_basis(L, selection, request, tol, plan)
 
 
-def _require_resolved(L: Operator, pairs: Pairs, nulls: int) -> None:
-    values, errors = np.abs(pairs.values[nulls:]), pairs.errors[nulls:]
+def _read_request(
+    L: Operator, k: int | None, which: str, near: float | None, cutoff: float | None, whole: bool
+) -> Request:
+    if (k is None) == (cutoff is None):
+        raise ValueError("give either k (how many eigenpairs) or cutoff (the largest eigenvalue)")
+    if k is not None:
+        n = L.shape[0]
+        if integer("k", k, 1) > n:
+            raise ValueError(f"k={k} is more than the {n} eigenpairs of a graph with {n} nodes")
+        k = int(k) * L.coordinates.width  # a complex operator's real matrix has each pair twice
+    one_of("which", which, ("lowest", "highest"))
+    if near is not None:
+        if cutoff is not None:
+            real("cutoff, which with near= is a distance,", cutoff, 0)
+        if which == "highest":
+            raise ValueError("give either which='highest' or near=, and not both")
+        near = real("near", near)
+    if cutoff is not None:
+        cutoff = real("cutoff", cutoff)
+    return Request(k, cutoff, bool(whole), which == "highest", near)
+
+
+def _require_resolved(L: Operator, pairs: Pairs) -> None:
+    is_computed = pairs.errors > 0  # as against a known zero
+    values, errors = np.abs(pairs.values[is_computed]), pairs.errors[is_computed]
     if not len(values):
         return
     size, error = values.max(), errors[values.argmax() if values.any() else -1]
@@ -142,44 +144,59 @@ def _require_resolved(L: Operator, pairs: Pairs, nulls: int) -> None:
         )
 
 
-def _checked_basis(L: Operator, selection: Selection, request: Request, tol: float) -> Eigenbasis:
-    backend, ((values, errors, vectors), ends, uncut) = L.backend, selection
-    if L.coordinates.phases is not None:
+def _checked_basis(
+    L: Operator, selection: Selection, request: Request, tol: float, plan: Plan
+) -> Eigenbasis:
+    """From the real symmetric matrix's pairs to the user's."""
+    backend, coordinates = L.backend, L.coordinates
+    (values, errors, vectors), ends, uncut = selection
+    if coordinates.phases is not None:
         vectors = single_vectors(L.comm, vectors, ends)
-        values, errors = (
-            values[0::2],
-            np.maximum(errors[0::2], errors[1::2]) + np.diff(values)[0::2],
-        )
+        errors = np.maximum(errors[0::2], errors[1::2]) + np.diff(values)[0::2]
+        values = values[0::2]
         ends, uncut = ([k // 2 for k in places if k % 2 == 0] for places in (ends, uncut))
-    residuals, weights, doubts = _residuals(L, values, vectors), None, None
-    if L.coordinates.is_scaled:
-        vectors, residuals, doubts = unscale(L, values, from_gpu(vectors), residuals, tol)
-        vectors, weights = backend.xp.asarray(vectors), L.coordinates.weights
-    if L.coordinates.phases is not None:
-        vectors = L.coordinates.unfold(vectors).view(complex)
+    residuals = residuals_of(L, values, vectors)
+    weights = doubts = None
+    if coordinates.is_scaled:
+        vectors, residuals, doubts = repair(L, values, from_gpu(vectors), residuals, tol)
+        vectors = coordinates.out_of(backend.xp.asarray(vectors)) / coordinates.size
+        weights = coordinates.weights
+    if coordinates.phases is not None:
+        vectors = coordinates.unfold(vectors).view(complex)
     _fix_signs(L, vectors)
-    worst = residuals.max(initial=0) / 1.01
-    # Written so that NaN fails too.
-    if not (worst <= tol * L.matrix.largest_entry or worst <= tol * L.enclosure().radius):
+    if worst := excess_residual(L, residuals, tol):
         raise ConvergenceError(
             f"rounding leaves a residual of {worst:.1e}, which is above tol={tol:g}; ask for "
             f"tol={10 * worst / L.enclosure().radius:.0e}"
         )
-    outline = L.outline() if len(values) < L.shape[0] else None
-    top = outline and (L.facts.ends[1] or outline.inner_high)
-    span = outline and (outline.inner_low, top)
-    left_out = request.left_out(selection.pairs, outline.low, outline.high) if outline else []
-    context = Context([k for k in uncut if k], L.facts.ends, span, tol, weights, doubts, left_out)
+
+    span, left_out = None, []
+    if len(values) < L.shape[0]:
+        outline = L.outline()
+        span = outline.inner_low, L.facts.ends[1] or outline.inner_high
+        left_out = request.left_out(selection.pairs, outline.low, outline.high)
+    uncut = [k for k in uncut if k]
+    context = Context(uncut, L.facts.ends, span, tol, weights, doubts, left_out, plan)
     return Eigenbasis(backend, values, vectors, residuals, errors, ends, context, L.comm)
 
 
+def excess_residual(L: Operator, residuals: Floats, tol: float) -> float:
+    """The largest residual if it is above the tolerance, or is NaN; and otherwise 0."""
+    worst = float(residuals.max(initial=0)) / 1.01
+    # The radius is at least the largest entry, and takes longer to find.
+    is_within = worst <= tol * L.matrix.largest_entry or worst <= tol * L.enclosure().radius
+    return 0.0 if is_within else worst
+
+
 def _fix_signs(L: Operator, vectors: Array) -> None:
+    """Make each vector's largest entry positive."""
     xp, comm, peaks = L.backend.xp, L.comm, L.backend.column_peaks
     countdown = xp.asarray(L.matrix.n - L.matrix.numbers[:: L.coordinates.width, None], np.float64)
-    for start in range(0, vectors.shape[1], 32):
-        part = vectors[:, start : start + 32]
+    for start in range(0, vectors.shape[1], COLUMNS_AT_ONCE):
+        part = vectors[:, start : start + COLUMNS_AT_ONCE]
+        sizes = xp.abs(part)
         # Symmetric graphs have ties for the largest entry, which rounding must not decide.
-        marks = countdown * ((sizes := xp.abs(part)) >= (1 - 1e-3) * comm.max(peaks(sizes)))
+        marks = countdown * (sizes >= (1 - 1e-3) * comm.max(peaks(sizes)))
         rows, columns = xp.nonzero(marks == comm.max(peaks(marks)))
         entries = xp.zeros(part.shape[1], part.dtype)
         entries[columns] = part[rows, columns]
@@ -187,15 +204,15 @@ def _fix_signs(L: Operator, vectors: Array) -> None:
         part *= entries.conj() / xp.abs(entries)
 
 
-def _residuals(L: Operator, values: Floats, vectors: Array) -> Floats:
-    """Measured afresh, a few columns at a time."""
+def residuals_of(L: Operator, values: Floats, vectors: Array) -> Floats:
+    """‖Mv − λv‖ for each pair, measured afresh, a few columns at a time."""
     xp, residuals = L.backend.xp, np.empty(len(values))
-    scale = L.matrix.largest_entry or 1.0
-    for start in range(0, len(values), 32):
-        part = vectors[:, start : start + 32]
-        engine = L.matrix.engine(part.shape[1], 1)
-        block = engine.enter(xp.ascontiguousarray(part), np.float64)
-        out = xp.ascontiguousarray(block * xp.asarray(values[start : start + 32] / scale))
+    scale = L.matrix.largest_entry or 1.0  # so that squares neither overflow nor vanish
+    for start in range(0, len(values), COLUMNS_AT_ONCE):
+        columns = slice(start, start + COLUMNS_AT_ONCE)
+        engine = L.matrix.engine(len(values[columns]), 1)
+        block = engine.enter(xp.ascontiguousarray(vectors[:, columns]), np.float64)
+        out = xp.ascontiguousarray(block * xp.asarray(values[columns] / scale))
         engine.step(Step(out, block, a=1 / scale, c=-1.0))
-        residuals[start : start + 32] = scale * np.sqrt(from_gpu(engine.dot(out, out)))
+        residuals[columns] = scale * np.sqrt(from_gpu(engine.dot(out, out)))
     return residuals

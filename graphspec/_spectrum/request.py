@@ -1,6 +1,7 @@
 """Which eigenpairs are wanted, and where one eigenspace ends and the next begins."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from .._backend import Array, Floats
 from .._operators.core import Operator
 
 ROUNDING = 2e-14  # of the radius: how far rounding moves an eigenvalue
+ROUNDING_RESIDUAL = 1e-11  # of the radius: the most that it leaves of a residual, after a factor
 TINY = float(np.finfo(np.float64).tiny)
 
 
@@ -17,6 +19,10 @@ class Pairs(NamedTuple):
     errors: Floats  # how far each value may be from its eigenvalue
     vectors: Array
 
+    def part(self, columns: slice) -> "Pairs":
+        """A view of some of them."""
+        return Pairs(self.values[columns], self.errors[columns], self.vectors[:, columns])
+
 
 def eigenspace_ends(values: Floats, errors: Floats) -> list[int]:
     """Each k such that the first k values are distinct from the rest; 0 is the first.
@@ -24,16 +30,24 @@ def eigenspace_ends(values: Floats, errors: Floats) -> list[int]:
     Values are one eigenvalue only if a single number is within the error of each. A longer run of
     close values is cut at its widest gaps, so that closeness never chains.
     """
-    gaps, exact = np.diff(values), errors == 0
-    apart = (gaps > errors[:-1] + errors[1:]) | (exact[:-1] != exact[1:])
-    ends, lows, highs = [0, *(np.flatnonzero(apart) + 1).tolist()], values - errors, values + errors
+    gaps, is_exact = np.diff(values), errors == 0
+    is_apart = (gaps > errors[:-1] + errors[1:]) | (is_exact[:-1] != is_exact[1:])
+    ends = [0, *(np.flatnonzero(is_apart) + 1).tolist()]
+    lows, highs = values - errors, values + errors
     runs = [(a, b) for a, b in zip(ends, [*ends[1:], len(values)]) if b - a > 2]
     while runs:
         start, stop = runs.pop()
         if lows[start:stop].max() > highs[start:stop].min():
-            ends.append(cut := start + 1 + int(gaps[start : stop - 1].argmax()))
+            cut = start + 1 + int(gaps[start : stop - 1].argmax())
+            ends.append(cut)
             runs += [(start, cut), (cut, stop)]
     return sorted(ends)
+
+
+def merged_values(values: Floats, ends: Sequence[int]) -> Floats:
+    """The values with each repeated one made exactly equal. `ends` are those of eigenspaces."""
+    starts = np.unique([0, *ends, len(values)])
+    return np.repeat(values[starts[:-1]], np.diff(starts))
 
 
 class Request(NamedTuple):
@@ -46,11 +60,32 @@ class Request(NamedTuple):
     near: float | None = None
 
     def key(self, values: Floats) -> Floats:
-        return -values if self.highest else values if self.near is None else abs(values - self.near)
+        if self.highest:
+            return -values
+        return values if self.near is None else abs(values - self.near)
+
+    @property
+    def is_lowest(self) -> bool:
+        return not self.highest and self.near is None
+
+    def simplified(self, L: Operator) -> "Request":
+        """The pairs nearest to a value beyond the spectrum are those at one of its ends."""
+        if self.near is None:
+            return self
+        outline = L.outline()
+        if self.near <= outline.low:
+            cutoff = None if self.cutoff is None else self.near + self.cutoff
+            return Request(self.k, cutoff, self.whole)
+        if self.near >= outline.high:
+            cutoff = None if self.cutoff is None else self.near - self.cutoff
+            return Request(self.k, cutoff, self.whole, highest=True)
+        return self
 
     @property
     def last_key(self) -> float:
-        return -np.inf if self.cutoff is None else -self.cutoff if self.highest else self.cutoff
+        if self.cutoff is None:
+            return -np.inf
+        return -self.cutoff if self.highest else self.cutoff
 
     @property
     def is_whole(self) -> bool:
@@ -82,28 +117,65 @@ class Selection(NamedTuple):
     uncut: list[int]  # the nearest k on either side that would cut none, as far as they are known
 
 
-def select(L: Operator, pairs: Pairs, request: Request) -> Selection:
-    """From pairs in any order, whose keys are all the lowest. Only the chosen need vectors."""
-    (low, high), errors = L.facts.ends, pairs.errors.copy()
+def settled(L: Operator, pairs: Pairs) -> tuple[Floats, Floats]:
+    """The values and their errors, made to agree with what is known of the spectrum."""
+    low, high = L.facts.ends
     values = pairs.values.clip(-np.inf if low is None else low, np.inf if high is None else high)
+    errors = pairs.errors.copy()
     if L.facts.is_laplacian:  # only a component gives a zero
         least = np.maximum(1e-9 * errors, TINY)
-        values = np.where((values == 0) & (errors == 0), 0, np.maximum(values, least))
-    else:  # so that √λ works on a singular matrix, whatever the sign of its rounding
-        zero = np.abs(values) <= errors
-        errors[zero], values[zero] = errors[zero] + np.abs(values[zero]), 0
-    order = np.argsort(keys := request.key(values), kind="stable")
+        return np.where((values == 0) & (errors == 0), 0, np.maximum(values, least)), errors
+    # So that √λ works on a singular matrix, whatever the sign of its rounding.
+    is_zero = np.abs(values) <= errors
+    errors[is_zero] += np.abs(values[is_zero])
+    values[is_zero] = 0
+    return values, errors
+
+
+def select(L: Operator, pairs: Pairs, request: Request) -> Selection:
+    """From pairs in any order, whose keys are all the lowest. Only the chosen need vectors."""
+    values, errors = settled(L, pairs)
+    keys = request.key(values)
+    order = np.argsort(keys, kind="stable")
     count = request.size(keys[order], errors[order])
-    stops = sorted({*eigenspace_ends(keys[order], errors[order])} | ({len(keys)} & {L.matrix.n}))
-    before = max(stop for stop in stops if stop <= count)
-    uncut = [before, *[stop for stop in stops if stop > count][:1]]
+    stops = eigenspace_ends(keys[order], errors[order])
+    if len(keys) == L.matrix.n:
+        stops.append(len(keys))
+    whole = max(stop for stop in stops if stop <= count)  # so many keys make whole groups
+    following = [stop for stop in stops if stop > count][:1]
+    if whole < count and request.near is not None and L.coordinates.width == 2:
+        tied = order[whole : following[0] if following else None]
+        tied[:] = _twins_together(tied, values[tied] < request.near)
 
     ranks = np.argsort(values[order[:count]], kind="stable")
-    chosen, xp = order[ranks], L.backend.xp
+    chosen = order[ranks]
     ends = {*eigenspace_ends(values[chosen], errors[chosen]), count}
-    if before < count:  # the highest key's group is cut, and it lies at one edge or at both
-        last, middle = values[chosen[ranks >= before]], np.inf if request.highest else request.near
-        ends -= {count} if middle is None or last.max() >= middle else set()
-        ends -= {0} if middle is not None and last.min() <= middle else set()
+    if whole < count:
+        ends -= _cut_edges(values[chosen[ranks >= whole]], request, count)
+    xp = L.backend.xp
     vectors = xp.take(pairs.vectors, xp.asarray(chosen), axis=1)
-    return Selection(Pairs(values[chosen], errors[chosen], vectors), sorted(ends), uncut)
+    return Selection(
+        Pairs(values[chosen], errors[chosen], vectors), sorted(ends), [whole, *following]
+    )
+
+
+def _twins_together(tied: Array, is_below: Array) -> Array:
+    """A complex operator's real matrix has each value twice, and both copies must be chosen.
+
+    So where values on the two sides of `near` tie, an even number of those below comes first.
+    """
+    below = tied[is_below]
+    even = len(below) // 2 * 2
+    return np.concatenate([below[:even], tied[~is_below], below[even:]])
+
+
+def _cut_edges(values: Floats, request: Request, count: int) -> set[int]:
+    """Which edges of a selection of so many pairs hold the values of a group that is cut."""
+    if request.near is None:
+        return {0} if request.highest else {count}
+    edges = set()
+    if values.min() <= request.near:
+        edges.add(0)
+    if values.max() >= request.near:
+        edges.add(count)
+    return edges

@@ -8,7 +8,7 @@ from .._backend import HOST, Array, Floats
 from .._errors import integer
 from .._operators import laplacian, operator
 from .._spectrum import eigenbasis
-from .._spectrum.direct import Blocks, batches
+from .._spectrum.pieces import Components
 
 
 def positional_encodings(A: Any, graphs: Array, k: int) -> Floats:
@@ -24,13 +24,13 @@ def positional_encodings(A: Any, graphs: Array, k: int) -> Floats:
     labels, sizes = np.unique(graphs, return_inverse=True, return_counts=True)[1:]
     if (labels[HOST.rows(off)] != labels[off.indices]).any():
         raise ValueError("an edge joins two graphs of the batch; check the batch vector")
-    blocks = Blocks(L, labels)
+    blocks = Components(L, labels)
     encodings = np.zeros((n, k))
-    for members, size in batches(np.flatnonzero(sizes > 1), sizes):
-        rows = blocks.nodes[blocks.starts[members, None] + np.arange(size)]  # (graphs, size)
+    for rows in blocks.batches(sizes > 1):
+        size = rows.shape[1]
         count = min(k + 1, size)
         if size <= L.matrix.policy.dense_nodes:
-            vectors = np.linalg.eigh(blocks.dense(members, size))[1][:, :, 1:count]
+            vectors = np.linalg.eigh(blocks.dense(rows))[1][:, :, 1:count]
         else:
             whole = L.tocsr()
             parts = (operator(whole[own][:, own], (0, 2)) for own in rows)

@@ -13,11 +13,8 @@ from .._backend import Array, from_gpu, namespace, on_gpu
 from .._errors import real
 from .._operators.core import Operator, on_its_device
 from .._operators.signals import read_signal, require_finite_signal
-from .._solvers.differences import loses_weak_edges
 from .._types import DeviceArray
 from .harmonic import Harmonic
-from .restricted import Restricted
-from .signed import Signed
 
 COLUMNS_AT_ONCE = 32
 
@@ -94,7 +91,6 @@ def interpolate(
         masks = masks.repeat(2, axis=1)
     width = math.prod(x.shape[1:]) * (1 + (x.dtype.kind == "c"))
     columns = coordinates.fold(xp.ascontiguousarray(x).view(x.real.dtype).reshape(len(x), width))
-    System = _system_for(L)
     tol /= math.sqrt(coordinates.width)
 
     (count, labels), undefined = matrix.components(), np.zeros(matrix.rows, bool)
@@ -105,7 +101,7 @@ def interpolate(
             counts = np.stack([np.bincount(labels[m], minlength=count) for m in given.T], axis=1)
             defined = (L.comm.sum(counts) > 0)[labels]
             undefined |= ~defined.all(axis=1)
-            system = System(L, given, defined, tau, width)
+            system = Harmonic(L, given, defined, tau, width)
         y = system.interpolate(L.backend.xp.asarray(columns[:, part], np.float64), tol)
         columns[:, part] = y if on_gpu(x) else from_gpu(y)
     if count := int(L.comm.sum(np.array(undefined.sum()))) // coordinates.width:
@@ -114,15 +110,6 @@ def interpolate(
             stacklevel=3,
         )
     return coordinates.unfold(columns).view(x.dtype).reshape(x.shape)
-
-
-def _system_for(L: Operator) -> type[Harmonic | Signed | Restricted]:
-    if L.facts.signed_scaling is not None and not L.comm.is_distributed:
-        return Signed
-    # The best proof of the error needs a matrix with no positive entry off its diagonal.
-    if L.comm.largest(L.matrix.off.data) > 0 or loses_weak_edges(L.matrix, L.facts):
-        return Restricted
-    return Harmonic
 
 
 def _read_mask(known: Any, shape: tuple[int, ...]) -> Array:

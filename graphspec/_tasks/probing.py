@@ -11,20 +11,23 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend import Array, from_gpu
+from .._backend.costs import Costs
 from .._errors import positive
-from .._filters import EigenFilter, prepare_filter
-from .._filters.choosing import Filter
-from .._filters.exact import FINEST_EXACT
+from .._filters import Filter, prepare_filter
+from .._filters.basis.sensitivity import FINEST_TOL
+from .._filters.methods import prepare
 from .._filters.sampling import Responses, as_bank, sample
 from .._filters.series import unit_grid
 from .._operators.coordinates import PLAIN
 from .._operators.core import Operator, on_its_device, require_local
-from .._operators.linear_map import LinearMap
 from .._progress import Progress
 from .._solvers.null_space import NullSpace
 from .._types import DeviceArray, Rng
 
-FIRST_PROBES, RANK, NUMBERS_AT_ONCE = 48, 32, 1 << 23
+FIRST_PROBES = 48  # enough to trust their own variance
+RANK = 32  # of the directions that are taken exactly
+NUMBERS_AT_ONCE = 1 << 23
+FILTER_SHARE = 1 / 30  # of the error allowed
 TRACE_MARGIN, DIAGONAL_MARGIN = 4.0, 1.25  # standard errors that fit within `tol`
 
 
@@ -126,37 +129,58 @@ def diagonal(response: Responses, L: Operator, *, tol: float = 0.05, rng: Rng = 
 
 @on_its_device
 def _estimate(L: Operator, response: Responses, tol: float, rng: Rng, is_trace: bool) -> Estimate:
-    (bank, is_bank), width = as_bank(response), require_local(L).coordinates.width
+    bank, is_bank = as_bank(response)
+    width = require_local(L).coordinates.width  # a complex operator's real matrix has each twice
     goal = positive("tol", tol, 1) / (TRACE_MARGIN if is_trace else DIAGONAL_MARGIN)
     with Progress("probing") as bar:
         found = _Prober(L.seen_through(PLAIN), bank, goal, is_trace, rng, bar).run()
-    parts = (part[:, 0] / width if is_trace else part[:, ::width] for part in found)
-    return Estimate(
-        *(part if is_bank else part[0].item() if is_trace else part[0] for part in parts)
-    )
+    if is_trace:
+        traces = (part[:, 0] / width for part in found)
+        return Estimate(*(part if is_bank else part[0].item() for part in traces))
+    return Estimate(*(part[:, ::width] if is_bank else part[0, ::width] for part in found))
 
 
 class _Prober:
-    """Results have shape (bands, n), or (bands, 1) for a trace."""
+    """For random signs z, the mean of z ∘ g(L) z is the diagonal, and its sum is the trace.
+
+    Results have shape (bands, n), or (bands, 1) for a trace. `goal` is for their standard error.
+    """
 
     def __init__(
         self, L: Operator, bank: list[Any], goal: float, is_trace: bool, rng: Rng, bar: Progress
     ) -> None:
-        self._L, self._bank, self._goal, self._is_trace, self._bar = L, bank, goal, is_trace, bar
-        self._n, self._xp, self._rng = L.matrix.n, L.backend.xp, np.random.default_rng(rng)
+        self._L = L
+        self._bank = bank
+        self._goal = goal
+        self._is_trace = is_trace
+        self._bar = bar
+        self._n = L.matrix.n
+        self._xp = L.backend.xp
+        self._rng = np.random.default_rng(rng)
         # A filter's error has the same sign at many eigenvalues, so it adds up over the nodes.
-        self._tol = float(np.clip(goal / 30 / self._n, 1e-11, 1e-6))
-        self._is_small = self._n <= 4 * (2 * RANK + FIRST_PROBES)
+        self._tol = float(np.clip(FILTER_SHARE * goal / self._n, 1e-11, 1e-6))
+        self._least_columns = 2 * RANK + FIRST_PROBES
+        self._is_small = self._n <= 4 * self._least_columns
         self._H = self._prepared()
-        self._peaks = self._band_peaks()
+        self._peaks = np.abs(self._band_values()).max(axis=1, keepdims=True, initial=0)
         self._null = NullSpace(L.matrix, L.facts.whole_null)
         self._width = int(np.clip(NUMBERS_AT_ONCE // (self._n * len(bank)), 4, 64))
 
     def _prepared(self) -> Filter:
         if self._is_small:
             with suppress(ValueError):
-                return prepare_filter(self._bank, self._L, tol=FINEST_EXACT, method="exact")
-        return prepare_filter(self._bank, self._L, tol=self._tol)
+                return prepare_filter(self._bank, self._L, tol=FINEST_TOL, method="exact")
+        form, plan = prepare(self._bank, self._L, self._tol, columns=self._least_columns)
+        return Filter(form, plan, True, self._L)
+
+    def _band_values(self) -> Array:
+        """A row for each band, all over the spectrum."""
+        form = self._H._form
+        if form.multipliers is not None:
+            return form.table
+        _, low, high, _ = self._L.enclosure()
+        shares = np.append(unit_grid(1024), np.geomspace(1e-20, 1, 200))
+        return form.values(np.append(low + (high - low) * shares, form.eigenvalues))
 
     def run(self) -> Estimate:
         with np.errstate(over="ignore"):
@@ -168,37 +192,35 @@ class _Prober:
             raise ValueError("the result would overflow float64; scale the response down")
         return Estimate(estimate, errors)
 
-    def _band_peaks(self) -> Array:
-        """max|g|, in a row for each band."""
-        if isinstance(self._H, EigenFilter):
-            values = self._H.multipliers
-        else:
-            _, low, high, _ = self._L.enclosure()
-            shares = np.append(unit_grid(1024), np.geomspace(1e-20, 1, 200))
-            values = self._H._values(low + (high - low) * shares)
-        return np.abs(values).max(axis=1, keepdims=True, initial=0)
-
     def _found(self) -> Estimate:
+        """By plain probes if they are few, or else by the root's, or else exactly."""
         if self._is_small:
             return self._exact()
         basis = self._largest_directions()
-        found, needed = self._probe(
-            self._H, basis, False, 3 / self._goal**2 if self._root else math.inf
-        )
-        if not found and self._root and 2 / self._goal**2 < min(needed, self._n):
-            found = self._probe(self._root, basis, True, math.inf)[0]
+        by_root = 2 / self._goal**2  # probes that the root needs at most
+        root = self._root(by_root)
+        found, needed = self._probe(self._H, basis, False, 1.5 * by_root if root else math.inf)
+        if not found and root and by_root < needed:
+            found = self._probe(root, basis, True, math.inf)[0]
         return found or self._exact()
 
-    @functools.cached_property
-    def _root(self) -> LinearMap | None:
-        """√g(L). Its rows' squares sum to the diagonal, and nothing cancels in estimating those."""
-        if not self._is_trace and self._H.dtype.kind == "f":
-            with suppress(ValueError):
-                roots = [
-                    lambda lam, g=g: np.sqrt(sample(g, np.atleast_1d(lam), False))
-                    for g in self._bank
-                ]
-                return prepare_filter(roots, self._L, tol=1e3 * self._tol, max_degree=10_000)
+    def _root(self, probes: float) -> Filter | None:
+        """√g(L). Its rows' squares sum to the diagonal, and nothing cancels in estimating those.
+
+        It is None if g is not positive, or if the exact result would be quicker.
+        """
+        H = self._H
+        if self._is_trace or H.dtype.kind != "f" or probes >= self._n:
+            return None
+        if (self._band_values() < -2 * self._tol * self._peaks).any():
+            return None
+        products = H.degree * Costs.of(self._L.matrix, self._n).product(H.degree)
+        exactly = max(products, H.plan.seconds * self._n / self._least_columns)
+        roots = [functools.partial(_square_root, g) for g in self._bank]
+        with suppress(ValueError):
+            tol, columns = 1e3 * self._tol, math.ceil(probes)
+            form, plan = prepare(roots, self._L, tol, columns=columns, budget=exactly)
+            return Filter(form, plan, True, self._L)
         return None
 
     def _reduced(self, values: Array) -> Array:
@@ -211,7 +233,8 @@ class _Prober:
             image = self._H @ np.eye(self._n, len(nodes), -start)
             entries[:, nodes] = image[:, nodes, nodes - start]
             self._bar.show(start / self._n)
-        return Estimate(total := self._reduced(entries), np.zeros(total.shape))
+        total = self._reduced(entries)
+        return Estimate(total, np.zeros(total.shape))
 
     def _signs(self, columns: int, basis: Array = None) -> tuple[Array, Array]:
         """Random signs, and their part outside the null space and the basis."""
@@ -236,41 +259,66 @@ class _Prober:
         return self._xp.asarray(self._null.split(kept)[1])
 
     def _probe(
-        self, H: LinearMap, basis: Array, is_root: bool, most: float
+        self, H: Filter, basis: Array, is_root: bool, most: float
     ) -> tuple[Estimate | None, float]:
-        """None once it foresees more probes than `most`, or than the exact result takes."""
+        """The estimate, and the probes that it needs.
+
+        It is None once it foresees more probes than `most`, or than the exact result takes.
+        """
 
         def terms(left: Array, right: Array) -> Array:
             image = H @ right
             return self._reduced(image * (image if is_root else left))
 
-        at_zero = (
-            np.stack([sample(g, np.zeros(1), False) for g in self._bank])
-            if self._null.size
-            else 0.0
-        )
-        known = self._reduced(
-            at_zero * self._null.diagonal()[None] + np.zeros((len(self._bank), 1))
-        )
+        known = self._on_null_space()
         known = known + sum(terms(part, part).sum(axis=2) for part in self._chunks(basis))
         # Sums are in units of each band's size, so that squares neither overflow nor vanish.
         units = np.where(self._peaks > 0, self._peaks, 1.0)
-        count, needed, first, total, squares = 0, float(FIRST_PROBES), None, 0.0, 0.0
-        while count < needed:
+        mean, needed = _Mean(), float(FIRST_PROBES)
+        while mean.count < needed:
             signs, rest = self._signs(self._width, basis)
-            values = terms(rest if self._is_trace else signs, rest) / units[..., None]
-            first = (
-                values[..., :1] if first is None else first
-            )  # so that the variance does not cancel
-            total = total + (values - first).sum(axis=2)
-            squares, count = squares + (abs(values - first) ** 2).sum(axis=2), count + self._width
-            estimate = known / units + first[..., 0] + total / count
-            errors = np.sqrt(np.maximum(squares - abs(total) ** 2 / count, 0) / (count - 1) / count)
-            if count >= FIRST_PROBES:
-                spread, size = (np.linalg.norm(part, axis=1) for part in (errors, estimate))
-                needed = count * float((spread / np.maximum(self._goal * size, 1e-100)).max()) ** 2
-                if needed > max(count, min(most, 0.8 * self._n)):
+            mean.add(terms(rest if self._is_trace else signs, rest) / units[..., None])
+            estimate, errors = known / units + mean.value(), mean.standard_error()
+            if mean.count >= FIRST_PROBES:
+                allowed = np.maximum(self._goal * np.linalg.norm(estimate, axis=1), 1e-100)
+                needed = mean.count * float((np.linalg.norm(errors, axis=1) / allowed).max()) ** 2
+                if needed > max(mean.count, min(most, 0.8 * self._n)):
                     return None, needed
-            self._bar.show(count / max(needed, 1))
-        errors = np.hypot(errors, self._goal / 30 * abs(estimate))
+            self._bar.show(mean.count / max(needed, 1))
+        errors = np.hypot(errors, FILTER_SHARE * self._goal * abs(estimate))
         return Estimate(units * estimate, units * errors), needed
+
+    def _on_null_space(self) -> Array:
+        at_zero = np.zeros((len(self._bank), 1))
+        if self._null.size:
+            at_zero = np.stack([sample(g, np.zeros(1), False) for g in self._bank])
+        return self._reduced(at_zero * self._null.diagonal())
+
+
+def _square_root(g: Any, lam: Array) -> Array:
+    return np.sqrt(sample(g, np.atleast_1d(lam), False))
+
+
+class _Mean:
+    """Of samples along a last axis. Sums are taken about the first, so that nothing cancels."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._first: Array = None
+        self._total: Array = 0.0
+        self._squares: Array = 0.0
+
+    def add(self, samples: Array) -> None:
+        if self._first is None:
+            self._first = samples[..., 0].copy()
+        deviations = samples - self._first[..., None]
+        self._total = self._total + deviations.sum(axis=-1)
+        self._squares = self._squares + (abs(deviations) ** 2).sum(axis=-1)
+        self.count += samples.shape[-1]
+
+    def value(self) -> Array:
+        return self._first + self._total / self.count
+
+    def standard_error(self) -> Array:
+        scatter = np.maximum(self._squares - abs(self._total) ** 2 / self.count, 0)
+        return np.sqrt(scatter / (self.count - 1) / self.count)

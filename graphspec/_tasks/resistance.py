@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backend import from_gpu
-from .._errors import ConvergenceError, positive
+from .._backend import Array, Floats, from_gpu
+from .._errors import positive
 from .._filters import prepare_filter
 from .._operators.coordinates import PLAIN
 from .._operators.core import Operator, on_its_device, require_local
 from .._progress import Progress
 from .._solvers.differences import EPS
+from .._solvers.goals import Goal
+from .._solvers.solver import Solver, job_for
+from .._solvers.systems import Domain, System
 from ..responses import power
 
 NUMBERS_AT_ONCE = 1 << 22
+Solve = Callable[[Floats], Array]  # from columns of currents to potentials, on the host
 
 
 @on_its_device
@@ -45,36 +50,81 @@ def effective_resistance(L: Operator, pairs: ArrayLike, *, tol: float = 1e-6) ->
     >>> gs.effective_resistance(gs.laplacian(gs.graphs.ring(4)), [[0, 1], [0, 2]]).round(6)
     array([0.75, 1.  ])
     """
-    n, null, tol = require_local(L).shape[0], from_gpu(L.facts.whole_null), positive("tol", tol, 1)
+    n = require_local(L).shape[0]
+    tol = positive("tol", tol, 1)
+    null = from_gpu(L.facts.whole_null)
     if null is None or not (null > 0).all() or L.coordinates.phases is not None:
         raise ValueError("resistances need gs.mesh_laplacian, or gs.laplacian with no signed edges")
+    pairs = _read_pairs(pairs, n)
+    labels = L.matrix.components()[1]
+    resistances = np.where(labels[pairs[:, 0]] == labels[pairs[:, 1]], 0.0, np.inf)
+    wanted = np.flatnonzero((resistances == 0) & (pairs[:, 0] != pairs[:, 1]))
+    if not len(wanted):
+        return resistances
+
+    # A potential's norm can be √n times the difference that is wanted of it.
+    solve_tol = max(tol / 4 / math.sqrt(n), 1e-12)
+    columns = min(len(wanted), _width(n))
+    inverse = prepare_filter(power(-1), L.seen_through(PLAIN), tol=solve_tol)
+    resistances[wanted] = _voltages(inverse.__matmul__, pairs[wanted], null, tol)
+
+    # Beside a very weak tie, the rounding of a current raises one whole side, and a difference
+    # there is lost. Grounding one of the pair mends that, for all the pairs that are near it.
+    while len(lost := np.flatnonzero(np.isnan(resistances))):
+        ground = pairs[lost[0], 1]
+        is_free = labels == labels[ground]
+        lost = lost[is_free[pairs[lost, 0]]]
+        is_free[ground] = False
+        solve = _grounded(L, is_free, columns, solve_tol)
+        resistances[lost] = _voltages(solve, pairs[lost], null, tol)
+        if np.isnan(resistances[lost[0]]):  # its own voltage is no difference, so only this is left
+            raise ValueError(f"tol={tol:g} is finer than float64 allows; ask for 1e-14")
+    return resistances
+
+
+def _read_pairs(pairs: ArrayLike, n: int) -> Array:
     pairs = np.asarray(from_gpu(pairs))
     if pairs.ndim != 2 or pairs.shape[1] != 2 or (pairs.size and pairs.dtype.kind not in "iu"):
         raise ValueError(f"pairs must be integers of shape (m, 2), not {pairs.dtype} {pairs.shape}")
-    if (wrong := ((pairs < 0) | (pairs >= n)).any(axis=1)).any():
-        k = wrong.argmax()
+    is_wrong = ((pairs < 0) | (pairs >= n)).any(axis=1)
+    if is_wrong.any():
+        k = is_wrong.argmax()
         raise ValueError(f"pair {k} is {pairs[k]}, but nodes are numbered from 0 to {n - 1}")
-    first, second = pairs.astype(np.int64).T
-    labels = L.matrix.components()[1]
-    resistances = np.where(labels[first] == labels[second], 0.0, np.inf)
-    wanted = np.flatnonzero((resistances == 0) & (first != second))
-    if not len(wanted):
-        return resistances
-    # A potential's norm can be √n times the difference that is wanted of it.
-    H = prepare_filter(power(-1), L.seen_through(PLAIN), tol=max(tol / 4 / math.sqrt(n), 1e-12))
-    width = max(8, NUMBERS_AT_ONCE // n)
+    return pairs.astype(np.int64)
+
+
+def _width(n: int) -> int:
+    return max(8, NUMBERS_AT_ONCE // n)
+
+
+def _voltages(solve: Solve, pairs: Array, null: Floats, tol: float) -> Floats:
+    """Across each pair, when a unit current flows between them. NaN if it is lost in rounding.
+
+    The matrix is the combinatorial Laplacian with each row and column divided by `null`.
+    """
+    n, voltages = len(null), np.empty(len(pairs))
     with Progress("resistances") as bar:
-        for start in range(0, len(wanted), width):
-            part = wanted[start : start + width]
-            ends, columns = np.stack([first[part], second[part]]), np.arange(len(part))
-            currents = np.zeros((n, len(part)))
+        for start in range(0, len(pairs), _width(n)):
+            ends = pairs[start : start + _width(n)].T
+            columns = np.arange(ends.shape[1])
+            currents = np.zeros((n, len(columns)))
             currents[ends, columns] = [[1], [-1]] / null[ends]
-            potentials = (H @ currents)[ends, columns] / null[ends]
-            resistances[part] = found = potentials[0] - potentials[1]
-            if not (16 * EPS * np.abs(potentials).sum(axis=0) <= tol * found).all():
-                raise ConvergenceError(
-                    "a resistance is lost in rounding, since parts of the graph are tied together "
-                    "far more weakly than others. Remove the weakest edges"
-                )
-            bar.show(start / len(wanted))
-    return resistances
+            potentials = solve(currents)[ends, columns] / null[ends]
+            found = potentials[0] - potentials[1]
+            is_resolved = 16 * EPS * np.abs(potentials).sum(axis=0) <= tol * found
+            voltages[start + columns] = np.where(is_resolved, found, np.nan)
+            bar.show(start / len(pairs))
+    return voltages
+
+
+def _grounded(L: Operator, is_free: Array, columns: int, tol: float) -> Solve:
+    """With every other node held at 0."""
+    domain = Domain(L.matrix, L.facts, columns, is_free[:, None])
+    solver = Solver(job_for(System(domain), solves=1))
+
+    def solve(currents: Floats) -> Array:
+        sizes = np.abs(currents).max(axis=0)
+        y = solver.solve(domain.block(currents / sizes * is_free[:, None]), Goal(0.0, tol))
+        return from_gpu(domain.engine.leave(y)) * (sizes / solver.system.unit)
+
+    return solve

@@ -8,9 +8,10 @@ import numpy as np
 
 from .._backend import Array
 from .._errors import integer
-from .._filters.eigen import require_basis
+from .._filters.basis.given import require_basis
 from .._spectrum import Eigenbasis
 from .._spectrum.basis import USUAL_TOL
+from .._spectrum.request import merged_values
 from .._splines import FEWEST_WEIGHTS, Spline
 from .._types import DeviceArray, MatrixLike, Rng
 from .layer import Layer, Params, glorot
@@ -71,7 +72,7 @@ class SpectralConv(Layer):
         bias: bool = False,
         rng: Rng = None,
     ) -> None:
-        values = require_basis(basis)._merged_values()
+        values = merged_values(require_basis(basis).values, basis._ends)
         if basis._space.comm.is_distributed:
             raise TypeError("training needs one machine, and this basis is distributed")
         doubts = basis._context.doubts

@@ -10,8 +10,7 @@ import numpy as np
 
 from .._backend import Array, Floats
 from .._errors import integer
-from .._filters import EigenFilter, RationalFilter, prepare_filter
-from .._filters.choosing import Filter
+from .._filters import Filter, prepare_filter
 from .._filters.sampling import Responses, as_bank, sample
 from .._operators import Operator
 from .._operators.core import require_operator
@@ -62,12 +61,12 @@ def response(
         for method in () if H else ("chebyshev", "rational"):
             with suppress(ValueError):  # a response with a jump is still worth seeing
                 H = H or prepare_filter(bank, L, method=method)
-    elif isinstance(H, EigenFilter) and len(H._basis_values):
-        domain = domain or (H._basis_values[0], H._basis_values[-1])
+    elif H and len(H._form.eigenvalues):
+        domain = domain or (H._form.eigenvalues[0], H._form.eigenvalues[-1])
     if (domain := domain or getattr(bank and bank[0], "domain", None)) is None:
         raise ValueError("give an operator L, or the range of λ to draw as domain=")
     ax, lam = ax or new_axes(), np.linspace(domain[0], domain[1], 2001)
-    if isinstance(H, RationalFilter) and H.solves and 0 == lam[0] < (least := H.shifts[0] / 100):
+    if H and H.solves and 0 == lam[0] < (least := H.shifts[0] / 100):
         # All that matters would otherwise lie within the first pixel.
         ax.set_xscale("symlog", linthresh=least)
         lam = np.append(lam[0], np.geomspace(least / 100, lam[-1], 2000))
@@ -97,14 +96,16 @@ def response(
 
 def _draw_applied(ax: Any, H: Filter, lam: Floats, dashed: bool) -> None:
     style = {"color": "black", "ls": "--", "lw": 0.7} if dashed else {}
-    if isinstance(H, EigenFilter):
-        lam, bands, label = H._basis_values, np.atleast_2d(H.multipliers), "multipliers"
+    if H.multipliers is not None:
+        lam, bands, label = H._form.eigenvalues, np.atleast_2d(H.multipliers), "multipliers"
         style |= {"ls": "", "marker": "."}
-    elif isinstance(H, RationalFilter):
-        bands, label = H._values(lam), f"rational function of {H.solves} solves"
+    elif H.method == "rational":
+        bands, label = H._form.values(lam), f"rational function of {H.solves} solves"
+    elif H.interval is None:
+        bands, label = H._form.values(lam), "as applied"
     elif H.interval[0] < H.interval[1]:
         lam = lam[(lam >= H.interval[0]) & (lam <= H.interval[1])]
-        bands, label = H._values(lam), f"polynomial of degree {H.degree}"
+        bands, label = H._form.values(lam), f"polynomial of degree {H.degree}"
     else:
         return
     for k, values in enumerate(bands):

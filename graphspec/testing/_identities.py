@@ -215,19 +215,19 @@ def _null_space(case: _Case) -> Iterator[Miss]:
     z = null_vector(case.L) * case.rng.uniform(1, 2, count)[labels]
     if z.any():
         # A polynomial's slope at the end of its interval turns rounding into an error there.
-        rounding = ROUNDING + 10 * EPS * getattr(case.H, "degree", 0) ** 2
+        rounding = ROUNDING + 10 * EPS * case.H.degree**2
         miss = _norm(case.H @ z - values_of(case.g, np.zeros(1)) * z)
         yield miss, rounding * case.peak * _norm(z)
 
 
 def _locality(case: _Case) -> Iterator[Miss]:
-    if not hasattr(case.H, "degree"):
+    if case.H.method != "chebyshev":
         return
     node = case.rng.integers(case.L.shape[0])
     hops = dijkstra(case.entries != 0, indices=node, unweighted=True)
     # The filter's own degree often spans the graph, so a short series is tried too.
     for H in case.H, _filters.prepare_filter(case.g, case.L, degree=2):
-        yield _norm((H @ (1.0 * (hops == 0)))[hops > getattr(H, "degree", 0)]), 0.0
+        yield _norm((H @ (1.0 * (hops == 0)))[hops > H.degree]), 0.0
 
 
 IDENTITIES: dict[str, Callable[[_Case], Iterator[Miss]]] = {

@@ -176,7 +176,7 @@ def filtering_an_offset(problem, rng):
 
     def run():
         H = gs.prepare_filter(g, L)
-        return H @ x, getattr(H, "degree", 0)
+        return H @ x, H.degree
 
     def check(outcome):
         y, degree = outcome

@@ -97,8 +97,8 @@ def test_recurrences_never_wait_for_the_device(cupy, stand_in):
     for response in HEAT, [HEAT, np.cos]:
         H = gs.ChebyshevFilter(response, L, degree=60)
         y = H @ x
-        assert count_syncs(stand_in, lambda H=H: H @ x) == 1  # the check for NaN
-        assert count_syncs(stand_in, lambda H=H, y=y: H.T @ y) == 1
+        assert count_syncs(stand_in, lambda H=H: H @ x) == 2  # to check x, and then the result
+        assert count_syncs(stand_in, lambda H=H, y=y: H.T @ y) == 2
 
 
 def test_lanczos_waits_only_now_and_then(stand_in):
@@ -116,7 +116,8 @@ def test_planted_bugs_are_caught(cupy, stand_in, monkeypatch):
     monkeypatch.setattr(CudaEngine, "step", lambda e, s: (step(e, s), float(s.out.sum())))
     assert count_syncs(stand_in, lambda: H @ x) > H.degree
     monkeypatch.setattr(CudaEngine, "step", lambda e, s: step(e, s._replace(c=1.0)))
-    assert np.isnan((H @ x).get()).all()
+    with pytest.raises(RuntimeError, match="fault in graphspec"):  # the stand-in's NaN is caught
+        H @ x
     monkeypatch.setattr(CudaEngine, "step", lambda e, s: s.x + np.ones((9, 1)))
     with pytest.raises(TypeError, match="host array"):
         H @ x

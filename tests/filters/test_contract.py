@@ -5,7 +5,9 @@ import pickle
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -18,8 +20,11 @@ from scipy.sparse.linalg import cg, lsqr
 import graphspec as gs
 from benchmarks import data
 from graphspec import responses, testing
-from graphspec._filters.exact import on_few
-from graphspec._filters.rational_design import Designer
+from graphspec._filters import bands as bands_apart
+from graphspec._filters import methods
+from graphspec._filters.basis import components, dense, few_pairs
+from graphspec._filters.polynomial import method as polynomial
+from graphspec._planning import finish
 from graphspec.testing._products import KINDS
 from graphspec.testing._responses import SMOOTH, peak, placed
 
@@ -52,11 +57,30 @@ def on_a_basis(response, L, tol=1e-6):
     return gs.EigenFilter(response, gs.eigenbasis(L, L.shape[0], tol=min(1e-8, tol / 100)))
 
 
-def on_a_few_pairs(response, L, tol=1e-6):
-    """The automatic choice takes this route only on large graphs."""
-    bank = response if isinstance(response, list) else [response]
-    with L.backend.active():
-        return on_few(response, L, tol, Designer(bank, L, tol, 1).overview())
+def only(*chosen):
+    """The automatic choice would take these routes only on larger graphs."""
+
+    def prepare(response, L, tol=1e-6):
+        with mock.patch.object(methods, "METHODS", chosen):
+            return gs.prepare_filter(response, L, tol=tol)
+
+    return prepare
+
+
+def free(method):
+    """The same method, with estimates that no rival can beat."""
+
+    def build(job, budget):
+        return finish(method.build(job, np.inf))
+
+    return SimpleNamespace(
+        NAME=method.NAME, estimate=lambda job: 0 * method.estimate(job), build=build
+    )
+
+
+def mixed_bank(values):
+    """No one method suits all of these."""
+    return [sharp_bank(values)[1], *smooth_bank(values)]
 
 
 def named(method):
@@ -74,7 +98,9 @@ METHODS = {
     "rational": Method(named("rational")),
     "exact": Method(named("exact")),
     "basis": Method(on_a_basis),
-    "few pairs": Method(on_a_few_pairs, sharp_bank),
+    "few pairs": Method(only(few_pairs), sharp_bank),
+    "components": Method(only(free(components), dense), sharp_bank),
+    "bands": Method(only(free(bands_apart), polynomial, dense), mixed_bank),
 }
 each_method = pytest.mark.parametrize("method", METHODS)
 each_smooth_method = pytest.mark.parametrize(

@@ -86,7 +86,7 @@ def test_bank_scales_each_band_by_itself(unit):
     ],
 )
 def test_what_no_polynomial_fits_is_refused(unit, g):
-    with pytest.raises(ValueError, match=r"reachable.*eigenbasis.*exact.*degree="):
+    with pytest.raises(ValueError, match=r"reachable.*degree=.*eigenbasis.*exact"):
         gs.ChebyshevFilter(g, unit)
 
 

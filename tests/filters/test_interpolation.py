@@ -167,7 +167,7 @@ def test_a_random_walker_on_an_image_with_sharp_edges(seed):
 
 
 def test_stranded_nodes_are_found_without_iterating(monkeypatch):
-    monkeypatch.setattr("graphspec._tasks.harmonic.conjugate_gradients", None)
+    monkeypatch.setattr("graphspec._solvers.cg.Iteration._conjugate_gradients", None)
     L = gs.laplacian(path(40, np.where(np.arange(39) == 5, 1e-30, 1)), "random_walk")
     assert_allclose(gs.interpolate(L, np.ones(40), np.arange(40) == 0), 1, atol=1e-12)
 

@@ -158,7 +158,7 @@ def test_bad_arguments():
         (lambda: gs.prepare_filter(heat(1), L, method="rational", degree=3), "leave out degree"),
         (lambda: gs.prepare_filter(lambda lam: 1 / lam, L), "responses.power"),
         (lambda: gs.ChebyshevFilter(power(-1), L), "prepare_filter"),
-        (lambda: gs.RationalFilter(lambda lam: lam < 1, L), "prepare_filter"),
+        (lambda: gs.RationalFilter(lambda lam: lam < 1, L), "method=.exact"),
     ]:
         with pytest.raises(ValueError, match=message):
             call()

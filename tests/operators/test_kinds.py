@@ -14,7 +14,7 @@ from scipy.sparse.linalg import eigsh, splu
 import graphspec as gs
 from benchmarks import data
 from graphspec import nn
-from graphspec.nn.describing import describe, rebuild
+from graphspec._learning.describing import describe, rebuild
 from graphspec.responses import heat, power, tikhonov
 
 from .. import devices

@@ -15,7 +15,16 @@ import graphspec as gs
 from benchmarks import data
 from graphspec import _progress
 from graphspec._backend import machine
-from graphspec._spectrum import accelerators, methods, slicing, subspace
+from graphspec._planning import LAST_RESORT
+from graphspec._spectrum import (
+    accelerators,
+    finding,
+    folded,
+    spectrum_walk,
+    subspace,
+    subspace_iteration,
+)
+from graphspec._spectrum import dense as whole_matrix
 from graphspec._spectrum.request import eigenspace_ends
 
 from .. import devices
@@ -56,6 +65,12 @@ def check(basis, M, expected=None, tol=1e-8):
     assert (np.diff(basis.values) >= 0).all()
 
 
+@pytest.fixture
+def dense_last(monkeypatch):
+    """So that an iteration serves wherever it can, however small the graph."""
+    monkeypatch.setattr(whole_matrix, "estimate", lambda job: LAST_RESORT)
+
+
 def blocks_only(**changes):
     return devices.use("compiled", dense_nodes=0, rescued_nodes=0, **{"dense_share": 0.9} | changes)
 
@@ -63,15 +78,18 @@ def blocks_only(**changes):
 METHODS = {
     "polynomial": {"most_work": 0, "hub_spread": np.inf},
     "preconditioned": {"most_work": 0, "hub_spread": 0},
-    "sliced": {"flat_nodes": 0, "flatness": np.inf, "most_fill": 1000},
+    "sliced": {"flat_nodes": 0, "flatness": np.inf},
 }
 
 
 @pytest.fixture(params=METHODS)
-def iterative(request, monkeypatch):
+def iterative(request, monkeypatch, dense_last):
     """A device that takes small graphs through each iterative method, and no other."""
-    calls, owners = set(), (accelerators.Polynomial, accelerators.Preconditioned, slicing.Slicing)
-    for method, owner, name in zip(METHODS, owners, ["apply", "apply", "run"]):
+    calls, owners = (
+        set(),
+        (accelerators.Polynomial, accelerators.Preconditioned, spectrum_walk.SpectrumWalk),
+    )
+    for method, owner, name in zip(METHODS, owners, ["apply", "apply", "pairs"]):
         original = getattr(owner, name)
 
         def spy(*arguments, method=method, real=original):
@@ -80,12 +98,15 @@ def iterative(request, monkeypatch):
             return result
 
         monkeypatch.setattr(owner, name, spy)
+    if request.param == "sliced":
+        for rival in subspace, folded:
+            monkeypatch.setattr(rival, "estimate", lambda job: 2 * LAST_RESORT)
     yield blocks_only(**METHODS[request.param])
     assert calls <= {request.param, "polynomial" if request.param == "preconditioned" else None}
 
 
 @given(A=graphs(), kind=kinds, share=st.floats(0, 0.4), whole=st.booleans())
-def test_random_graphs(device, A, kind, share, whole):
+def test_random_graphs(dense_last, device, A, kind, share, whole):
     device = devices.changed(device, dense_nodes=0, dense_share=0.5)
     k = 1 + int(share**2 * A.shape[0])
     basis = gs.eigenbasis(gs.laplacian(A, kind, device=device), k, whole=whole)
@@ -172,7 +193,6 @@ def test_both_edges_of_a_basis_can_be_cut(n):
 
 
 def test_a_batch_of_molecules_is_solved_piece_by_piece(monkeypatch):
-    monkeypatch.setattr(methods, "_iterate", None)
     sizes = np.random.default_rng(0).integers(1, 30, 150)
     A = sp.block_diag(
         [path(n, 1 + noise(n - 1, seed=k) ** 2) if n > 1 else [[0]] for k, n in enumerate(sizes)],
@@ -180,7 +200,8 @@ def test_a_batch_of_molecules_is_solved_piece_by_piece(monkeypatch):
     )
     order = np.random.default_rng(1).permutation(A.shape[0])
     L = gs.laplacian(A[order][:, order])
-    check(gs.eigenbasis(L, 400), L.tocsr())
+    check(basis := gs.eigenbasis(L, 400), L.tocsr())
+    assert (basis.plan.method, basis.plan.parts) == ("components", ())
     assert_allclose(
         gs.eigenbasis(L, 9, which="highest").values, np.linalg.eigvalsh(dense(L.tocsr()))[-9:]
     )
@@ -261,7 +282,7 @@ def test_whole_extends_to_the_end_of_the_eigenspace(iterative):
 
 
 def test_cutoff_below_the_tolerance_keeps_the_block_narrow(monkeypatch):
-    monkeypatch.setattr(methods, "whole_matrix", None)
+    monkeypatch.setattr(whole_matrix, "build", None)
     L = gs.laplacian(
         path(6000, np.logspace(-3, 3, 5999)), device=devices.use("scipy", dense_share=0.04)
     )
@@ -297,7 +318,8 @@ def test_many_components_cost_no_wide_block():
 
 
 def test_running_out_of_passes_raises(monkeypatch):
-    monkeypatch.setattr(subspace, "MOST_PASSES", 2)
+    monkeypatch.setattr(subspace_iteration, "MOST_PASSES", 2)
+    monkeypatch.setattr(finding, "METHODS", finding.METHODS._replace(solvers=[subspace]))
     with pytest.raises(gs.ConvergenceError, match="larger tol"):
         gs.eigenbasis(
             gs.laplacian(data.nearest_neighbours(600), device=blocks_only(most_work=0)), 5
@@ -363,7 +385,7 @@ def test_heavy_edges_in_several_components_with_cycles():
 
 
 def test_a_heavy_edge_with_no_factor_is_refused_before_the_passes_run_out(monkeypatch):
-    monkeypatch.setattr(subspace, "MOST_PASSES", 20)
+    monkeypatch.setattr(subspace_iteration, "MOST_PASSES", 20)
     laplacian = partial(gs.laplacian, device=blocks_only(dense_share=0.2, most_work=0))
     A = sp.csr_array(product(heavy_path(25, 1e18), path(25)))
     with pytest.raises(gs.ConvergenceError, match="capping the heaviest"):
@@ -401,13 +423,13 @@ def test_closeness_never_chains():
     [(lambda: data.grid(316), {"cutoff": 4}), (lambda: star(100_000), {"k": 2, "whole": True})],
 )
 def test_a_request_that_cannot_fit_is_refused_before_the_block_grows(monkeypatch, make, request_):
-    widen = subspace.SubspaceIteration._widen
+    widen = subspace_iteration.SubspaceIteration._widen
 
     def stay_narrow(self, width):
         assert width <= 16
         return widen(self, width)
 
-    monkeypatch.setattr(subspace.SubspaceIteration, "_widen", stay_narrow)
+    monkeypatch.setattr(subspace_iteration.SubspaceIteration, "_widen", stay_narrow)
     monkeypatch.setattr(machine, "memory", lambda: 32 << 30)
     with pytest.raises(MemoryError):
         gs.eigenbasis(gs.laplacian(make()), **request_)
@@ -415,7 +437,7 @@ def test_a_request_that_cannot_fit_is_refused_before_the_block_grows(monkeypatch
 
 @pytest.mark.parametrize("options", [{"near": 3.3}, {"which": "highest"}])
 def test_one_light_node_does_not_stall_the_search(monkeypatch, options):
-    monkeypatch.setattr(methods, "whole_matrix", None)
+    monkeypatch.setattr(whole_matrix, "build", None)
     A, mass = gs.graphs.grid(26, 27), np.where(np.arange(702) == 300, 1e-9, 1)
     values = np.linalg.eigvalsh(dense_laplacian(A) / np.sqrt(mass * mass[:, None]))
     keys = abs(values - 3.3) if "near" in options else -values

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._errors import ConvergenceError, optional_import
+from ..._errors import ConvergenceError, Refusal, optional_import
 from .. import threads
 from ..communicator import Communicator, T
 from ..seam import Array, from_gpu, namespace
@@ -65,7 +65,7 @@ class Ranks(Communicator):
         failed, most, least = self.max(np.array([failure is not None, code, -code]))
         if not failed and most == -least:
             return result
-        kinds = TypeError, ValueError, MemoryError, ConvergenceError, Exception
+        kinds = TypeError, Refusal, ValueError, MemoryError, ConvergenceError, Exception
         report = failure and (next(k for k in kinds if isinstance(failure, k)), str(failure))
         reports, values = zip(*self.comm.allgather((report, shared)))
         for rank, found in enumerate(reports):

@@ -29,7 +29,7 @@ _GRAPH = vector(int64), vector(uint32), vector(uint32), vector(uint32)
 _LAYOUT = vector(int64), vector(int64), vector(int64), vector(uint32)
 
 
-class Plan:
+class Elimination:
     """The layout of the factor of every matrix with one pattern."""
 
     def __init__(self, off: Csr, order: Array, sizes: Array) -> None:
@@ -84,12 +84,12 @@ class Plan:
         return Factor(order, layout, values, pivots)
 
 
-def plan(off: Csr, most_entries: float, most_work: float) -> Plan | None:
+def plan_elimination(off: Csr, most_entries: float, most_work: float) -> Elimination | None:
     """None if the factor would have more entries, or take more multiplications."""
     found = minimum_degree(off, most_entries, most_work)
     if found is None:
         return None
-    planned = Plan(off, *found)
+    planned = Elimination(off, *found)
     if planned.entries > most_entries or planned.work > most_work:
         return None
     return planned

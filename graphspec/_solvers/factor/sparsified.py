@@ -26,7 +26,7 @@ SAMPLE = 1000  # nodes: enough to find the median degree roughly
 
 
 def sparsified(off: Csr, unit: float, excess: Array, level: Array, visits: Array) -> Factor:
-    """The arguments are those of `Plan.factorise`, and an order in which neighbours are near."""
+    """It takes the arguments of `Elimination.factorise`, and an order with neighbours near."""
     n, edges = len(level), len(off.data) // 2
     place = invert(visits)
     nodes, halves = np.zeros((n, 4), np.uint32), np.empty((2 * edges, 2), np.uint32)

@@ -1,0 +1,99 @@
+"""A fixed model of what each operation takes, in seconds. Only the ratios decide anything.
+
+It never reads a clock, so the same call always makes the same choice.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from .policy import Policy
+from .rates import NANOSECOND, Rates
+from .seam import Matrix
+
+
+class FactorSize(NamedTuple):
+    entries: float
+    work: float  # the multiplications that it takes to compute
+
+
+class Costs(NamedTuple):
+    """Of operations on one matrix, with blocks of so many columns."""
+
+    rates: Rates
+    policy: Policy
+    nodes: int
+    entries: float
+    columns: int
+
+    @classmethod
+    def of(cls, matrix: Matrix, columns: int) -> Costs:
+        return cls(matrix.backend.rates, matrix.policy, matrix.n, matrix.total_entries, columns)
+
+    def with_columns(self, columns: int) -> Costs:
+        return self._replace(columns=columns)
+
+    def loading(self) -> float:
+        """The price of loading the compiled kernels, which a large graph loads anyway.
+
+        It is a small share of the half second that this takes, since many calls share that.
+        """
+        is_small = self.entries < self.policy.large_graph
+        return self.policy.long_job / 10 * NANOSECOND if is_small else 0.0
+
+    def product(self, steps: float = 1) -> float:
+        """One step of a recurrence of so many. SciPy takes a short one on a small graph."""
+        rates = self.rates
+        if self.loading() and self.entries * self.columns * steps < self.policy.long_job:
+            return rates.call + rates.scipy_entry * self.entries * self.columns
+        return rates.call / 3 + self.entries * (rates.entry + rates.entry_by_column * self.columns)
+
+    def passes(self, count: float) -> float:
+        """So many sums or inner products of blocks."""
+        return count * (self.rates.call + self.rates.number * self.nodes * self.columns)
+
+    def mixing(self, bands: int) -> float:
+        """Adding one term of a recurrence to each band of a bank. One band needs no such pass."""
+        if bands == 1:
+            return 0.0
+        return self.passes(1) + 0.7 * self.rates.multiplication * self.nodes * self.columns * bands
+
+    def cg_step(self) -> float:
+        """A product on its own has to fetch the matrix, and takes twice as long as in a sweep."""
+        return 2 * self.product() + self.passes(5)
+
+    def substitution(self, entries: float) -> float:
+        """A solve with a factor of so many entries. Twelve columns take twice as long as one."""
+        rates = self.rates
+        one_column = rates.substitution_node * self.nodes + rates.substitution_entry * entries
+        return 8 * rates.call + one_column * (11 + self.columns) / 12
+
+    def ordering(self) -> float:
+        """Finding an order of elimination."""
+        return self.loading() + self.rates.ordering * self.entries
+
+    def factorisation(self, size: FactorSize) -> float:
+        rates = self.rates
+        assembly = rates.factor_node * self.nodes + rates.factor_entry * size.entries
+        return assembly + rates.multiplication * size.work
+
+    def flat_factor(self) -> FactorSize:
+        """A guess before any order is found. It is about right for road maps and meshes."""
+        cycles = max(self.nodes, self.entries - 3 * self.nodes) / 2
+        density = min(1.0, cycles / self.nodes) ** 3
+        fill = 2 * density * cycles * math.log2(self.nodes + 1)
+        return FactorSize(self.entries + fill, 2.4 * density * cycles**1.6)
+
+    def eigh(self, rows: float) -> float:
+        """All the eigenpairs of a dense matrix, with the passes over them that follow."""
+        return self.rates.eigh_entry * rows**2 + self.rates.multiplication * float(rows) ** 3
+
+    def projection(self, vectors: float) -> float:
+        """A block onto so many dense vectors, and back. The vectors are read twice."""
+        by_vector = 2 * self.rates.number + 2 * self.rates.multiplication * self.columns
+        return self.nodes * vectors * by_vector
+
+    def sampling(self, points: float) -> float:
+        """A response at so many points, and their cosine transform."""
+        return 6 * self.rates.call + self.rates.sample * points

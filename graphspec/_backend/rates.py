@@ -1,0 +1,28 @@
+"""What a backend takes for each unit of work, from which `costs.py` prices an operation.
+
+The defaults were measured on two CPU cores, on grids, meshes and nearest-neighbour graphs. On a
+graph with no local order, products and iterations take about twice as long, and both alike. The GPU
+uses the same rates.
+"""
+
+from typing import NamedTuple
+
+NANOSECOND = 1e-9
+
+
+class Rates(NamedTuple):
+    """In seconds."""
+
+    call: float = 6000 * NANOSECOND  # Python's share of one operation on a block
+    entry: float = 0.07 * NANOSECOND  # of the matrix, in a long sweep that keeps it in the cache
+    entry_by_column: float = 0.045 * NANOSECOND  # and for each column besides
+    scipy_entry: float = 0.6 * NANOSECOND  # the same for each column, without our kernels
+    number: float = 0.3 * NANOSECOND  # of a block, in one pass over it
+    multiplication: float = 0.05 * NANOSECOND  # in dense algebra, or in a factor's dense panels
+    ordering: float = 45 * NANOSECOND  # for each entry of the matrix
+    factor_node: float = 90 * NANOSECOND  # to make a factor, beside its multiplications
+    factor_entry: float = 9 * NANOSECOND
+    substitution_node: float = 11 * NANOSECOND  # to solve with one, for one column
+    substitution_entry: float = 0.6 * NANOSECOND
+    eigh_entry: float = 60 * NANOSECOND  # of a dense matrix, beside its multiplications
+    sample: float = 25 * NANOSECOND  # of a response, with its share of a cosine transform

@@ -1,0 +1,126 @@
+"""A method for filters: a few eigenpairs, for a bank that is constant on all the others.
+
+An ideal low-pass is such a response. With the constant c, g(M) = c·I + V (g(Λ) − c) Vᵀ.
+"""
+
+import functools
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._backend import Array
+from ..._planning import Stages, Unsuited
+from ..._spectrum.census import MOST_STEPS, Census
+from ..._spectrum.request import Request
+from ..certificate import matrix_tol
+from ..job import RISK, FilterJob
+from ..series import FEWEST_POINTS, OVERSAMPLING
+from ..slack import SLACKS
+from ..survey import CLOSER, Survey
+from .form import Beyond, Projection
+from .hidden import eigen_seconds, through_eigenpairs
+from .sensitivity import require_suited
+
+NAME = "few eigenpairs"
+LEAST_PRODUCTS = 200  # on eight columns: no eigensolver is quicker
+CENSUS_STEPS = 20, MOST_STEPS  # a few are enough to show that a range is far too full
+# A vector leaks past the basis by its residual over the distance, so the basis goes further.
+MARGIN = 0.1  # of the range's width
+CLOSENESS = 1e-13, 1e-8  # the range of the residuals to aim at
+
+
+class _Range(NamedTuple):
+    """Outside it, every band has one value."""
+
+    side: str  # "lowest", "highest" or "near"
+    low: float
+    high: float
+    constants: Array
+
+
+def estimate(job: FilterJob) -> float:
+    require_suited(job)
+    if not job.L.matrix.longest_row:
+        raise Unsuited("the matrix is diagonal")
+    if job.powers:
+        raise Unsuited("a power is nowhere constant")
+    return RISK * _survey_seconds(job, FEWEST_POINTS) + _least_seconds(job, CENSUS_STEPS[0])
+
+
+def build(job: FilterJob, budget: float) -> Stages[Projection]:
+    L = job.L
+    most_pairs = L.matrix.policy.few_pairs * L.coordinates.width
+    share = matrix_tol(L, job.tol) / 10
+    ranges = _ranges(job, share, closely=False)
+    for steps in CENSUS_STEPS:
+        yield _least_seconds(job, steps)
+        census = Census(L, steps)
+        count, chosen = _fewest(ranges, census, most_pairs)
+
+    # A narrow feature elsewhere would be lost, so the range is confirmed on far more samples.
+    looking = RISK * _survey_seconds(job, OVERSAMPLING * CLOSER)
+    yield looking + eigen_seconds(job, _request(job, chosen)[0], count)
+    count, chosen = _fewest(_ranges(job, share, closely=True), census, most_pairs)
+    request, margin = _request(job, chosen)
+    closeness = float(np.clip(share * margin / (job.span.high - job.span.low), *CLOSENESS))
+    beyond = Beyond(chosen.constants, chosen.low - margin, chosen.high + margin)
+    return (yield from through_eigenpairs(job, request, closeness, beyond, most_pairs))
+
+
+def _fewest(ranges: list[_Range], census: Census, most_pairs: float) -> tuple[float, _Range]:
+    """The range with the fewest eigenvalues, and about how many those are."""
+    possible = [each for each in ranges if census.at_least(each.low, each.high) <= most_pairs]
+    if not possible:
+        raise Unsuited(f"the response varies over more than {most_pairs:,.0f} eigenvalues")
+    chosen = min(possible, key=lambda each: census.about(each.low, each.high))
+    return min(census.about(chosen.low, chosen.high), most_pairs), chosen
+
+
+def _ranges(job: FilterJob, share: float, closely: bool) -> list[_Range]:
+    """The bank may be constant above a range, below one, or on both sides of one."""
+    comm = job.L.comm
+    survey = comm.together(functools.partial(Survey, job.bank, job.span, job.span.low, closely))
+    span, lam, values = survey.span, survey.eigenvalues, survey.values
+    # Only sizes on the spectrum count. Between it and its bounds a response may be huge, or NaN.
+    flat = share * survey.scales
+    first, last = survey.moving(flat[:, None] / 2) or (1, 0)
+    low, high = float(lam[max(0, first - 1)]), float(lam[last])
+    at_bottom, at_top = values[:, 0], values[:, -1]
+    ranges = [
+        _Range("lowest", span.low, high, at_top),
+        _Range("highest", low, span.high, at_bottom),
+    ]
+    with np.errstate(invalid="ignore"):
+        if (
+            abs(at_top - at_bottom) <= flat / 2
+        ).all():  # the bottom's value is exact on a null space
+            ranges.append(_Range("near", low, high, at_bottom))
+    ranges = [each for each in ranges if (np.abs(each.constants) <= survey.scales + flat).all()]
+    if not comm.agree("the response", lambda: [each.side for each in ranges]):
+        raise Unsuited("the response is constant only beyond the spectrum")
+    return ranges
+
+
+def _request(job: FilterJob, wanted: _Range) -> tuple[Request, float]:
+    """For the range and a margin around it; and that margin."""
+    L, (side, low, high, _) = job.L, wanted
+    if side == "near":
+        margin = MARGIN * (high - low)
+        return Request(None, (high - low) / 2 + margin, False, near=(low + high) / 2), margin
+    # A loose end of the spectrum would make the margin far too wide.
+    is_known = side == "lowest" and L.facts.is_laplacian
+    bounds = job.span if is_known else L.enclosure(SLACKS[1])
+    if side == "lowest":
+        margin = MARGIN * abs(high - bounds.low)
+        return Request(None, high + margin, False), margin
+    margin = MARGIN * abs(bounds.high - low)
+    return Request(None, low - margin, False, highest=True), margin
+
+
+def _survey_seconds(job: FilterJob, points: int) -> float:
+    return (3 + len(job.bank)) * job.costs.sampling(3 * points)
+
+
+def _least_seconds(job: FilterJob, census_steps: int) -> float:
+    counting = 2 * census_steps * job.costs.with_columns(1).cg_step()
+    return RISK * counting + LEAST_PRODUCTS * job.costs.with_columns(8).product(LEAST_PRODUCTS)

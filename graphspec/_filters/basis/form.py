@@ -1,0 +1,143 @@
+"""Banks as multipliers on eigenvectors: g(M) = V g(Λ) Vᵀ."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..._backend import Array, Floats
+from ..._operators.signals import Space
+from ..._planning import Plan
+from ..form import Certificate, Form
+from ..frames import ListedSquares, Squares
+
+
+class Diagonalised(Form):
+    """A form whose table lists its values on the whole spectrum that it covers."""
+
+    method = "exact"
+
+    def _certify(self, errors: Floats) -> None:
+        self.certificate = Certificate(errors, np.abs(self.table).max(axis=1, initial=0))
+
+    def _nearest(self, lam: Floats) -> Array:
+        """The multipliers of the nearest eigenvalues."""
+        middles = (self.eigenvalues[:-1] + self.eigenvalues[1:]) / 2
+        return self.multipliers[:, np.searchsorted(middles, lam)]
+
+    def squares(self) -> Squares:
+        return ListedSquares(self.values, self.table)
+
+
+class Beyond(NamedTuple):
+    """Each band's one value, at all the eigenvalues outside an interval."""
+
+    values: Array
+    low: float
+    high: float
+
+
+class Projection(Diagonalised):
+    """c·I + V (g(Λ) − c) Vᵀ, where c is the value `beyond` the basis, or 0.
+
+    V is real, and is `scaling` times `vectors` if that is given. A complex operator has two such
+    vectors for each eigenvalue. The table has a column for each eigenvalue, and then one for c.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        eigenvalues: Floats,
+        vectors: Array,
+        multipliers: Array,
+        errors: Floats,
+        found_by: Plan,
+        beyond: Beyond | None = None,
+        scaling: Array = None,
+    ) -> None:
+        self._backend, self._comm = space.backend, space.comm
+        self._vectors = vectors
+        self._scaling = None if scaling is None else scaling[:, None]
+        self._found_by = found_by
+        self._beyond = beyond
+        self.eigenvalues = eigenvalues
+        self.multipliers = multipliers
+        self.table = (
+            multipliers if beyond is None else np.column_stack([multipliers, beyond.values])
+        )
+        self._certify(errors)
+
+    def apply(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
+        xp, vectors, count = self._backend.xp, self._vectors, len(self.eigenvalues)
+        constants = np.zeros((len(table), 1)) if self._beyond is None else table[:, count:]
+        copies = vectors.shape[1] // max(1, count)
+        weights = xp.asarray((table[:, :count] - constants).repeat(copies, axis=1))
+
+        scaled = columns if self._scaling is None else columns * self._scaling
+        spectra = weights[:, :, None] * self._comm.sum(vectors.T @ scaled)
+        y = vectors @ (spectra.sum(axis=0) if backward else spectra)
+        if self._scaling is not None:
+            y *= self._scaling
+        if constants.any():
+            whole = xp.asarray(constants)[:, :, None] * columns
+            y += whole.sum(axis=0) if backward else whole
+        return y
+
+    def values(self, lam: Floats) -> Array:
+        values = np.zeros((len(self.table), len(lam)), self.table.dtype)
+        if len(self.eigenvalues):
+            values[:] = self._nearest(lam)
+        if self._beyond is not None:
+            is_beyond = (lam < self._beyond.low) | (lam > self._beyond.high)
+            values[:, is_beyond | (not len(self.eigenvalues))] = self._beyond.values[:, None]
+        return values
+
+    def summary(self) -> str:
+        return f"{len(self.eigenvalues):,} eigenvalues"
+
+    def parts(self) -> tuple[Plan, ...]:
+        return (self._found_by,)
+
+
+class Batch(NamedTuple):
+    """Components of one size."""
+
+    rows: Array  # (components, size), on the device
+    vectors: Array  # (components, size, size), on the device
+    places: Array  # (components, size), on the host: where each value stands among all of them
+
+
+class Blockwise(Diagonalised):
+    """V g(Λ) Vᵀ on each of many components. It gives 0 on any others."""
+
+    def __init__(
+        self,
+        space: Space,
+        eigenvalues: Floats,
+        batches: Sequence[Batch],
+        multipliers: Array,
+        errors: Floats,
+    ) -> None:
+        self._backend = space.backend
+        self._batches = batches
+        self.eigenvalues = eigenvalues
+        self.table = self.multipliers = multipliers
+        self._certify(errors)
+
+    def apply(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
+        xp = self._backend.xp
+        signals = columns if backward else columns[None]
+        out = xp.zeros((1 if backward else len(table), *columns.shape[-2:]))
+        for rows, vectors, places in self._batches:
+            spectra = vectors.swapaxes(1, 2) @ xp.take(signals, rows, axis=1)
+            spectra = xp.asarray(table[:, places])[..., None] * spectra
+            if backward:
+                spectra = spectra.sum(axis=0)[None]
+            out[:, rows] = vectors @ spectra
+        return out[0] if backward else out
+
+    def values(self, lam: Floats) -> Array:
+        return self._nearest(lam)
+
+    def summary(self) -> str:
+        return f"{sum(len(batch.rows) for batch in self._batches):,} components by dense algebra"

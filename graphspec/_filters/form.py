@@ -1,0 +1,75 @@
+"""What a method builds: a bank in a form that can be applied."""
+
+from __future__ import annotations
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._backend import Array, Floats
+from .._operators.linear_map import LinearMap
+from .._planning import Plan
+from .frames import SampledSquares, Squares
+from .series import Interval
+
+
+class Certificate(NamedTuple):
+    """What is known of each band. `certificate.py` makes one."""
+
+    errors: (
+        Floats  # in the user's coordinates, relative to max|g| · ‖x‖ or, for a power, the result
+    )
+    ceilings: Floats  # above the band's magnitude at every eigenvalue. Each call is held to it.
+
+
+class Form(ABC):
+    """It acts on real blocks in the matrix's own coordinates, and never changes.
+
+    It is linear in a `table` of weights with a row for each band. So the same code serves a
+    transpose, and the real and the imaginary part of a complex response, by taking another table.
+    """
+
+    method: str  # as a filter names it
+    table: Array
+    certificate: Certificate
+    suits_single = False  # whether float32 is enough for a float32 signal
+
+    # What a filter shows of its form. Each form sets those that it has.
+    degree = 0
+    solves = 0
+    shifts: Floats = np.empty(0)
+    coefficients: Array = None
+    interval: Interval | None = None
+    eigenvalues: Floats = np.empty(0)
+    multipliers: Array = None
+
+    @abstractmethod
+    def apply(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
+        """(rows, columns) to (bands, rows, columns), in at least `dtype`; or backward, as a sum."""
+
+    @abstractmethod
+    def values(self, lam: Floats) -> Array:
+        """Each band as it is applied, at these eigenvalues."""
+
+    @abstractmethod
+    def summary(self) -> str:
+        """Its size in a few words, for a plan."""
+
+    def parts(self) -> tuple[Plan, ...]:
+        """The plans of the smaller jobs within it."""
+        return ()
+
+    def described(self, plan: Plan) -> Plan:
+        return dataclasses.replace(plan, detail=self.summary(), parts=self.parts())
+
+    def squares(self) -> Squares:
+        """Σ |band|², as a function of the eigenvalue."""
+        return SampledSquares(self.values, self.eigenvalues)
+
+    def sparse_pieces(self, view: LinearMap, x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
+        """See `LinearMap._sparse_pieces`."""
+        return iter(())

@@ -1,0 +1,81 @@
+"""The job of preparing a filter, as every method sees it."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._backend import Floats
+from .._backend.costs import Costs
+from .._errors import Refusal
+from .._operators.bounds import Enclosure
+from .._operators.core import Operator
+from .._planning import Method, Plan, Stages, least_estimate, race
+from .._solvers.systems import Domain
+from ..responses import Power
+from .degrees import Degrees
+from .form import Form
+from .sampling import Response
+
+USUAL_COLUMNS = 8  # that a prepared filter is taken to serve in all
+USUAL_MAX_DEGREE = 150_000
+# Work that may only show a method to be too dear counts so many times in its estimate. So a method
+# that loses has spent a small share of the winner's time.
+RISK = 4
+# A job's parts are planned afresh, from estimates that are hopeful at first. So a split must
+# promise to be this many times quicker than the best method for the whole.
+SPLIT_HANDICAP = 3
+# A user's polynomial of up to this degree is always taken. Only a polynomial keeps a sparse signal
+# sparse and works in float32, and no other method could be much quicker.
+EASY_DEGREE = 100
+
+
+class Unfit(Refusal):
+    """No function of the method's kind is near enough to the response."""
+
+
+@dataclasses.dataclass(frozen=True)
+class FilterJob:
+    L: Operator
+    bank: Sequence[Response]
+    tol: float
+    methods: Sequence[Method[FilterJob, Form]]  # for this job, and for any part of it
+    span: Enclosure  # of the spectrum, as far as that is known before a method asks for more
+    degrees: Degrees  # the rough ones of polynomials on that span. Jobs on some bands share it.
+    domain: Domain  # on which systems are stated. They share that too.
+    is_single_use: bool = False
+    degree: int | None = None  # of a polynomial, whatever its error
+    max_degree: int = USUAL_MAX_DEGREE
+    easy_degree: int = EASY_DEGREE
+
+    def race(self) -> Stages[tuple[Form, Plan]]:
+        """The planner's loop over its methods. `finish` runs that to the end."""
+        return race(self, self.methods, self.L.device)
+
+    def least_seconds(self) -> float:
+        return least_estimate(self, self.methods)
+
+    @property
+    def costs(self) -> Costs:
+        return Costs.of(self.L.matrix, self.domain.columns)
+
+    @property
+    def powers(self) -> dict[int, Power]:
+        """The bands whose error is relative to their own result, by their places."""
+        return {k: g for k, g in enumerate(self.bank) if isinstance(g, Power) and g.p}
+
+    def rough_degrees(self, points: int) -> Floats:
+        """Of each band, from so many samples. See `Degrees`."""
+        return np.array(self.L.comm.agree("the response", lambda: self.degrees(self.bank, points)))
+
+    def with_bands(self, bands: Sequence[int]) -> FilterJob:
+        return dataclasses.replace(self, bank=[self.bank[k] for k in bands], easy_degree=0)
+
+    def with_operator(self, L: Operator) -> FilterJob:
+        span = L.outline()
+        degrees, domain = Degrees(L, span, self.tol), Domain(L.matrix, L.facts, self.domain.columns)
+        return dataclasses.replace(
+            self, L=L, span=span, degrees=degrees, domain=domain, easy_degree=0
+        )

@@ -1,0 +1,134 @@
+"""The methods for filters. To add one, write its module and list it in `METHODS`."""
+
+import dataclasses
+import math
+
+import numpy as np
+
+from .._errors import integer, one_of, positive
+from .._operators.core import Operator, require_operator
+from .._planning import Method, Plan, finish
+from .._solvers.systems import Domain
+from . import bands
+from .basis import components, dense, few_pairs
+from .basis.sensitivity import FINEST_TOL, TooLight
+from .degrees import Degrees
+from .form import Form
+from .job import USUAL_COLUMNS, USUAL_MAX_DEGREE, FilterJob, Unfit
+from .polynomial import method as polynomial
+from .rational import method as rational
+from .sampling import Response, Responses, as_bank, require_finite, sample
+from .spikes import Knotted, with_knots
+
+# `job.race()` is the planner's loop (_planning.py) over these. Each comment gives the method's name
+# in a plan, and what it is for.
+METHODS: list[Method[FilterJob, Form]] = [
+    polynomial,  # "chebyshev": smooth responses. A short polynomial is always preferred.
+    rational,  # "rational": stiff responses and powers, by solves (_solvers/solver.py)
+    dense,  # "exact": any response but a negative power, by all the eigenpairs of a small graph
+    few_pairs,  # "few eigenpairs": a response that is constant on all the other eigenvalues
+    # These two split the job, and run the loop again on each part.
+    components,  # "components apart": small components by dense algebra, and the rest anew
+    bands,  # "bands apart": a bank whose bands need different methods
+]
+NAMED: dict[str, Method[FilterJob, Form]] = {  # those that `method=` can ask for
+    "chebyshev": polynomial,
+    "rational": rational,
+    "exact": dense,
+}
+NAMED_MAX_DEGREE = 10_000  # with no rival to take over, a higher degree is likely to be a mistake
+DEGREE_LIMIT = 1_000_000
+
+
+def prepare(
+    response: Responses,
+    L: Operator,
+    tol: float,
+    method: str = "auto",
+    degree: int | None = None,
+    max_degree: int | None = None,
+    columns: int | None = None,
+    budget: float = math.inf,
+) -> tuple[Form, Plan]:
+    """Check a user's request, and build it.
+
+    `columns` is given for a filter that is used once. With a `budget` in seconds, the automatic
+    choice refuses a filter that would take longer.
+    """
+    bank, tol = require_operator(L).comm.agree(
+        "the filter",
+        lambda: _checked(response, tol, method, degree, max_degree),
+        lambda found: (len(found[0]), callable(response), found[1], method, degree, max_degree),
+    )
+    if degree is not None:
+        method = "chebyshev"
+    if max_degree is None:
+        max_degree = USUAL_MAX_DEGREE if method == "auto" else NAMED_MAX_DEGREE
+
+    with L.backend.active():
+        # Only a polynomial is sure to need tight bounds, which take some products.
+        span = L.enclosure() if method == "chebyshev" else L.outline()
+        if degree is None and L.facts.null_vector is not None:
+            L.comm.together(lambda: _require_defined_at_zero(bank, span.high))
+        job = FilterJob(
+            L,
+            with_knots(bank, L, span),
+            tol,
+            METHODS if method == "auto" else [NAMED[method]],
+            span,
+            Degrees(L, span, tol),
+            Domain(L.matrix, L.facts, columns or USUAL_COLUMNS),
+            is_single_use=columns is not None,
+            degree=degree,
+            max_degree=max_degree,
+        )
+        if method == "auto":
+            return finish(job.race(), budget)
+        return _by_eigenvectors(job) if method == "exact" else _by_a_fit(job)
+
+
+def _checked(
+    response: Responses, tol: float, method: str, degree: int | None, max_degree: int | None
+) -> tuple[list[Response], float]:
+    one_of("method", method, ("auto", *NAMED))
+    if max_degree is not None:
+        integer("max_degree", max_degree, 0, DEGREE_LIMIT)
+    if degree is not None:
+        if method not in ("auto", "chebyshev"):
+            raise ValueError(f"method={method!r} uses no polynomial; leave out degree=")
+        most = NAMED_MAX_DEGREE if max_degree is None else max_degree
+        if integer("degree", degree) > most:
+            raise ValueError(f"degree={degree:,} is above max_degree={most:,}; raise that too")
+    return as_bank(response)[0], positive("tol", tol, 1)
+
+
+def _require_defined_at_zero(bank: list[Response], high: float) -> None:
+    """0 is known to be an eigenvalue, so no method could help."""
+    points = np.linspace(0, high, 9)  # and not 0 alone, so that lam / lam.max() gets its own error
+    values = np.array([sample(g, points, check=False)[0] for g in bank])
+    require_finite(values, np.zeros(len(values)))
+
+
+def _by_a_fit(job: FilterJob) -> tuple[Form, Plan]:
+    """For a method that was asked for by name. It knows no rivals, so those are offered here."""
+    try:
+        return finish(job.race())
+    except Unfit as error:
+        if dense.is_sure_to_work(job):
+            raise Unfit(f"{error}; or use a whole eigenbasis through method='exact'") from None
+        raise Unfit(f"{error}; by default, gs.prepare_filter tries other methods too") from None
+
+
+def _by_eigenvectors(job: FilterJob) -> tuple[Form, Plan]:
+    """For method="exact", which treats a power as any other response, and has a floor on `tol`."""
+    bank = [Knotted(g, np.asarray(getattr(g, "knots", ()))) for g in job.bank]
+    job = dataclasses.replace(job, bank=bank, tol=max(job.tol, FINEST_TOL))
+    try:
+        return finish(job.race())
+    except TooLight as error:
+        # No eigenvectors in float64 are exact enough. A polynomial may be, and the plan says so.
+        try:
+            form, plan = finish(dataclasses.replace(job, methods=[polynomial]).race())
+        except Unfit:
+            raise error from None
+        return form, dataclasses.replace(plan, rivals=((dense.NAME, str(error).split(". ")[0]),))

@@ -1,0 +1,66 @@
+"""`solve`, which is the filter (λ + shift)⁻¹. It takes the planner's loop (_planning.py) twice.
+
+1. The methods for filters race (methods.py). A short polynomial wins if the shift is large. The
+   methods that use eigenvectors decline. Otherwise the rational method wins, with a single solve.
+2. That solve states a `System` and gives it to a `Solver` (_solvers/solver.py), in which the
+methods for systems race: conjugate gradients, and the factors.
+
+A solver may also fail later, while it solves. Its error then reaches the user as it is.
+"""
+
+from __future__ import annotations
+
+from numpy.typing import ArrayLike
+
+from .._operators.core import Operator, require_operator
+from .._types import DenseOrSparse
+from ..responses import power
+from .apply import apply_filter
+
+
+def solve(L: Operator, b: ArrayLike, *, shift: float = 0.0, tol: float = 1e-6) -> DenseOrSparse:
+    """(L + shift·I)⁻¹ b. With a Laplacian and no shift, it is the pseudo-inverse.
+
+    To solve many times, prepare ``prepare_filter(responses.power(-1, shift), L)`` once instead.
+
+    Parameters
+    ----------
+    L : Operator, shape (n, n)
+        A Laplacian with any number of components, or a matrix that the shift makes positive
+        definite.
+    b : array, shape (n, ...)
+        Without a shift, its part in a Laplacian's null space is dropped, and the result has none.
+    shift : float
+        Added to every eigenvalue.
+    tol : float
+        The error allowed in each column, relative to the result's norm. If rounding `b` would move
+        the result by more, that is the limit.
+
+    Returns
+    -------
+    array, shape (n, ...)
+        In the precision of `b`, and where `b` lives.
+
+    Raises
+    ------
+    ValueError
+        If the system is indefinite, or singular with a null space that is not known.
+    ConvergenceError
+        If some ties are too weak for float64, and no exact factor can be made.
+
+    References
+    ----------
+    Kyng and Sachdeva (2016). Approximate Gaussian elimination for Laplacians: fast, sparse, and
+    simple. FOCS.
+
+    Grassmann, Taksar and Heyman (1985). Regenerative analysis and steady state distributions for
+    Markov chains. Operations Research 33, 1107–1116.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.solve(gs.laplacian(gs.graphs.path(4)), [1, 0, 0, -1]).round(6)
+    array([ 1.5,  0.5, -0.5, -1.5])
+    """
+    response = require_operator(L).comm.agree("the shift", lambda: power(-1, shift))
+    return apply_filter(response, L, b, tol=tol)

@@ -1,0 +1,58 @@
+"""A method for systems: an exact sparse factor, K = L D Lᵀ."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..._backend import Engine
+from ..._planning import Stages
+from ..._progress import Progress
+from ..goals import Factor, Preconditioner, SystemJob
+from ..systems import Breakdown, System
+from .orders import Use
+
+if TYPE_CHECKING:
+    from . import substitution
+
+NAME = "exact factor"
+LEAST_PIVOT = 1e-290  # below this, sums have lost terms to underflow
+
+
+def estimate(job: SystemJob) -> float:
+    return job.system.domain.orders.seconds(use_of(job))
+
+
+def build(job: SystemJob, budget: float) -> Stages[Preconditioner]:
+    """It raises `Breakdown` if the system is not positive definite."""
+    system = job.system
+    yield from system.domain.orders.search(use_of(job), budget)
+    factor = factorise(system)
+    if factor.negatives:
+        raise Breakdown
+    return Preconditioner(factor, is_exact=True, is_direct=system.ground.is_dominant)
+
+
+def use_of(job: SystemJob) -> Use:
+    return Use(job.costs, job.systems, job.systems * job.solves)
+
+
+def factorise(system: System) -> Factor:
+    """In the order that its domain has found. The system may be indefinite, but not singular."""
+    edges, elimination = system.domain.edges, system.domain.orders.found
+    assert elimination is not None
+    unit, excess, scaling, _ = system.ground
+    with Progress("factorising") as bar:
+        factor = elimination.factorise(edges.off.data, unit, excess, scaling, bar.show)
+    return for_engine(factor, system.engine)
+
+
+def for_engine(factor: substitution.Factor, engine: Engine) -> Factor:
+    """Check the pivots, and take blocks in the engine's node order."""
+    sizes = np.abs(factor.pivots)
+    if not (sizes.min() >= LEAST_PIVOT and sizes.max() < math.inf):
+        raise Breakdown
+    factor.renumber(engine.position)
+    return factor

@@ -1,0 +1,136 @@
+"""The search for an order of elimination, which shows what an exact factor would cost."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, NamedTuple
+
+from ..._backend import Matrix
+from ..._backend.costs import Costs, FactorSize
+from ..._backend.threads import loading_kernels
+from ..._errors import Refusal
+from ..._planning import Stages
+
+if TYPE_CHECKING:
+    from .elimination import Elimination
+
+MEMORY_SHARE = 0.25  # the most for the factors of one filter or solver
+BYTES_PER_ENTRY = 9  # a value, and its share of the row numbers
+NARROWEST_LEVEL = 64  # nodes: a breadth-first search joins narrower levels together
+# Most graphs that are not flat fill in. A search there must be a small share of a rival's time.
+UNPROMISING = 20
+# After a search has failed, the next is worth making only for a budget this much larger.
+RETRY = 4
+
+
+class Use(NamedTuple):
+    """What is to be done with factors in one order."""
+
+    costs: Costs
+    factorisations: float
+    solves: float  # in all
+    other_seconds: float = 0.0
+
+    def seconds(self, size: FactorSize) -> float:
+        factoring = self.factorisations * self.costs.factorisation(size)
+        return factoring + self.solves * self.costs.substitution(size.entries) + self.other_seconds
+
+    def affordable(self, budget: float) -> FactorSize:
+        """Limits such that a factor which passes either would take longer than the budget."""
+        base = self.seconds(FactorSize(0, 0))
+        unit = 1e9  # large enough that the difference keeps its digits
+        per_entry = (self.seconds(FactorSize(unit, 0)) - base) / unit
+        per_multiplication = (self.seconds(FactorSize(0, unit)) - base) / unit
+        return FactorSize(budget / per_entry, budget / per_multiplication)
+
+
+class Orders:
+    """What is known of the factors of one pattern. It only learns, so threads may share it."""
+
+    def __init__(self, matrix: Matrix, has_one_mask: bool = True) -> None:
+        self._matrix = matrix
+        self._policy = matrix.policy
+        self.is_possible = has_one_mask and self.are_possible(matrix)
+        self.found: Elimination | None = None
+        self._exceeded: FactorSize | None = None  # the limits of the last search that failed
+
+    @staticmethod
+    def are_possible(matrix: Matrix) -> bool:
+        return matrix.backend.name == "cpu" and not matrix.comm.is_distributed
+
+    def require_possible(self) -> None:
+        if not self.is_possible:
+            raise Refusal("only one process on the CPU can make a factor, and for one mask")
+
+    @functools.cached_property
+    def largest(self) -> FactorSize:
+        """The limits on a factor that is the last resort."""
+        entries = MEMORY_SHARE * self._matrix.backend.memory() / BYTES_PER_ENTRY
+        return FactorSize(entries, self._policy.most_work)
+
+    @functools.cached_property
+    def _width(self) -> float:
+        """Of a typical level of a breadth-first search."""
+        with loading_kernels():
+            from ..._backend.cpu.ordering import levels_of, typical_width
+        return float(typical_width(levels_of(self._matrix.search[1], NARROWEST_LEVEL)))
+
+    @property
+    def diameter(self) -> float:
+        """About the number of those levels, or at least that."""
+        matrix = self._matrix
+        if not self.is_possible or matrix.entries < self._policy.large_graph:
+            return matrix.n
+        return matrix.n if self._width < 2 * NARROWEST_LEVEL else matrix.n / self._width
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether the graph is like a road map. A factor is dense on the levels that cut it."""
+        matrix = self._matrix
+        if not self.is_possible or matrix.n <= self._policy.flat_nodes:
+            return False
+        return self._width**2 <= self._policy.flatness * matrix.n
+
+    @property
+    def is_promising(self) -> bool:
+        """Whether the graph is small, nearly a tree, or flat."""
+        is_small = self._matrix.entries < self._policy.small_factor
+        is_treelike = self._matrix.entries < 3.5 * self._matrix.n
+        return self.is_possible and (is_small or is_treelike or self.is_flat)
+
+    def seconds(self, use: Use) -> float:
+        """What the use would take, with any search that is still to be made. It may refuse."""
+        self.require_possible()
+        if self.found:
+            return use.seconds(FactorSize(self.found.entries, self.found.work))
+        searching = use.costs.ordering()
+        seconds = searching + use.seconds(use.costs.flat_factor())
+        if not self.is_promising:
+            filled = FactorSize(self._policy.usual_fill * self._matrix.entries, 0)
+            seconds = max(seconds, UNPROMISING * searching, use.seconds(filled))
+        if self._exceeded == self.largest or not self.largest.work:
+            raise Refusal("an exact factor would take too much memory or time")
+        if self._exceeded:
+            entries, work = self._exceeded
+            least = min(use.seconds(FactorSize(entries, 0)), use.seconds(FactorSize(0, work)))
+            if entries == self.largest.entries or work == self.largest.work:
+                least = max(use.seconds(FactorSize(entries, 0)), use.seconds(FactorSize(0, work)))
+            seconds = max(seconds, RETRY * least)
+        return seconds
+
+    def search(self, use: Use, budget: float) -> Stages[None]:
+        """Find an order, in stages that each stay within the budget."""
+        while not self.found:
+            self.try_within(use, budget)
+            budget = yield self.seconds(use)
+
+    def try_within(self, use: Use, budget: float) -> None:
+        """One search, which stops as soon as the use is sure to be over the budget."""
+        with loading_kernels():
+            from .elimination import plan_elimination
+        limits = FactorSize(*map(min, use.affordable(budget), self.largest))
+        # A failure must not undo the order that another thread has found meanwhile.
+        if found := plan_elimination(self._matrix.off, *limits):
+            self.found = found
+        else:
+            self._exceeded = limits

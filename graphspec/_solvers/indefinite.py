@@ -1,0 +1,63 @@
+"""Systems whose shift lies within the spectrum, as in inverse iteration.
+
+No bound on their error is needed, since whoever iterates measures the residual. Only an exact
+factor solves them, and its signs count the eigenvalues under the shift (Sylvester's law of
+inertia).
+"""
+
+import functools
+
+import numpy as np
+
+from .._backend import Array
+from .factor.exact import factorise
+from .systems import System
+
+MOST_REFINEMENTS = 2
+ROUNDING = 3e-14  # of the solution: the residual of a solve that is as good as float64 allows
+NEAR_ZERO = 1e-6  # of the entries: so small a shift leaves the pivots as good as with none
+_SEED = 0x9B05688C
+
+
+class IndefiniteSolver:
+    """For a system whose domain has found an order. It raises `Breakdown` at a zero pivot."""
+
+    def __init__(self, system: System) -> None:
+        self.system = system
+        self._factor = factorise(system)
+        self.negatives = self._factor.negatives
+        self.entries = self._factor.entries
+
+    @functools.cached_property
+    def refinements(self) -> int | None:
+        """How many a solve needs, since the factor has no pivoting. None if they do not suffice."""
+        system = self.system
+        if not self.negatives or abs(system.shift) < NEAR_ZERO * system.unit:
+            return 0
+        right = np.random.default_rng(_SEED).standard_normal((system.matrix.n, 1))
+        system.domain.hold(right)
+        for refinements in range(MOST_REFINEMENTS + 1):
+            y = self._solve(right, refinements)
+            if np.linalg.norm(self._residual(right, y)) <= ROUNDING * np.linalg.norm(y):
+                return refinements
+        return None
+
+    def solve(self, right: Array) -> Array:
+        """A new block, on the domain's engine."""
+        refinements = self.refinements
+        return self._solve(right, MOST_REFINEMENTS if refinements is None else refinements)
+
+    def _solve(self, right: Array, refinements: int) -> Array:
+        y = self.system.engine.empty(right.shape, float)
+        self._factor.solve(right, y)
+        for _ in range(refinements):
+            correction = self._residual(right, y)
+            self._factor.solve(correction, correction)
+            y += correction
+        return y
+
+    def _residual(self, right: Array, y: Array) -> Array:
+        residual = self.system.engine.empty(right.shape, float)
+        self.system.apply(y, residual)
+        self.system.engine.combine(residual, right, 1.0, -1.0)
+        return residual

@@ -1,0 +1,106 @@
+"""A method for eigenpairs: each small component by dense algebra, and the rest as a job of its own.
+
+The spectrum of a graph is the union of those of its components, so the lowest keys of the two parts
+are merged. Vectors are computed only for the pairs that are chosen.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from .._backend import Array, Floats, from_gpu
+from .._planning import PREFERRED, Plan, Stages, Unsuited
+from .job import EigenJob, Solution
+from .pieces import Components
+from .request import Pairs
+from .sharpening import is_blurred
+
+NAME = "components"
+
+
+def estimate(job: EigenJob) -> float:
+    matrix = job.L.matrix
+    if job.L.comm.is_distributed:
+        raise Unsuited("the matrix is distributed")
+    if matrix.n <= matrix.policy.dense_nodes and matrix.longest_row:
+        raise Unsuited("the matrix is small")
+    return PREFERRED
+
+
+def build(job: EigenJob, budget: float) -> Stages[Solution]:
+    request, n = job.request, job.L.matrix.n
+    components = Components(job.L)
+    values, errors, is_small = _small_spectra(components, job.L.matrix.policy.dense_nodes)
+    small_rows, other_rows = np.flatnonzero(is_small), np.flatnonzero(~is_small)
+    if not len(small_rows):
+        raise Unsuited("no component is small")
+    detail = f"{len(np.unique(components.labels[small_rows])):,} by dense algebra"
+    values, errors = values[small_rows], errors[small_rows]
+
+    rest = Pairs(np.empty(0), np.empty(0), np.empty((0, 0)))
+    parts: tuple[Plan, ...] = ()
+    if len(other_rows):
+        rest, plan = yield from _job_on(job, components, other_rows, values).race()
+        parts = (plan,)
+        if len(rest.values) < len(other_rows):  # beyond its last pair, nothing is known
+            horizon = (request.key(rest.values) + rest.errors).max()
+            is_near = request.key(values) - errors <= horizon
+            small_rows, values, errors = small_rows[is_near], values[is_near], errors[is_near]
+
+    from_rest = len(rest.values)
+    values, errors = np.append(rest.values, values), np.append(rest.errors, errors)
+    order = np.argsort(request.key(values), kind="stable")
+    values, errors = values[order], errors[order]
+    # A few more get vectors, since rounding may yet reorder values that tie.
+    chosen = order[: request.size(request.key(values), errors) + job.L.coordinates.width - 1]
+    job.require_memory(len(chosen))
+
+    vectors = np.zeros((n, len(chosen)))
+    in_rest = np.flatnonzero(chosen < min(from_rest, rest.vectors.shape[1]))
+    vectors[np.ix_(other_rows, in_rest)] = from_gpu(rest.vectors)[:, chosen[in_rest]]
+    in_small = np.flatnonzero(chosen >= from_rest)
+    _fill(vectors, components, small_rows[chosen[in_small] - from_rest], in_small)
+    zeros = np.flatnonzero((values == 0)[: len(chosen)] & (errors == 0)[: len(chosen)])
+    if len(zeros) == job.null.size:  # in their usual order, the largest component first
+        vectors[:, zeros] = job.null.vectors(len(zeros))
+    return Solution(Pairs(values, errors, job.L.backend.xp.asarray(vectors)), detail, parts)
+
+
+def _small_spectra(components: Components, most_rows: int) -> tuple[Floats, Floats, Array]:
+    """Values, errors, and which rows have them. A component's k-th value stands at its k-th row.
+
+    One whose values lie too far apart to keep their digits is left to a method that can sharpen
+    them.
+    """
+    n = len(components.labels)
+    values, errors, is_small = np.empty(n), np.empty(n), np.zeros(n, bool)
+    for batch in components.batches(components.sizes <= max(1, most_rows)):
+        spectra = components.spectra(batch, with_vectors=False)
+        radii = np.abs(spectra.values).max(axis=1, keepdims=True)
+        is_sharp = ~(is_blurred(spectra.values, radii) & (spectra.errors > 0)).any(axis=1)
+        values[batch], errors[batch] = spectra.values, spectra.errors
+        is_small[batch[is_sharp]] = True
+    return values, errors, is_small
+
+
+def _job_on(job: EigenJob, components: Components, rows: Array, taken: Floats) -> EigenJob:
+    """For the other rows, beside the values that are taken already."""
+    request = job.request
+    if request.k is not None:
+        # No eigenvalue of a Laplacian comes before a zero.
+        is_floor = request.is_lowest and job.L.facts.is_laplacian
+        certain = int(np.count_nonzero(taken == 0)) if is_floor else 0
+        request = request._replace(k=min(max(1, request.k - certain), len(rows)))
+    return dataclasses.replace(job, L=components.operator_on(rows), request=request)
+
+
+def _fill(vectors: Floats, components: Components, places: Array, columns: Array) -> None:
+    """Write into these columns the vectors of the values that stand in these rows' places."""
+    column_at = np.full(len(vectors), -1)
+    column_at[places] = columns
+    is_needed = np.bincount(components.labels[places], minlength=components.count) > 0
+    for batch in components.batches(is_needed):
+        found = components.spectra(batch, with_vectors=True).vectors
+        assert found is not None
+        component, k = np.nonzero(column_at[batch] >= 0)
+        vectors[batch[component], column_at[batch[component, k], None]] = found[component, :, k]

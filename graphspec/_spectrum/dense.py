@@ -1,0 +1,55 @@
+"""A method for eigenpairs: diagonalise the whole matrix, as a dense one."""
+
+import numpy as np
+
+from .._backend import from_gpu, require_memory
+from .._errors import ConvergenceError
+from .._planning import PREFERRED, Provisional, Stages, Unsuited
+from .job import EigenJob, Solution
+from .request import ROUNDING, Pairs
+from .sharpening import is_blurred, sharpen
+
+NAME = "dense"
+BYTES_PER_ENTRY = 40  # the matrix, its eigenvectors, and LAPACK's room to work
+SHARPNESS_WORTH = 4  # times its own time, for a method that may give more digits
+LIFT = 1.5  # times the top of the spectrum
+
+
+def estimate(job: EigenJob) -> float:
+    if job.L.comm.is_distributed:
+        raise Unsuited("the matrix is distributed")
+    if job.L.matrix.n > job.most_pairs:
+        raise Unsuited("it would find too many pairs")
+    if job.L.matrix.n <= job.L.matrix.policy.dense_nodes:
+        return PREFERRED  # no iteration would repay loading its kernels
+    return job.costs(1).eigh(job.L.matrix.n)
+
+
+def build(job: EigenJob, budget: float) -> Stages[Solution]:
+    L, null = job.L, job.null
+    n, xp = L.matrix.n, L.backend.xp
+    require_memory(L.matrix, BYTES_PER_ENTRY * n * n, f"a dense eigendecomposition of {n:,} nodes")
+    matrix = xp.asarray(L.matrix.to_scipy().toarray())
+    null_vectors = xp.asarray(null.vectors(null.size))
+    if null.size:  # lifting it above the rest keeps nearly null vectors from mixing with it
+        matrix += (LIFT * L.outline().high * null_vectors) @ null_vectors.T
+    values, vectors = xp.linalg.eigh(matrix)
+
+    # cuSOLVER fails without a word, and leaves NaN or whatever it had got to.
+    lengths = from_gpu(L.matrix.engine(1, 1).dot(vectors, vectors))
+    if not (np.isfinite(from_gpu(values)).all() and np.allclose(lengths, 1)):
+        raise ConvergenceError(
+            f"the dense eigensolver failed on {L.device}; build the operator on another device"
+        )
+
+    values = np.append(np.zeros(null.size), from_gpu(values)[: n - null.size])
+    vectors = xp.concatenate([null_vectors, vectors[:, : n - null.size]], axis=1)
+    radius = float(np.abs(values).max())
+    errors = np.where(np.arange(n) < null.size, 0, ROUNDING * radius)
+    pairs = Pairs(values, errors, vectors)
+    others = pairs.part(slice(null.size, None))
+    if len(others.values) and is_blurred(others.values[0], radius):
+        sharpen(L, others, others.errors / 2, others.errors.copy(), radius)
+    if not job.is_sharp(pairs, floor=0.0):  # a factor can resolve values that are smaller still
+        yield Provisional(SHARPNESS_WORTH * job.costs(1).eigh(max(n, L.matrix.policy.dense_nodes)))
+    return Solution(pairs)

@@ -1,0 +1,129 @@
+"""The job of finding eigenpairs, as every method sees it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .._backend import require_memory
+from .._backend.costs import Costs
+from .._errors import Refusal
+from .._operators.core import Operator
+from .._planning import Method, Plan, Stages, Unsuited, race
+from .._progress import Progress
+from .._solvers.facts import Facts
+from .._solvers.null_space import NullSpace
+from .._solvers.systems import Domain
+from .request import Pairs, Request, settled
+
+SHARP = 1e-6  # of itself: a value with a larger error is worth another method
+DENSE_FLOOR = 1e-22  # of the largest entry: the least error that a dense solver can reach
+USUAL_COUNT = 16  # of pairs under a cutoff, until a method has counted them
+BLOCK_COLUMNS = 8  # in a solve
+
+
+class Solution(NamedTuple):
+    """The pairs that were asked for, and the next value if there is one, which shows the gap."""
+
+    pairs: Pairs
+    detail: str = ""
+    parts: tuple[Plan, ...] = ()
+
+
+class Methods(NamedTuple):
+    splits: Sequence[Method[EigenJob, Solution]]  # which never make a job harder, and so come first
+    solvers: Sequence[Method[EigenJob, Solution]]
+
+
+@dataclasses.dataclass(frozen=True)
+class EigenJob:
+    L: Operator
+    request: Request
+    tol: float  # the residual to aim at, relative to the spectral radius
+    bar: Progress
+    methods: Methods  # for this job, and for any part of it
+    most_pairs: float = np.inf  # that an iteration may look for
+
+    def race(self) -> Stages[tuple[Pairs, Plan]]:
+        """The planner's loop over the splits and then, if none suits, over the solvers.
+
+        A split that suits has run the solvers on its parts, so its failure is final.
+        """
+        job = dataclasses.replace(self, request=self.request.simplified(self.L))
+        try:
+            solution, plan = yield from race(job, job.methods.splits, job.L.device)
+        except Unsuited:
+            solution, plan = yield from race(job, job.methods.solvers, job.L.device)
+        described = dataclasses.replace(plan, detail=solution.detail, parts=solution.parts)
+        return solution.pairs, described
+
+    @functools.cached_property
+    def null(self) -> NullSpace:
+        return NullSpace(self.L.matrix, self.L.facts.whole_null)
+
+    @functools.cached_property
+    def domain(self) -> Domain:
+        """On which systems with this matrix are stated."""
+        return Domain(self.L.matrix, self.L.facts, BLOCK_COLUMNS)
+
+    @functools.cached_property
+    def ascending(self) -> EigenJob:
+        """The same job for a method that finds only low pairs: the highest of M are those of −M."""
+        if not self.request.highest:
+            return self
+        L = self.L
+        low, high = (None if end is None else -end for end in L.facts.ends[::-1])
+        matrix = L.matrix.like(-L.matrix.diagonal, -L.matrix.off.data)
+        negative = Operator(L.kind, matrix, Facts((low, high), L.facts.stated), L.coordinates)
+        cutoff = None if self.request.cutoff is None else -self.request.cutoff
+        request = self.request._replace(highest=False, cutoff=cutoff)
+        return dataclasses.replace(self, L=negative, request=request)
+
+    def restored(self, pairs: Pairs) -> Pairs:
+        """From the pairs of `ascending`."""
+        return pairs._replace(values=-pairs.values) if self.request.highest else pairs
+
+    @property
+    def count(self) -> int:
+        """About how many pairs an iteration would have to find."""
+        if self.request.k is None:
+            return USUAL_COUNT
+        return max(1, self.request.k - (self.null.size if self.request.is_lowest else 0))
+
+    def costs(self, columns: int) -> Costs:
+        return Costs.of(self.L.matrix, columns)
+
+    def require_iterable(self) -> None:
+        """Raise unless an iteration could serve."""
+        if not self.L.matrix.longest_row:
+            raise Unsuited("the matrix is diagonal")
+        self.require_few(self.count)
+
+    def require_few(self, count: float) -> None:
+        matrix = self.L.matrix
+        if count > self.most_pairs:
+            raise Refusal(f"it needs over {self.most_pairs:,.0f} eigenpairs")
+        if count > matrix.policy.dense_share * matrix.n:
+            raise Unsuited("the pairs are too large a share of them all")
+
+    def require_memory(self, vectors: int, what: str = "eigenvectors") -> None:
+        """For the vectors and one copy of them."""
+        rows = self.L.matrix.n // self.L.comm.size
+        require_memory(self.L.matrix, 16 * rows * vectors, f"{vectors:,} {what}")
+
+    def is_sharp(self, pairs: Pairs, floor: float = DENSE_FLOOR) -> bool:
+        """Whether each value that was asked for has digits of its own, or a tiny error."""
+        values, errors = settled(self.L, pairs)
+        order = np.argsort(self.request.key(values), kind="stable")
+        chosen = order[: self.request.size(self.request.key(values)[order], errors[order])]
+        values, errors = values[chosen], errors[chosen]
+        relative = max(SHARP, 100 * self.tol)
+        allowed = np.maximum(relative * np.abs(values), floor * self.L.matrix.largest_entry)
+        is_blurred = errors > allowed
+        if values.any():  # a value that has been taken for 0 needs no digits, beside one that has
+            is_blurred &= values != 0
+        return not is_blurred.any()
