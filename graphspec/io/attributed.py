@@ -139,6 +139,7 @@ def _pajek_network(text: str) -> _Network:
         if not words or words[0][0] == "%":
             continue
         if words[0][0] == "*":
+            _require_whole_matrix(section, len(links) - section_start, n)
             section = words[0].lower()
             section_start = len(links)
             if section == "*vertices":
@@ -155,9 +156,13 @@ def _pajek_network(text: str) -> _Network:
                 )
             links += found
             directed += [section in ("*arcs", "*arcslist", "*matrix")] * len(found)
-    if section == "*matrix" and len(links) - section_start != n * n:
-        raise FileError(f"its matrix must have {n} rows")
+    _require_whole_matrix(section, len(links) - section_start, n)
     return _Network(n, vertices, links, directed)
+
+
+def _require_whole_matrix(section: str, entries: int, n: int) -> None:
+    if section == "*matrix" and entries != n * n:
+        raise FileError(f"its matrix must have {n} rows")
 
 
 def _pajek_links(section: str, words: list[str], n: int, earlier: int) -> list[_Link] | None:

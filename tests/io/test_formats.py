@@ -305,3 +305,8 @@ def test_an_npz_is_not_trusted(tmp_path):
     np.savez(path, format="csr", shape=(2, 2), data=[1.0], indices=[9], indptr=[0, 1, 1])
     with pytest.raises(ValueError, match="damaged"):
         io.read_graph(path)
+
+
+def test_a_short_pajek_matrix_is_refused_wherever_it_stands(read):
+    with pytest.raises(ValueError, match="must have 3 rows"):
+        read("*Vertices 3\n*Matrix\n0 1 0\n*Edges\n2 3\n", "graph.net")
