@@ -16,7 +16,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import graphspec as gs
-from graphspec._backend import HOST, Engine, Matrix, host, network, pool, tall
+from graphspec._backend import HOST, Engine, host, network, pool, tall
 from graphspec._backend.cpu import engine, ordering, rows, schedule
 from graphspec._backend.cpu.engine import CompiledEngine
 from graphspec._backend.machine import LINE
@@ -171,13 +171,6 @@ def gathered_gradient(pattern, x, dy):
     return x[pattern.indices] @ dy[HOST.rows(pattern)].swapaxes(1, 2)
 
 
-def numpy_row_sums(self, csr):
-    sums = np.zeros(len(csr.indptr) - 1)
-    filled = np.flatnonzero(np.diff(csr.indptr))
-    sums[filled] = np.add.reduceat(csr.data, csr.indptr[filled])
-    return sums
-
-
 SWITCHES = {
     "slices": Switch(
         CompiledEngine,
@@ -209,9 +202,6 @@ SWITCHES = {
     "tall kernels": Switch(tall, "_suits_kernels", lambda *_: False, returned),
     "tall products in slices": Switch(tall, "_slice_rows", lambda *_: 0, returned),
     "read_tidy": Switch(host.HostBackend, "read_tidy", lambda *_: None, returned),
-    "row sums by a product": Switch(host.HostBackend, "row_sums", numpy_row_sums),
-    "peak on threads": Switch(host, "_peak_of_column", lambda x: np.abs(x).max(keepdims=True)),
-    "components by the search": Switch(host.HostMatrix, "components", Matrix.components),
     "rectangular product": Switch(
         host.HostBackend,
         "product",
@@ -260,7 +250,7 @@ JOBS = {
     "strips": [filter_job("3-D grid", 1_000_000, 16)],
     "level blocking": [filter_job(*GRID, 16)],
     "tiles": [filter_job(*KNN, 128), filter_job("power law", 100_000, 64)],
-    "prefetching neighbours": [filter_job(*KNN, 16)],
+    "prefetching neighbours": [filter_job(*KNN, 16), filter_job(*KNN, 32)],
     "prefetching streams": [filter_job(*POWER_LAW, 16), filter_job(*POWER_LAW, 1)],
     "no prefetching on stencils": [filter_job(*GRID, 16)],
     "node order": [filter_job(*KNN, 16), filter_job(*POWER_LAW, 16)],
@@ -271,9 +261,6 @@ JOBS = {
     "tall kernels": [basis_job("kNN"), basis_job("grid")],
     "tall products in slices": [CONVOLUTION],
     "read_tidy": [BUILDING],
-    "row sums by a product": [BUILDING],
-    "peak on threads": [filter_job(*GRID, 16)],
-    "components by the search": [solve_job("power law", 100_000, 1)],
     "rectangular product": [CONVOLUTION],
     "local product": [LOCAL],
     "local gradient": [LOCAL],

@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from . import machine, network, tall, threads
 from .arrays import Array, Csr, as_scipy, from_gpu, on_gpu
-from .engine import PIECE, Engine
+from .engine import Engine
 from .host_engines import DenseEngine, ScipyEngine
 from .seam import Backend, Matrix
 from .threads import loading_kernels
@@ -56,16 +56,6 @@ class HostMatrix(Matrix):
         if self.is_frugal:
             return policy.first_job * policy.long_job
         return policy.short_job if self.entries >= policy.large_graph else policy.long_job
-
-    def components(self) -> tuple[int, Array]:
-        if self.entries < self.policy.large_graph:
-            return super().components()
-        # A component ends where the search has visited every node that it has seen.
-        order, reach = self.search
-        labels = np.empty(self.n, np.int64)
-        ends = np.flatnonzero(reach == np.arange(1, self.n + 1, dtype=np.uint32)) + 1
-        labels[order] = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
-        return len(ends), labels
 
     def _build(self, kind: str) -> Engine:
         if kind == "scipy":
@@ -126,14 +116,10 @@ class HostBackend(Backend):
         return np.repeat(np.arange(len(csr.indptr) - 1, dtype=np.int32), np.diff(csr.indptr))
 
     def row_sums(self, csr: Csr) -> Array:
-        lengths = np.diff(csr.indptr)
-        # A product is several times quicker than NumPy's sums on short rows, if less accurate.
-        sums = as_scipy(csr._replace(indices=np.zeros(len(csr.data), np.int32)), 1) @ np.ones(1)
-        long = np.flatnonzero(lengths > PIECE)
-        if len(long):
-            ends = np.column_stack([csr.indptr[long], csr.indptr[long + 1]]).ravel()
-            with np.errstate(over="ignore"):  # callers check
-                sums[long] = np.add.reduceat(csr.data, ends[ends < len(csr.data)])[::2]
+        sums = np.zeros(len(csr.indptr) - 1)
+        filled = np.flatnonzero(np.diff(csr.indptr))  # `reduceat` would misread an empty row
+        with np.errstate(over="ignore", invalid="ignore"):  # callers check
+            sums[filled] = np.add.reduceat(csr.data, csr.indptr[filled])
         return sums
 
     def matrix(self, diagonal: Array, off: Csr) -> Matrix:
@@ -149,7 +135,8 @@ class HostBackend(Backend):
     def column_peaks(self, block: Array) -> Array:
         n, width = block.shape
         if width == 1 and n and block.dtype.kind == "f":
-            return _peak_of_column(block[:, 0])
+            # With no copy, since every signal is checked by this.
+            return np.maximum(block.max(axis=0), -block.min(axis=0))
         # NumPy reduces a tall block slowly, a short row at a time, so rows are laid end to end.
         sizes = np.abs(block)
         runs = n // ROWS_END_TO_END
@@ -186,17 +173,6 @@ class HostBackend(Backend):
                 "the signal is on a GPU but the operator is on the CPU. Build the operator with "
                 "device='cuda', or copy the signal over with .get()"
             )
-
-
-def _peak_of_column(column: Array) -> Array:
-    """On threads and with no copy, since every signal and result is checked by this."""
-    ends: list[float] = []
-
-    def scan(start: int, stop: int) -> None:
-        ends.extend((column[start:stop].max(), column[start:stop].min()))
-
-    threads.for_chunks(scan, len(column), column.itemsize)
-    return np.abs(ends).max(keepdims=True)
 
 
 def _from_scipy(csr: sp.csr_array) -> Csr:

@@ -100,6 +100,7 @@ class Matrix(ABC):
             from .cpu.ordering import search
         return search(Csr(*map(from_gpu, self.off)))
 
+    @functools.cached_property
     def components(self) -> tuple[int, NDArray[Any]]:
         """How many components there are, and each row's, in order of first node, on the host."""
         # For a symmetric matrix strong components are the same, and need no transpose.

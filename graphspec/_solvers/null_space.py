@@ -14,7 +14,7 @@ class NullSpace:
         self._n, self._comm, self._backend, self.size = matrix.rows, matrix.comm, matrix.backend, 0
         if vector is None:
             return
-        (count, labels), vector = matrix.components(), from_gpu(vector)
+        (count, labels), vector = matrix.components, from_gpu(vector)
         sizes = self._comm.sum(np.bincount(labels, vector != 0, count).astype(float))
         totals = self._comm.sum(np.bincount(labels, vector**2, count).astype(float))
         self.size, rank = int(np.count_nonzero(sizes)), np.empty(count, np.int64)

@@ -29,7 +29,7 @@ class Components:
     def __init__(self, L: Operator, labels: Array = None) -> None:
         """`labels` may number groups of components, each of which is then taken as one."""
         self._L = L
-        self.labels = L.matrix.components()[1] if labels is None else labels
+        self.labels = L.matrix.components[1] if labels is None else labels
         self.sizes = np.bincount(self.labels)
         self.count = len(self.sizes)
 

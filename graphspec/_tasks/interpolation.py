@@ -93,7 +93,7 @@ def interpolate(
     columns = coordinates.fold(xp.ascontiguousarray(x).view(x.real.dtype).reshape(len(x), width))
     tol /= math.sqrt(coordinates.width)
 
-    (count, labels), undefined = matrix.components(), np.zeros(matrix.rows, bool)
+    (count, labels), undefined = matrix.components, np.zeros(matrix.rows, bool)
     for start in range(0, columns.shape[1], COLUMNS_AT_ONCE):
         part = slice(start, start + COLUMNS_AT_ONCE)
         if start == 0 or known.ndim > 1:

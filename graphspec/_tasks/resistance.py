@@ -56,7 +56,7 @@ def effective_resistance(L: Operator, pairs: ArrayLike, *, tol: float = 1e-6) ->
     if null is None or not (null > 0).all() or L.coordinates.phases is not None:
         raise ValueError("resistances need gs.mesh_laplacian, or gs.laplacian with no signed edges")
     pairs = _read_pairs(pairs, n)
-    labels = L.matrix.components()[1]
+    labels = L.matrix.components[1]
     resistances = np.where(labels[pairs[:, 0]] == labels[pairs[:, 1]], 0.0, np.inf)
     wanted = np.flatnonzero((resistances == 0) & (pairs[:, 0] != pairs[:, 1]))
     if not len(wanted):

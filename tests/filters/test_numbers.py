@@ -65,7 +65,7 @@ def test_resistances_of_minnesota():
     G, (i, j), labels = (
         np.linalg.pinv(dense_laplacian(A), hermitian=True),
         pairs.T,
-        L.matrix.components()[1],
+        L.matrix.components[1],
     )
     expected = np.where(labels[i] == labels[j], G[i, i] + G[j, j] - 2 * G[i, j], np.inf)
     assert_allclose(gs.effective_resistance(L, pairs), expected, rtol=1e-6)

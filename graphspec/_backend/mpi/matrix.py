@@ -110,10 +110,11 @@ class DistributedMatrix(Matrix):
         nodes, values = map(np.concatenate, zip(*parts))
         return self.backend.xp.asarray(values[np.argsort(nodes)])
 
+    @functools.cached_property
     def components(self) -> tuple[int, NDArray[Any]]:
         """Each rank's own components, joined where entries cross."""
         comm = self.comm.comm
-        count, labels = self.own.components() if self.own else (0, np.zeros(0, np.int64))
+        count, labels = self.own.components if self.own else (0, np.zeros(0, np.int64))
         counts = comm.allgather(count)
         labels = labels + sum(counts[: self.comm.rank])
         across = self.halo.start(labels[self.halo.sent])()[self.crossing.indices]
