@@ -18,7 +18,10 @@ factor, and an iteration shows its pace. Such a `build` is a generator, and befo
 it says how long it still needs, with ``budget = yield seconds``. It is resumed only while it is
 still the cheapest. So no method spends much more than its nearest rival would have.
 
-Three kinds of estimate are ranks and not times: `PREFERRED`, `LAST_RESORT` and `Provisional`.
+For example, a factor bids 1 s against an iteration's 3 s. Its search for an order shows 20 s, so
+the iteration starts. If that later foresees 30 s, the factor is resumed where it stopped.
+
+Three special estimates are defined below: `PREFERRED`, `LAST_RESORT` and `Provisional`.
 
 Any other exception passes straight through. The solver of systems relies on that for `Breakdown`,
 which it answers by running this loop again with fewer methods.

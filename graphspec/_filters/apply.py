@@ -80,7 +80,8 @@ def apply_filter(
 ) -> DenseOrSparse:
     """Filter a signal: g(L) x, for a response g and an operator L.
 
-    The result is within ``tol`` · max|g| · ‖x‖ of the true one, or the call raises.
+    The result is within ``tol`` · max|g| · ‖x‖ of the true one, or the call raises. For
+    `responses.power`, `tol` is relative to the result itself. With `degree`, nothing is promised.
 
     Parameters
     ----------
@@ -97,6 +98,11 @@ def apply_filter(
     -------
     array, shape (n, ...) or (bands, n, ...)
         The filtered signal, in the precision of `x` and on its device.
+
+    Raises
+    ------
+    ValueError or ConvergenceError
+        If no method can keep that promise. The message gives each method's reason.
 
     See Also
     --------

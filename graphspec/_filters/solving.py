@@ -5,7 +5,8 @@
 2. That solve states a `System` and gives it to a `Solver` (_solvers/solver.py), in which the
 methods for systems race: conjugate gradients, and the factors.
 
-A solver may also fail later, while it solves. Its error then reaches the user as it is.
+While it solves, the solver may move on to stronger methods. If the last of them fails too, its
+error reaches the user, since the first race is over.
 """
 
 from __future__ import annotations

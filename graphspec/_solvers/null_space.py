@@ -11,15 +11,21 @@ class NullSpace:
 
     def __init__(self, matrix: Matrix, vector: Array) -> None:
         """`vector` is as in `Facts`, or None."""
-        self._n, self._comm, self._backend, self.size = matrix.rows, matrix.comm, matrix.backend, 0
+        self._n = matrix.rows
+        self._comm = matrix.comm
+        self._backend = matrix.backend
+        self.size = 0
         if vector is None:
             return
-        (count, labels), vector = matrix.components, from_gpu(vector)
+        count, labels = matrix.components
+        vector = from_gpu(vector)
         sizes = self._comm.sum(np.bincount(labels, vector != 0, count).astype(float))
         totals = self._comm.sum(np.bincount(labels, vector**2, count).astype(float))
-        self.size, rank = int(np.count_nonzero(sizes)), np.empty(count, np.int64)
+        self.size = int(np.count_nonzero(sizes))
+        rank = np.empty(count, np.int64)
         rank[np.argsort(-sizes, kind="stable")] = np.arange(count)
-        self._column = rank[labels] * (vector != 0)
+        # Each row has one entry, which is 0 in a component that has no null vector.
+        self._column = np.where(vector != 0, rank[labels], 0)
         self._entries = vector / np.sqrt(np.where(sizes > 0, totals, 1))[labels]
 
     def split(self, x: Array) -> tuple[Array, Array]:
@@ -59,7 +65,8 @@ class Projector:
         self._engine, self._comm, self._size = engine, null._comm, null.size
         if not null.size or not null._n:
             return
-        upload, order = engine.xp.asarray, slice(None) if engine.order is None else engine.order
+        upload = engine.xp.asarray
+        order = slice(None) if engine.order is None else engine.order
         columns, entries = (part[from_gpu(order)] for part in (null._column, null._entries))
         by_column = np.argsort(columns, kind="stable").astype(np.int32)
         starts = np.append(0, np.cumsum(np.bincount(columns, minlength=null.size)))

@@ -135,10 +135,10 @@ class Solver:
             preconditioner, plan = cheapest(job, methods, job.system.matrix.backend.name)
         except Refusal as refusal:
             raise self._unsolvable(refusal, excess) from None
-        except Breakdown:  # an exact factor has a pivot that is not positive
+        except Breakdown:  # only an exact factor raises this as it is built, at a pivot ≤ 0
             if exact not in methods:
                 raise self._unsolvable(None, excess) from None
-            return self._choose(job, methods[methods.index(exact) + 1 :])
+            return self._choose(job, methods[methods.index(exact) + 1 :], excess)
         if preconditioner.factor:
             plan = dataclasses.replace(plan, detail=f"{preconditioner.factor.entries:,} entries")
         names = [method.NAME for method in methods]

@@ -160,10 +160,11 @@ class Eigenbasis:
 
     def __repr__(self) -> str:
         n, k = self._space.n, len(self.values)
-        return f"<Eigenbasis: {k:,} of {n:,} pairs{', cut' * self.cut}>"
+        return f"<Eigenbasis: {k:,} of {n:,} pairs{', cut' if self.cut else ''}>"
 
     def _multiply(self, product: Any, x: Any, forward: bool) -> Array:
-        before, after = self.vectors.shape[:: 1 if forward else -1]
+        n, k = self.vectors.shape
+        before, after = (n, k) if forward else (k, n)
         x = self._space.read(x, (before,), "nodes" if forward else "eigenvectors")
         blocks = 3 + 3 * after // max(1, before)
 
@@ -193,15 +194,16 @@ class Eigenbasis:
             both.reshape(len(both), 2 * len(self.values)).view(float)
         )
 
+    def _column_peaks(self, block: Array) -> Array:
+        return self._space.comm.max(from_gpu(self._backend.column_peaks(abs(block))))
+
     def _require_significant(self, columns: Array, signal: Array) -> None:
         """A vector that is huge on a light node must not have a coefficient that is mere noise."""
         context = self._context
         sizes, unsafe = np.abs(from_gpu(columns)), context.doubts > USUAL_TOL
-        heights = self._space.comm.max(from_gpu(self._backend.column_peaks(abs(self.vectors))))[
-            unsafe, None
-        ]
+        heights = self._column_peaks(self.vectors)[unsafe, None]
         noise = sizes[unsafe] < 100 * context.tol * sizes.max(axis=0)
-        peaks = self._space.comm.max(from_gpu(self._backend.column_peaks(abs(signal))))
+        peaks = self._column_peaks(signal)
         if (noise & (sizes[unsafe] * heights > USUAL_TOL * peaks)).any():
             raise ValueError(
                 f"eigenvector {np.flatnonzero(unsafe)[0]} lives on nodes of tiny degree, where it "

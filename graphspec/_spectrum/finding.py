@@ -72,6 +72,8 @@ def eigenbasis(
         If the tolerance is not reached, or even the largest value is lost in rounding.
     MemoryError
         At once, if the vectors and the solver's blocks would not fit.
+    ValueError
+        If no method suits the request, as for `near` on a large distributed operator.
 
     References
     ----------

@@ -51,7 +51,8 @@ class EigenJob:
     def race(self) -> Stages[tuple[Pairs, Plan]]:
         """The planner's loop over the splits and then, if none suits, over the solvers.
 
-        A split that suits has run the solvers on its parts, so its failure is final.
+        Every split bids `PREFERRED`, so the first that suits is taken. It runs the solvers on its
+        parts, so its failure is final, unless no solver suited a part.
         """
         job = dataclasses.replace(self, request=self.request.simplified(self.L))
         try:

@@ -10,7 +10,8 @@ from .._backend import HOST, Array, Engine, Floats, largest_magnitude, tall
 from .._solvers.differences import EPS
 from .ritz import small_eigh, whitening
 
-NARROW, WIDE, WIDEST = 4, 8, 64
+NARROW, WIDE = 4, 8  # columns of a block: for a few pairs, and otherwise a whole cache line
+WIDEST = 64  # for a value that is repeated many times
 SPREAD = 1e5  # a value this many times farther away than the nearest has lost too many digits
 # A solve's rounding moves every value of the inverse by up to this, times √n and the largest of
 # them. The most that has been measured is a quarter of it, on a long normalized path.
@@ -40,20 +41,23 @@ def block_lanczos(
     reach: float,
     tol: float,
 ) -> Found:
-    """`room` holds the rows and the deflated directions. A block has room for so many `repeats`."""
-    n, free = room[0], room[0] - room[1]
-    width = NARROW if wanted <= NARROW + 2 else WIDE
-    width = max(width, min(WIDEST, wanted, repeats) // WIDE * WIDE)
-    most = width * math.ceil((2.5 * wanted + 20 * min(width, 16)) / width)
-    width, most = (free, free) if free < most + width else (width, most)
-    basis, projected = np.empty((most // width + 1, n, width)), np.zeros((most, most))
-    block, size, scale = rng.random((n, width)) - 0.5, 0, 0.0
+    """The largest eigenpairs of an inverse A, in the span of X, AX, A²X, … for a random block X.
+
+    `basis` holds that span's orthonormal blocks Q, and `projected` the upper part of QᵀAQ. `room`
+    holds the rows and the deflated directions. A block has room for so many `repeats`.
+    """
+    n, deflated = room
+    width, most = _sizes(n - deflated, wanted, repeats)
+    basis = np.empty((most // width + 1, n, width))
+    projected = np.zeros((most, most))
+    block = rng.random((n, width)) - 0.5
     deflate(block)
-    while size < most:
-        steps = size // width + 1
+    scale = 0.0  # A is divided by this, so that squares do not overflow
+    for steps in range(1, most // width + 1):
+        size = steps * width
         _orthonormalise(block, basis[: steps - 1], basis[steps - 1], deflate, rng)
-        block, size = invert(basis[steps - 1]), size + width
-        scale = scale or largest_magnitude(HOST, block) or 1.0  # so that squares do not overflow
+        block = invert(basis[steps - 1])
+        scale = scale or largest_magnitude(HOST, block) or 1.0
         engine.combine(block, block, 1 / scale, 0.0)
         # Nearly all of it lies along the last two blocks, so one pass over the rest is enough.
         for first in max(0, steps - 2), 0:
@@ -62,27 +66,58 @@ def block_lanczos(
             shares = tall.inner(basis[first:steps], block)
             HOST.times(basis[first:steps], -shares, block, add=True)
             projected[first * width : size, size - width : size] += shares
-        if size < min(most, 1.5 * wanted + 2 * width):
-            continue
-        known = np.triu(projected[:size, :size])
-        inverses, rotation = small_eigh(known + np.triu(known, 1).T)
-        order = np.argsort(-(np.abs(inverses) if both_sides else inverses))
-        inverses, rotation, largest = inverses[order], rotation[:, order], np.abs(inverses).max()
-        last, sizes = rotation[-width:], np.abs(inverses) + 1e-300
-        misses = np.sqrt(np.abs(((engine.inner(block, block) @ last) * last).sum(axis=0))) / sizes
-        noise, limit = 30 * EPS * largest / sizes, min(reach, SPREAD / largest / scale)
-        allowed = np.maximum(np.minimum(min(10 * tol, 1e-7), 1e-4 * tol * sizes * scale), noise)
-        within = (sizes * scale * limit >= 1) & ((inverses > 0) | both_sides)
-        count = int(np.argmin(np.append((misses <= allowed) & within, False)))
-        if count >= wanted or count == size or not within[count]:
-            break
+        if size >= min(most, 1.5 * wanted + 2 * width):  # with fewer, too few would have converged
+            ritz = _ritz(projected[:size, :size], engine.inner(block, block), both_sides)
+            count, has_next, limit = _converged(ritz, scale, both_sides, reach, tol)
+            if count >= wanted or not has_next:
+                break
+
     # The residual block gives each vector one more step of inverse iteration, at no cost.
     basis[steps] = block
-    mixing = np.vstack([rotation[:, :count], last[:, :count] / inverses[:count]])
-    vectors = HOST.times(basis[: steps + 1], mixing)
-    beyond = 1 / inverses[count] / scale if count < size and within[count] else math.inf
-    rounding = SOLVE_ROUNDING * math.sqrt(n) * largest / sizes
-    return Found(scale * inverses[:count], (misses + rounding)[:count], vectors, beyond, limit)
+    inverses, rotation = ritz.inverses[:count], ritz.rotation[:, :count]
+    vectors = HOST.times(basis[: steps + 1], np.vstack([rotation, rotation[-width:] / inverses]))
+    beyond = 1 / ritz.inverses[count] / scale if has_next else math.inf
+    rounding = SOLVE_ROUNDING * math.sqrt(n) * np.abs(ritz.inverses).max() / np.abs(inverses)
+    return Found(scale * inverses, ritz.misses[:count] + rounding, vectors, beyond, limit)
+
+
+def _sizes(free: int, wanted: int, repeats: int) -> tuple[int, int]:
+    """The columns of a block, and the most of the whole basis, in a space of `free` dimensions."""
+    width = NARROW if wanted <= NARROW + 2 else WIDE
+    width = max(width, min(WIDEST, wanted, repeats) // WIDE * WIDE)
+    most = width * math.ceil((2.5 * wanted + 20 * min(width, 16)) / width)
+    return (free, free) if free < most + width else (width, most)
+
+
+class _Ritz(NamedTuple):
+    inverses: Floats  # the Ritz values, from the largest
+    rotation: Floats  # their vectors, in the basis
+    misses: Floats  # their residuals, relative to themselves
+
+
+def _ritz(projected: Floats, residual_gram: Floats, both_sides: bool) -> _Ritz:
+    """A Ritz vector's residual is the residual block times the vector's last few coordinates."""
+    upper = np.triu(projected)
+    inverses, rotation = small_eigh(upper + np.triu(upper, 1).T)
+    order = np.argsort(-(np.abs(inverses) if both_sides else inverses))
+    inverses, rotation = inverses[order], rotation[:, order]
+    last = rotation[-len(residual_gram) :]
+    residuals = np.sqrt(np.abs(((residual_gram @ last) * last).sum(axis=0)))
+    return _Ritz(inverses, rotation, residuals / (np.abs(inverses) + 1e-300))
+
+
+def _converged(
+    ritz: _Ritz, scale: float, both_sides: bool, reach: float, tol: float
+) -> tuple[int, bool, float]:
+    """How many of the first pairs are done, whether the next is within reach, and that reach."""
+    sizes = np.abs(ritz.inverses) + 1e-300
+    reach = min(reach, SPREAD / sizes.max() / scale)
+    # A relative residual of the inverse gives the matrix one that grows with the distance.
+    allowed = np.minimum(min(10 * tol, 1e-7), 1e-4 * tol * sizes * scale)
+    allowed = np.maximum(allowed, 30 * EPS * sizes.max() / sizes)
+    is_within = (sizes * scale * reach >= 1) & ((ritz.inverses > 0) | both_sides)
+    count = int(np.argmin(np.append((ritz.misses <= allowed) & is_within, False)))
+    return count, count < len(sizes) and bool(is_within[count]), reach
 
 
 def _orthonormalise(
@@ -96,12 +131,15 @@ def _orthonormalise(
     removed = np.zeros(block.shape[1])
     for attempt in range(6):
         gram = tall.inner(block, block)
-        if (lost := gram.diagonal() < 1e-200).any():
-            out[...], condition = np.where(lost, rng.random(block.shape) - 0.5, block), math.inf
+        is_lost = gram.diagonal() < 1e-200
+        if is_lost.any():
+            out[...] = np.where(is_lost, rng.random(block.shape) - 0.5, block)
+            condition = math.inf
         else:
             whiten, condition = whitening(gram, removed)
             HOST.times(block, whiten, out)
-            condition *= 1 if attempt else max(1, 1e-8 / gram.diagonal().min())
+            if attempt == 0:  # a very short column is mostly the rounding of its projection
+                condition *= max(1, 1e-8 / gram.diagonal().min())
         if condition < 1e3:
             break
         block[...] = out

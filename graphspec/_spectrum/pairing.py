@@ -17,9 +17,8 @@ def single_vectors(comm: Communicator, vectors: Array, ends: list[int]) -> Array
     for start, stop in pairwise(starts):
         # A real pair v and iv spans one complex direction.
         group = both[:, start:stop]
-        directions = np.linalg.eigh(comm.sum(from_gpu(group.conj().T @ group)))[1][
-            :, (stop - start) // 2 :
-        ]
+        gram = comm.sum(from_gpu(group.conj().T @ group))
+        directions = np.linalg.eigh(gram)[1][:, (stop - start) // 2 :]
         picked.append(group @ xp.asarray(directions))
     single = xp.concatenate(picked, axis=1)
     if count:

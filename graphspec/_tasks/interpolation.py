@@ -76,12 +76,14 @@ def interpolate(
         require_finite_signal(L.backend, signal)
         return signal, mask, *limits
 
-    matrix, rows = L.matrix, L.matrix.rows // L.coordinates.width
+    rows = L.matrix.rows // L.coordinates.width
     x, known, tau, tol = L.comm.agree(
         "the call",
         checked,
         lambda found: (found[0].dtype, found[0].shape[1:], found[1].ndim, *found[2:]),
     )
+
+    # Complex numbers become real columns, or real rows if the operator is complex too.
     xp, coordinates = namespace(x), L.coordinates
     masks = known.reshape(len(x), math.prod(known.shape[1:])).repeat(coordinates.width, axis=0)
     if coordinates.phases is not None:
@@ -89,27 +91,34 @@ def interpolate(
         coordinates = coordinates._replace(phases=xp.asarray(from_gpu(coordinates.phases)))
     elif known.ndim > 1 and x.dtype.kind == "c":
         masks = masks.repeat(2, axis=1)
-    width = math.prod(x.shape[1:]) * (1 + (x.dtype.kind == "c"))
+    width = math.prod(x.shape[1:]) * (2 if x.dtype.kind == "c" else 1)
     columns = coordinates.fold(xp.ascontiguousarray(x).view(x.real.dtype).reshape(len(x), width))
-    tol /= math.sqrt(coordinates.width)
 
-    (count, labels), undefined = matrix.components, np.zeros(matrix.rows, bool)
-    for start in range(0, columns.shape[1], COLUMNS_AT_ONCE):
-        part = slice(start, start + COLUMNS_AT_ONCE)
-        if start == 0 or known.ndim > 1:
-            given = masks if known.ndim == 1 else masks[:, part]
-            counts = np.stack([np.bincount(labels[m], minlength=count) for m in given.T], axis=1)
-            defined = (L.comm.sum(counts) > 0)[labels]
-            undefined |= ~defined.all(axis=1)
-            system = Harmonic(L, given, defined, tau, width)
-        y = system.interpolate(L.backend.xp.asarray(columns[:, part], np.float64), tol)
-        columns[:, part] = y if on_gpu(x) else from_gpu(y)
-    if count := int(L.comm.sum(np.array(undefined.sum()))) // coordinates.width:
+    is_undefined = _fill_in(L, columns, masks, tau, tol / math.sqrt(coordinates.width))
+    if count := int(L.comm.sum(np.array(is_undefined.sum()))) // coordinates.width:
         warnings.warn(
             f"{count:,} of {L.shape[0]:,} nodes are NaN: their component has no known value",
             stacklevel=3,
         )
     return coordinates.unfold(columns).view(x.dtype).reshape(x.shape)
+
+
+def _fill_in(L: Operator, columns: Array, masks: Array, tau: float, tol: float) -> Array:
+    """In place, with one mask or one for each column. It gives the rows that have any NaN."""
+    count, labels = L.matrix.components
+    is_undefined = np.zeros(L.matrix.rows, bool)
+    width, has_one_mask = min(columns.shape[1], COLUMNS_AT_ONCE), masks.shape[1] == 1
+    for start in range(0, columns.shape[1], COLUMNS_AT_ONCE):
+        part = slice(start, start + COLUMNS_AT_ONCE)
+        if start == 0 or not has_one_mask:
+            known = masks if has_one_mask else masks[:, part]
+            counts = [np.bincount(labels[mask], minlength=count) for mask in known.T]
+            defined = (L.comm.sum(np.stack(counts, axis=1)) > 0)[labels]
+            is_undefined |= ~defined.all(axis=1)
+            system = Harmonic(L, known, defined, tau, width)
+        y = system.interpolate(L.backend.xp.asarray(columns[:, part], np.float64), tol)
+        columns[:, part] = y if on_gpu(columns) else from_gpu(y)
+    return is_undefined
 
 
 def _read_mask(known: Any, shape: tuple[int, ...]) -> Array:

@@ -11,7 +11,8 @@ import numpy as np
 from .._backend import Array, Floats
 from .._errors import integer
 from .._filters import Filter, prepare_filter
-from .._filters.sampling import Responses, as_bank, sample
+from .._filters.sampling import Response, Responses, as_bank, sample
+from .._filters.series import Interval
 from .._operators import Operator
 from .._operators.core import require_operator
 from .._spectrum import spectral_density
@@ -54,44 +55,65 @@ def response(
     >>> import graphspec as gs
     >>> ax = gs.plot.response(gs.responses.heat(2), gs.laplacian(gs.graphs.ring(100)))
     """
-    bank, H = ([], g) if isinstance(g, Filter) else (as_bank(g)[0], H)
-    L = H._operator if H and L is None else L
-    if L is not None:
-        domain = domain or require_operator(L).bounds
-        for method in () if H else ("chebyshev", "rational"):
-            with suppress(ValueError):  # a response with a jump is still worth seeing
-                H = H or prepare_filter(bank, L, method=method)
-    elif H and len(H._form.eigenvalues):
-        domain = domain or (H._form.eigenvalues[0], H._form.eigenvalues[-1])
-    if (domain := domain or getattr(bank and bank[0], "domain", None)) is None:
-        raise ValueError("give an operator L, or the range of λ to draw as domain=")
-    ax, lam = ax or new_axes(), np.linspace(domain[0], domain[1], 2001)
-    if H and H.solves and 0 == lam[0] < (least := H.shifts[0] / 100):
+    bank = []
+    if isinstance(g, Filter):
+        H = g
+    else:
+        bank = as_bank(g)[0]
+    if H and L is None:
+        L = H._operator
+    if H is None and L is not None:
+        H = _fitted(bank, require_operator(L))
+    low, high = domain or _usual_domain(bank, L, H)
+
+    ax = ax or new_axes()
+    lam = np.linspace(low, high, 2001)
+    if H and H.solves and low == 0 < H.shifts[0]:
         # All that matters would otherwise lie within the first pixel.
+        least = H.shifts[0] / 100
         ax.set_xscale("symlog", linthresh=least)
-        lam = np.append(lam[0], np.geomspace(least / 100, lam[-1], 2000))
+        lam = np.append(low, np.geomspace(least / 100, high, 2000))
 
     for k, band in enumerate(bank):
-        ax.plot(lam, _real(sample(band, lam)), color=f"C{k % 10}", label="response" * (k == 0))
+        label = "response" if k == 0 else ""
+        ax.plot(lam, _real(sample(band, lam)), color=f"C{k % 10}", label=label)
     if H:
         _draw_applied(ax, H, lam, dashed=bool(bank))
     if L is not None:
-        points, density, _ = spectral_density(L, degree=80, probes=8)
-        heights = 0.9 * (density / np.quantile(density[density > 1e-3 * density.max()], 0.9)).clip(
-            0, 1.1
-        )
-        shade: dict[str, Any] = {
-            "color": "0.88",
-            "lw": 0,
-            "zorder": 0,
-            "label": "eigenvalue density",
-        }
-        ax.fill_between(points, heights, transform=ax.get_xaxis_transform(), **shade)
+        _draw_density(ax, L)
     ax.set(xlabel="λ", ylabel="g(λ)")
-    if lam[0] < lam[-1]:
-        ax.set_xlim(lam[0], lam[-1])
+    if low < high:
+        ax.set_xlim(low, high)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False, fontsize=8)
     return ax
+
+
+def _fitted(bank: list[Response], L: Operator) -> Filter | None:
+    """None if nothing fits, since a response with a jump is still worth seeing."""
+    for method in "chebyshev", "rational":
+        with suppress(ValueError):
+            return prepare_filter(bank, L, method=method)
+    return None
+
+
+def _usual_domain(bank: list[Response], L: Operator | None, H: Filter | None) -> Interval:
+    if L is not None:
+        return require_operator(L).bounds
+    if H and len(H._form.eigenvalues):
+        return H._form.eigenvalues[0], H._form.eigenvalues[-1]
+    domain: Interval | None = getattr(bank[0], "domain", None) if bank else None
+    if domain is None:
+        raise ValueError("give an operator L, or the range of λ to draw as domain=")
+    return domain
+
+
+def _draw_density(ax: Any, L: Operator) -> None:
+    """As a shade whose usual height nearly fills the axes. A spike is cut off."""
+    points, density, _ = spectral_density(L, degree=80, probes=8)
+    usual = np.quantile(density[density > 1e-3 * density.max()], 0.9)
+    heights = 0.9 * (density / usual).clip(0, 1.1)
+    shade = {"color": "0.88", "lw": 0, "zorder": 0, "label": "eigenvalue density"}
+    ax.fill_between(points, heights, transform=ax.get_xaxis_transform(), **shade)
 
 
 def _draw_applied(ax: Any, H: Filter, lam: Floats, dashed: bool) -> None:
@@ -109,7 +131,8 @@ def _draw_applied(ax: Any, H: Filter, lam: Floats, dashed: bool) -> None:
     else:
         return
     for k, values in enumerate(bands):
-        ax.plot(lam, _real(values), label=label * (k == 0), **{"color": f"C{k % 10}"} | style)
+        options = {"color": f"C{k % 10}", "label": label if k == 0 else ""}
+        ax.plot(lam, _real(values), **options | style)
 
 
 def history(

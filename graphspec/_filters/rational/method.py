@@ -3,6 +3,7 @@
 It suits responses that change at the very low end of the spectrum, and powers. This file prices the
 stages of a design (design.py). The result is a `Resolvents` (form.py), which holds one `Solver`
 (_solvers/solver.py) for each shift. The power −1, which is `solve`, needs no fit and one solver.
+`Resolvents._solver` makes that, and `Resolvents._whole` calls it.
 """
 
 import itertools
