@@ -20,11 +20,9 @@ from ._filters.form import Form
 from ._filters.job import USUAL_COLUMNS
 from ._filters.polynomial.fitting import Fit
 from ._filters.polynomial.form import SINGLE_TOL, Series
-from ._filters.polynomial.given import MOST_GROWTH
 from ._filters.rational.design import Design, Part, must_measure
 from ._filters.rational.fitting import Fraction
 from ._filters.rational.form import Resolvents
-from ._filters.series import peaks
 from ._operators.linear_map import LinearMap, View
 from ._planning import Plan
 from ._solvers.systems import Domain
@@ -99,8 +97,8 @@ class _StoredChebyshev(Filter):
     def __setstate__(self, state: dict[str, Any]) -> None:
         L, old = state["_operator"], state["_fit"]
         relative = old.errors / np.where(old.scales > 0, old.scales, 1)
-        ceilings = MOST_GROWTH * peaks(old.coefficients)  # its interval may have been the user's
-        fit = Fit(old.coefficients, old.interval, old.scales, ceilings, 0 * ceilings, old.growth)
+        ceilings = np.full(len(old.scales), np.inf)  # since its interval may have been the user's
+        fit = Fit(old.coefficients, old.interval, old.scales, ceilings, old.errors, old.growth)
         fit = fit._replace(own_errors=relative, powers=old.powers)
         form = Series(L, fit, SINGLE_TOL, is_promised=False)
         form.suits_single = state["_single"]
@@ -175,6 +173,9 @@ _REPLACED: dict[str, Any] = {
 }
 _UNCHANGED = {
     "_codecs.encode",
+    "__builtin__.bytes",
+    "__builtin__.complex",
+    "builtins.bytes",
     "builtins.complex",
     "cupy._core.core.array",
     "graphspec._backend.arrays.Csr",

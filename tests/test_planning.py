@@ -322,3 +322,44 @@ def test_the_plan_follows_a_solver_that_moves_to_a_stronger_method():
     x = noise(L.shape[0])
     assert distance(H @ (L @ x + 1e-6 * x), x) <= 1e-6 * norm(x)
     assert "factor" in H.plan.parts[0].method
+
+
+# The inverse and the sparse form of a split filter.
+
+
+def test_the_frame_bounds_of_a_mixed_bank_see_a_narrow_dip():
+    n, k = 12_000, 6001
+    centre = 2 - 2 * np.cos(np.pi * k / n)
+    bank = [
+        lambda lam: (lam - centre) / np.hypot(lam - centre, 0.004),
+        lambda lam: 0.5 + 0 * lam,
+        lambda lam: lam < 1e-5,
+    ]
+    H, x = (
+        gs.prepare_filter(bank, gs.laplacian(path(n))),
+        np.cos(np.pi * k * (np.arange(n) + 0.5) / n),
+    )
+    assert H.frame_bounds[0] == pytest.approx(0.25, rel=1e-4)
+    assert distance(H.solve(H @ x), x) <= 1e-6 * norm(x)
+
+
+@pytest.mark.parametrize("p", [1, 2])
+def test_a_small_mixed_bank_that_is_far_from_tight_is_inverted(p):
+    H = gs.prepare_filter([R.power(p), lambda lam: lam < 0.1], gs.laplacian(gs.graphs.grid(14, 15)))
+    assert distance(H.solve(H @ (x := noise(210))), x) <= 1e-6 * norm(x)
+
+
+@pytest.mark.parametrize("kind", ["combinatorial", "random_walk"])
+def test_sparse_signals_on_many_components_share_dense_columns(monkeypatch, kind):
+    parts = [path(n) for n in np.random.default_rng(0).integers(2, 9, 300)]
+    order = np.random.default_rng(1).permutation(sum(part.shape[0] for part in parts))
+    bank = [lambda lam: lam < 0.71, lambda lam: 1j * (lam > 0.71)]
+    W = gs.prepare_filter(bank, gs.laplacian(sp.block_diag(parts, "csr")[order][:, order], kind))
+    whole, widths, apply = W @ np.eye(len(order)), [], W._form.apply
+    monkeypatch.setattr(
+        W._form, "apply", lambda *job: (widths.append(job[1].shape[-1]), apply(*job))[1]
+    )
+    assert_allclose(W.tocsr().toarray(), whole.reshape(-1, len(order)), atol=1e-14)
+    assert max(widths) <= 8
+    x = sp.random_array((len(order), 40), density=0.01, rng=0)
+    assert_allclose((W @ x).toarray(), whole @ x.toarray(), atol=1e-14)

@@ -442,3 +442,33 @@ def test_an_eigenvalues_bound_counts_the_rounding_of_long_solves():
     expected = 2 * np.sin(np.pi * np.arange(60) / 2 / 19_999) ** 2
     assert (abs(basis.values - expected) <= basis.errors).all()
     assert (basis.errors <= 1e-7 * expected).all()
+
+
+def test_a_lambda_max_that_is_just_too_low_for_a_high_degree():
+    L = gs.laplacian(path(3000))
+    with pytest.raises(ValueError, match="blows up"):
+        gs.ChebyshevFilter.from_coefficients(np.eye(201)[200], L, lambda_max=3.999)
+    H = gs.ChebyshevFilter.from_coefficients(np.eye(201)[200], L, lambda_max=3.9999)
+    assert 1 < norm(H @ (x := (-1.0) ** np.arange(3000))) / norm(x) < 10
+
+
+def test_small_weights_with_masses_change_nothing():
+    mass, x = 10 ** -np.random.default_rng(0).random(400), noise(400)
+    small, usual = (
+        gs.apply_filter(lambda lam, s=s: lam > 0.777 * s, gs.laplacian(path(400, s), mass=mass), x)
+        for s in (1e-9, 1.0)
+    )
+    assert_allclose(small, usual, atol=1e-8)
+
+
+def test_a_rational_filters_bound_counts_the_rounding_of_its_solve():
+    n = 100_000
+    H, x = gs.RationalFilter(R.tikhonov(1e7), gs.laplacian(path(n)), tol=1e-10), np.arange(n) + 0.5
+    x, gain = np.cos(np.pi * x / n), R.tikhonov(1e7)(4 * np.sin(np.pi / (2 * n)) ** 2)
+    assert distance(H @ x, gain * x) <= H.error_bound * norm(x) <= 1e-10 * norm(x)
+
+
+def test_a_very_loose_tolerance_for_a_fractional_power():
+    g, L, x = R.power(-0.25, 1), gs.laplacian(path(300)), noise(300)
+    expected = gs.testing.reference(g, L, x)
+    assert distance(gs.RationalFilter(g, L, tol=0.9) @ x, expected) <= 0.9 * norm(expected)

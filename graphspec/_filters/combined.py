@@ -10,6 +10,7 @@ from .._backend import Array, Floats
 from .._operators.core import Operator
 from .._planning import Plan
 from .form import Certificate, Form
+from .frames import SampledSquares, Squares
 
 
 class Piece(NamedTuple):
@@ -70,6 +71,19 @@ class Combined(Form):
             own = np.flatnonzero(np.isin(lam, form.eigenvalues))
             values[np.ix_(np.array(bands), own)] = form.values(lam[own])
         return values
+
+    def squares(self) -> Squares:
+        """From the pieces' own sums, since a long series is slow to evaluate term by term."""
+        sums = [piece.form.squares() for piece in self._pieces]
+
+        def total(lam: Floats) -> Floats:
+            by_bands = {tuple(piece.bands): own(lam) for piece, own in zip(self._pieces, sums)}
+            for piece, own in zip(self._pieces, sums):  # as in `values`
+                is_known = np.isin(lam, piece.form.eigenvalues)
+                by_bands[tuple(piece.bands)][is_known] = own(lam[is_known])
+            return np.sum(list(by_bands.values()), axis=0)  # type: ignore[no-any-return]
+
+        return SampledSquares(total, self.eigenvalues, self.degree + self.solves)
 
     def summary(self) -> str:
         return f"{len(self._pieces)} parts"

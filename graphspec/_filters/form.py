@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from .._backend import Array, Floats
 from .._operators.linear_map import LinearMap
 from .._planning import Plan
-from .frames import SampledSquares, Squares
+from .frames import SampledSquares, Squares, squares_of
 from .series import Interval
 
 
@@ -68,7 +68,7 @@ class Form(ABC):
 
     def squares(self) -> Squares:
         """Σ |band|², as a function of the eigenvalue."""
-        return SampledSquares(self.values, self.eigenvalues)
+        return SampledSquares(squares_of(self.values), self.eigenvalues, self.degree + self.solves)
 
     def sparse_pieces(self, view: LinearMap, x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
         """See `LinearMap._sparse_pieces`."""

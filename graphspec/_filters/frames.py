@@ -12,6 +12,7 @@ from .._operators.core import Operator
 from .series import FEWEST_POINTS, Interval, unit_grid, values_on_grid
 
 FRAME_SLACK = 2e-3  # of the spectrum's width: how closely its ends are found
+POINTS_PER_DEGREE = 32
 
 
 class Squares(Protocol):
@@ -27,29 +28,46 @@ def _spectrum_range(L: Operator | None) -> Interval:
     return enclosure.inner_low, enclosure.inner_high
 
 
-class SampledSquares:
-    """For bands that are cheap to evaluate, but may change on any scale near the low end."""
+def squares_of(bands: Callable[[Floats], Array]) -> Callable[[Floats], Floats]:
+    return lambda lam: (np.abs(bands(lam)) ** 2).sum(axis=0)
 
-    def __init__(self, bands: Callable[[Floats], Array], eigenvalues: Floats) -> None:
-        self._bands = bands
-        self._eigenvalues = eigenvalues  # those that are known
+
+class SampledSquares:
+    """For a sum that is cheap to evaluate, but may change on any scale near the low end.
+
+    Elsewhere it changes no faster than a polynomial of the `degree`. `eigenvalues` are any known.
+    """
+
+    def __init__(
+        self, function: Callable[[Floats], Floats], eigenvalues: Floats, degree: int
+    ) -> None:
+        self._function = function
+        self._eigenvalues = eigenvalues
+        self._size = max(FEWEST_POINTS, POINTS_PER_DEGREE * degree)
 
     def __call__(self, lam: Array) -> Array:
-        return (np.abs(self._bands(lam)) ** 2).sum(axis=0)
+        return self._function(lam)
 
     def extremes(self, L: Operator | None) -> tuple[float, float]:
         low, high = _spectrum_range(L)
-        shares = np.append(unit_grid(FEWEST_POINTS), np.geomspace(1e-30, 1, 4 * FEWEST_POINTS))
-        values = self(np.append(low + (high - low) * shares, self._eigenvalues))
-        return float(values.min()), float(values.max())
+        shares = np.append(unit_grid(self._size), np.geomspace(1e-30, 1, 4 * FEWEST_POINTS))
+        points = np.unique(np.append(low + (high - low) * shares, self._eigenvalues))
+        values = self(points)
+        # The least value lies between two points, and a zero there decides whether it is a frame.
+        k = int(values.argmin())
+        closer = self(np.linspace(points[max(0, k - 1)], points[min(k + 1, len(points) - 1)], 1001))
+        return float(min(values[k], closer.min())), float(values.max())
 
 
-class ListedSquares(SampledSquares):
+class ListedSquares:
     """For bands whose values on the spectrum are all listed in a table."""
 
     def __init__(self, bands: Callable[[Floats], Array], table: Array) -> None:
-        super().__init__(bands, np.empty(0))
+        self._function = squares_of(bands)
         self._squares = (np.abs(table) ** 2).sum(axis=0)
+
+    def __call__(self, lam: Array) -> Array:
+        return self._function(lam)
 
     def extremes(self, L: Operator | None) -> tuple[float, float]:
         return float(self._squares.min()), float(self._squares.max())
@@ -60,7 +78,9 @@ class SeriesSquares:
 
     def __init__(self, coefficients: Array, interval: Interval) -> None:
         self._interval = interval
-        size = max(FEWEST_POINTS, next_fast_len(32 * coefficients.shape[1], real=True))
+        size = max(
+            FEWEST_POINTS, next_fast_len(POINTS_PER_DEGREE * coefficients.shape[1], real=True)
+        )
         self._spacing = np.pi / size
         table = sum(np.abs(values_on_grid(row, size)) ** 2 for row in coefficients)
         even = [(1, 0.0), (3, 0.0), (5, 0.0)]  # as a function of the angle, at both ends

@@ -14,14 +14,15 @@ from .._spectrum.request import ROUNDING
 from .basis.form import Diagonalised
 from .combined import Combined
 from .form import Certificate, Form
+from .frames import Squares
 from .methods import prepare
-from .series import Samples
+from .series import Interval, Samples
 from .spikes import Knotted
 
 WORST_CONDITION = 1e8  # of S
 MOST_DEGREE = 100_000
-MOST_ROUNDS = 2000  # of a whole analysis and synthesis each
-BOUNDS_MARGIN = 1.05  # frame bounds come from samples
+MOST_ROUNDS = 20_000  # of a whole analysis and synthesis each
+BOUNDS_MARGIN = 1.1  # frame bounds come from samples
 
 
 class Inverse(NamedTuple):
@@ -42,14 +43,8 @@ def inverse_of(form: Form, L: Operator | None, tol: float) -> Inverse:
 
     assert L is not None
     _require_frame(lower, upper, float(form.certificate.errors.max()))
-    response = Knotted(lambda lam: 1 / squares(lam), np.empty(0))
     for offered in tol, *(looser for looser in (1e-9, 1e-6, 1e-3) if looser > tol):
-        share = offered * lower / upper  # an error in S⁻¹ is multiplied by S
-        with suppress(Refusal):
-            if isinstance(form, Combined):  # S may have jumps, which no fit could follow
-                reciprocal: Form = _Iterated(form, L, lower, upper, share)
-            else:
-                reciprocal = prepare(response, L, share, form.method, max_degree=MOST_DEGREE)[0]
+        if reciprocal := _reciprocal(form, L, squares, (lower, upper), offered):
             if offered > tol:
                 raise _too_fine(tol, offered)
             return Inverse(form.table.conj(), reciprocal)
@@ -57,6 +52,28 @@ def inverse_of(form: Form, L: Operator | None, tol: float) -> Inverse:
         f"the bank cannot be inverted: the sum of its squares runs from {lower:.1e} to "
         f"{upper:.1e}. Use a smoother, tighter frame, on a symmetric operator"
     )
+
+
+def _reciprocal(
+    form: Form, L: Operator, squares: Squares, bounds: Interval, tol: float
+) -> Form | None:
+    """S⁻¹ as a filter. An error in it is multiplied by S, and so by up to the condition number."""
+    lower, upper = bounds
+    share = tol * lower / upper
+    methods = {"chebyshev": ["chebyshev"], "rational": ["rational", "chebyshev"]}.get(
+        form.method, []
+    )
+    if isinstance(form, Combined):  # S may have jumps, which no fit could follow
+        is_small = L.matrix.n <= L.matrix.policy.rescued_nodes
+        methods = ["exact"] if is_small and share >= ROUNDING else []
+    response = Knotted(lambda lam: 1 / squares(lam), np.empty(0))
+    for method in methods:
+        with suppress(Refusal):
+            return prepare(response, L, share, method, max_degree=MOST_DEGREE)[0]
+    if isinstance(form, Combined):
+        with suppress(Refusal):
+            return _Iterated(form, L, lower, upper, share)
+    return None
 
 
 def _too_fine(tol: float, reachable: float) -> ValueError:

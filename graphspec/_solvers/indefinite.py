@@ -15,7 +15,7 @@ from .systems import System
 
 MOST_REFINEMENTS = 2
 ROUNDING = 3e-14  # of the solution: the residual of a solve that is as good as float64 allows
-NEAR_ZERO = 1e-6  # of the entries: so small a shift leaves the pivots as good as with none
+NEAR_ZERO = 1e-6  # of the entries: so small a shift does no harm to pivots that are sums
 _SEED = 0x9B05688C
 
 
@@ -32,7 +32,8 @@ class IndefiniteSolver:
     def refinements(self) -> int | None:
         """How many a solve needs, since the factor has no pivoting. None if they do not suffice."""
         system = self.system
-        if not self.negatives or abs(system.shift) < NEAR_ZERO * system.unit:
+        is_by_sums = system.ground.scaling is not None
+        if not self.negatives or (is_by_sums and abs(system.shift) < NEAR_ZERO * system.unit):
             return 0
         right = np.random.default_rng(_SEED).standard_normal((system.matrix.n, 1))
         system.domain.hold(right)

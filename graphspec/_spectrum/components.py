@@ -12,7 +12,7 @@ from .._backend import Array, Floats, from_gpu
 from .._planning import PREFERRED, Plan, Stages, Unsuited
 from .job import EigenJob, Solution
 from .pieces import Components
-from .request import Pairs
+from .request import TINY, Pairs, rank, settled
 from .sharpening import is_blurred
 
 NAME = "components"
@@ -49,10 +49,8 @@ def build(job: EigenJob, budget: float) -> Stages[Solution]:
 
     from_rest = len(rest.values)
     values, errors = np.append(rest.values, values), np.append(rest.errors, errors)
-    order = np.argsort(request.key(values), kind="stable")
-    values, errors = values[order], errors[order]
-    # A few more get vectors, since rounding may yet reorder values that tie.
-    chosen = order[: request.size(request.key(values), errors) + job.L.coordinates.width - 1]
+    order, count, *_ = rank(job.L, *settled(job.L, Pairs(values, errors, None)), request)
+    values, errors, chosen = values[order], errors[order], order[:count]
     job.require_memory(len(chosen))
 
     vectors = np.zeros((n, len(chosen)))
@@ -77,7 +75,7 @@ def _small_spectra(components: Components, most_rows: int) -> tuple[Floats, Floa
     for batch in components.batches(components.sizes <= max(1, most_rows)):
         spectra = components.spectra(batch, with_vectors=False)
         radii = np.abs(spectra.values).max(axis=1, keepdims=True)
-        is_sharp = ~(is_blurred(spectra.values, radii) & (spectra.errors > 0)).any(axis=1)
+        is_sharp = ~(is_blurred(spectra.values, radii) & (spectra.errors > TINY)).any(axis=1)
         values[batch], errors[batch] = spectra.values, spectra.errors
         is_small[batch[is_sharp]] = True
     return values, errors, is_small

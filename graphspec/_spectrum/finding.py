@@ -15,11 +15,11 @@ from .._operators.core import Operator, on_its_device
 from .._planning import Plan, finish
 from .._progress import Progress
 from .basis import Context, Eigenbasis
-from .job import EigenJob
+from .job import EigenJob, smallest_row
 from .light_rows import repair
 from .methods import METHODS
 from .pairing import single_vectors
-from .request import Pairs, Request, Selection, select
+from .request import TINY, Pairs, Request, Selection, select
 
 COLUMNS_AT_ONCE = 32
 LOST = 1e-3  # of itself: a value with a larger error is lost in rounding
@@ -128,14 +128,13 @@ def _read_request(
 
 
 def _require_resolved(L: Operator, pairs: Pairs) -> None:
-    is_computed = pairs.errors > 0  # as against a known zero
+    is_computed = pairs.errors > 2 * TINY  # as against a known zero, or an isolated node
     values, errors = np.abs(pairs.values[is_computed]), pairs.errors[is_computed]
     if not len(values):
         return
     size, error = values.max(), errors[values.argmax() if values.any() else -1]
     if size == 0:  # zeros are believed if they are zero on the scale of the smallest row too
-        diagonal = np.abs(from_gpu(L.matrix.diagonal))
-        size = LOST * -L.comm.largest(-np.append(diagonal[diagonal > 0], L.matrix.largest_entry))
+        size = LOST * smallest_row(L)
     if error > LOST * size:
         raise ConvergenceError(
             f"the eigenvalues asked for are lost in rounding: the largest is {values.max():.1e} ± "

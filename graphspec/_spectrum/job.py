@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import require_memory
+from .._backend import from_gpu, require_memory
 from .._backend.costs import Costs
 from .._errors import Refusal
 from .._operators.core import Operator
@@ -18,7 +18,7 @@ from .._progress import Progress
 from .._solvers.facts import Facts
 from .._solvers.null_space import NullSpace
 from .._solvers.systems import Domain
-from .request import Pairs, Request, settled
+from .request import Pairs, Request, rank, settled
 
 SHARP = 1e-6  # of itself: a value with a larger error is worth another method
 DENSE_FLOOR = 1e-22  # of the largest entry: the least error that a dense solver can reach
@@ -119,12 +119,17 @@ class EigenJob:
     def is_sharp(self, pairs: Pairs, floor: float = DENSE_FLOOR) -> bool:
         """Whether each value that was asked for has digits of its own, or a tiny error."""
         values, errors = settled(self.L, pairs)
-        order = np.argsort(self.request.key(values), kind="stable")
-        chosen = order[: self.request.size(self.request.key(values)[order], errors[order])]
-        values, errors = values[chosen], errors[chosen]
+        order, count, *_ = rank(self.L, values, errors, self.request)
+        values, errors = values[order[:count]], errors[order[:count]]
         relative = max(SHARP, 100 * self.tol)
+        if not values.any():  # zeros are believed if they are zero on the scale of every row
+            return bool((errors <= SHARP * smallest_row(self.L)).all())
         allowed = np.maximum(relative * np.abs(values), floor * self.L.matrix.largest_entry)
-        is_blurred = errors > allowed
-        if values.any():  # a value that has been taken for 0 needs no digits, beside one that has
-            is_blurred &= values != 0
-        return not is_blurred.any()
+        # A value that has been taken for 0 needs no digits, beside one that has them.
+        return not ((errors > allowed) & (values != 0)).any()
+
+
+def smallest_row(L: Operator) -> float:
+    """The least magnitude on the diagonal that is not 0, or else the largest entry."""
+    diagonal = np.abs(from_gpu(L.matrix.diagonal))
+    return -L.comm.largest(-np.append(diagonal[diagonal > 0], L.matrix.largest_entry))

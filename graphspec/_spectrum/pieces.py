@@ -9,7 +9,7 @@ import numpy as np
 from .._backend import Array, Floats, as_scipy, from_gpu
 from .._operators.coordinates import PLAIN, Coordinates
 from .._operators.core import Operator
-from .request import ROUNDING
+from .request import ROUNDING, TINY
 
 NUMBERS_AT_ONCE = 1 << 22
 
@@ -18,7 +18,7 @@ class Spectra(NamedTuple):
     """Of a batch of components of one size. A component's null pair, if it has one, comes last."""
 
     values: Floats  # (components, size)
-    errors: Floats  # which are 0 for null pairs, and for isolated nodes
+    errors: Floats  # which are 0 for null pairs alone
     vectors: Floats | None = None  # (components, size, size), in columns
 
 
@@ -57,10 +57,10 @@ class Components:
         else:
             values = np.linalg.eigvalsh(stack)
         values[has_null, -1] = 0
-        errors = np.zeros_like(values)
+        errors = np.full_like(values, TINY)  # an isolated node's value has no rounding
         if batch.shape[1] > 1:
             errors += ROUNDING * np.abs(values).max(axis=1, keepdims=True)
-            errors[has_null, -1] = 0
+        errors[has_null, -1] = 0
         return Spectra(values, errors, vectors)
 
     def dense(self, batch: Array) -> Floats:

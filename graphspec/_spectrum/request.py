@@ -16,7 +16,7 @@ TINY = float(np.finfo(np.float64).tiny)
 
 class Pairs(NamedTuple):
     values: Floats
-    errors: Floats  # how far each value may be from its eigenvalue
+    errors: Floats  # how far each value may be from its eigenvalue. Only a known zero's is 0.
     vectors: Array
 
     def part(self, columns: slice) -> "Pairs":
@@ -28,7 +28,8 @@ def eigenspace_ends(values: Floats, errors: Floats) -> list[int]:
     """Each k such that the first k values are distinct from the rest; 0 is the first.
 
     Values are one eigenvalue only if a single number is within the error of each. A longer run of
-    close values is cut at its widest gaps, so that closeness never chains.
+    close values is cut at its widest gaps, so that closeness never chains. A known zero is
+    distinct from any other value, however small.
     """
     gaps, is_exact = np.diff(values), errors == 0
     is_apart = (gaps > errors[:-1] + errors[1:]) | (is_exact[:-1] != is_exact[1:])
@@ -96,8 +97,11 @@ class Request(NamedTuple):
         if self.k is not None and not self.whole:
             return self.k
         least = self.k or int(np.count_nonzero(keys - errors <= self.last_key))
-        ends = eigenspace_ends(keys, errors)
-        return next((end for end in ends if end >= least), max(least, len(keys)))
+        return next((end for end in self.ends(keys, errors) if end >= least), max(least, len(keys)))
+
+    def ends(self, keys: Floats, errors: Floats) -> list[int]:
+        """`eigenspace_ends` for ascending keys. A zero's distance may tie with another value's."""
+        return eigenspace_ends(keys, errors if self.near is None else np.maximum(errors, TINY))
 
     def left_out(self, found: Pairs, low: float, high: float) -> list[tuple[float, float]]:
         """Intervals of a spectrum in [low, high] that hold every value beyond those found."""
@@ -132,21 +136,33 @@ def settled(L: Operator, pairs: Pairs) -> tuple[Floats, Floats]:
     return values, errors
 
 
-def select(L: Operator, pairs: Pairs, request: Request) -> Selection:
-    """From pairs in any order, whose keys are all the lowest. Only the chosen need vectors."""
-    values, errors = settled(L, pairs)
+class Ranking(NamedTuple):
+    order: Array  # of the pairs, with the chosen ones first
+    size: int  # how many are chosen
+    whole: int  # so many of those make whole groups of tied keys
+    following: list[int]  # where the group after those ends, if that is known
+
+
+def rank(L: Operator, values: Floats, errors: Floats, request: Request) -> Ranking:
+    """For `settled` values, whose keys are all the lowest."""
     keys = request.key(values)
     order = np.argsort(keys, kind="stable")
     count = request.size(keys[order], errors[order])
-    stops = eigenspace_ends(keys[order], errors[order])
+    stops = request.ends(keys[order], errors[order])
     if len(keys) == L.matrix.n:
         stops.append(len(keys))
-    whole = max(stop for stop in stops if stop <= count)  # so many keys make whole groups
+    whole = max(stop for stop in stops if stop <= count)
     following = [stop for stop in stops if stop > count][:1]
     if whole < count and request.near is not None and L.coordinates.width == 2:
         tied = order[whole : following[0] if following else None]
         tied[:] = _twins_together(tied, values[tied] < request.near)
+    return Ranking(order, count, whole, following)
 
+
+def select(L: Operator, pairs: Pairs, request: Request) -> Selection:
+    """From pairs in any order, whose keys are all the lowest. Only the chosen need vectors."""
+    values, errors = settled(L, pairs)
+    order, count, whole, following = rank(L, values, errors, request)
     ranks = np.argsort(values[order[:count]], kind="stable")
     chosen = order[ranks]
     ends = {*eigenspace_ends(values[chosen], errors[chosen]), count}

@@ -17,7 +17,7 @@ from .._solvers.indefinite import IndefiniteSolver
 from .._solvers.systems import Breakdown
 from .job import BLOCK_COLUMNS, EigenJob
 from .krylov import Found, block_lanczos
-from .request import ROUNDING, ROUNDING_RESIDUAL, Pairs, eigenspace_ends
+from .request import ROUNDING, ROUNDING_RESIDUAL, Pairs
 
 SLICE = 64  # pairs: orthogonalising more in one run would cost more than another factor
 MOST_STALLS = 40  # runs that find nothing, or none of what is missing
@@ -248,7 +248,7 @@ class SpectrumWalk:
         self, keys: Array, errors: Array, size: int, bottom: float, share: float
     ) -> float:
         """Just above the last whole eigenspace among the first `size` keys."""
-        start = max(end for end in eigenspace_ends(keys, errors) if end <= size)
+        start = max(end for end in self._request.ends(keys, errors) if end <= size)
         lower = keys[start - 1] + errors[start - 1] if start else bottom
         lower = max(lower, self._request.last_key)
         upper = keys[start] - errors[start]

@@ -445,3 +445,35 @@ def test_one_light_node_does_not_stall_the_search(monkeypatch, options):
     assert_allclose(
         gs.eigenbasis(L, 3, **options).values, np.sort(values[np.argsort(keys)[:3]]), rtol=1e-5
     )
+
+
+def with_isolated_nodes(A, count):
+    return sp.block_diag([A, sp.csr_array((count, count))], "csr")
+
+
+def test_an_isolated_nodes_value_joins_the_eigenspace_that_it_lies_in():
+    L = gs.operator(with_isolated_nodes(data.grid(30), 3))
+    assert len(gs.eigenbasis(L, 1, near=0, whole=True).values) == 33
+    assert gs.eigenbasis(L, 3, near=0).cut
+
+
+def test_a_zero_that_ties_in_distance_splits_no_eigenspace():
+    L = gs.laplacian(1 - np.eye(10))
+    assert_allclose(gs.eigenbasis(L, 2, near=5, whole=True).values, [0] + 9 * [10])
+    assert gs.eigenbasis(gs.laplacian(cube(7)), 3, near=1).cut
+
+
+@pytest.mark.parametrize("k", [1, 2, 3, 5])
+def test_a_complex_operator_with_small_components_and_a_cut(k):
+    for A, near in (with_isolated_nodes(data.grid(20), 1), 2), (sp.block_diag([path(3)] * 100), 1):
+        L = gs.magnetic_laplacian(sp.triu(A, format="csr"))
+        distances = np.sort(abs(np.linalg.eigvalsh(L.tocsr().toarray()) - near))[:k]
+        found = gs.eigenbasis(L, k, near=near).values
+        assert_allclose(np.sort(abs(found - near)), distances, atol=1e-10)
+
+
+def test_the_zeros_of_an_adjacency_take_a_factor_and_nothing_else(monkeypatch):
+    for method in whole_matrix, folded:
+        monkeypatch.setattr(method, "build", None)
+    basis = gs.eigenbasis(gs.operator(data.grid(80)), 5, near=0)
+    assert (basis.values.tolist(), basis.cut) == ([0] * 5, True)

@@ -1,11 +1,13 @@
 """Banks as multipliers on eigenvectors: g(M) = V g(Λ) Vᵀ."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
-from ..._backend import Array, Floats
+from ..._backend import Array, Floats, from_gpu
+from ..._operators.linear_map import LinearMap
 from ..._operators.signals import Space
 from ..._planning import Plan
 from ..form import Certificate, Form
@@ -138,6 +140,31 @@ class Blockwise(Diagonalised):
 
     def values(self, lam: Floats) -> Array:
         return self._nearest(lam)
+
+    def sparse_pieces(self, view: LinearMap, x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
+        """Entries in different components never meet, so they can share a dense column.
+
+        Each component packs the columns that touch it into its own first few *slots*.
+        """
+        labels, count = np.empty(x.shape[0], np.int64), 0
+        for batch in self._batches:
+            labels[from_gpu(batch.rows)] = count + np.arange(len(batch.rows))[:, None]
+            count += len(batch.rows)
+        entries = x.tocoo()
+        pairs, pair_of = np.unique(
+            labels[entries.row] * x.shape[1] + entries.col, return_inverse=True
+        )
+        if not len(pairs):
+            return
+        components, columns = np.divmod(pairs, x.shape[1])
+        firsts = np.searchsorted(components, np.arange(count))
+        slots = np.arange(len(pairs)) - firsts[components]
+        shape = x.shape[0], slots.max() + 1
+        packed = sp.csc_array((entries.data, (entries.row, slots[pair_of])), shape=shape)
+
+        bands = [band.tocoo() for band in view._on_wide_sparse(packed, 0.0)]
+        places = [(band.row, columns[firsts[labels[band.row]] + band.col]) for band in bands]
+        yield [sp.csc_array((band.data, at), shape=x.shape) for band, at in zip(bands, places)]
 
     def summary(self) -> str:
         return f"{sum(len(batch.rows) for batch in self._batches):,} components by dense algebra"

@@ -34,7 +34,8 @@ def given_projection(response: Any, basis: Eigenbasis) -> tuple[Projection, bool
         table = multipliers(bank, spectrum, tol, values_are_seen=True)
     else:
         table, is_bank = _read_multipliers(response, len(basis.values))
-    require_projectable(table, spectrum, context.doubts, tol)
+    radius = float(np.abs(context.span or basis.values).max(initial=0))
+    require_projectable(table, spectrum, context.doubts, tol, radius)
 
     if bank and _lies_beyond(bank, table, basis):
         warnings.warn(

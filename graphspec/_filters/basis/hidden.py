@@ -68,7 +68,7 @@ def through_eigenpairs(
         doubts = np.maximum(doubts[::width], doubts[width - 1 :: width])
 
     table = L.comm.together(lambda: multipliers(job.bank, spectrum, job.tol))
-    require_projectable(table, spectrum, doubts, job.tol)
+    require_projectable(table, spectrum, doubts, job.tol, L.matrix.largest_entry)
     space, promised = Space.of(L.matrix, L.coordinates), np.full(len(table), job.tol)
     form = Projection(space, spectrum.values, vectors, table, promised, plan, beyond)
     if L.comm.is_distributed:

@@ -106,15 +106,18 @@ def _changes(g: Response, spectrum: Spectrum, points: Floats, centres: Array) ->
         return np.zeros(len(points))
 
 
-def require_projectable(table: Array, spectrum: Spectrum, doubts: Array, tol: float) -> None:
+def require_projectable(
+    table: Array, spectrum: Spectrum, doubts: Array, tol: float, radius: float
+) -> None:
     """A random-walk eigenvector on light nodes magnifies the noise in its coefficient.
 
-    `doubts` says by how much, and is None without masses.
+    `doubts` says by how much, and is None without masses. `radius` is about the spectrum's.
     """
     if doubts is None or not table.size:
         return
     sizes, gaps = np.abs(table), np.diff(spectrum.merged)
     slopes = np.abs(np.diff(table)) / np.where(gaps > 0, np.maximum(gaps, 1e-100), np.inf)
+    slopes *= min(1.0, radius)  # small weights make every response steep, and the noise small
     slopes = np.pad(slopes * (spectrum.errors[:-1] > 0), [(0, 0), (1, 1)])
     with np.errstate(over="ignore"):
         errors = doubts * (sizes + np.maximum(slopes[:, :-1], slopes[:, 1:]))

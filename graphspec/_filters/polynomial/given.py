@@ -30,13 +30,12 @@ def given_series(coefficients: Any, L: Operator, lambda_max: float | None) -> tu
     if L.comm.is_distributed:
         require_same_table(L.comm, table, 1e-12)
     interval = L.bounds if top is None else (0.0, top)
-    if top is not None:
-        require_cover(L, interval, table.shape[1] - 1)
+    beyond = 1.0 if top is None else require_cover(L, interval, table.shape[1] - 1)
     if interval[0] == interval[1]:  # L̃ is −I in the limit, as for a graph with no edges
         table = table @ (-1.0) ** np.arange(table.shape[1])[:, None]
     scales = peaks(table)
     # By Chebyshev's own inequality, no polynomial grows faster beyond the interval than Tₖ does.
-    ceilings = BETWEEN_POINTS * scales * (1 if top is None else MOST_GROWTH)
+    ceilings = BETWEEN_POINTS * scales * beyond
     growth = growth_on(L, table, interval)
     fit = Fit(table, interval, scales, ceilings, EPS * growth, growth)
     return Series(L, fit, SINGLE_TOL, is_promised=False), is_bank
@@ -56,18 +55,21 @@ def _read_coefficients(coefficients: Any) -> tuple[Array, bool]:
     return np.atleast_2d(table).astype(dtype), table.ndim == 2
 
 
-def require_cover(L: Operator, interval: Interval, degree: int) -> None:
-    """Raise if T_degree is large at an eigenvalue outside the interval."""
+def require_cover(L: Operator, interval: Interval, degree: int) -> float:
+    """Raise if T_degree is large at an eigenvalue outside [0, top]. Else give a bound on it."""
+    top = interval[1]
     if degree == 0:
-        return
-    margin = interval[1] * (math.cosh(math.acosh(MOST_GROWTH) / degree) - 1) / 2
-    for slack in 0.05, 1e-3:
+        return 1.0
+    margin = top * (math.cosh(math.acosh(MOST_GROWTH) / degree) - 1) / 2
+    for slack in 0.05, 1e-3, min(1e-3, margin / top / 2):
         low, inner_low, inner_high, high = L.enclosure(slack)
-        if inner_high > interval[1] + margin or inner_low < -margin:
+        if inner_high > top + margin or inner_low < -margin:
             raise ValueError(
-                f"lambda_max={interval[1]:g} stands for a spectrum in [0, {interval[1]:g}], but "
+                f"lambda_max={top:g} stands for a spectrum in [0, {top:g}], but "
                 f"this one reaches from {inner_low:.6g} to {inner_high:.6g}, where degree {degree} "
                 "blows up. Raise lambda_max, or leave it out to use L.bounds"
             )
-        if -margin <= low and high <= interval[1] + margin:
-            return
+        outside = max(0.0, -low, high - top)
+        if outside <= margin:
+            break
+    return math.cosh(min(700.0, degree * math.acosh(1 + 2 * outside / top)))

@@ -153,9 +153,9 @@ class _Spread(NamedTuple):
 def fit_sum(survey: Survey, allowed: Array, degree: int, detune: float) -> Fraction | None:
     """By least squares, on as few shifts as will do. `allowed` may vary with μ."""
     moving = survey.moving(allowed / BETWEEN_POINTS)
-    if not moving:
-        return _as_constant(survey, allowed.min(axis=1))
-    first, high = survey.points[list(moving)].tolist()
+    if not moving and (fit := _as_constant(survey, allowed.min(axis=1))):
+        return fit
+    first, high = survey.points[list(moving or (0, -1))].tolist()
     low = first if first > 2 * survey.low else survey.low
     low = min(high / 2, max(low, DEEPEST * high))
     digits = 1 + math.log10(float((np.abs(survey.values) / allowed).max()) + 10)

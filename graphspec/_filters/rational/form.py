@@ -14,6 +14,7 @@ from ..._operators.core import Operator
 from ..._planning import Plan
 from ..._progress import Progress
 from ..._solvers import recurrences
+from ..._solvers.differences import EPS
 from ..._solvers.goals import Goal
 from ..._solvers.solver import EXACT_METHODS, METHODS, Solver, job_for
 from ..._solvers.systems import Domain, System
@@ -70,13 +71,15 @@ class Resolvents(Form):
         return vars(self) | {"_domain": domain, "solvers": {}}
 
     def _errors(self) -> Floats:
-        """An iteration may use all that the fit has left. A direct factor uses none."""
+        """An iteration may use all that the fit has left. A direct factor only rounds."""
         design = self._design
         errors = np.full(len(self.table), design.tol)
         if all(solver.preconditioner.is_direct for solver in self.solvers.values()):
             for part in design.parts:
                 if not part.power:
-                    errors[part.bands] = FIT_SHARE * design.tol * part.fraction.errors
+                    rounding = 8 * EPS * math.sqrt(self._L.matrix.n) * part.solves
+                    fitted = FIT_SHARE * design.tol * part.fraction.errors
+                    errors[part.bands] = np.minimum(design.tol, fitted + rounding)
         return errors
 
     def summary(self) -> str:
