@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from .._backend import Array, Floats, from_gpu
+from .._backend import Array, Floats, from_gpu, largest_magnitude
 from .signals import Space
 
 # Ceilings come from samples, and lengths may be summed in float32. Faults are far larger than this.
@@ -15,19 +15,28 @@ SLACK = 1.05
 _SAFE_SQUARES = 1e-25, 1e35  # a sum in this range has lost nothing to underflow or overflow
 
 
-def require_short(space: Space, ceilings: Floats, x: Array, y: Array, backward: bool) -> None:
-    """x and y are blocks in the matrix's coordinates. One of the two is a stack, with the bands."""
-    if not np.isfinite(ceilings).any():
-        return
-    signals, results = (list(x), [y]) if backward else ([x], list(y))
-    before, lengths = np.split(_lengths(space, signals + results), [len(signals)])
-    with np.errstate(over="ignore"):
-        allowed = np.where(before > 0, ceilings, 0) * before
+def require_short(
+    space: Space, ceilings: Floats, x: Array, length: float | None, y: Array, backward: bool
+) -> None:
+    """x and y are blocks in the matrix's coordinates. One of the two is a stack, with the bands.
+
+    `length` is at least that of x in the user's coordinates, if it is known.
+    """
+    results = [y] if backward else list(y)
+    if length is not None and not (backward or space.coordinates.is_scaled):
+        lengths, before = _lengths(space, results), [length] * len(results)
+    elif backward:
+        *before, after = _lengths(space, [*x, y])
+        lengths = [after]
+    else:
+        length, *lengths = _lengths(space, [x, *results])
+        before = [length] * len(results)
+    allowed = [ceiling * size if size else 0.0 for ceiling, size in zip(ceilings.tolist(), before)]
     if backward:
-        allowed = allowed.sum(keepdims=True)
-    # Nothing is promised below the smallest number, and an overflow has an error of its own.
-    allowed = SLACK * allowed + np.finfo(y.dtype).tiny * space.n
-    if not (lengths <= allowed).all():
+        allowed = [sum(allowed)]
+
+    least = float(np.finfo(y.dtype).tiny) * space.n  # nothing is promised below this
+    if any(size > SLACK * most + least for size, most in zip(lengths, allowed)):
         raise RuntimeError(
             "the filter's result is longer than its response allows, so it is wrong and is not "
             "returned. This is a fault in graphspec. Please report it, with the filter's plan; "
@@ -35,17 +44,24 @@ def require_short(space: Space, ceilings: Floats, x: Array, y: Array, backward: 
         )
 
 
-def _lengths(space: Space, blocks: list[Array]) -> Floats:
-    """The Euclidean length of each whole block."""
-    backend, comm = space.backend, space.comm
+def _lengths(space: Space, blocks: list[Array]) -> list[float]:
+    """The Euclidean length of each whole block. A GPU is waited for once."""
+    backend = space.backend
     on_device = backend.xp.stack([backend.sum_of_squares(block) for block in blocks])
-    squares = comm.sum(from_gpu(on_device).astype(np.float64))  # the one wait for a GPU
-    lengths: Floats = np.sqrt(squares)
+    sums = space.comm.sum(from_gpu(on_device).astype(np.float64)).tolist()
     low, high = _SAFE_SQUARES
-    for k in np.flatnonzero(~((low < squares) & (squares < high))).tolist():
-        block = blocks[k].astype(np.float64)
-        peak = comm.largest(abs(block))
-        if 0 < peak < math.inf:
-            scaled = comm.sum(np.array(float(backend.sum_of_squares(block / peak))))
-            lengths[k] = peak * math.sqrt(scaled)
-    return lengths
+    return [
+        math.sqrt(squares) if low < squares < high else _scaled_length(space, block)
+        for squares, block in zip(sums, blocks)
+    ]
+
+
+def _scaled_length(space: Space, block: Array) -> float:
+    """For a block of extreme size. It is infinite if an entry is NaN."""
+    block = block.astype(np.float64)
+    own_peak = largest_magnitude(space.backend, block) if block.size else 0.0
+    peak = space.comm.largest(np.array(math.inf if math.isnan(own_peak) else own_peak))
+    if not 0 < peak < math.inf:
+        return peak
+    squares = space.comm.sum(np.array(float(space.backend.sum_of_squares(block / peak))))
+    return peak * math.sqrt(squares)

@@ -123,13 +123,16 @@ class LinearMap(ABC):
         space, size = self._space, float(np.abs(table).max(initial=0))
         exponent = 0 if suits_single(size) else math.frexp(size)[1]
 
-        def function(columns: Array) -> Array:
+        ceilings = self._ceilings
+        if ceilings is not None:  # a band's ceiling holds for its real and its imaginary part
+            ceilings = np.ldexp(ceilings.tolist() * (len(table) // len(ceilings)), -exponent)
+
+        def function(columns: Array, length: float | None) -> Array:
             dtype = columns.dtype if self._single else np.float64
             columns = space.coordinates.into(space.coordinates.fold(columns), dtype)
             y = self._on_blocks(np.ldexp(table, -exponent), columns, dtype, self._backward)
-            if self._ceilings is not None:  # a band's ceiling holds for both its parts
-                ceilings = np.ldexp(np.resize(self._ceilings, len(table)), -exponent)
-                require_short(space, ceilings, columns, y, self._backward)
+            if ceilings is not None:
+                require_short(space, ceilings, columns, length, y, self._backward)
             return space.coordinates.unfold(space.coordinates.out_of(y))
 
         signal, bands = (space.rows,), (len(table), space.rows)

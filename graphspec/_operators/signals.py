@@ -102,7 +102,7 @@ def read_sparse_signal(x: Any, nodes: int) -> sp.csc_array:
 
 def apply_real(
     space: Space,
-    function: Callable[[Array], Array],
+    function: Callable[[Array, float | None], Array],
     x: Array,
     before: tuple[int, ...],
     after: tuple[int, ...],
@@ -113,7 +113,8 @@ def apply_real(
 
     `function` takes a real array of shape (*before, columns) to one of shape (*after, columns), in
     either precision, with `blocks` blocks of memory. Extreme signals reach it scaled and in
-    float64, so nothing is lost on the way.
+    float64, so nothing is lost on the way. It is also given a bound on their length, if one is
+    known.
     """
     backend = space.backend
     comm = space.comm
@@ -124,9 +125,9 @@ def apply_real(
 
     def in_range(part: Array) -> Array:
         if needs_scaling:
-            y = function(xp.ldexp(part.astype(np.float64), inward))
+            y = function(xp.ldexp(part.astype(np.float64), inward), None)
         else:
-            y = function(part)
+            y = function(part, length)
             if y.dtype == part.dtype:
                 return y
         with np.errstate(over="ignore"):
@@ -141,15 +142,31 @@ def apply_real(
     with backend.active():
         # Real and imaginary parts lie side by side, so they are simply two columns.
         columns = x.reshape(*before, math.prod(trailing)).view(x.real.dtype)
-        peak = comm.largest(np.array(_peak(backend, x)))
-        if not math.isfinite(peak):
-            comm.together(lambda: require_finite_signal(backend, x))
+        peak, length = _sizes(space, x)
         needs_scaling = exponent != 0 or not suits_single(peak, space.entry)
         # The signal and its products then lie equally far from 1.
         inward = -math.frexp(peak)[1] - math.frexp(space.entry)[1] // 2
         # Processes cannot go in chunks, whose number would depend on each one's free memory.
         y = backend.map_columns(in_range, columns, 0 if comm.is_distributed else blocks)
         return y.view(x.dtype).reshape(after + trailing)
+
+
+def _sizes(space: Space, x: Array) -> tuple[float, float | None]:
+    """About a signal's largest magnitude, and its length if that is moderate. It must be finite.
+
+    The length takes one pass, and nearly always shows that no entry is extreme.
+    """
+    backend, comm = space.backend, space.comm
+    parts = x.reshape(-1).view(x.real.dtype)
+    squares = float((HOST if namespace(x) is np else backend).sum_of_squares(parts))
+    squares, count = comm.sum(np.array([squares, parts.size]))
+    low, high = _SINGLE_RANGE
+    if count * low**2 <= squares <= high**2:
+        return math.sqrt(squares / count), math.sqrt(squares)
+    peak = comm.largest(np.array(_peak(backend, x)))
+    if not math.isfinite(peak):
+        comm.together(lambda: require_finite_signal(backend, x))
+    return peak, None
 
 
 def overflow_error(dtype: Any) -> ValueError:

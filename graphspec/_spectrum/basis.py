@@ -172,7 +172,9 @@ class Eigenbasis:
             xp = self._backend.xp
             return xp.ascontiguousarray(product(columns.astype(float).view(complex))).view(float)
 
-        function = on_parts if self.vectors.dtype.kind == "c" else product
+        def function(columns: Array, length: float | None) -> Array:
+            return on_parts(columns) if self.vectors.dtype.kind == "c" else product(columns)
+
         return apply_real(self._space, function, x, (before,), (after,), blocks)
 
     def _in_cut(self) -> Array:
