@@ -16,7 +16,7 @@ import numpy as np
 import scipy.sparse as sp
 
 import graphspec as gs
-from graphspec._backend import HOST, Engine, host, network, pool, tall
+from graphspec._backend import HOST, Engine, Matrix, host, network, pool, tall
 from graphspec._backend.cpu import engine, ordering, rows, schedule
 from graphspec._backend.cpu.engine import CompiledEngine
 from graphspec._backend.machine import LINE
@@ -60,6 +60,12 @@ def solving(name, columns, nodes):
     A = graph(name, nodes)
     b = noise(A.shape[0], columns, dtype=float)
     return lambda: gs.solve(gs.laplacian(A, "normalized"), b, tol=1e-8)
+
+
+def smoothing(nodes):
+    A = graph("power law", nodes)
+    x = noise(A.shape[0], dtype=float)
+    return lambda: gs.apply_filter(gs.responses.tikhonov(1e6), gs.laplacian(A), x)
 
 
 def eigenvalues(name, nodes):
@@ -202,6 +208,7 @@ SWITCHES = {
     "tall kernels": Switch(tall, "_suits_kernels", lambda *_: False, returned),
     "tall products in slices": Switch(tall, "_slice_rows", lambda *_: 0, returned),
     "read_tidy": Switch(host.HostBackend, "read_tidy", lambda *_: None, returned),
+    "components by the search": Switch(host.HostMatrix, "components", Matrix.components),
     "rectangular product": Switch(
         host.HostBackend,
         "product",
@@ -261,6 +268,7 @@ JOBS = {
     "tall kernels": [basis_job("kNN"), basis_job("grid")],
     "tall products in slices": [CONVOLUTION],
     "read_tidy": [BUILDING],
+    "components by the search": [Job("smoothing, power law", 100_000, smoothing)],
     "rectangular product": [CONVOLUTION],
     "local product": [LOCAL],
     "local gradient": [LOCAL],

@@ -1,5 +1,6 @@
 """The CPU backend: SciPy for small jobs, compiled kernels for large ones."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -56,6 +57,17 @@ class HostMatrix(Matrix):
         if self.is_frugal:
             return policy.first_job * policy.long_job
         return policy.short_job if self.entries >= policy.large_graph else policy.long_job
+
+    @functools.cached_property
+    def components(self) -> tuple[int, Array]:
+        if self.entries < self.policy.large_graph:
+            return super().components
+        # A component ends where the search has visited every node that it has seen.
+        order, reach = self.search
+        labels = np.empty(self.n, np.int64)
+        ends = np.flatnonzero(reach == np.arange(1, self.n + 1, dtype=np.uint32)) + 1
+        labels[order] = np.repeat(np.arange(len(ends)), np.diff(ends, prepend=0))
+        return len(ends), labels
 
     def _build(self, kind: str) -> Engine:
         if kind == "scipy":
@@ -146,8 +158,10 @@ class HostBackend(Backend):
 
     def sum_of_squares(self, array: Array) -> Array:
         flat = array.reshape(-1)
+        if len(flat) <= SHORT_DOT:
+            return np.einsum("i,i", flat, flat)  # which never warns of an overflow
         whole = len(flat) // SHORT_DOT * SHORT_DOT
-        runs, rest = flat[:whole].reshape(-1, SHORT_DOT), flat[whole:]
+        runs = flat[:whole].reshape(-1, SHORT_DOT)
         sums = np.empty(len(runs))
 
         def add(start: int, stop: int) -> None:
@@ -155,8 +169,7 @@ class HostBackend(Backend):
                 sums[start:stop] = np.vecdot(runs[start:stop], runs[start:stop])
 
         threads.for_chunks(add, len(runs), SHORT_DOT * flat.itemsize)
-        with np.errstate(all="ignore"):
-            return sums.sum() + rest @ rest
+        return np.einsum("i->", np.append(sums, self.sum_of_squares(flat[whole:])))
 
     def times(self, u: Array, matrix: Array, out: Array = None, add: bool = False) -> Array:
         if out is None:

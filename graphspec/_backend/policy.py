@@ -49,7 +49,7 @@ class Policy(NamedTuple):
     small_factor: int = 200_000  # entries: such a graph is worth trying, flat or not
     usual_fill: float = 12  # times the matrix's entries: the least to expect on any other graph
     most_work: float = 4e12  # multiplications: the most for one that is the last resort
-    sparsifying: float = 70  # nanoseconds for each entry, to make an approximate factor
+    sparsifying: float = 150  # nanoseconds for each entry, to make an approximate factor
     hub_spread: float = 2  # how readily the block solver scales by the diagonal: 0 is always
     few_pairs: float = 1500  # the most eigenpairs that a filter on a large graph may go through
 

@@ -14,7 +14,8 @@ from .job import EigenJob, Solution
 from .subspace_iteration import SubspaceIteration, pass_seconds, width_for
 
 NAME = "subspace iteration"
-USUAL_PASSES = 8
+USUAL_PASSES = 6
+LEAST_PRODUCTS = 200  # which is what a graph of small diameter takes
 
 
 def estimate(job: EigenJob) -> float:
@@ -23,7 +24,7 @@ def estimate(job: EigenJob) -> float:
     job.require_iterable()
     costs = job.costs(width_for(job.count + 1))
     # Low eigenvectors are smooth, so a polynomial has to cross the graph, as a solve does.
-    products = max(job.L.matrix.policy.usual_steps, guess_steps(job.domain, 0.0))
+    products = max(LEAST_PRODUCTS, guess_steps(job.domain, 0.0))
     return products * costs.product(products) + USUAL_PASSES * pass_seconds(costs)
 
 

@@ -49,7 +49,7 @@ Factoriser = Callable[[float, float, Engine], Factor | None]
 
 def pass_seconds(costs: Costs) -> float:
     """The dense work of one pass: orthogonalising the block, and Rayleigh–Ritz."""
-    return costs.passes(30) + 3 * costs.projection(costs.columns)
+    return costs.passes(15) + costs.projection(costs.columns)
 
 
 def width_for(wanted: int) -> int:
@@ -144,7 +144,7 @@ class SubspaceIteration:
         if self._request.cutoff is not None:
             self._require_room_under(self._request.cutoff)
         width, pace, last_values = self._first_width, _Pace(), None
-        spent, forecast = 0.0, Forecast(most_share=4)
+        spent, forecast = 0.0, Forecast(most_share=3)
         for _ in range(MOST_PASSES):
             yield max(forecast.work_to_come(), spent / 2)
             costs = self._job.costs(width)

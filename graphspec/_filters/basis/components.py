@@ -46,7 +46,7 @@ def build(job: FilterJob, budget: float) -> Stages[Form]:
         yield seconds
         return _blockwise(job, components, is_dense)
 
-    yield SPLIT_HANDICAP * (seconds + job.costs.ordering())  # about what copying the matrix takes
+    yield SPLIT_HANDICAP * (seconds + RISK * job.costs.ordering())  # to copy the matrix
     rows = np.flatnonzero(~is_dense[components.labels])
     others = job.with_operator(components.operator_on(rows))
     rest, plan = yield from as_part(others.race(), seconds, SPLIT_HANDICAP)

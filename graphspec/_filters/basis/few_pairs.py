@@ -23,6 +23,7 @@ from .sensitivity import require_suited
 
 NAME = "few eigenpairs"
 LEAST_PRODUCTS = 200  # on eight columns: no eigensolver is quicker
+BOUNDS_STEPS = 60  # a census needs bounds on the spectrum, which take about so many steps
 CENSUS_STEPS = 20, MOST_STEPS  # a few are enough to show that a range is far too full
 # A vector leaks past the basis by its residual over the distance, so the basis goes further.
 MARGIN = 0.1  # of the range's width
@@ -122,5 +123,5 @@ def _survey_seconds(job: FilterJob, points: int) -> float:
 
 
 def _least_seconds(job: FilterJob, census_steps: int) -> float:
-    counting = 2 * census_steps * job.costs.with_columns(1).cg_step()
+    counting = 2 * (BOUNDS_STEPS + census_steps) * job.costs.with_columns(1).cg_step()
     return RISK * counting + LEAST_PRODUCTS * job.costs.with_columns(8).product(LEAST_PRODUCTS)

@@ -18,7 +18,7 @@ MEMORY_SHARE = 0.25  # the most for the factors of one filter or solver
 BYTES_PER_ENTRY = 9  # a value, and its share of the row numbers
 NARROWEST_LEVEL = 64  # nodes: a breadth-first search joins narrower levels together
 # Most graphs that are not flat fill in. A search there must be a small share of a rival's time.
-UNPROMISING = 20
+UNPROMISING = 45
 # After a search has failed, the next is worth making only for a budget this much larger.
 RETRY = 4
 
