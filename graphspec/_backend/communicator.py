@@ -20,7 +20,8 @@ class Communicator:
 
     def largest(self, array: Any) -> float:
         """The greatest entry in any process, or −inf if there is none."""
-        return float(self.max(np.array(float(array.max()) if array.size else -np.inf)))
+        own = float(array.max()) if array.size else -np.inf
+        return float(self.max(np.array(own))) if self.is_distributed else own
 
     def agree(self, what: str, check: Callable[[], T], key: Callable[[T], Any] | None = None) -> T:
         """What a local check gives. If it fails in one process, or its result differs, all raise.

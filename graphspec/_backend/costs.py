@@ -45,7 +45,8 @@ class Costs(NamedTuple):
     def product(self, steps: float = 1) -> float:
         """One step of a recurrence of so many. SciPy takes a short one on a small graph."""
         rates = self.rates
-        if self.loading() and self.entries * self.columns * steps < self.policy.long_job:
+        least = self.policy.least_job_to_compile(self.nodes, self.entries)
+        if self.entries * self.columns * steps < least:
             return rates.call + rates.scipy_entry * self.entries * self.columns
         return rates.call / 3 + self.entries * (rates.entry + rates.entry_by_column * self.columns)
 

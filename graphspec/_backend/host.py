@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from . import machine, network, tall, threads
-from .arrays import Array, Csr, as_scipy, from_gpu, on_gpu
+from .arrays import Array, Csr, Floats, as_scipy, from_gpu, on_gpu
 from .engine import Engine
 from .host_engines import DenseEngine, ScipyEngine
 from .seam import Backend, Matrix
@@ -18,6 +18,8 @@ LARGE_PRODUCT = 3_000  # entries: rectangular products serve training, which rep
 # On fewer columns BLAS waits for memory, so the matrix must be so many times denser to gain by it.
 WIDE_FOR_BLAS, NARROW_HANDICAP = 8, 2.5
 PRODUCTS_TO_FILL = 12  # columns times steps: fewer do not repay making the dense array
+TINY_PRODUCT = 20_000  # multiplications: BLAS has finished these before SciPy has begun
+FEW_ENTRIES = 600  # Python has searched these before SciPy has checked its arguments
 SHORT_DOT = 4096  # numbers: BLAS would share a longer one among threads that then spin beside ours
 ROWS_END_TO_END = 256  # enough to hide what NumPy spends on starting each row
 
@@ -41,8 +43,8 @@ class HostMatrix(Matrix):
         policy = self.policy
         if self._suits_blas(columns, steps):
             return "dense"
-        if self.entries * columns * steps < self._least_job_to_compile():
-            return "scipy"
+        if self.entries * columns * steps < policy.least_job_to_compile(self.n, self.entries):
+            return "dense" if self.n**2 * columns <= TINY_PRODUCT else "scipy"
         return "reordered" if work >= policy.steps_to_reorder else "compiled"
 
     def _suits_blas(self, columns: int, steps: int) -> bool:
@@ -52,15 +54,11 @@ class HostMatrix(Matrix):
         is_dense = self.entries >= max(share * self.n**2, self.policy.large_graph)
         return is_dense and columns * steps >= PRODUCTS_TO_FILL
 
-    def _least_job_to_compile(self) -> float:
-        policy = self.policy
-        if self.is_frugal:
-            return policy.first_job * policy.long_job
-        return policy.short_job if self.entries >= policy.large_graph else policy.long_job
-
     @functools.cached_property
     def components(self) -> tuple[int, Array]:
-        if self.entries < self.policy.large_graph:
+        if self.entries <= FEW_ENTRIES:
+            return _components_in_python(self.off)
+        if self.entries < self.policy.large_graph or self.n <= self.policy.small_graph:
             return super().components
         # A component ends where the search has visited every node that it has seen.
         order, reach = self.search
@@ -157,9 +155,9 @@ class HostBackend(Backend):
         return np.vstack([peaks.reshape(ROWS_END_TO_END, width), rest]).max(axis=0)
 
     def sum_of_squares(self, array: Array) -> Array:
+        if array.size <= SHORT_DOT:
+            return np.vdot(array, array)  # which never warns of an overflow
         flat = array.reshape(-1)
-        if len(flat) <= SHORT_DOT:
-            return np.einsum("i,i", flat, flat)  # which never warns of an overflow
         whole = len(flat) // SHORT_DOT * SHORT_DOT
         runs = flat[:whole].reshape(-1, SHORT_DOT)
         sums = np.empty(len(runs))
@@ -170,6 +168,9 @@ class HostBackend(Backend):
 
         threads.for_chunks(add, len(runs), SHORT_DOT * flat.itemsize)
         return np.einsum("i->", np.append(sums, self.sum_of_squares(flat[whole:])))
+
+    def sums_of_squares(self, arrays: list[Array]) -> Floats:
+        return np.array([self.sum_of_squares(array) for array in arrays], np.float64)
 
     def times(self, u: Array, matrix: Array, out: Array = None, add: bool = False) -> Array:
         if out is None:
@@ -186,6 +187,25 @@ class HostBackend(Backend):
                 "the signal is on a GPU but the operator is on the CPU. Build the operator with "
                 "device='cuda', or copy the signal over with .get()"
             )
+
+
+def _components_in_python(off: Csr) -> tuple[int, Array]:
+    """As `Matrix.components`, by breadth-first search."""
+    starts, neighbours = off.indptr.tolist(), off.indices.tolist()
+    labels = [-1] * (len(starts) - 1)
+    count = 0
+    for root, label in enumerate(labels):
+        if label >= 0:
+            continue
+        labels[root] = count
+        queue = [root]
+        for node in queue:
+            for neighbour in neighbours[starts[node] : starts[node + 1]]:
+                if labels[neighbour] < 0:
+                    labels[neighbour] = count
+                    queue.append(neighbour)
+        count += 1
+    return count, np.array(labels, np.int64)
 
 
 def _from_scipy(csr: sp.csr_array) -> Csr:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from . import tall, threads
-from .arrays import Array, as_scipy
+from .arrays import Array, Csr, as_scipy
 from .engine import Engine, Step
 from .seam import Matrix
 
@@ -37,39 +37,58 @@ class ScipyEngine(HostEngine):
     """The plain statement of a step, which the kernels are tested against."""
 
     def __init__(self, matrix: Matrix) -> None:
-        self._diagonal, self._off = matrix.diagonal[:, None], as_scipy(matrix.off)
+        self._matrix = as_scipy(_with_diagonal(matrix))
 
     def step(self, step: Step) -> None:
-        out, x, z, a, b, c, d = step
-        total = self._off @ x  # in float64, which long rows need
-        total += self._diagonal * x
-        total *= a
-        for weight, block in (b, x), (c, out), (d, z):
-            if weight:
-                total += weight * block
-        out[...] = total
+        total = self._matrix @ step.x  # in float64, which long rows need
+        _finish(step, total)
 
 
 class DenseEngine(HostEngine):
-    """For connectomes and kernel matrices, which have few zeros."""
+    """For tiny graphs, and for connectomes and kernel matrices, which have few zeros."""
 
     def __init__(self, matrix: Matrix) -> None:
-        full = as_scipy(matrix.off).toarray()
-        np.fill_diagonal(full, matrix.diagonal)
-        self._matrices = {8: full}  # by the bytes in a number
+        self._matrices = {8: matrix.to_dense()}  # by the bytes in a number
 
     def step(self, step: Step) -> None:
-        out, x, z, a, b, c, d = step
+        out, x, z = step[:3]
         if out.itemsize not in self._matrices:
             self._matrices[out.itemsize] = self._matrices[8].astype(out.dtype)
         total = self._matrices[out.itemsize] @ x
+        if out.nbytes <= threads.CHUNK_BYTES:
+            return _finish(step, total)
 
-        def finish(start: int, stop: int) -> None:
-            part = total[start:stop]
-            part *= a
-            for weight, block in (b, x), (c, out), (d, z):
-                if weight:
-                    part += out.dtype.type(weight) * block[start:stop]
-            out[start:stop] = part
+        def finish_rows(start: int, stop: int) -> None:
+            rows = slice(start, stop)
+            blocks = out[rows], x[rows], None if z is None else z[rows]
+            _finish(Step(*blocks, *step[3:]), total[rows])
 
-        threads.for_chunks(finish, len(out), 8 * out[0].nbytes)
+        threads.for_chunks(finish_rows, len(out), 8 * out[0].nbytes)
+
+
+def _finish(step: Step, product: Array) -> None:
+    """The rest of a step, given M @ x, which it overwrites."""
+    out, x, z, a, b, c, d = step
+    if a != 1:
+        product *= a
+    if b:
+        product += float(b) * x
+    if c == -1:  # as in Chebyshev's recurrence
+        product -= out
+    elif c:
+        product += float(c) * out
+    if d:
+        product += float(d) * z
+    out[...] = product
+
+
+def _with_diagonal(matrix: Matrix) -> Csr:
+    """Each row ends with its diagonal entry."""
+    indptr, indices, data = matrix.off
+    starts = indptr + np.arange(len(indptr))
+    is_off = np.ones(starts[-1], bool)
+    is_off[starts[1:] - 1] = False
+    whole = Csr(starts, np.empty(len(is_off), np.int32), np.empty(len(is_off)))
+    whole.indices[is_off], whole.data[is_off] = indices, data
+    whole.indices[~is_off], whole.data[~is_off] = np.arange(len(starts) - 1), matrix.diagonal
+    return whole

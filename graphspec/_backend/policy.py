@@ -9,10 +9,11 @@ class Policy(NamedTuple):
     """A backend carries one, so a test can steer a small graph onto what large ones get."""
 
     # A job is entries × columns × steps, and SciPy takes about a nanosecond for each. Loading the
-    # kernels takes half a second, so they serve long jobs, and most jobs on large graphs.
+    # kernels takes half a second, so they serve long jobs, and most jobs on large graphs. A small
+    # graph is often all that a script has, so its job must repay that time alone.
     long_job: float = 30_000_000
     short_job: float = 800_000
-    first_job: float = 10  # times a long job: the least, in a process that may have no other
+    small_graphs_job: float = 10  # times a long job
     dense_entries: float = 0.25  # of n²: from so many entries, BLAS is quicker on wide blocks
     large_graph: int = 30_000  # entries
     usual_steps: int = 400  # of an iteration that cannot tell its length in advance
@@ -52,6 +53,13 @@ class Policy(NamedTuple):
     sparsifying: float = 150  # nanoseconds for each entry, to make an approximate factor
     hub_spread: float = 2  # how readily the block solver scales by the diagonal: 0 is always
     few_pairs: float = 1500  # the most eigenpairs that a filter on a large graph may go through
+    small_graph: int = 2500  # rows
+    tabulating: float = 0.03  # seconds: the most to spend on multiplying a prepared filter out
+
+    def least_job_to_compile(self, rows: int, entries: float) -> float:
+        if rows <= self.small_graph:
+            return self.small_graphs_job * self.long_job
+        return self.short_job if entries >= self.large_graph else self.long_job
 
     def cache_per_thread(self, threads: int) -> int:
         return self.cache or machine.cache_per_thread(threads)

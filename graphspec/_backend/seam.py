@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 
-from .arrays import Array, Csr, as_scipy, from_gpu, namespace, on_gpu
+from .arrays import Array, Csr, Floats, as_scipy, from_gpu, namespace, on_gpu
 from .communicator import ALONE, Communicator
 from .engine import PIECE, Engine
 from .policy import Policy
@@ -30,7 +30,6 @@ class Matrix(ABC):
     """An immutable symmetric matrix in the caller's node order, with its diagonal kept apart."""
 
     comm = ALONE
-    is_frugal = False  # whether only a very long job may load the kernels
 
     def __init__(self, backend: "Backend", diagonal: Array, off: Csr) -> None:
         self.backend, self.policy = backend, backend.policy
@@ -42,15 +41,20 @@ class Matrix(ABC):
         # No locks, which a fork could inherit held: threads that race build equal engines.
         self._engines: dict[Any, Engine] = {}
 
-    def engine(self, columns: int, steps: int | None = None, repeatable: bool = True) -> Engine:
+    def engine(
+        self, columns: int, steps: int | None = None, repeatable: bool = True, calls: int = 1
+    ) -> Engine:
         """The best engine for so many steps on blocks so wide, or for an open-ended iteration.
 
         A step's bits never depend on the node order, but those of a sum over nodes do. A job with
         no such sum need not be `repeatable`, and then gets an order that earlier ones paid for.
+        A job that is meant to be repeated gives the number of `calls` to expect.
         """
         steps = self.policy.usual_steps if steps is None else steps
         work = steps * (columns + 3) / 4  # each column after the first counts as a quarter
         self.work_so_far += work
+        if self.n > self.policy.small_graph:  # a small one is not to load the kernels on a guess
+            steps *= calls
         kind = self._choose(columns, steps, work if repeatable else self.work_so_far)
         if kind not in self._engines:
             self._engines[kind] = self._build(kind)
@@ -113,6 +117,12 @@ class Matrix(ABC):
     def to_scipy(self) -> sp.csr_array:
         edges = as_scipy(self.off)
         return edges + sp.diags_array(from_gpu(self.diagonal), format="csr")
+
+    def to_dense(self) -> Array:
+        """On its own device."""
+        dense = self.backend.xp.diag(self.diagonal)
+        dense[self.backend.rows(self.off), self.off.indices] = self.off.data
+        return dense
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.backend.matrix, (self.diagonal, self.off)  # engines are rebuilt on demand
@@ -177,6 +187,11 @@ class Backend(ABC):
         """Of a real array, left on the device. It may overflow or underflow."""
         flat = array.reshape(-1)
         return flat @ flat
+
+    def sums_of_squares(self, arrays: list[Array]) -> Floats:
+        """Of each array, on the host. A GPU is waited for once."""
+        on_device = self.xp.stack([self.sum_of_squares(array) for array in arrays])
+        return np.asarray(from_gpu(on_device), np.float64)
 
     def times(self, u: Array, matrix: Array, out: Array = None, add: bool = False) -> Array:
         """A tall block times a small matrix, written or added to `out` if that is given."""

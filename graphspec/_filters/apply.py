@@ -5,7 +5,7 @@ Both calls go to `prepare` in methods.py, which states the job and lists the met
 
 from __future__ import annotations
 
-import itertools
+import scipy.sparse as sp
 
 from .._operators.core import Operator, require_operator
 from .._types import DenseOrSparse, MatrixLike
@@ -13,8 +13,6 @@ from .contract import Filter
 from .kinds import filter_of
 from .methods import prepare
 from .sampling import Responses, as_bank
-
-_CALLS = itertools.count()
 
 
 def prepare_filter(
@@ -117,11 +115,5 @@ def apply_filter(
     """
     require_operator(L).comm.together(lambda: as_bank(response))
     x, columns = L.read(x)  # a wrong shape fails before the slow part
-    # Most scripts filter once, and would spend longer loading the kernels than they save. This
-    # only picks the engine for the products, and never the method.
-    L.matrix.is_frugal = next(_CALLS) == 0
-    try:
-        form, plan = prepare(response, L, tol, method, degree, max_degree, columns)
-        return Filter(form, plan, not callable(response), L) @ x
-    finally:
-        L.matrix.is_frugal = False
+    form, plan = prepare(response, L, tol, method, degree, max_degree, columns, sp.issparse(x))
+    return Filter(form, plan, not callable(response), L) @ x

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,8 +19,10 @@ from ..responses import Power
 from .degrees import Degrees
 from .form import Form
 from .sampling import Response
+from .spikes import Knots
 
 USUAL_COLUMNS = 8  # that a prepared filter is taken to serve in all
+USUAL_CALLS = 200  # where the question is whether to make its calls quicker
 USUAL_MAX_DEGREE = 150_000
 # Work that may only show a method to be too dear counts so many times in its estimate. So a method
 # that loses has spent a small share of the winner's time.
@@ -28,7 +31,8 @@ RISK = 4
 # promise to be this many times quicker than the best method for the whole.
 SPLIT_HANDICAP = 3
 # A user's polynomial of up to this degree is always taken. Only a polynomial keeps a sparse signal
-# sparse and works in float32, and no other method could be much quicker.
+# sparse and works in float32, and no other method could be much quicker. The exception is one dense
+# signal on a small graph, where the fit takes most of the time.
 EASY_DEGREE = 100
 
 
@@ -43,6 +47,7 @@ class FilterJob:
     tol: float
     methods: Sequence[Method[FilterJob, Form]]  # for this job, and for any part of it
     span: Enclosure  # of the spectrum, as far as that is known before a method asks for more
+    knots: Knots  # which are sought only for a method that fits
     degrees: Degrees  # the rough ones of polynomials on that span. Jobs on some bands share it.
     domain: Domain  # on which systems are stated. They share that too.
     is_single_use: bool = False
@@ -58,17 +63,27 @@ class FilterJob:
         return least_estimate(self, self.methods)
 
     @property
+    def calls(self) -> int:
+        return 1 if self.is_single_use else USUAL_CALLS
+
+    @functools.cached_property
+    def knotted_bank(self) -> list[Response]:
+        """With knots at its spikes, at which every fit is checked."""
+        return self.knots.added_to(self.bank)
+
+    @functools.cached_property
     def costs(self) -> Costs:
         return Costs.of(self.L.matrix, self.domain.columns)
 
-    @property
+    @functools.cached_property
     def powers(self) -> dict[int, Power]:
         """The bands whose error is relative to their own result, by their places."""
         return {k: g for k, g in enumerate(self.bank) if isinstance(g, Power) and g.p}
 
     def rough_degrees(self, points: int) -> Floats:
         """Of each band, from so many samples. See `Degrees`."""
-        return np.array(self.L.comm.agree("the response", lambda: self.degrees(self.bank, points)))
+        bank = self.knotted_bank
+        return np.array(self.L.comm.agree("the response", lambda: self.degrees(bank, points)))
 
     def with_bands(self, bands: Sequence[int]) -> FilterJob:
         return dataclasses.replace(self, bank=[self.bank[k] for k in bands], easy_degree=0)

@@ -14,11 +14,12 @@ from .basis import components, dense, few_pairs
 from .basis.sensitivity import FINEST_TOL, TooLight
 from .degrees import Degrees
 from .form import Form
-from .job import USUAL_COLUMNS, USUAL_MAX_DEGREE, FilterJob, Unfit
+from .job import EASY_DEGREE, USUAL_COLUMNS, USUAL_MAX_DEGREE, FilterJob, Unfit
 from .polynomial import method as polynomial
 from .rational import method as rational
 from .sampling import Response, Responses, as_bank, require_finite, sample
-from .spikes import Knotted, with_knots
+from .spikes import Knots, Knotted
+from .tabulated import tabulated
 
 # `job.race()` is the planner's loop (_planning.py) over these. Each comment gives the method's name
 # in a plan, and what it is for.
@@ -48,12 +49,13 @@ def prepare(
     degree: int | None = None,
     max_degree: int | None = None,
     columns: int | None = None,
+    is_sparse: bool = False,
     budget: float = math.inf,
 ) -> tuple[Form, Plan]:
     """Check a user's request, and build it.
 
-    `columns` is given for a filter that is used once. With a `budget` in seconds, the automatic
-    choice refuses a filter that would take longer.
+    `columns` is given for a filter that is used once, and `is_sparse` says whether its signal is.
+    With a `budget` in seconds, the automatic choice refuses a filter that would take longer.
     """
     bank, tol = require_operator(L).comm.agree(
         "the filter",
@@ -65,6 +67,8 @@ def prepare(
     if max_degree is None:
         max_degree = USUAL_MAX_DEGREE if method == "auto" else NAMED_MAX_DEGREE
 
+    is_brief = columns is not None and not is_sparse and L.matrix.n <= L.matrix.policy.small_graph
+
     with L.backend.active():
         # Only a polynomial is sure to need tight bounds, which take some products.
         span = L.enclosure() if method == "chebyshev" else L.outline()
@@ -72,19 +76,23 @@ def prepare(
             L.comm.together(lambda: _require_defined_at_zero(bank, span.high))
         job = FilterJob(
             L,
-            with_knots(bank, L, span),
+            bank,
             tol,
             METHODS if method == "auto" else [NAMED[method]],
             span,
+            Knots(L, span),
             Degrees(L, span, tol),
             Domain(L.matrix, L.facts, columns or USUAL_COLUMNS),
             is_single_use=columns is not None,
             degree=degree,
             max_degree=max_degree,
+            easy_degree=0 if is_brief else EASY_DEGREE,
         )
         if method == "auto":
-            return finish(job.race(), budget)
-        return _by_eigenvectors(job) if method == "exact" else _by_a_fit(job)
+            form, plan = finish(job.race(), budget)
+        else:
+            form, plan = _by_eigenvectors(job) if method == "exact" else _by_a_fit(job)
+        return tabulated(job, form), plan
 
 
 def _checked(

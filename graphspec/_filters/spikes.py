@@ -5,9 +5,8 @@ eigenvalues themselves where those are cheap. What stands out there becomes a kn
 fit is checked.
 """
 
-import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -47,10 +46,27 @@ class Knotted:
         return self.response(lam)
 
 
-def with_knots(bank: list[Response], L: Operator, span: Enclosure) -> list[Response]:
-    """The bank, with knots at its spikes."""
-    eigenvalues = functools.cache(functools.partial(all_values, L))
-    return L.comm.together(lambda: [knotted(g, span.low, span.high, eigenvalues) for g in bank])
+class Knots:
+    """The spikes of responses on one operator. Each response is searched once."""
+
+    def __init__(self, L: Operator, span: Enclosure) -> None:
+        self._L = L
+        self._span = span
+        self._eigenvalues: dict[int, Floats | None] = {}
+        self._knotted: dict[int, Response] = {}
+
+    def added_to(self, bank: Sequence[Response]) -> list[Response]:
+        return self._L.comm.together(lambda: [self._with_knots(g) for g in bank])
+
+    def _with_knots(self, g: Response) -> Response:
+        if id(g) not in self._knotted:
+            self._knotted[id(g)] = knotted(g, self._span.low, self._span.high, self._all_values)
+        return self._knotted[id(g)]
+
+    def _all_values(self, most_nodes: int) -> Floats | None:
+        if most_nodes not in self._eigenvalues:
+            self._eigenvalues[most_nodes] = all_values(self._L, most_nodes)
+        return self._eigenvalues[most_nodes]
 
 
 def knotted(

@@ -7,11 +7,12 @@ import math
 
 import numpy as np
 
-from .._backend import Array, Floats, from_gpu, largest_magnitude
+from .._backend import Array, Floats, largest_magnitude
 from .signals import Space
 
 # Ceilings come from samples, and lengths may be summed in float32. Faults are far larger than this.
 SLACK = 1.05
+_TINY = {np.dtype(kind).itemsize: float(np.finfo(kind).tiny) for kind in (np.float32, np.float64)}
 _SAFE_SQUARES = 1e-25, 1e35  # a sum in this range has lost nothing to underflow or overflow
 
 
@@ -22,7 +23,7 @@ def require_short(
 
     `length` is at least that of x in the user's coordinates, if it is known.
     """
-    results = [y] if backward else list(y)
+    results = [y] if backward else [y[band] for band in range(len(y))]
     if length is not None and not (backward or space.coordinates.is_scaled):
         lengths, before = _lengths(space, results), [length] * len(results)
     elif backward:
@@ -35,7 +36,7 @@ def require_short(
     if backward:
         allowed = [sum(allowed)]
 
-    least = float(np.finfo(y.dtype).tiny) * space.n  # nothing is promised below this
+    least = _TINY[y.itemsize] * space.n  # nothing is promised below this
     if any(size > SLACK * most + least for size, most in zip(lengths, allowed)):
         raise RuntimeError(
             "the filter's result is longer than its response allows, so it is wrong and is not "
@@ -45,10 +46,8 @@ def require_short(
 
 
 def _lengths(space: Space, blocks: list[Array]) -> list[float]:
-    """The Euclidean length of each whole block. A GPU is waited for once."""
-    backend = space.backend
-    on_device = backend.xp.stack([backend.sum_of_squares(block) for block in blocks])
-    sums = space.comm.sum(from_gpu(on_device).astype(np.float64)).tolist()
+    """The Euclidean length of each whole block."""
+    sums = space.comm.sum(space.backend.sums_of_squares(blocks)).tolist()
     low, high = _SAFE_SQUARES
     return [
         math.sqrt(squares) if low < squares < high else _scaled_length(space, block)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -17,7 +18,7 @@ from .._progress import Progress
 from .._types import DenseOrSparse, MatrixLike
 from .columns import Columns
 from .lengths import require_short
-from .signals import Space, apply_real, read_sparse_signal, suits_single
+from .signals import Space, apply_real, narrowed, read_sparse_signal, ready_length, suits_single
 
 SPARSE_NUMBERS_AT_ONCE = 1 << 22
 
@@ -89,6 +90,25 @@ class LinearMap(ABC):
         return View(self, space, table, not self._backward, self._ceilings)
 
     def __matmul__(self, x: MatrixLike) -> DenseOrSparse:
+        length = ready_length(x, self._space.rows, self._ready_dtypes)
+        if length is None:
+            return self._on_any(x)
+        signal: Array = x
+        y = self._on_columns(self._table, self._ceilings, signal.reshape(len(signal), -1), length)
+        y = narrowed(self._space, y, signal.dtype)
+        return y.reshape((len(y), *signal.shape) if self._is_bank else signal.shape)
+
+    @functools.cached_property
+    def _ready_dtypes(self) -> tuple[Any, ...]:
+        """In which a signal needs no transfer, no splitting into parts and no scaling."""
+        space = self._space
+        is_local = space.backend.name == "cpu" and not space.comm.is_distributed
+        if not is_local or self._backward or self.dtype.kind == "c":
+            return ()
+        is_moderate = suits_single(float(np.abs(self._table).max(initial=0)), space.entry)
+        return (np.dtype(np.float64), np.dtype(np.float32)) if is_moderate else ()
+
+    def _on_any(self, x: MatrixLike) -> DenseOrSparse:
         table, rows = self._table, self._space.rows
         sums_bands = self._is_bank and self._backward
         if sp.issparse(x) and not (sums_bands or self._space.comm.is_distributed):
@@ -127,18 +147,25 @@ class LinearMap(ABC):
         if ceilings is not None:  # a band's ceiling holds for its real and its imaginary part
             ceilings = np.ldexp(ceilings.tolist() * (len(table) // len(ceilings)), -exponent)
 
-        def function(columns: Array, length: float | None) -> Array:
-            dtype = columns.dtype if self._single else np.float64
-            columns = space.coordinates.into(space.coordinates.fold(columns), dtype)
-            y = self._on_blocks(np.ldexp(table, -exponent), columns, dtype, self._backward)
-            if ceilings is not None:
-                require_short(space, ceilings, columns, length, y, self._backward)
-            return space.coordinates.unfold(space.coordinates.out_of(y))
-
+        function = functools.partial(
+            self._on_columns, np.ldexp(table, -exponent) if exponent else table, ceilings
+        )
         signal, bands = (space.rows,), (len(table), space.rows)
         before, after = (bands, signal) if self._backward else (signal, bands)
         blocks = 3 * len(table) + 10  # of memory, at most
         return apply_real(space, function, x, before, after, blocks, exponent)
+
+    def _on_columns(
+        self, table: Floats, ceilings: Floats | None, columns: Array, length: float | None
+    ) -> Array:
+        """For real columns of moderate size, in the user's coordinates."""
+        coordinates = self._space.coordinates
+        dtype = columns.dtype if self._single else np.float64
+        columns = coordinates.into(coordinates.fold(columns), dtype)
+        y = self._on_blocks(table, columns, dtype, self._backward)
+        if ceilings is not None:
+            require_short(self._space, ceilings, columns, length, y, self._backward)
+        return coordinates.unfold(coordinates.out_of(y))
 
     def _on_sparse(self, x: sp.csc_array, threshold: float = 0.0) -> Any:
         """A bank gives a 3-D COO array. Entries under the threshold go as soon as they are made."""

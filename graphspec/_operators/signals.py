@@ -124,20 +124,10 @@ def apply_real(
         return namespace(x).zeros(after + trailing, x.dtype)
 
     def in_range(part: Array) -> Array:
-        if needs_scaling:
-            y = function(xp.ldexp(part.astype(np.float64), inward), None)
-        else:
-            y = function(part, length)
-            if y.dtype == part.dtype:
-                return y
-        with np.errstate(over="ignore"):
-            if needs_scaling:
-                y = xp.ldexp(y, exponent - inward)
-            y = y.astype(part.dtype, copy=False)
-        overflowed = y.size > 0 and not math.isfinite(largest_magnitude(backend, y))
-        if comm.sum(np.array(int(overflowed))):
-            raise overflow_error(part.dtype)
-        return y
+        if not needs_scaling:
+            return narrowed(space, function(part, length), part.dtype)
+        y = function(xp.ldexp(part.astype(np.float64), inward), None)
+        return narrowed(space, y, part.dtype, exponent - inward)
 
     with backend.active():
         # Real and imaginary parts lie side by side, so they are simply two columns.
@@ -151,6 +141,36 @@ def apply_real(
         return y.view(x.dtype).reshape(after + trailing)
 
 
+def narrowed(space: Space, y: Array, dtype: Any, exponent: int = 0) -> Array:
+    """A real result times 2^exponent, in the signal's precision. It must not overflow."""
+    if y.dtype == dtype and not exponent:
+        return y
+    with np.errstate(over="ignore"):
+        if exponent:
+            y = space.backend.xp.ldexp(y, exponent)
+        y = y.astype(dtype, copy=False)
+    overflowed = y.size > 0 and not math.isfinite(largest_magnitude(space.backend, y))
+    if space.comm.sum(np.array(int(overflowed))):
+        raise overflow_error(np.dtype(dtype))
+    return y
+
+
+def ready_length(x: Any, rows: int, dtypes: tuple[Any, ...]) -> float | None:
+    """The length of a signal that `read_signal` and `apply_real` would leave as it is, or None."""
+    if type(x) is not np.ndarray or x.dtype not in dtypes or x.shape[:1] != (rows,):
+        return None
+    if not (x.size and x.flags.c_contiguous):
+        return None
+    squares = float(HOST.sum_of_squares(x))
+    return math.sqrt(squares) if _is_moderate(squares, x.size) else None
+
+
+def _is_moderate(squares: float, count: float) -> bool:
+    """Whether so many numbers with this sum of squares are finite, with a peak of moderate size."""
+    low, high = _SINGLE_RANGE
+    return count * low * low <= squares <= high * high
+
+
 def _sizes(space: Space, x: Array) -> tuple[float, float | None]:
     """About a signal's largest magnitude, and its length if that is moderate. It must be finite.
 
@@ -160,8 +180,7 @@ def _sizes(space: Space, x: Array) -> tuple[float, float | None]:
     parts = x.reshape(-1).view(x.real.dtype)
     squares = float((HOST if namespace(x) is np else backend).sum_of_squares(parts))
     squares, count = comm.sum(np.array([squares, parts.size]))
-    low, high = _SINGLE_RANGE
-    if count * low**2 <= squares <= high**2:
+    if _is_moderate(squares, count):
         return math.sqrt(squares / count), math.sqrt(squares)
     peak = comm.largest(np.array(_peak(backend, x)))
     if not math.isfinite(peak):

@@ -56,12 +56,14 @@ class DistributedMatrix(Matrix):
         square = Csr(*map(self.backend.xp.asarray, parts))
         return self.backend.matrix(self.diagonal, square) if self.rows else None
 
-    def engine(self, columns: int, steps: int | None = None, repeatable: bool = True) -> Engine:
+    def engine(
+        self, columns: int, steps: int | None = None, repeatable: bool = True, calls: int = 1
+    ) -> Engine:
         may_go_deep = not repeatable and (steps or 0) >= LEAST_DEPTH  # it cannot sum over nodes
         deep = self._overlap if may_go_deep else None
         if deep is None:
-            return super().engine(columns, steps, repeatable)
-        local = deep.matrix.engine(columns, steps, repeatable) if self.rows else self._idle
+            return super().engine(columns, steps, repeatable, calls)
+        local = deep.matrix.engine(columns, steps, repeatable, calls) if self.rows else self._idle
         if local not in self._engines:
             self._engines[local] = DeepEngine(deep, local, self.comm)
         return self._engines[local]

@@ -80,7 +80,9 @@ def _fewest(ranges: list[_Range], census: Census, most_pairs: float) -> tuple[fl
 def _ranges(job: FilterJob, share: float, closely: bool) -> list[_Range]:
     """The bank may be constant above a range, below one, or on both sides of one."""
     comm = job.L.comm
-    survey = comm.together(functools.partial(Survey, job.bank, job.span, job.span.low, closely))
+    survey = comm.together(
+        functools.partial(Survey, job.knotted_bank, job.span, job.span.low, closely)
+    )
     span, lam, values = survey.span, survey.eigenvalues, survey.values
     # Only sizes on the spectrum count. Between it and its bounds a response may be huge, or NaN.
     flat = share * survey.scales

@@ -15,6 +15,7 @@ from ..._solvers.recurrences import Disc
 from ..certificate import proven
 from ..form import Form
 from ..frames import SeriesSquares, Squares
+from ..job import USUAL_CALLS
 from ..series import Interval
 from .fitting import Fit, growth_on
 from .recurrence import apply_series
@@ -30,9 +31,12 @@ class Series(Form):
     method = "chebyshev"
     interval: Interval
 
-    def __init__(self, L: Operator, fit: Fit, tol: float, is_promised: bool) -> None:
+    def __init__(
+        self, L: Operator, fit: Fit, tol: float, is_promised: bool, calls: int = USUAL_CALLS
+    ) -> None:
         """If `tol` is not promised, it only limits the rounding."""
         self._matrix = L.matrix
+        self._calls = calls
         self.coefficients = fit.coefficients
         self.interval = fit.interval
         if fit.powers is None:
@@ -49,7 +53,9 @@ class Series(Form):
         self.suits_single = fit.powers is None and _suits_single(L, fit, room * fit.scales)
 
     def apply(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
-        return apply_series(self._matrix, self._terms_on, table, columns, dtype, backward)
+        return apply_series(
+            self._matrix, self._terms_on, table, columns, dtype, backward, self._calls
+        )
 
     def values(self, lam: Floats) -> Array:
         low, high = self.interval

@@ -24,12 +24,16 @@ SAMPLES_PER_DEGREE = 5 * OVERSAMPLING  # a grid is finer than it need be, and en
 def estimate(job: FilterJob) -> float:
     if job.degree is not None:
         return _seconds(job, job.degree)
+    if _fit_dominates(job):  # so a rival may well win before the response has even been sampled
+        return _fitting_seconds(job, 0)
     return _seconds_as_seen(job, POINTS[0])
 
 
 def build(job: FilterJob, budget: float) -> Stages[Series]:
     # More samples tell a high degree from one that is out of reach. With no rival, fitting does.
     points = POINTS[0]
+    if _fit_dominates(job) and job.degree is None:
+        budget = yield _seconds_as_seen(job, points)
     while budget < math.inf and points < POINTS[-1] and _degree(job, points) == UNRESOLVED:
         points = POINTS[POINTS.index(points) + 1]
         budget = yield _seconds_as_seen(job, points)
@@ -42,7 +46,7 @@ def build(job: FilterJob, budget: float) -> Stages[Series]:
     # The estimate may have missed a narrow feature, so a fit goes no higher than is affordable.
     while True:
         most = _affordable_degree(job, budget)
-        target = Target(job.L, job.bank, job.tol, job.degree, most, loosely)
+        target = Target(job.L, job.knotted_bank, job.tol, job.degree, most, loosely)
         fit = fit_for(target)
         if isinstance(fit, Fit):
             break
@@ -50,12 +54,16 @@ def build(job: FilterJob, budget: float) -> Stages[Series]:
             raise no_polynomial(target, fit)
         budget = yield _seconds(job, 2 * most) + RISK * _fitting_seconds(job, 2 * most)
 
-    series = Series(job.L, fit, job.tol, is_promised=job.degree is None)
+    series = Series(job.L, fit, job.tol, is_promised=job.degree is None, calls=job.calls)
     if job.L.comm.is_distributed:
         require_same_table(job.L.comm, series.table, 1e-12)
     if series.degree > job.easy_degree:
         yield _seconds(job, series.degree)
     return series
+
+
+def _fit_dominates(job: FilterJob) -> bool:
+    return not job.easy_degree and job.L.matrix.n <= job.L.matrix.policy.small_graph
 
 
 def _degree(job: FilterJob, points: int) -> float:

@@ -15,11 +15,17 @@ LONG_RUN = 1e9  # entries × columns × steps: about a second, and so worth a ba
 
 
 def apply_series(
-    matrix: Matrix, interval: Interval, table: Floats, columns: Array, dtype: Any, backward: bool
+    matrix: Matrix,
+    interval: Interval,
+    table: Floats,
+    columns: Array,
+    dtype: Any,
+    backward: bool,
+    calls: int = 1,
 ) -> Array:
-    """As `Form.apply`."""
+    """As `Form.apply`, for a filter that expects so many `calls`."""
     degree, width = table.shape[1] - 1, columns.shape[-1]
-    engine = matrix.engine(width, degree, repeatable=False)
+    engine = matrix.engine(width, degree, repeatable=False, calls=calls)
     if degree <= STEPS_AT_ONCE or matrix.entries * width * degree < LONG_RUN:
         return _recur(engine, interval, table, columns, dtype, backward)
     with Progress("filtering") as bar:

@@ -101,5 +101,5 @@ def _measured_errors(target: Target, fit: Fit) -> Array:
     """
     terms = fit.coefficients.shape[1]
     longer = fit._replace(coefficients=_tapered(target, fit.interval, terms + terms // 2))
-    ours, better = (Series(target.L, each, target.tol, False) for each in (fit, longer))
+    ours, better = (Series(target.L, each, target.tol, False, calls=1) for each in (fit, longer))
     return measured(target.L, ours, better, fit.scales, target.tol).errors

@@ -143,7 +143,7 @@ class Designer:
 
         `lowest` encloses the lowest eigenvalue off the null space, if that is known.
         """
-        L, bank = self._L, [self.job.bank[k] for k in self.others]
+        L, bank = self._L, [self.job.knotted_bank[k] for k in self.others]
         for slack in None, *SLACKS[1:]:
             span = with_stated_ends(L.enclosure(slack), L) if slack else self.job.span
             base = span.low
