@@ -29,7 +29,7 @@ class Refusal(ValueError):
 
 def real(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:
     """`value` as a finite float in [low, high]."""
-    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+    if not isinstance(value, (float, int, numbers.Real)) or isinstance(value, bool):
         raise TypeError(f"{name} must be a real number, not {value!r}")
     number = float(value)
     if not math.isfinite(number):
@@ -49,7 +49,7 @@ def positive(name: str, value: object, high: float = math.inf) -> float:
 
 def integer(name: str, value: object, low: int = 0, high: float = math.inf) -> int:
     """`value` as an int in [low, high]."""
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool):
+    if not isinstance(value, (int, numbers.Integral)) or isinstance(value, bool):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     real(name, value, low, high)
     return int(value)

@@ -35,7 +35,9 @@ import inspect
 import math
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, Protocol, TypeAlias, TypeVar
+from operator import attrgetter
+from types import GeneratorType
+from typing import Any, Generic, Protocol, TypeAlias, TypeVar, cast
 
 from ._errors import ConvergenceError, Refusal
 
@@ -110,6 +112,13 @@ class Plan:
     rivals: tuple[tuple[str, str], ...] = ()
     parts: tuple[Plan, ...] = ()
 
+    def described(self, detail: str, parts: tuple[Plan, ...]) -> Plan:
+        """With what only its method knows.
+
+        :meta private:
+        """
+        return Plan(self.method, self.device, self.seconds, detail, self.rivals, parts)
+
     def __str__(self) -> str:
         headline = f"{self.method} on {self.device}"
         if self.detail:
@@ -142,12 +151,13 @@ def finish(stages: Stages[T], budget: float = math.inf) -> T:
 def race(job: Any, methods: Sequence[Method[Any, T]], device: str) -> Stages[tuple[T, Plan]]:
     """`cheapest` in stages, for a method that has a job of its own: ``yield from race(...)``.
 
-    A tie goes to the method that is listed first.
+    A tie goes to the method that is listed first. So while one is `PREFERRED`, those after it are
+    not even asked.
     """
     entrants = [_Entrant(method, job) for method in methods]
-    failures = [entrant.failure for entrant in entrants if entrant.failure]
-    while running := [entrant for entrant in entrants if not entrant.failure]:
-        leader, *others = sorted(running, key=lambda entrant: entrant.seconds)
+    failures: list[Exception] = []
+    while running := _bidders(entrants, failures):
+        leader, *others = sorted(running, key=attrgetter("seconds"))
         outer_budget = yield leader.seconds
         leader.advance(min([outer_budget, *(other.seconds for other in others)]))
         if leader.failure:
@@ -157,6 +167,21 @@ def race(job: Any, methods: Sequence[Method[Any, T]], device: str) -> Stages[tup
             seconds = 0.0 if isinstance(leader.seconds, Provisional) else leader.seconds
             return leader.result, Plan(leader.name, device, seconds, rivals=rivals)
     raise _error(entrants, failures)
+
+
+def _bidders(entrants: list[_Entrant[T]], failures: list[Exception]) -> list[_Entrant[T]]:
+    """Those that are still running, as far as the first that is preferred."""
+    running = []
+    for entrant in entrants:
+        if not entrant.has_bid:
+            entrant.bid()
+            if entrant.failure:
+                failures.append(entrant.failure)
+        if not entrant.failure:
+            running.append(entrant)
+            if entrant.seconds == PREFERRED:
+                break
+    return running
 
 
 def as_part(stages: Stages[T], other_seconds: float, handicap: float = 1.0) -> Stages[T]:
@@ -173,8 +198,8 @@ def as_part(stages: Stages[T], other_seconds: float, handicap: float = 1.0) -> S
 
 def least_estimate(job: Any, methods: Sequence[Method[Any, Any]]) -> float:
     """The seconds that the job would take at best, without building anything."""
-    entrants = [_Entrant(method, job) for method in methods]
-    return min((each.seconds for each in entrants if not each.failure), default=LAST_RESORT)
+    running = _bidders([_Entrant(method, job) for method in methods], [])
+    return min((entrant.seconds for entrant in running), default=LAST_RESORT)
 
 
 class _Entrant(Generic[T]):
@@ -182,14 +207,18 @@ class _Entrant(Generic[T]):
 
     def __init__(self, method: Method[Any, T], job: Any) -> None:
         self.name = method.NAME
+        self.has_bid = False
         self.seconds = math.inf
         self.result: T | None = None
         self.failure: Exception | None = None
         self._method = method
         self._job = job
         self._stages: Stages[T] | None = None
+
+    def bid(self) -> None:
+        self.has_bid = True
         try:
-            self.seconds = method.estimate(job)
+            self.seconds = self._method.estimate(self._job)
         except REASONS_TO_GIVE_UP as error:
             self._give_up(error)
 
@@ -198,11 +227,11 @@ class _Entrant(Generic[T]):
         try:
             if self._stages:
                 self.seconds = self._stages.send(budget)
-            elif isinstance(built := self._method.build(self._job, budget), Generator):
+            elif isinstance(built := self._method.build(self._job, budget), GeneratorType):
                 self._stages = built
                 self.seconds = next(built)
             else:
-                self.result = built
+                self.result = cast(T, built)
         except StopIteration as finished:
             self.result = finished.value
         except REASONS_TO_GIVE_UP as error:
@@ -216,6 +245,8 @@ class _Entrant(Generic[T]):
         """Why it lost. Advice follows the first sentence of a reason, and is not needed here."""
         if self.failure:
             return self.name, " ".join(str(self.failure).split()).partition(". ")[0]
+        if not self.has_bid:
+            return self.name, "the chosen method is preferred whatever the times"
         if isinstance(self.seconds, Provisional):
             return self.name, "it finished, but was less accurate"
         return self.name, _in_words(self.seconds)

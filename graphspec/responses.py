@@ -194,6 +194,17 @@ def _pagerank(lam: Any, alpha: float) -> Any:
     return alpha / (alpha + (1 - alpha) * lam)
 
 
+def _resolvent_shift(g: object) -> float | None:
+    """σ, for a response that is known to be σ / (λ + σ)."""
+    if not isinstance(g, Response):
+        return None
+    if g.formula is _tikhonov and (tau := g.parameters[0]) > 0:
+        return 1 / tau
+    if g.formula is _pagerank and (alpha := g.parameters[0]) < 1:
+        return alpha / (1 - alpha)
+    return None
+
+
 class Power(Response):
     """What `power` gives. Filters know it, and keep its error small beside the result itself.
 

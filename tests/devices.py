@@ -40,6 +40,7 @@ def use(engine, **changes):
         policy = Policy(
             long_job=0, short_job=0, steps_to_reorder=float("inf"), gpu_steps_to_reorder=40,
             smallest_task=10, smallest_job=1000, dense_bounds=3,
+            small_graph=0, plain_nodes=0, tabulating=0,
         )  # fmt: skip
     if engine == "blocked":
         policy = policy._replace(steps_to_reorder=0, smallest_level=1, cache=4096)

@@ -188,7 +188,7 @@ def test_a_jump_on_many_small_components(device, kind):
     L = gs.laplacian(sp.kron(sp.eye_array(3000), path(5)), kind, device=device)
     block, x = testing.reference(g, gs.laplacian(path(5), kind), np.eye(5)), noise(3000, 5)
     H = gs.prepare_filter(g, L)
-    assert H.plan.method == "components apart"
+    assert H.plan.method == "by components"
     assert_allclose(H @ (1e9 + x.ravel()) - 1e9, (x @ block.T).ravel(), atol=1e-5)
     assert_allclose(H.T @ x.ravel(), (x @ block).ravel(), atol=1e-12)
 

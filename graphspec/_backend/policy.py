@@ -54,6 +54,7 @@ class Policy(NamedTuple):
     hub_spread: float = 2  # how readily the block solver scales by the diagonal: 0 is always
     few_pairs: float = 1500  # the most eigenpairs that a filter on a large graph may go through
     small_graph: int = 2500  # rows
+    plain_nodes: int = 500  # up to so many, a filter takes even the largest component as dense
     tabulating: float = 0.03  # seconds: the most to spend on multiplying a prepared filter out
 
     def least_job_to_compile(self, rows: int, entries: float) -> float:

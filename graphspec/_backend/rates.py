@@ -19,6 +19,7 @@ class Rates(NamedTuple):
     scipy_entry: float = 0.6 * NANOSECOND  # the same for each column, without our kernels
     number: float = 0.3 * NANOSECOND  # of a block, in one pass over it
     multiplication: float = 0.05 * NANOSECOND  # in dense algebra, or in a factor's dense panels
+    searching: float = 11 * NANOSECOND  # for components, for each entry of the matrix
     ordering: float = 45 * NANOSECOND  # for each entry of the matrix
     factor_node: float = 90 * NANOSECOND  # to make a factor, beside its multiplications
     factor_entry: float = 9 * NANOSECOND

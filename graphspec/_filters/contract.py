@@ -68,7 +68,7 @@ class Filter(LinearMap):
     def __init__(self, form: Form, plan: Plan, is_bank: bool, on: Operator | Space) -> None:
         """A filter on a user's basis has a space of signals, and no operator."""
         self._operator = on if isinstance(on, Operator) else None
-        space = Space.of(on.matrix, on.coordinates) if isinstance(on, Operator) else on
+        space = on._space if isinstance(on, Operator) else on
         ceilings = form.certificate.ceilings
         super().__init__(space, form.table, is_bank, form.suits_single, ceilings=ceilings)
         self._form = form

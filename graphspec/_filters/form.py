@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -64,7 +63,7 @@ class Form(ABC):
         return ()
 
     def described(self, plan: Plan) -> Plan:
-        return dataclasses.replace(plan, detail=self.summary(), parts=self.parts())
+        return plan.described(self.summary(), self.parts())
 
     def squares(self) -> Squares:
         """Σ |band|², as a function of the eigenvalue."""

@@ -28,8 +28,8 @@ METHODS: list[Method[FilterJob, Form]] = [
     rational,  # "rational": stiff responses and powers, by solves (_solvers/solver.py)
     dense,  # "exact": any response but a negative power, by all the eigenpairs of a small graph
     few_pairs,  # "few eigenpairs": a response that is constant on all the other eigenvalues
-    # These two split the job, and run the loop again on each part.
-    components,  # "components apart": small components by dense algebra, and the rest anew
+    # These two split the job, and run the loop again on any part that is left.
+    components,  # "by components": small ones by plain dense algebra, and the rest anew
     bands,  # "bands apart": a bank whose bands need different methods
 ]
 NAMED: dict[str, Method[FilterJob, Form]] = {  # those that `method=` can ask for
@@ -39,6 +39,7 @@ NAMED: dict[str, Method[FilterJob, Form]] = {  # those that `method=` can ask fo
 }
 NAMED_MAX_DEGREE = 10_000  # with no rival to take over, a higher degree is likely to be a mistake
 DEGREE_LIMIT = 1_000_000
+_EIGHTHS = np.linspace(0, 1, 9)
 
 
 def prepare(
@@ -112,9 +113,8 @@ def _checked(
 
 def _require_defined_at_zero(bank: list[Response], high: float) -> None:
     """0 is known to be an eigenvalue, so no method could help."""
-    points = np.linspace(0, high, 9)  # and not 0 alone, so that lam / lam.max() gets its own error
-    values = np.array([sample(g, points, check=False)[0] for g in bank])
-    require_finite(values, np.zeros(len(values)))
+    points = high * _EIGHTHS  # and not 0 alone, so that lam / lam.max() gets its own error
+    require_finite(np.array([sample(g, points, check=False)[:1] for g in bank]), points[:1])
 
 
 def _by_a_fit(job: FilterJob) -> tuple[Form, Plan]:

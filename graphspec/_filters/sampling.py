@@ -1,10 +1,11 @@
 """Calling a user's response."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
+from .. import responses
 from .._backend import Array, Communicator, Floats
 from .._errors import Refusal
 
@@ -28,9 +29,18 @@ def as_bank(response: Responses) -> tuple[list[Response], bool]:
     return list(response), True
 
 
+def is_built_in(response: Response) -> TypeGuard[responses.Response]:
+    """Whether it is one of our own formulas, which need no checks."""
+    if not isinstance(response, responses.Response):
+        return False
+    return getattr(response.formula, "__module__", "") == responses.__name__
+
+
 def sample(response: Response, points: Floats, check: bool = True) -> Array:
     """The response at each point, in double precision. Values need not be finite."""
     with np.errstate(all="ignore"):
+        if is_built_in(response):
+            return response.formula(points, *response.parameters)
         try:
             values = np.asarray(response(points.copy()))
         except (TypeError, ValueError):  # written for one number, with `math` or `if`
@@ -82,9 +92,10 @@ def _at(response: Response, point: np.float64) -> Any:
 
 def require_finite(values: Array, points: Floats) -> None:
     """A pole between two eigenvalues stops a fit, though eigenvectors may still serve."""
-    wrong = np.flatnonzero(~np.isfinite(values))
-    if len(wrong):
-        value, point = values[wrong[0]], points[wrong[0]]
+    is_finite = np.isfinite(values)
+    if not is_finite.all():
+        wrong = int(is_finite.argmin())  # among the bands' rows, laid end to end
+        value, point = values.flat[wrong], points[wrong % len(points)]
         ways = "Define it there, or move the pole away, as in 1 / (λ + 0.01)"
         if point == 0:
             ways += ". gs.responses.power leaves out the null space"

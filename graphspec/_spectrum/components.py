@@ -72,8 +72,8 @@ def _small_spectra(components: Components, most_rows: int) -> tuple[Floats, Floa
     """
     n = len(components.labels)
     values, errors, is_small = np.empty(n), np.empty(n), np.zeros(n, bool)
-    for batch in components.batches(components.sizes <= max(1, most_rows)):
-        spectra = components.spectra(batch, with_vectors=False)
+    is_chosen = components.sizes <= max(1, most_rows)
+    for batch, spectra in components.all_spectra(is_chosen, with_vectors=False):
         radii = np.abs(spectra.values).max(axis=1, keepdims=True)
         is_sharp = ~(is_blurred(spectra.values, radii) & (spectra.errors > TINY)).any(axis=1)
         values[batch], errors[batch] = spectra.values, spectra.errors

@@ -29,23 +29,24 @@ def build(job: EigenJob, budget: float) -> Stages[Solution]:
     L, null = job.L, job.null
     n, xp = L.matrix.n, L.backend.xp
     require_memory(L.matrix, BYTES_PER_ENTRY * n * n, f"a dense eigendecomposition of {n:,} nodes")
-    matrix = xp.asarray(L.matrix.to_scipy().toarray())
+    matrix = L.matrix.to_dense()
     null_vectors = xp.asarray(null.vectors(null.size))
     if null.size:  # lifting it above the rest keeps nearly null vectors from mixing with it
         matrix += (LIFT * L.outline().high * null_vectors) @ null_vectors.T
     values, vectors = xp.linalg.eigh(matrix)
 
     # cuSOLVER fails without a word, and leaves NaN or whatever it had got to.
-    lengths = from_gpu(L.matrix.engine(1, 1).dot(vectors, vectors))
-    if not (np.isfinite(from_gpu(values)).all() and np.allclose(lengths, 1)):
+    values, squares = from_gpu(values), float(L.backend.sum_of_squares(vectors))
+    if not (np.isfinite(values).all() and abs(squares - n) < 1e-6):
         raise ConvergenceError(
             f"the dense eigensolver failed on {L.device}; build the operator on another device"
         )
 
-    values = np.append(np.zeros(null.size), from_gpu(values)[: n - null.size])
+    values = np.concatenate([np.zeros(null.size), values[: n - null.size]])
     vectors = xp.concatenate([null_vectors, vectors[:, : n - null.size]], axis=1)
     radius = float(np.abs(values).max())
-    errors = np.where(np.arange(n) < null.size, 0, ROUNDING * radius)
+    errors = np.full(n, ROUNDING * radius)
+    errors[: null.size] = 0
     pairs = Pairs(values, errors, vectors)
     others = pairs.part(slice(null.size, None))
     if len(others.values) and is_blurred(others.values[0], radius):

@@ -54,13 +54,13 @@ class EigenJob:
         Every split bids `PREFERRED`, so the first that suits is taken. It runs the solvers on its
         parts, so its failure is final, unless no solver suited a part.
         """
-        job = dataclasses.replace(self, request=self.request.simplified(self.L))
+        request = self.request.simplified(self.L)
+        job = self if request is self.request else dataclasses.replace(self, request=request)
         try:
             solution, plan = yield from race(job, job.methods.splits, job.L.device)
         except Unsuited:
             solution, plan = yield from race(job, job.methods.solvers, job.L.device)
-        described = dataclasses.replace(plan, detail=solution.detail, parts=solution.parts)
-        return solution.pairs, described
+        return solution.pairs, plan.described(solution.detail, solution.parts)
 
     @functools.cached_property
     def null(self) -> NullSpace:
@@ -118,6 +118,8 @@ class EigenJob:
 
     def is_sharp(self, pairs: Pairs, floor: float = DENSE_FLOOR) -> bool:
         """Whether each value that was asked for has digits of its own, or a tiny error."""
+        if (pairs.errors <= SHARP * abs(pairs.values)).all():
+            return True
         values, errors = settled(self.L, pairs)
         order, count, *_ = rank(self.L, values, errors, self.request)
         values, errors = values[order[:count]], errors[order[:count]]

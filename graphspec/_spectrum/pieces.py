@@ -2,16 +2,18 @@
 
 import functools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from .._backend import Array, Floats, as_scipy, from_gpu
+from .._backend import Array, Csr, Floats, as_scipy, from_gpu, threads
 from .._operators.coordinates import PLAIN, Coordinates
 from .._operators.core import Operator
 from .request import ROUNDING, TINY
 
-NUMBERS_AT_ONCE = 1 << 22
+NUMBERS_AT_ONCE = 1 << 18
+UNTHREADED_ROWS = 100
+BYTES_WORTH = 200  # of a plain pass: what diagonalising takes for each number of a small matrix
 
 
 class Spectra(NamedTuple):
@@ -32,48 +34,75 @@ class Components:
         self.labels = L.matrix.components[1] if labels is None else labels
         self.sizes = np.bincount(self.labels)
         self.count = len(self.sizes)
+        self._diagonal = from_gpu(L.matrix.diagonal)
+        self._null = from_gpu(L.facts.whole_null)
+
+    @functools.cached_property
+    def _off(self) -> Csr:
+        return Csr(*map(from_gpu, self._L.matrix.off))
 
     def batches(self, chosen: Array) -> Iterator[Array]:
         """For a mask of components. Each batch is small enough to hold as dense matrices."""
-        rows = np.argsort(self.labels, kind="stable")
-        starts = np.cumsum(self.sizes) - self.sizes
-        for size in np.unique(self.sizes[chosen]).tolist():
+        rows = self.labels.argsort(kind="stable")
+        starts = self.sizes.cumsum() - self.sizes
+        for size in sorted(set(self.sizes[chosen].tolist())):
             firsts = starts[chosen & (self.sizes == size)]
             at_once = max(1, NUMBERS_AT_ONCE // size**2)
             for k in range(0, len(firsts), at_once):
                 yield rows[firsts[k : k + at_once, None] + np.arange(size)]
 
+    def all_spectra(self, chosen: Array, with_vectors: bool) -> list[tuple[Array, Spectra]]:
+        """Each batch of the chosen components, with its spectra."""
+        batches = list(self.batches(chosen))
+        found: dict[int, Spectra] = {}
+
+        def solve(start: int, stop: int) -> None:
+            for k in range(start, stop):
+                found[k] = self.spectra(batches[k], with_vectors)
+
+        # LAPACK takes one thread for a small matrix, and all of them for a large one.
+        small = sum(batch.shape[1] <= UNTHREADED_ROWS for batch in batches)
+        numbers = sum(batch.size * batch.shape[1] for batch in batches[:small])
+        threads.for_chunks(solve, small, 1 + BYTES_WORTH * numbers // max(1, small))
+        solve(small, len(batches))
+        return [(batch, found[k]) for k, batch in enumerate(batches)]
+
     def spectra(self, batch: Array, with_vectors: bool) -> Spectra:
         stack = self.dense(batch)
-        radii = np.abs(stack).sum(axis=2).max(axis=1)
         null = self._null_vectors(batch)
-        has_null = null.any(axis=1)
+        has_null: Array = null.any(axis=1)
         # Lifting a null vector above the rest keeps nearly null ones from mixing with it.
-        stack += 1.5 * radii[:, None, None] * null[:, :, None] * null[:, None, :]
+        radii = abs(stack).sum(axis=2).max(axis=1, keepdims=True)
+        stack += (1.5 * radii * null)[:, :, None] * null[:, None, :]
         vectors = None
         if with_vectors:
             values, vectors = np.linalg.eigh(stack)
-            vectors[has_null, :, -1] = null[has_null]
+            np.copyto(vectors[:, :, -1], null, where=has_null[:, None])
         else:
             values = np.linalg.eigvalsh(stack)
-        values[has_null, -1] = 0
-        errors = np.full_like(values, TINY)  # an isolated node's value has no rounding
+        values[:, -1][has_null] = 0
+        errors = np.full(values.shape, TINY)  # an isolated node's value has no rounding
         if batch.shape[1] > 1:
-            errors += ROUNDING * np.abs(values).max(axis=1, keepdims=True)
-        errors[has_null, -1] = 0
+            errors += ROUNDING * abs(values).max(axis=1, keepdims=True)
+        errors[:, -1][has_null] = 0
         return Spectra(values, errors, vectors)
 
     def dense(self, batch: Array) -> Floats:
         """The matrix of each component."""
         count, size = batch.shape
         rows = batch.ravel()
-        entries = self._off[rows].tocoo()
+        indptr, indices, data = self._off
+        starts = indptr[rows]
+        lengths = indptr[rows + 1] - starts
+        # For each entry of these rows, its row in the batch and its place in the whole matrix.
+        owners = np.arange(len(rows)).repeat(lengths)
+        entries = np.arange(len(owners)) + (starts + lengths - lengths.cumsum())[owners]
         # Only the rows' own columns occur, so the rest of this array is never touched.
         places = np.empty(len(self.labels), np.int64)
         places[batch] = np.arange(size)
-        stack = np.zeros((count * size, size))
-        stack[entries.row, places[entries.col]] = entries.data
-        stack[np.arange(len(rows)), places[rows]] = self._diagonal[rows]
+        stack = np.zeros((count, size * size))
+        stack.reshape(-1)[size * owners + places[indices[entries]]] = data[entries]
+        stack[:, :: size + 1] = self._diagonal[batch]
         return stack.reshape(count, size, size)
 
     def _null_vectors(self, batch: Array) -> Floats:
@@ -81,27 +110,15 @@ class Components:
         if self._null is None:
             return np.zeros(batch.shape)
         vectors = self._null[batch]
-        vectors /= np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-300)
-        unit: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1)
+        lengths = np.hypot.reduce(vectors, axis=1, keepdims=True, initial=0)  # with no overflow
+        unit: Floats = vectors / np.maximum(lengths, TINY)
         return unit
-
-    @functools.cached_property
-    def _off(self) -> Any:
-        return as_scipy(self._L.matrix.off)
-
-    @functools.cached_property
-    def _diagonal(self) -> Array:
-        return from_gpu(self._L.matrix.diagonal)
-
-    @functools.cached_property
-    def _null(self) -> Array:
-        return from_gpu(self._L.facts.whole_null)
 
     def operator_on(self, rows: Array) -> Operator:
         """The real matrix on the rows of some whole components, with their masses."""
         L, backend = self._L, self._L.backend
         on_device = backend.xp.asarray(rows)
-        off = backend.read(self._off[rows][:, rows])
+        off = backend.read(as_scipy(self._off)[rows][:, rows])
         matrix = backend.matrix(L.matrix.diagonal[on_device], off)
         facts = L.facts.map(lambda vector: vector[on_device])._replace(reaches_top=False)
         if facts.null_vector is not None and not from_gpu(facts.null_vector).any():
@@ -123,5 +140,5 @@ def all_values(L: Operator, most_nodes: int) -> Floats | None:
     components = Components(L)
     if (components.sizes.astype(float) ** 3).sum() > most_rows**3:
         return None
-    batches = components.batches(np.ones(components.count, bool))
-    return np.concatenate([components.spectra(batch, False).values.ravel() for batch in batches])
+    found = components.all_spectra(np.ones(components.count, bool), with_vectors=False)
+    return np.concatenate([spectra.values.ravel() for _, spectra in found])

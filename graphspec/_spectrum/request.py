@@ -1,5 +1,6 @@
 """Which eigenpairs are wanted, and where one eigenspace ends and the next begins."""
 
+import bisect
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -31,9 +32,11 @@ def eigenspace_ends(values: Floats, errors: Floats) -> list[int]:
     close values is cut at its widest gaps, so that closeness never chains. A known zero is
     distinct from any other value, however small.
     """
-    gaps, is_exact = np.diff(values), errors == 0
+    gaps, is_exact = values[1:] - values[:-1], errors == 0
     is_apart = (gaps > errors[:-1] + errors[1:]) | (is_exact[:-1] != is_exact[1:])
-    ends = [0, *(np.flatnonzero(is_apart) + 1).tolist()]
+    ends = [0, *(is_apart.nonzero()[0] + 1).tolist()]
+    if len(ends) >= len(values) - 1:  # no run is longer than two
+        return ends
     lows, highs = values - errors, values + errors
     runs = [(a, b) for a, b in zip(ends, [*ends[1:], len(values)]) if b - a > 2]
     while runs:
@@ -47,8 +50,16 @@ def eigenspace_ends(values: Floats, errors: Floats) -> list[int]:
 
 def merged_values(values: Floats, ends: Sequence[int]) -> Floats:
     """The values with each repeated one made exactly equal. `ends` are those of eigenspaces."""
-    starts = np.unique([0, *ends, len(values)])
-    return np.repeat(values[starts[:-1]], np.diff(starts))
+    starts = np.array(sorted({0, *ends, len(values)}))
+    merged: Floats = values[starts[:-1]].repeat(starts[1:] - starts[:-1])
+    return merged
+
+
+def clipped(values: Floats, low: float | None, high: float | None) -> Floats:
+    """A copy, within ends that may not be known."""
+    above = np.maximum(values, -np.inf if low is None else low)
+    within: Floats = above if high is None else np.minimum(above, high)
+    return within
 
 
 class Request(NamedTuple):
@@ -123,8 +134,7 @@ class Selection(NamedTuple):
 
 def settled(L: Operator, pairs: Pairs) -> tuple[Floats, Floats]:
     """The values and their errors, made to agree with what is known of the spectrum."""
-    low, high = L.facts.ends
-    values = pairs.values.clip(-np.inf if low is None else low, np.inf if high is None else high)
+    values = clipped(pairs.values, *L.facts.ends)
     errors = pairs.errors.copy()
     if L.facts.is_laplacian:  # only a component gives a zero
         least = np.maximum(1e-9 * errors, TINY)
@@ -146,13 +156,13 @@ class Ranking(NamedTuple):
 def rank(L: Operator, values: Floats, errors: Floats, request: Request) -> Ranking:
     """For `settled` values, whose keys are all the lowest."""
     keys = request.key(values)
-    order = np.argsort(keys, kind="stable")
-    count = request.size(keys[order], errors[order])
-    stops = request.ends(keys[order], errors[order])
+    order = keys.argsort(kind="stable")
+    ascending = keys[order], errors[order]
+    count, stops = request.size(*ascending), request.ends(*ascending)
     if len(keys) == L.matrix.n:
         stops.append(len(keys))
-    whole = max(stop for stop in stops if stop <= count)
-    following = [stop for stop in stops if stop > count][:1]
+    place = bisect.bisect_right(stops, count)
+    whole, following = stops[place - 1], stops[place : place + 1]
     if whole < count and request.near is not None and L.coordinates.width == 2:
         tied = order[whole : following[0] if following else None]
         tied[:] = _twins_together(tied, values[tied] < request.near)
@@ -163,13 +173,13 @@ def select(L: Operator, pairs: Pairs, request: Request) -> Selection:
     """From pairs in any order, whose keys are all the lowest. Only the chosen need vectors."""
     values, errors = settled(L, pairs)
     order, count, whole, following = rank(L, values, errors, request)
-    ranks = np.argsort(values[order[:count]], kind="stable")
+    ranks = values[order[:count]].argsort(kind="stable")
     chosen = order[ranks]
     ends = {*eigenspace_ends(values[chosen], errors[chosen]), count}
     if whole < count:
         ends -= _cut_edges(values[chosen[ranks >= whole]], request, count)
     xp = L.backend.xp
-    vectors = xp.take(pairs.vectors, xp.asarray(chosen), axis=1)
+    vectors = pairs.vectors.take(xp.asarray(chosen), axis=1)
     return Selection(
         Pairs(values[chosen], errors[chosen], vectors), sorted(ends), [whole, *following]
     )

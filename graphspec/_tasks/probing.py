@@ -23,9 +23,11 @@ from .._operators.core import Operator, on_its_device, require_local
 from .._progress import Progress
 from .._solvers.null_space import NullSpace
 from .._types import DeviceArray, Rng
+from .dense_sums import by_eigenpairs
 
 FIRST_PROBES = 48  # enough to trust their own variance
 RANK = 32  # of the directions that are taken exactly
+LEAST_COLUMNS = 2 * RANK + FIRST_PROBES
 NUMBERS_AT_ONCE = 1 << 23
 FILTER_SHARE = 1 / 30  # of the error allowed
 TRACE_MARGIN, DIAGONAL_MARGIN = 4.0, 1.25  # standard errors that fit within `tol`
@@ -132,8 +134,12 @@ def _estimate(L: Operator, response: Responses, tol: float, rng: Rng, is_trace: 
     bank, is_bank = as_bank(response)
     width = require_local(L).coordinates.width  # a complex operator's real matrix has each twice
     goal = positive("tol", tol, 1) / (TRACE_MARGIN if is_trace else DIAGONAL_MARGIN)
-    with Progress("probing") as bar:
-        found = _Prober(L.seen_through(PLAIN), bank, goal, is_trace, rng, bar).run()
+    found = by_eigenpairs(L, bank, is_trace, LEAST_COLUMNS)
+    if found is None:
+        with Progress("probing") as bar:
+            found = _Prober(L.seen_through(PLAIN), bank, goal, is_trace, rng, bar).run()
+    if not all(np.isfinite(part).all() for part in found):
+        raise ValueError("the result would overflow float64; scale the response down")
     if is_trace:
         traces = (part[:, 0] / width for part in found)
         return Estimate(*(part if is_bank else part[0].item() for part in traces))
@@ -159,8 +165,7 @@ class _Prober:
         self._rng = np.random.default_rng(rng)
         # A filter's error has the same sign at many eigenvalues, so it adds up over the nodes.
         self._tol = float(np.clip(FILTER_SHARE * goal / self._n, 1e-11, 1e-6))
-        self._least_columns = 2 * RANK + FIRST_PROBES
-        self._is_small = self._n <= 4 * self._least_columns
+        self._is_small = self._n <= 4 * LEAST_COLUMNS
         self._H = self._prepared()
         self._peaks = np.abs(self._band_values()).max(axis=1, keepdims=True, initial=0)
         self._null = NullSpace(L.matrix, L.facts.whole_null)
@@ -170,7 +175,7 @@ class _Prober:
         if self._is_small:
             with suppress(ValueError):
                 return prepare_filter(self._bank, self._L, tol=FINEST_TOL, method="exact")
-        form, plan = prepare(self._bank, self._L, self._tol, columns=self._least_columns)
+        form, plan = prepare(self._bank, self._L, self._tol, columns=LEAST_COLUMNS)
         return Filter(form, plan, True, self._L)
 
     def _band_values(self) -> Array:
@@ -188,8 +193,6 @@ class _Prober:
         # The filter's error is a share of max|g| in every entry, however small that entry is.
         entries = self._n if self._is_trace else 1
         errors = np.hypot(errors, self._H.error_bound * self._peaks * entries)
-        if not (np.isfinite(estimate).all() and np.isfinite(errors).all()):
-            raise ValueError("the result would overflow float64; scale the response down")
         return Estimate(estimate, errors)
 
     def _found(self) -> Estimate:
@@ -215,7 +218,7 @@ class _Prober:
         if (self._band_values() < -2 * self._tol * self._peaks).any():
             return None
         products = H.degree * Costs.of(self._L.matrix, self._n).product(H.degree)
-        exactly = max(products, H.plan.seconds * self._n / self._least_columns)
+        exactly = max(products, H.plan.seconds * self._n / LEAST_COLUMNS)
         roots = [functools.partial(_square_root, g) for g in self._bank]
         with suppress(ValueError):
             tol, columns = 1e3 * self._tol, math.ceil(probes)

@@ -13,6 +13,7 @@ from .sensitivity import require_suited
 NAME = "exact"
 MOST_ROWS = 10_000  # which take 4 GB, and a minute or two
 MOST_AMPLIFICATION = 1e4  # beyond this, eigenvectors with masses may not do
+CHECKING_CALLS = 60  # Python's time to choose, check and repair the pairs
 
 
 def estimate(job: FilterJob) -> float:
@@ -23,10 +24,12 @@ def estimate(job: FilterJob) -> float:
             f"and this graph has {L.shape[0]:,}. Use the default method"
         )
     require_suited(job)
+    if any(g.p < 0 for g in job.powers.values()):
+        raise Unsuited("eigenvectors are accurate only beside the largest eigenvalue")
     if job.powers:  # it can miss a small result by more than the methods that know powers
         return LAST_RESORT
     applying = (1 + len(job.bank)) / 2 * costs.projection(L.matrix.n)
-    return costs.eigh(L.matrix.n) + applying
+    return CHECKING_CALLS * costs.rates.call + costs.eigh(L.matrix.n) + applying
 
 
 def build(job: FilterJob, budget: float) -> Stages[Projection]:

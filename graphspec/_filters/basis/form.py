@@ -122,8 +122,9 @@ class Blockwise(Diagonalised):
     ) -> None:
         self._backend = space.backend
         self._batches = batches
-        self.eigenvalues = eigenvalues
-        self.table = self.multipliers = multipliers
+        self.table = multipliers
+        width = space.coordinates.width  # a complex operator's real matrix has each value twice
+        self.eigenvalues, self.multipliers = eigenvalues[::width], multipliers[:, ::width]
         self._certify(errors)
 
     def apply(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
@@ -131,8 +132,8 @@ class Blockwise(Diagonalised):
         signals = columns if backward else columns[None]
         out = xp.zeros((1 if backward else len(table), *columns.shape[-2:]))
         for rows, vectors, places in self._batches:
-            spectra = vectors.swapaxes(1, 2) @ xp.take(signals, rows, axis=1)
-            spectra = xp.asarray(table[:, places])[..., None] * spectra
+            spectra = vectors.swapaxes(1, 2) @ signals.take(rows, axis=1)
+            spectra = xp.asarray(table.take(places, axis=1))[..., None] * spectra
             if backward:
                 spectra = spectra.sum(axis=0)[None]
             out[:, rows] = vectors @ spectra
@@ -167,4 +168,5 @@ class Blockwise(Diagonalised):
         yield [sp.csc_array((band.data, at), shape=x.shape) for band, at in zip(bands, places)]
 
     def summary(self) -> str:
-        return f"{sum(len(batch.rows) for batch in self._batches):,} components by dense algebra"
+        count = sum(len(batch.rows) for batch in self._batches)
+        return f"{len(self.eigenvalues):,} eigenvalues" if count == 1 else f"{count:,} components"

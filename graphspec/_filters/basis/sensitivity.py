@@ -1,5 +1,6 @@
 """A response's multipliers, and whether eigenpairs in float64 determine a filter's result."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ from ..._backend import Array, Floats
 from ..._errors import Refusal
 from ..._planning import Unsuited
 from ..._solvers.facts import Ends
-from ..._spectrum.request import TINY, merged_values
+from ..._spectrum.request import ROUNDING, TINY, clipped, merged_values
+from ...responses import Power
 from ..job import FilterJob
 from ..sampling import Response, require_finite, sample
 
@@ -41,69 +43,95 @@ def require_suited(job: FilterJob) -> None:
     """Raise unless eigenvectors could keep the job's promise."""
     if job.tol < FINEST_TOL:
         raise Unsuited(f"eigenvectors cannot reach a tol under {FINEST_TOL:g}")
-    if any(g.p < 0 for g in job.powers.values()):
-        raise Unsuited("eigenvectors are accurate only beside the largest eigenvalue")
 
 
 def multipliers(
     bank: Sequence[Response], spectrum: Spectrum, tol: float, values_are_seen: bool = False
 ) -> Array:
     """A row for each band. `values_are_seen` if the user may have written them into a response."""
-    table = np.stack([sample(g, spectrum.merged) for g in bank])
-    for g, row in zip(bank, table):
-        require_finite(row, spectrum.merged)
-        if len(row):
-            _require_settled(g, row, spectrum, tol, values_are_seen)
+    table = np.array([sample(g, spectrum.merged) for g in bank])
+    require_finite(table, spectrum.merged)
+    if table.size:
+        _require_settled(bank, table, spectrum, tol, values_are_seen)
     return table
 
 
 def _require_settled(
-    g: Response, row: Array, spectrum: Spectrum, tol: float, values_are_seen: bool
+    bank: Sequence[Response], table: Array, spectrum: Spectrum, tol: float, values_are_seen: bool
 ) -> None:
-    """The response must not change much within the error of any eigenvalue."""
+    """No band may change much within the error of any eigenvalue."""
     values, errors, merged, _ = spectrum
-    allowed = tol * np.abs(row).max()
+    allowed = tol * abs(table).max(axis=1, keepdims=True)
     # `lam == 2` has its spike at a round number, which a computed value only comes near.
     rounded = values.round(ROUND_DECIMALS)
-    nearby = (
+    nearby = [
         values - errors,
         values + errors,
         np.where(abs(rounded - values) < errors, rounded, merged),
-    )
-    changes = np.max([_changes(g, spectrum, points, row) for points in nearby], axis=0)
+    ]
+    changes = _changes(bank, spectrum, nearby, table)
 
-    if changes.max() > allowed:
+    if (changes > allowed).any():
         # A jump exactly at a value, as in `lam <= basis.values[k]` or `lam > 0`, is meant for it.
-        own = sample(g, values, check=False)
-        below = _changes(g, spectrum, np.nextafter(values, -np.inf), own)
-        above = _changes(g, spectrum, np.nextafter(values, np.inf), own)
-        is_meant = (np.maximum(below, above) > allowed) & (values_are_seen | (values == 0))
-        changes[np.isin(merged, merged[is_meant])] = 0
+        own = np.array([sample(g, values, check=False) for g in bank])
+        beside = [np.nextafter(values, -np.inf), np.nextafter(values, np.inf)]
+        jumps = _changes(bank, spectrum, beside, own) > allowed
+        for row, is_meant in zip(changes, jumps & (values_are_seen | (values == 0))):
+            row[np.isin(merged, merged[is_meant])] = 0
 
     with np.errstate(all="ignore"):
-        mixing = np.fmin(1, MIXING * (errors[:-1] + errors[1:]) / np.diff(merged))
+        mixing = np.fmin(1, MIXING * (errors[:-1] + errors[1:]) / (merged[1:] - merged[:-1]))
     mixing[errors[:-1] == 0] = 0  # a known null vector mixes with none
-    changes[1:] = np.maximum(changes[1:], mixing * np.abs(np.diff(row)))
-    if changes.max() > allowed:
-        k = changes.argmax()
+    changes[:, 1:] = np.maximum(changes[:, 1:], mixing * abs(table[:, 1:] - table[:, :-1]))
+    is_unsettled = changes > allowed
+    if is_unsettled.any():
+        row = changes[is_unsettled.any(axis=1).argmax()]
+        k = row.argmax()
         raise Refusal(
-            f"the response changes by {changes[k]:.1e} within the rounding of the eigenvalue "
+            f"the response changes by {row[k]:.1e} within the rounding of the eigenvalue "
             f"{values[k]:.9g} ± {errors[k]:.0e}, so float64 cannot tell what it does to that "
             "eigenvector. Move any jump or pole clear of the eigenvalues, or use a gentler response"
         )
 
 
-def _changes(g: Response, spectrum: Spectrum, points: Floats, centres: Array) -> Array:
-    """|g − centre| at a point near each value, as far as the eigenvalue could lie there."""
+def _changes(
+    bank: Sequence[Response], spectrum: Spectrum, nearby: list[Floats], centres: Array
+) -> Array:
+    """The largest |g − centre| at some points near each value, as far as it could lie there."""
     values, errors, _, (low, high) = spectrum
     if values[0] == errors[0] == 0:  # beside exact zeros, the other values are known to be positive
         low = TINY
-    points = points.clip(-np.inf if low is None else low, np.inf if high is None else high)
-    points = np.where(errors > 0, points, values)
+    points = np.where(errors > 0, clipped(np.array(nearby), low, high), values)
+    around = np.array([_sampled_if_defined(g, points) for g in bank])
+    with np.errstate(all="ignore"):
+        return np.fmax.reduce(abs(around - centres[:, None]), axis=1, initial=0)  # without NaNs
+
+
+def _sampled_if_defined(g: Response, points: Floats) -> Array:
     try:
-        return np.nan_to_num(np.abs(sample(g, points, check=False) - centres), nan=0)
+        return sample(g, points.ravel(), check=False).reshape(points.shape)
     except (LookupError, ValueError):  # a table that ends at the basis's own values
-        return np.zeros(len(points))
+        return np.full(points.shape, np.nan)
+
+
+def require_conditioned(g: Power, spectrum: Spectrum, tol: float) -> None:
+    """A power's error is relative to its result, which can be as small as its least value.
+
+    Rounding by δ moves it by up to |p| · max|g| · δ / μ, for the least μ = λ + shift off the null
+    space.
+    """
+    values, errors, _, _ = spectrum
+    computed = values[errors > 0]
+    if g.shift < 0 and len(computed) < len(values):
+        raise Unsuited("the shift is negative")
+    if not len(computed):
+        return
+    least, most = float(computed[0]) + g.shift, float(computed[-1]) + g.shift
+    if least <= 0:
+        raise Unsuited("the shifted matrix is not positive definite")
+    rounding = max(1, abs(g.p)) * (float(errors.max()) / least + ROUNDING)
+    if math.log(rounding) + abs(g.p) * math.log(most / least) > math.log(tol):
+        raise Unsuited("eigenvectors are accurate only beside the largest eigenvalue")
 
 
 def require_projectable(

@@ -13,13 +13,13 @@ from ..._operators.core import Operator
 from ..._solvers.differences import EPS
 from ..._solvers.solver import Methods, Singular, Solver, job_for
 from ..._solvers.systems import System
-from ...responses import Power
+from ...responses import Power, _resolvent_shift
 from ..certificate import matrix_tol
 from ..job import FilterJob, Unfit
 from ..sampling import sample
 from ..slack import HUGE, SLACKS, with_stated_ends
-from ..survey import Survey
-from .fitting import Fraction, constant, fit_series, fit_sum
+from ..survey import DEEPEST, Survey
+from .fitting import PLAIN, Fraction, constant, fit_series, fit_sum
 
 FIT_SHARE = 0.6  # of the error allowed. The solver has the rest.
 FLOOR = 2000 * EPS  # of its peak: what rounding leaves of a sum of fractions that cancel
@@ -56,6 +56,15 @@ class Design(NamedTuple):
 def must_measure(L: Operator, tol: float) -> bool:
     """Whether no fit is fine enough to leave room for the coordinates' worst case."""
     return matrix_tol(L, tol) < min(tol, FINEST[0])
+
+
+def known_shift(job: FilterJob) -> float | None:
+    """σ, if all the bands but powers are σ / (λ + σ) on a Laplacian. They then need no fit."""
+    shifts = {_resolvent_shift(g) for k, g in enumerate(job.bank) if k not in job.powers}
+    if len(shifts) != 1 or not job.L.facts.is_laplacian or matrix_tol(job.L, job.tol) < FINEST[0]:
+        return None
+    (shift,) = shifts
+    return shift if shift and DEEPEST * job.span.high < shift < job.span.high / EPS else None
 
 
 class Designer:
@@ -96,6 +105,13 @@ class Designer:
         )
 
     # The bands that are not powers.
+
+    def resolvent(self, shift: float) -> Part:
+        """For `known_shift`. Each band peaks on the null space, at 1."""
+        bands = len(self.others)
+        coefficients = np.array([[[0.0, 1.0]]] * bands)
+        fraction = Fraction(np.array([shift]), [PLAIN], coefficients, np.zeros(bands))
+        return Part(self.others, 0.0, 0.0, self.job.span.high, fraction, np.full(bands, self.tol))
 
     def series(self, points: int) -> Part | None:
         """One series with one shift, of a degree up to half of `points`. It takes no solve."""

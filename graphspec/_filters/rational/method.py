@@ -22,7 +22,7 @@ from ..certificate import MEASURED_COLUMNS, matrix_tol, measured
 from ..degrees import POINTS
 from ..job import RISK, FilterJob, Unfit
 from ..sampling import require_same_table
-from .design import FINEST, Design, Designer, Part, must_measure
+from .design import FINEST, Design, Designer, Part, known_shift, must_measure
 from .fitting import SERIES_POINTS
 from .form import Resolvents
 
@@ -31,7 +31,10 @@ DETUNING = 1.2  # of the shifts of a second filter, against which the first is m
 SHORT = 40  # solves: a longer series is worth looking for the gap
 # A sum of plain fractions is tried if nothing shorter is known, and then one of short series.
 SUMS = (1, 20), (8, 160)  # the degree of each term, and the solves that are short enough
-LEAST_STEPS = 20  # of conjugate gradients: no solve is quicker, nor is any factor
+LEAST_STEPS = (
+    20  # of conjugate gradients: no solve is quicker, nor is any factor, but for Python's time
+)
+ASSEMBLY_CALLS = 60  # Python's time to put a design and its solvers together
 USUAL_SHIFTS = 14  # in a sum of fractions
 
 # The samples of one band that each stage of a design is worth.
@@ -41,7 +44,9 @@ SUM_SAMPLES = 1_500_000
 
 
 def estimate(job: FilterJob) -> float:
-    return _designing(job, SURVEY_SAMPLES) + LEAST_STEPS * job.costs.cg_step()
+    fitting = 0.0 if known_shift(job) else _designing(job, SURVEY_SAMPLES)
+    solving = LEAST_STEPS * (job.costs.cg_step() - job.costs.with_columns(0).passes(5))
+    return ASSEMBLY_CALLS * job.costs.rates.call + fitting + solving
 
 
 def build(job: FilterJob, budget: float) -> Stages[Resolvents]:
@@ -66,7 +71,9 @@ def _designing(job: FilterJob, samples: float) -> float:
 def _design(designer: Designer, pricing: "_Pricing", budget: float) -> Stages[Design]:
     """The powers have closed forms. The other bands share one fit, which is sought in stages."""
     parts = []
-    if designer.others:
+    if shift := known_shift(designer.job):
+        parts.append(designer.resolvent(shift))
+    elif designer.others:
         budget = yield pricing.powers() + pricing.guess(1) + pricing.designing(SURVEY_SAMPLES)
         parts.append((yield from _shared_fit(designer, pricing, budget)))
     if designer.powers:
