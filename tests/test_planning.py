@@ -16,7 +16,6 @@ from graphspec import testing
 from graphspec._errors import Refusal
 from graphspec._filters import methods
 from graphspec._filters.basis import dense
-from graphspec._filters.polynomial import form as polynomial_form
 from graphspec._planning import LAST_RESORT, Provisional, Unsuited, as_part, cheapest, finish, race
 
 from . import toy_method
@@ -135,7 +134,7 @@ def on_a_path(g, x, power=1):
 def test_every_filter_has_the_same_attributes():
     L = gs.laplacian(path(50))
     filters = [gs.prepare_filter(R.heat(1), L, method=name) for name in methods.NAMED]
-    filters += [gs.prepare_filter([R.power(-1), lambda lam: lam < 1.1], L)]
+    filters += [gs.prepare_filter([R.power(-1), lambda lam: lam < 1.1], gs.laplacian(path(600)))]
     assert [H.method for H in filters] == ["chebyshev", "rational", "exact", "mixed"]
     names = {name for name in dir(gs.Filter) if not name.startswith("_")}
     for H in filters:
@@ -154,8 +153,8 @@ def test_a_result_that_is_too_long_is_never_returned(monkeypatch, device, dtype,
     W, x = gs.prepare_filter([R.heat(1), R.heat(2)], L), size * np.ones(L.shape[0], dtype)
     impulse = np.eye(L.shape[0])[0]
     assert norm((W @ impulse)[0]) > 2  # in the plain norm, a result may rightly be longer
-    apply_series = polynomial_form.apply_series
-    monkeypatch.setattr(polynomial_form, "apply_series", lambda *job: 1.2 * apply_series(*job))
+    apply = W._form.apply
+    monkeypatch.setattr(W._form, "apply", lambda *job: 1.2 * apply(*job))
     for call in lambda: W @ x, lambda: W.T @ np.stack([x * L.mass.astype(dtype)] * 2):
         with pytest.raises(RuntimeError, match="fault in graphspec"):
             call()

@@ -144,7 +144,9 @@ class HostBackend(Backend):
 
     def column_peaks(self, block: Array) -> Array:
         n, width = block.shape
-        if width == 1 and n and block.dtype.kind == "f":
+        if n <= ROWS_END_TO_END:
+            return abs(block).max(axis=0, initial=0)
+        if width == 1 and block.dtype.kind == "f":
             # With no copy, since every signal is checked by this.
             return np.maximum(block.max(axis=0), -block.min(axis=0))
         # NumPy reduces a tall block slowly, a short row at a time, so rows are laid end to end.

@@ -153,12 +153,11 @@ def test_one_call_runs_no_lanczos_and_ignores_bounds_that_were_read(monkeypatch,
     assert distance(y, dense_filter(g, L.tocsr(), x)) <= 1e-6 * norm(x)
 
 
-def test_a_first_call_of_modest_size_does_not_load_numba():
+def test_a_first_call_gives_the_same_bits_as_a_second():
     code = """
-        import sys, numpy as np, graphspec as gs
-        L = gs.laplacian(gs.graphs.grid(300, 300))
-        for _ in range(2):
-            gs.apply_filter(gs.responses.heat(5), L, np.ones(90_000))
-            print("numba" in sys.modules)
+        import numpy as np, graphspec as gs
+        A, x = gs.graphs.grid(300, 300), np.cos(np.arange(90_000))
+        first, second = (gs.apply_filter(gs.responses.heat(5), gs.laplacian(A), x) for _ in "12")
+        print(np.array_equal(first, second))
     """
-    assert run_python(code).split() == ["False", "True"]
+    assert run_python(code).split() == ["True"]
