@@ -79,6 +79,20 @@ def rough_grid(side):
     return upper + upper.T
 
 
+def molecules(count, rng):
+    """Trees of 20 to 50 nodes, mostly chains, with three more bonds each, of order 1, 1.5 or 2."""
+    graphs = []
+    for n in rng.integers(20, 51, count):
+        children = np.arange(1, n)
+        parents = (children - rng.geometric(0.6, n - 1)).clip(0)
+        closing = rng.integers(5, n, 3)
+        ends = np.append(children, closing), np.append(parents, closing - 5)
+        upper = sp.triu(undirected(*ends, n), format="csr")
+        upper.data = rng.choice([1, 1.5, 2], upper.nnz)
+        graphs.append(upper + upper.T)
+    return graphs
+
+
 def mesh(name):
     """Without the vertices that are in no face."""
     with np.load(path_of(f"meshes/{name}.npz")) as file:
