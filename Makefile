@@ -1,5 +1,5 @@
 PYTHON ?= python3
-BENCHMARKS ?= filters one_shot small scaling kernels stiff choice meshes eigenbasis ecosystem training labels tasks mnist_epochs files ranks
+BENCHMARKS ?= filters one_shot small survey scaling kernels stiff choice meshes eigenbasis ecosystem training labels tasks mnist_epochs files ranks
 RUN = .venv/bin/python -m
 
 FIRST ?= 0
@@ -14,7 +14,7 @@ demo: .venv/has-plot
 test: .venv/has-test
 	OPENBLAS_NUM_THREADS=1 $(RUN) pytest -n auto --maxprocesses 4
 
-# Random calls on large problems, one for each of COUNT seeds from FIRST on, with LIMIT seconds each.
+# Random calls with exact answers, one for each of COUNT seeds from FIRST on, with LIMIT seconds each.
 campaign: .venv/has-test
 	OPENBLAS_NUM_THREADS=1 $(RUN) tests.campaign $(FIRST) $(COUNT) --limit $(LIMIT)
 

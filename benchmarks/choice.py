@@ -41,6 +41,25 @@ GRAPHS = {
     "power law": data.power_law,
     "random": lambda n: data.undirected(*np.random.default_rng(0).integers(n, size=(2, 3 * n)), n),
 }
+FEWEST_NODES = 12  # that every one of those can have
+
+
+def large_graph(rng):
+    graph = str(rng.choice(list(GRAPHS)))
+    return graph, GRAPHS[graph](round(3000 * 100 ** rng.random()))
+
+
+def small_graph(rng):
+    n = round(2000 ** rng.random())
+    if n < FEWEST_NODES:
+        return "path", gs.graphs.path(n)
+    graph = str(rng.choice(list(GRAPHS)))
+    return graph, GRAPHS[graph](n)
+
+
+def many_graphs(rng):
+    count = round(3 * 1000 ** rng.random())
+    return f"union of {count:,} molecules", sp.block_diag(data.molecules(count, rng), format="csr")
 
 
 class Job(NamedTuple):
@@ -53,10 +72,11 @@ class Job(NamedTuple):
 
 def random_job(seed):
     rng = np.random.default_rng(seed)
-    graph = str(rng.choice(list(GRAPHS)))
-    A = GRAPHS[graph](round(3000 * 100 ** rng.random()))
+    # By the last digit, so that any ten seeds in a row have the same mixture.
+    draw_graph = {7: small_graph, 8: small_graph, 9: many_graphs}.get(seed % 10, large_graph)
+    graph, A = draw_graph(rng)
     kind = str(rng.choice(["combinatorial", "combinatorial", "normalized", "random_walk"]))
-    top = gs.lambda_max(gs.laplacian(A, kind))
+    top = gs.lambda_max(gs.laplacian(A, kind)) or 1.0  # it is 0 for a single node
 
     def one():
         family, place = str(rng.choice(list(SMOOTH))), 10 ** rng.uniform(-5, 0)

@@ -6,7 +6,7 @@ import pytest
 import graphspec as gs
 
 from .campaign import __main__ as campaign
-from .campaign import calls, verdicts
+from .campaign import calls, problems, verdicts
 from .campaign.verdicts import Outcome, judge
 from .campaign.workers import Worker
 
@@ -14,10 +14,15 @@ from .campaign.workers import Worker
 SEEDS, SMALLER = [0, 1, 3, 4, 5, *range(7, 26), 27, 28, 29, 31, *range(33, 45)], 20_000
 
 
+def large(rng):
+    return problems.large(rng, SMALLER)
+
+
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_random_call_is_right(monkeypatch, seed):
+@pytest.mark.parametrize("make_problem", [large, problems.small, problems.union])
+def test_a_random_call_is_right(monkeypatch, make_problem, seed):
     monkeypatch.setattr(verdicts, "SLOW", np.inf)  # no test depends on a clock
-    call = calls.draw(seed, SMALLER)
+    call = calls.draw(seed, make_problem)
     assert judge(call)[::2] == ("right", ""), call.text
 
 

@@ -15,10 +15,11 @@ import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
 import graphspec as gs
-from graphspec import responses, testing
+from graphspec import responses
 from graphspec.testing._responses import SHARP, SMOOTH, peak, placed, values_of
 
-MIN_NODES, MAX_NODES = 3000, 100_000
+from .problems import maker_for
+
 EPS, TOL, SINGLE_TOL = np.finfo(float).eps, 1e-6, 1e-4
 ORACLE = 1e-9  # of max|g|·‖x‖: the error of an exact answer
 
@@ -29,10 +30,10 @@ class Call(NamedTuple):
     check: Callable  # from the result, triples of what is compared, its error and the error allowed
 
 
-def draw(seed, max_nodes=MAX_NODES):
+def draw(seed, make_problem=None):
     rng = np.random.default_rng(seed)
     job = rng.choice(list(JOBS), p=list(JOBS.values()))
-    problem = testing.large_problem(rng, min_nodes=MIN_NODES, max_nodes=max_nodes)
+    problem = (make_problem or maker_for(seed))(rng)
     call = job(problem, rng)
     return call._replace(text=f"{call.text} on {problem}")
 
@@ -209,7 +210,7 @@ def solving(problem, rng):
 
 def diagonalising(problem, rng):
     L, values = problem.operator, problem.values
-    radius, k = np.abs(values).max(), int(10 ** rng.uniform(0, 1.8))
+    radius, k = np.abs(values).max(), min(len(values), int(10 ** rng.uniform(0, 1.8)))
     options, keys = {"k": k}, np.positive
     end = pick(rng, "lowest", "lowest", "lowest", "highest", "near")
     if end == "highest":
@@ -218,7 +219,7 @@ def diagonalising(problem, rng):
         near = float(rng.choice(values) + 1e-4 * radius * rng.standard_normal())
         options, keys = options | {"near": near}, lambda lam: np.abs(lam - near)
     wanted = np.sort(keys(values))
-    if rng.random() < 0.3 and wanted[k] - wanted[k - 1] > 1e-7 * radius:
+    if rng.random() < 0.3 and k < len(values) and wanted[k] - wanted[k - 1] > 1e-7 * radius:
         middle = float(wanted[k] + wanted[k - 1]) / 2
         options |= {"k": None, "cutoff": -middle if end == "highest" else middle}
 
