@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from . import machine, network, tall, threads
+from . import machine, network, reading, tall, threads
 from .arrays import Array, Csr, Floats, as_scipy, from_gpu, on_gpu
 from .engine import Engine
 from .host_engines import DenseEngine, ScipyEngine
@@ -85,51 +85,37 @@ class HostBackend(Backend):
     def read(self, matrix: Any) -> Csr:
         matrix = from_gpu(matrix)
         if not sp.issparse(matrix):
-            csr = sp.csr_array(np.asarray(matrix, np.float64))
-        elif matrix.format in ("csr", "csc"):
-            # Not `astype`, which sums the caller's duplicates in place and in their narrow dtype.
-            parts = matrix.data.astype(np.float64), matrix.indices.copy(), matrix.indptr.copy()
-            copy = type(matrix)(parts, shape=matrix.shape)
-            copy.check_format()  # the kernels trust every index
-            csr = copy.tocsr()
-        else:
-            coo = matrix.tocoo()
-            csr = sp.csr_array((coo.data.astype(np.float64), coo.coords), shape=coo.shape)
-        csr.sum_duplicates()
-        csr.eliminate_zeros()
-        return _from_scipy(csr)
+            return reading.from_dense(matrix)
+        csr = reading.canonical_copy(matrix) if matrix.format == "csr" else None
+        if csr is None or not csr.data.all():
+            return reading.repaired(matrix)
+        return csr
 
     def read_tidy(self, matrix: Any, signed: bool) -> tuple[Csr, bool] | None:
-        compressed = sp.issparse(matrix) and matrix.format in ("csr", "csc")
-        if not (compressed and threads.is_worth_compiling(matrix.nnz, self.policy.long_job)):
-            return None
-        data, indices = matrix.data.astype(np.float64), matrix.indices.astype(np.int32)
-        csr = Csr(matrix.indptr.astype(np.int64), indices, data)
-        if matrix.indices.itemsize != 4 and not np.array_equal(indices, matrix.indices):
-            return None  # an index does not fit in 32 bits
-        if len(data) != len(indices) or len(csr.indptr) != matrix.shape[0] + 1:
-            return None
-        with loading_kernels():
-            from .cpu.checking import inspect
-        found = inspect(csr, signed)
-        return (csr, found.has_loops) if found.is_tidy else None
+        if isinstance(matrix, np.ndarray):
+            return reading.tidy_dense(matrix, signed)
+        if sp.issparse(matrix) and matrix.format in ("csr", "csc"):
+            return reading.tidy_compressed(matrix, signed, self.policy)
+        return None
 
     def with_mirror(self, csr: Csr) -> tuple[Csr, Array]:
         matrix = as_scipy(csr)
-        mirror = matrix.T.tocsr()
+        mirror = matrix.tocsc()  # whose arrays are the transpose's rows
         if np.array_equal(csr.indptr, mirror.indptr) and (csr.indices == mirror.indices).all():
             return csr, mirror.data
-        both = _from_scipy(matrix + 1j * mirror)  # one merge that keeps the two values apart
+        imaginary = as_scipy(Csr(mirror.indptr, mirror.indices, 1j * mirror.data))
+        both = reading.from_scipy(matrix + imaginary)  # one merge that keeps the two values apart
         return both._replace(data=both.data.real.copy()), both.data.imag.copy()
 
     def rows(self, csr: Csr) -> Array:
-        return np.repeat(np.arange(len(csr.indptr) - 1, dtype=np.int32), np.diff(csr.indptr))
+        return reading.rows_of(csr)
 
+    @np.errstate(over="ignore", invalid="ignore")  # callers check
     def row_sums(self, csr: Csr) -> Array:
-        sums = np.zeros(len(csr.indptr) - 1)
-        filled = np.flatnonzero(np.diff(csr.indptr))  # `reduceat` would misread an empty row
-        with np.errstate(over="ignore", invalid="ignore"):  # callers check
-            sums[filled] = np.add.reduceat(csr.data, csr.indptr[filled])
+        starts = csr.indptr[:-1]
+        (filled,) = (csr.indptr[1:] > starts).nonzero()  # `reduceat` would misread an empty row
+        sums = np.zeros(len(starts))
+        sums[filled] = np.add.reduceat(csr.data, starts[filled])
         return sums
 
     def matrix(self, diagonal: Array, off: Csr) -> Matrix:
@@ -208,10 +194,6 @@ def _components_in_python(off: Csr) -> tuple[int, Array]:
                     queue.append(neighbour)
         count += 1
     return count, np.array(labels, np.int64)
-
-
-def _from_scipy(csr: sp.csr_array) -> Csr:
-    return Csr(csr.indptr.astype(np.int64), csr.indices.astype(np.int32, copy=False), csr.data)
 
 
 HOST = HostBackend()

@@ -28,7 +28,6 @@ T = TypeVar("T")
 Action = Callable[[], object]
 
 CHUNK_BYTES = 1 << 21  # of a task: enough to repay handing it to another thread
-LOADING_IN_CALLS = 3000  # loading Numba costs about as much as setting up so many calls of a kernel
 
 # A fork waits for both, so that no child inherits Python's or Numba's locks held. They are apart so
 # that a call whose kernels are ready never waits for another thread's compiling.
@@ -161,13 +160,6 @@ def _load_numba() -> None:
 
     with _IMPORTING:
         uninterrupted(load)
-
-
-def is_worth_compiling(size: float, least: float) -> bool:
-    """For a job whose result is the same either way. Once Numba is loaded, far less will do."""
-    if _load_numba.cache_info().currsize:
-        least /= LOADING_IN_CALLS
-    return size > least
 
 
 def for_chunks(function: Callable[[int, int], None], count: int, item_bytes: int) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._backend import Array, Backend, Csr
+from .._backend.reading import MODERATE
 from .._backend.seam import largest_entry
 from .._errors import one_of
 from .foreign import as_adjacency, describe
@@ -32,24 +33,19 @@ def symmetric_parts(
     tidy = None
     if symmetrize != "sum":  # the other rules leave a symmetric matrix as it is
         tidy = backend.read_tidy(matrix, signed)
-    if tidy:
-        csr, needs_splitting = tidy
-    else:
-        csr = _symmetric(backend, matrix, symmetrize, signed)
-        needs_splitting = True
-    if needs_splitting:
-        diagonal, off = _split_diagonal(backend, csr)
-    else:
-        diagonal = np.zeros(matrix.shape[0])
-        off = csr
-
-    require_moderate(largest_entry(backend, backend.comm, diagonal, off))
-    return diagonal, off
+    if tidy is None:
+        diagonal, off = split_diagonal(backend, _symmetric(backend, matrix, symmetrize, signed))
+        require_moderate(largest_entry(backend, backend.comm, diagonal, off))
+        return diagonal, off
+    csr, has_loops = tidy
+    if has_loops:
+        return split_diagonal(backend, csr)
+    return np.zeros(matrix.shape[0]), csr
 
 
 def require_moderate(size: float) -> None:
     """With this much room no degree, bound or recurrence overflows."""
-    if size > 1e290 or 0 < size < 1e-290:
+    if size > MODERATE or 0 < size < 1 / MODERATE:
         raise ValueError(
             f"the largest entry is {size:g}, too near the limits of float64; "
             "multiply the matrix by a constant that brings it nearer to 1"
@@ -164,13 +160,16 @@ def _first(backend: Backend, csr: Csr, mask: Array) -> tuple[int, int, int]:
     return int(backend.rows(csr)[p]), int(csr.indices[p]), p
 
 
-def _split_diagonal(backend: Backend, csr: Csr) -> tuple[Array, Csr]:
+def split_diagonal(backend: Backend, csr: Csr) -> tuple[Array, Csr]:
+    """The diagonal, and the other entries that are not zero."""
     xp = backend.xp
     diagonal = xp.zeros(len(csr.indptr) - 1)
-    loops = backend.rows(csr) == csr.indices
-    keep = ~loops & (csr.data != 0)
-    if bool(keep.all()):
+    is_loop = backend.rows(csr) == csr.indices
+    is_dropped = is_loop | (csr.data == 0)
+    dropped = xp.flatnonzero(is_dropped)
+    if not len(dropped):
         return diagonal, csr
-    diagonal[csr.indices[loops] - backend.first_row] = csr.data[loops]
-    kept_before = xp.concatenate([xp.zeros(1, xp.int64), xp.cumsum(keep, dtype=xp.int64)])
-    return diagonal, Csr(kept_before[csr.indptr], csr.indices[keep], csr.data[keep])
+    diagonal[csr.indices[is_loop] - backend.first_row] = csr.data[is_loop]
+    indptr = csr.indptr - xp.searchsorted(dropped, csr.indptr)
+    keep = ~is_dropped
+    return diagonal, Csr(indptr, csr.indices[keep], csr.data[keep])

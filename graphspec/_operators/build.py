@@ -84,8 +84,11 @@ def laplacian(
 
     def builder(backend: Backend, loops: Array, edges: Csr) -> Operator:
         signs = signs_of(backend, loops, edges) if signed else None
-        is_empty = (edges.indptr[1:] == edges.indptr[:-1]) & (loops >= 0)
-        return laplacian_of(kind, backend, loops, edges, read_mass(backend, mass, is_empty), signs)
+        masses = None
+        if mass is not None:
+            is_empty = (edges.indptr[1:] == edges.indptr[:-1]) & (loops >= 0)
+            masses = read_mass(backend, mass, is_empty)
+        return laplacian_of(kind, backend, loops, edges, masses, signs)
 
     return build(builder, A, symmetrize, device, signed)
 

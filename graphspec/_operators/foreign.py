@@ -9,6 +9,8 @@ import scipy.sparse as sp
 
 def as_adjacency(graph: Any) -> Any:
     """A sparse array for a graph or a tensor of another library; anything else unchanged."""
+    if type(graph) in (np.ndarray, sp.csr_array):  # the usual ones need no look at other libraries
+        return graph
     if _is(graph, "networkx", "Graph"):
         if len(graph) == 0:
             raise ValueError("the NetworkX graph has no nodes")

@@ -164,15 +164,40 @@ def test_a_kernel_matrix_may_differ_in_its_tiny_entries(device):
 
 
 @pytest.mark.parametrize("fault", [None, "value", "pattern", "swap", "nan", "negative", "loop"])
-def test_the_quick_check_of_a_large_matrix_agrees_with_the_slow_one(fault):
-    A, device = data.rough_grid(20).tolil(), devices.use("compiled")
+@pytest.mark.parametrize("side", [6, 40])
+@pytest.mark.parametrize("way", ["dense", "scipy", "compiled"])
+def test_the_quick_check_agrees_with_the_slow_one(way, side, fault):
+    A = data.rough_grid(side).tolil()
+    device = devices.use("scipy" if way == "dense" else way)
     changes = {"value": (0, 1, 7), "pattern": (0, 9, 1), "nan": (5, 5, np.nan), "loop": (3, 3, 2)}
     if fault in changes:
         A[changes[fault][:2]] = changes[fault][2]
     elif fault == "swap":
-        A[0, 1], A[0, 20] = A[0, 20], A[0, 1]
+        A[0, 1], A[0, side] = A[0, side], A[0, 1]
     A = sp.csr_array(A) * (-1 if fault == "negative" else 1)
-    assert (device.read_tidy(A, False) is not None) == (fault in (None, "loop"))
+    given = A.toarray() if way == "dense" else A
+    assert (device.read_tidy(given, False) is not None) == (fault in (None, "loop"))
     if fault in (None, "loop"):
-        quick, slow = (gs.laplacian(M, "normalized", device=device).tocsr() for M in (A, A.tocoo()))
-        assert (quick != slow).nnz == 0
+        quick, slow = (gs.laplacian(M, "normalized", device=device) for M in (given, A.tocoo()))
+        assert (quick.tocsr() != slow.tocsr()).nnz == 0
+
+
+@pytest.mark.parametrize("n", [5, 5000])
+def test_equal_degrees_do_not_pass_for_symmetry(n):
+    cycle = sp.csr_array(sp.eye_array(n, k=1) + sp.eye_array(n, k=1 - n))
+    with pytest.raises(ValueError, match="not symmetric"):
+        gs.laplacian(cycle)
+
+
+@pytest.mark.parametrize(
+    ("weights", "columns", "starts"),
+    [
+        ([1, 1, 1, 1, 3, 3], [1, 1, 0, 0, 2, 1], [0, 2, 5, 6]),  # duplicates
+        ([2, 3, 2, 3], [1, 2, 0, 1], [0, 1, 3, 4]),  # a row out of order
+        ([2, 0, 2, 3, 0, 3], [1, 2, 0, 2, 0, 1], [0, 2, 4, 6]),  # zeros
+    ],
+)
+def test_a_symmetric_matrix_is_still_repaired(weights, columns, starts):
+    L = gs.laplacian(sp.csr_array((weights, columns, starts)))
+    assert_array_equal(entries(L), [[2, -2, 0], [-2, 5, -3], [0, -3, 3]])
+    assert_array_equal(L.matrix.off.indices, [1, 0, 2, 1])
