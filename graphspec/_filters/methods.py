@@ -17,7 +17,7 @@ from .form import Form
 from .job import EASY_DEGREE, USUAL_COLUMNS, USUAL_MAX_DEGREE, FilterJob, Unfit
 from .polynomial import method as polynomial
 from .rational import method as rational
-from .sampling import Response, Responses, as_bank, require_finite, sample
+from .sampling import Response, Responses, as_bank, require_finite, sample_bank
 from .spikes import Knots, Knotted
 from .tabulated import tabulated
 
@@ -114,7 +114,7 @@ def _checked(
 def _require_defined_at_zero(bank: list[Response], high: float) -> None:
     """0 is known to be an eigenvalue, so no method could help."""
     points = high * _EIGHTHS  # and not 0 alone, so that lam / lam.max() gets its own error
-    require_finite(np.array([sample(g, points, check=False)[:1] for g in bank]), points[:1])
+    require_finite(sample_bank(bank, points, check=False)[:, :1], points[:1])
 
 
 def _by_a_fit(job: FilterJob) -> tuple[Form, Plan]:

@@ -39,24 +39,34 @@ def is_built_in(response: Response) -> TypeGuard[responses.Response]:
 def sample(response: Response, points: Floats, check: bool = True) -> Array:
     """The response at each point, in double precision. Values need not be finite."""
     with np.errstate(all="ignore"):
-        if is_built_in(response):
-            return response.formula(points, *response.parameters)
-        try:
-            values = np.asarray(response(points.copy()))
-        except (TypeError, ValueError):  # written for one number, with `math` or `if`
-            values = np.zeros(())
-        if one_by_one := values.ndim == 0:  # or with a sum over its own terms, which took all
-            values = np.asarray([_at(response, point) for point in points])
-        if values.dtype.kind not in "biufc":
-            raise TypeError(f"the response must return numbers, not {values.dtype}")
-        if values.shape != points.shape:
-            raise ValueError(
-                f"given eigenvalues of shape {points.shape}, the response returned shape "
-                f"{values.shape}. It must return one value for each; a bank is a list of responses"
-            )
-        values = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
-        if check and len(points):
-            _require_pointwise(response, points, values, one_by_one)
+        return _sampled(response, points, check)
+
+
+def sample_bank(bank: Sequence[Response], points: Floats, check: bool = True) -> Array:
+    """A row for each band."""
+    with np.errstate(all="ignore"):
+        return np.array([_sampled(g, points, check) for g in bank])
+
+
+def _sampled(response: Response, points: Floats, check: bool) -> Array:
+    if is_built_in(response):
+        return response.formula(points, *response.parameters)
+    try:
+        values = np.asarray(response(points.copy()))
+    except (TypeError, ValueError):  # written for one number, with `math` or `if`
+        values = np.zeros(())
+    if one_by_one := values.ndim == 0:  # or with a sum over its own terms, which took all
+        values = np.asarray([_at(response, point) for point in points])
+    if values.dtype.kind not in "biufc":
+        raise TypeError(f"the response must return numbers, not {values.dtype}")
+    if values.shape != points.shape:
+        raise ValueError(
+            f"given eigenvalues of shape {points.shape}, the response returned shape "
+            f"{values.shape}. It must return one value for each; a bank is a list of responses"
+        )
+    values = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
+    if check and len(points):
+        _require_pointwise(response, points, values, one_by_one)
     return values
 
 

@@ -10,13 +10,16 @@ from scipy.fft import dct, next_fast_len
 
 from .._backend import Array, Floats
 from .._solvers.recurrences import Interval as Interval
-from .sampling import Response, sample
+from .sampling import Response, is_built_in, sample
 
 # Never fewer points than this, whatever the degree: a coarse grid can miss a narrow peak entirely.
 FEWEST_POINTS = 1 << 13
+FEWEST_FOR_BUILT_IN = 1 << 9  # our own formulas have no such peak, but at a knot or an end
 # At 8 points to a degree, a polynomial between the points exceeds its samples by at most 2%.
 OVERSAMPLING, BETWEEN_POINTS = 8, 1.02
 _TOWARDS_END = 0.5 ** np.arange(2, 100, 2)
+TERMS_AT_ONCE = 4096
+_EIGHTH_DIFFERENCE = np.array([1, -8, 28, -56, 70, -56, 28, -8, 1]) / 256  # so that none overflows
 NEAR_ENOUGH = 0.01  # of a degree: finding a lower one would cost more than it saves
 MOST_CORNERS = 256  # kinks, at each of which the error is measured
 
@@ -30,17 +33,22 @@ class Samples:
     """A response on Chebyshev points, near both ends of the interval, and at its own knots."""
 
     def __init__(
-        self, response: Response, interval: Interval, degree: int = 0, has_null: bool = False
+        self,
+        response: Response,
+        interval: Interval,
+        degree: int = 0,
+        has_null: bool = False,
+        fewest: int = FEWEST_POINTS,
     ) -> None:
         """If the operator has a null space, each series is made exact at 0."""
         low, high = interval
         self.response = response
         self.interval = interval
         self.has_null = has_null
-        self.size = _grid_size(degree)
+        self.size = _grid_size(degree, fewest)
         knots = np.asarray(getattr(response, "knots", ()), np.float64).ravel()
         knots = knots[(knots >= low) & (knots <= high)]
-        self.points = np.append(sample_points(interval, degree), knots)
+        self.points = np.concatenate([sample_points(interval, degree, fewest), knots])
         self.values = sample(response, self.points)
 
     def peak(self, low: float, high: float) -> float:
@@ -68,15 +76,18 @@ class Samples:
         low, high = self.interval
         angles = 2 * np.arccos(np.sqrt((points - low) / ((high - low) or 1.0)).clip(0, 1))
         k, series = np.arange(len(coefficients)), np.zeros(len(points), coefficients.dtype)
-        for part in np.array_split(k, 1 + len(k) // 4096):
-            series += np.cos(np.outer(angles, part)) @ coefficients[part]
-        return float(np.nan_to_num(np.abs(series - values), nan=np.inf, posinf=np.inf).max())
+        for start in range(0, len(k), TERMS_AT_ONCE):
+            part = slice(start, start + TERMS_AT_ONCE)
+            series += np.cos(angles[:, None] * k[part]) @ coefficients[part]
+        miss = float(abs(series - values).max())
+        return math.inf if math.isnan(miss) else miss
 
     @functools.cached_property
     def _roughness(self) -> Floats:
         """Eighth differences along the grid, which all but vanish where the response is smooth."""
         values = self.values[: self.size + 1]
-        sizes = np.abs(np.diff(np.pad(values / 256, 4, "reflect"), 8))
+        reflected = np.concatenate([values[4:0:-1], values, values[-2:-6:-1]])
+        sizes = np.abs(np.convolve(reflected, _EIGHTH_DIFFERENCE, "valid"))
         return np.where(sizes > 1e-14 * np.abs(values).max(), 256 * sizes, 0)
 
     @functools.cached_property
@@ -110,17 +121,14 @@ class Samples:
         if self.has_null:  # the correction is no larger than the error that it corrects
             total *= 2
         too_short = max(min(most, int(np.argmax(mean_square <= 1))), min_degree) - 1
+        if mean_square[most] > 1 and most < max_degree and (finer := self._finer(max_degree)):
+            return finer.shortest(allowed, max_degree, min_degree)
         best = self.truncated(min(most, int(np.argmax(total <= 1))))
         if best.error > allowed and len(best.coefficients) <= most:
             best = self.truncated(most)
         if best.error > allowed:
-            if most == max_degree:
-                return best
-            degree = min(max_degree, 4 * most)
-            finer = Samples(self.response, self.interval, degree, self.has_null)
-            if not np.isfinite(finer.values).all():
-                return best
-            return finer.shortest(allowed, max_degree, min_degree)
+            finer = self._finer(max_degree) if most < max_degree else None
+            return finer.shortest(allowed, max_degree, min_degree) if finer else best
         while len(best.coefficients) - too_short > 2 + int(NEAR_ENOUGH * max(0, too_short)):
             degree = (too_short + len(best.coefficients) - 1) // 2
             if max(0, too_short) < min_degree:  # which is the likeliest to do
@@ -132,6 +140,12 @@ class Samples:
                 too_short = degree
         return best
 
+    def _finer(self, max_degree: int) -> "Samples | None":
+        """For four times the degree, unless the response is not finite on them."""
+        degree = min(max_degree, 4 * (self.size // OVERSAMPLING))
+        finer = Samples(self.response, self.interval, degree, self.has_null, self.size)
+        return finer if np.isfinite(finer.values).all() else None
+
     @functools.cached_property
     def _coefficients(self) -> Array:
         """Of the polynomial through all the values on the grid."""
@@ -140,15 +154,19 @@ class Samples:
         return coefficients
 
 
-def _grid_size(degree: int) -> int:
-    return max(FEWEST_POINTS, int(next_fast_len(OVERSAMPLING * degree, real=True)))
+def fewest_points(response: Response) -> int:
+    return FEWEST_FOR_BUILT_IN if is_built_in(response) else FEWEST_POINTS
 
 
-def sample_points(interval: Interval, degree: int) -> Floats:
+def _grid_size(degree: int, fewest: int) -> int:
+    return max(fewest, int(next_fast_len(OVERSAMPLING * degree, real=True)))
+
+
+def sample_points(interval: Interval, degree: int, fewest: int = FEWEST_POINTS) -> Floats:
     """A Chebyshev grid that is fine enough for the degree, and then points towards both ends."""
     low, high = interval
     near = (high - low) * _TOWARDS_END
-    grid = low + (high - low) * unit_grid(_grid_size(degree))
+    grid = low + (high - low) * unit_grid(_grid_size(degree, fewest))
     return np.concatenate([grid, low + near, high - near]).clip(low, high)
 
 

@@ -13,7 +13,7 @@ from ..._solvers.facts import Ends
 from ..._spectrum.request import ROUNDING, TINY, clipped, merged_values
 from ...responses import Power
 from ..job import FilterJob
-from ..sampling import Response, require_finite, sample
+from ..sampling import Response, require_finite, sample_bank
 
 FINEST_TOL = 1e-10  # eigenvectors in float64 give no better
 # Two vectors mix by about their rounding over their gap. The bounds on the values allow for more.
@@ -49,7 +49,7 @@ def multipliers(
     bank: Sequence[Response], spectrum: Spectrum, tol: float, values_are_seen: bool = False
 ) -> Array:
     """A row for each band. `values_are_seen` if the user may have written them into a response."""
-    table = np.array([sample(g, spectrum.merged) for g in bank])
+    table = sample_bank(bank, spectrum.merged)
     require_finite(table, spectrum.merged)
     if table.size:
         _require_settled(bank, table, spectrum, tol, values_are_seen)
@@ -73,7 +73,7 @@ def _require_settled(
 
     if (changes > allowed).any():
         # A jump exactly at a value, as in `lam <= basis.values[k]` or `lam > 0`, is meant for it.
-        own = np.array([sample(g, values, check=False) for g in bank])
+        own = sample_bank(bank, values, check=False)
         beside = [np.nextafter(values, -np.inf), np.nextafter(values, np.inf)]
         jumps = _changes(bank, spectrum, beside, own) > allowed
         for row, is_meant in zip(changes, jumps & (values_are_seen | (values == 0))):
@@ -102,16 +102,18 @@ def _changes(
     if values[0] == errors[0] == 0:  # beside exact zeros, the other values are known to be positive
         low = TINY
     points = np.where(errors > 0, clipped(np.array(nearby), low, high), values)
-    around = np.array([_sampled_if_defined(g, points) for g in bank])
+    around = _sampled_if_defined(bank, points.ravel()).reshape(len(bank), *points.shape)
     with np.errstate(all="ignore"):
         return np.fmax.reduce(abs(around - centres[:, None]), axis=1, initial=0)  # without NaNs
 
 
-def _sampled_if_defined(g: Response, points: Floats) -> Array:
+def _sampled_if_defined(bank: Sequence[Response], points: Floats) -> Array:
     try:
-        return sample(g, points.ravel(), check=False).reshape(points.shape)
+        return sample_bank(bank, points, check=False)
     except (LookupError, ValueError):  # a table that ends at the basis's own values
-        return np.full(points.shape, np.nan)
+        if len(bank) == 1:
+            return np.full((1, len(points)), np.nan)
+        return np.concatenate([_sampled_if_defined([g], points) for g in bank])
 
 
 def require_conditioned(g: Power, spectrum: Spectrum, tol: float) -> None:

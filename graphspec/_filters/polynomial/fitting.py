@@ -13,7 +13,7 @@ from ..._operators.core import Operator
 from ..._solvers.differences import EPS
 from ..degrees import polynomial_tol
 from ..sampling import Response, require_finite, sample
-from ..series import Interval, Samples, Truncation, rounding_growth
+from ..series import FEWEST_POINTS, Interval, Samples, Truncation, fewest_points, rounding_growth
 from ..slack import HUGE, SLACKS, with_stated_ends
 
 CLOSER_DEGREE = 10_000  # a response that seems to be 0 is sampled as closely as for this one
@@ -89,8 +89,10 @@ def fit_bank(target: Target, margin: float) -> Fit | OutOfReach | InSlack:
 
 
 def side_by_side(rows: list[Array]) -> Array:
-    length = max(map(len, rows))
-    return np.stack([np.pad(row, (0, length - len(row))) for row in rows])
+    table = np.zeros((len(rows), max(map(len, rows))), np.result_type(*{row.dtype for row in rows}))
+    for place, row in zip(table, rows):
+        place[: len(row)] = row
+    return table
 
 
 def growth_on(L: Operator, coefficients: Array, interval: Interval, single: bool = False) -> Floats:
@@ -109,7 +111,7 @@ def _fit_bands(
     In a shuffled order, few bands need a higher one than those before them.
     """
     bands, degree = {}, 0
-    for k in np.random.default_rng(0).permutation(len(target.bank)).tolist():
+    for k in _shuffled(len(target.bank)):
         band = _fit_band(
             target.bank[k], target._replace(min_degree=degree), enclosure, tol, is_final
         )
@@ -121,13 +123,19 @@ def _fit_bands(
     return [bands[k] for k in sorted(bands)]
 
 
+@functools.lru_cache(maxsize=16)
+def _shuffled(count: int) -> tuple[int, ...]:
+    return tuple(np.random.default_rng(0).permutation(count).tolist())
+
+
 def _fit_band(
     g: Response, target: Target, enclosure: Enclosure, tol: float, is_final: bool
 ) -> Band | InSlack:
     low, inner_low, inner_high, high = enclosure
     # With a degree that the user chose, the series is the plain truncation that they expect.
     has_null = target.degree is None and target.L.facts.null_vector is not None
-    samples = Samples(g, (low, high), target.degree or 0, has_null)
+    fewest = fewest_points(g) if target.degree is None else FEWEST_POINTS
+    samples = Samples(g, (low, high), target.degree or target.min_degree, has_null, fewest)
     ends = np.array([inner_low, inner_high])
     at_ends = sample(g, ends, check=False)
     require_finite(at_ends, ends)

@@ -8,7 +8,7 @@ from ..certificate import MEASURED_COLUMNS, matrix_tol
 from ..degrees import FINEST, HOPELESS, POINTS, RESOLVED, UNRESOLVED
 from ..job import RISK, FilterJob
 from ..sampling import require_same_table
-from ..series import FEWEST_POINTS, OVERSAMPLING
+from ..series import FEWEST_POINTS, OVERSAMPLING, fewest_points
 from .advice import no_polynomial
 from .fitting import Fit, Target
 from .form import Series
@@ -18,6 +18,7 @@ NAME = "chebyshev"
 BOUNDS_STEPS = 100  # what tight bounds on the spectrum cost, in products on one column
 LOOSENESS = 0.2  # of the degree: what they save, since the outline is up to twice as wide
 FIT_PASSES = 5  # over the samples, to find the shortest series. Further bands take half.
+CALLS_FOR_A_BAND = 30  # Python's time, whatever the samples
 SAMPLES_PER_DEGREE = 5 * OVERSAMPLING  # a grid is finer than it need be, and ends are costly
 
 
@@ -100,8 +101,9 @@ def _seconds(job: FilterJob, degree: float) -> float:
 
 
 def _fitting_seconds(job: FilterJob, degree: float) -> float:
-    points = FEWEST_POINTS + SAMPLES_PER_DEGREE * degree
-    return (1 + len(job.bank)) / 2 * FIT_PASSES * job.costs.sampling(points)
+    points = max(map(fewest_points, job.bank)) + SAMPLES_PER_DEGREE * degree
+    fitting = (1 + len(job.bank)) / 2 * FIT_PASSES * job.costs.sampling(points)
+    return fitting + CALLS_FOR_A_BAND * len(job.bank) * job.costs.rates.call
 
 
 def _affordable_degree(job: FilterJob, budget: float) -> int:
