@@ -1,11 +1,23 @@
-"""A progress bar for long runs, shown only to a person."""
+"""A progress bar and notices for long runs, shown only to a person."""
 
+import functools
 import sys
 import time
 from typing import Self
 
 QUIET_SECONDS, REDRAW_SECONDS, WIDTH = 1.0, 0.1, 24
 _showing: list["Progress"] = []
+
+
+def _is_watched() -> bool:
+    return sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
+
+
+@functools.cache
+def say_once(notice: str) -> None:
+    """On standard error in a terminal or a notebook, on a line of its own."""
+    if _is_watched():
+        print("\n" + notice if _showing else notice, file=sys.stderr, flush=True)
 
 
 class Progress:
@@ -15,8 +27,7 @@ class Progress:
     """
 
     def __init__(self, title: str, enabled: bool = True) -> None:
-        watched = sys.stderr is not None and (sys.stderr.isatty() or "ipykernel" in sys.modules)
-        self._title, self._enabled = title, enabled and watched
+        self._title, self._enabled = title, enabled and _is_watched()
         self._due, self._drawn = time.monotonic() + QUIET_SECONDS, 0
 
     def show(self, fraction: float, detail: str = "") -> None:

@@ -1,6 +1,5 @@
 """Dense kernels on blocks: moving rows, and mixing a stack."""
 
-import functools
 from typing import Any
 
 from numba import int64, njit, types, uint32, uint64
@@ -9,7 +8,7 @@ from ..arrays import Array
 from ..machine import LINE
 from ..pool import aligned
 from .intrinsics import AHEAD, add_product, load, prefetch, store, zeros
-from .jit import compile_kernel, kernel, vector
+from .jit import compile_kernel, kernel, once, vector
 
 STRIP = 4 * LINE  # the bytes of each block that are mixed together
 
@@ -47,7 +46,7 @@ def mix(weights: Array, sources: Array, targets: Array, start: int, stop: int, a
     _mix_kernel(sources.itemsize)(weights, sources, targets, start, stop, add, scratch.ctypes.data)
 
 
-@functools.cache
+@once
 def _mix_kernel(itemsize: int) -> Any:
     """Each strip of the sources is copied first, so the targets may be the same memory."""
 

@@ -1,6 +1,5 @@
 """Kernels that treat each column of a float64 block alone: the vector work of an iteration."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from numba import float64, int64, types
 
 from .. import threads
 from ..arrays import Array
-from .jit import compile_kernel, kernel, vector
+from .jit import compile_kernel, kernel, once, vector
 
 _BLOCK = types.Array(float64, 2, "C", readonly=True)
 _NO_ROWS = np.empty(0)
@@ -33,7 +32,7 @@ def dot(u: Array, v: Array, rows: Array) -> Array:
     return sum(sums[start] for start in sorted(sums))
 
 
-@functools.cache
+@once
 def _dot() -> Any:
     def dot(u: Any, v: Any, rows: Any, total: Any) -> None:
         if u.shape[1] == 1:

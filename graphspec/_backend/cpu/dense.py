@@ -4,7 +4,6 @@ The tall operand is a *stack* of shape (depth, rows, width), which stands for it
 side. Every row is contiguous, but may be part of a wider array's.
 """
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from .. import threads
 from ..arrays import Array
 from ..machine import LINE
 from .intrinsics import add_product, number_at, prefetch, store, zeros
-from .jit import compile_kernel
+from .jit import compile_kernel, once
 from .panels import panels
 
 ROWS = 64  # at once, so that they stay in the first cache
@@ -50,7 +49,7 @@ def _run(kernel: Any, stack: Array, tall: Array, small: Array, add: bool) -> Non
         )  # fmt: skip
 
 
-@functools.cache
+@once
 def _inner(lanes: int, count: int) -> Any:
     """Four of the stack's columns at a time."""
 
@@ -82,7 +81,7 @@ def _inner(lanes: int, count: int) -> Any:
     return compile_kernel(inner, (int64,) * 12, lanes, count)
 
 
-@functools.cache
+@once
 def _times(lanes: int, count: int) -> Any:
     """Four rows at a time."""
 

@@ -16,9 +16,12 @@ from typing import Any
 
 import numba
 
+from ..._progress import say_once
+
 # A relative import at the top of a file: its dots, its module and its names. Every new process
 # reads these, and a pattern is far quicker than a parser.
 _IMPORT = re.compile(r"^from (\.+)([\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_NOTICE = "graphspec is compiling kernels for this machine. Each is compiled only once."
 _LOADED_AT = time.time()
 
 
@@ -89,6 +92,12 @@ class _CheckedFiles:
 
     def load(self, key: Any) -> Any:
         self.was_asked = True
+        data = self._intact_data(key)
+        if data is None:
+            say_once(_NOTICE)
+        return data
+
+    def _intact_data(self, key: Any) -> Any:
         name = self._index().get(key)
         if name is None or not _is_intact(self._files._data_path(name)):
             return None

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .. import pool, threads
-from ..arrays import Array, Floats
+from ..arrays import Array, Csr, Floats
 from ..engine import Step
 from ..host_engines import HostEngine
 from ..machine import LINE
@@ -50,11 +50,9 @@ class CompiledEngine(HostEngine):
     def __init__(self, matrix: Matrix, reorder: bool) -> None:
         diagonal, off = matrix.diagonal, matrix.off
         self._policy = matrix.policy
-        least = self._policy.smallest_level
         if reorder:
+            least = self._policy.smallest_level
             self.order, self._levels = ordering.locality_order(off, lambda: matrix.search, least)
-        else:
-            self._levels = ordering.find_levels(off, least)
         if self.order is not None:
             self.position = ordering.invert(self.order)
             diagonal, off = diagonal[self.order], ordering.renumber(off, self.order, self.position)
@@ -67,6 +65,11 @@ class CompiledEngine(HostEngine):
         self._schedules: dict[tuple[int, int, int], schedule.Schedule] = {}
         self._scattered = not ordering.is_stencil(off)
         self._pool = pool.shared()
+
+    @functools.cached_property
+    def _levels(self) -> Array:
+        """In the caller's order, where a solve with a factor may never need them."""
+        return ordering.find_levels(Csr(*self._matrices[8][:3]), self._policy.smallest_level)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return self._pool.empty(shape, dtype)
@@ -184,6 +187,11 @@ class CompiledEngine(HostEngine):
     def dot(self, u: Array, v: Array, rows: Array = None) -> Array:
         return dot(u, v, rows) if suits(u, v, rows) else super().dot(u, v, rows)
 
+    def inner(self, u: Array, v: Array) -> Array:
+        if u.shape[1:] == v.shape[1:] == (1,):  # a kernel would gain nothing on NumPy
+            return super().dot(u, v)[None]
+        return super().inner(u, v)
+
     def combine(self, out: Array, x: Array, a: Any, c: Any = 1.0, rows: Array = None) -> None:
         if suits(out, x, rows):
             combine(out, x, a, c, rows)
@@ -192,6 +200,9 @@ class CompiledEngine(HostEngine):
 
     def take(self, source: Array, rows: Array, out: Array) -> None:
         def chunk(start: int, stop: int) -> None:
+            if rows is None and source.flags.c_contiguous:
+                out[start:stop] = source[start:stop]
+                return
             these = np.arange(start, stop, dtype=np.uint32) if rows is None else rows[start:stop]
             if source.dtype == out.dtype and source.strides[1] == out.strides[1] == out.itemsize:
                 take(source, these, out[start:stop])

@@ -2,7 +2,8 @@
 
 import functools
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -11,7 +12,13 @@ from ..threads import COMPILING, uninterrupted
 from .disk_cache import compile_cached
 
 # For a kernel's helpers. They allocate nothing, so their arrays need no counts of references.
-inlined = numba.njit(forceinline=True, error_model="numpy", no_cpython_wrapper=True, _nrt=False)
+inlined = numba.njit(
+    forceinline=True,
+    error_model="numpy",
+    no_cpython_wrapper=True,
+    no_cfunc_wrapper=True,
+    _nrt=False,
+)
 
 
 def vector(dtype: Any, writable: bool = False) -> Any:
@@ -30,7 +37,12 @@ def compile_kernel(
     # the same time can leave its index pointing at the wrong code.
     function.__qualname__ = "_".join(map(str, (function.__name__, *variant)))
     liberties = {"contract", "reassoc"} if reorder_sums else {"contract"}
-    options = {"nogil": True, "fastmath": liberties, "error_model": "numpy"}
+    options = {
+        "nogil": True,
+        "fastmath": liberties,
+        "error_model": "numpy",
+        "no_cfunc_wrapper": True,
+    }
     with COMPILING:
         return uninterrupted(lambda: _compile(function, arguments, options))
 
@@ -38,22 +50,47 @@ def compile_kernel(
 def _compile(function: Callable[..., Any], arguments: tuple[Any, ...], options: Any) -> Any:
     if numba.config.DISABLE_JIT:
         return function
+    with _collecting_afterwards():
+        try:
+            return compile_cached(function, arguments, options)
+        except Exception:
+            # There is nowhere to write, or Numba's private classes have changed. A fault of the
+            # kernel's own is raised again here.
+            return numba.njit([arguments], **options)(function)
+
+
+@contextmanager
+def _collecting_afterwards() -> Iterator[None]:
+    """LLVM's objects take a lock as they die, so they must die where Ctrl-C cannot reach them.
+
+    With no collection meanwhile they all stay young, and the old objects need not be searched.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
-        compiled = compile_cached(function, arguments, options)
-    except Exception:
-        # There is nowhere to write, or Numba's private classes have changed. A fault of the
-        # kernel's own is raised again here.
-        compiled = numba.njit([arguments], **options)(function)
-    if compiled.stats.cache_misses:
-        gc.collect()  # LLVM's objects take a lock as they die, so not where Ctrl-C can reach them
-    return compiled
+        yield
+    finally:
+        gc.collect(0)
+        if was_enabled:
+            gc.enable()
+
+
+def once(make: Callable[..., Any]) -> Callable[..., Any]:
+    """Keep the kernel that a function makes for each variant. Threads that race compile it once."""
+    made = functools.cache(make)
+
+    def in_turn(*variant: Any) -> Any:
+        with COMPILING:
+            return made(*variant)
+
+    return functools.cache(in_turn)
 
 
 def kernel(*arguments: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Decorate a function so that its first call compiles it."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
-        compiled = functools.cache(lambda: compile_kernel(function, arguments))
+        compiled = once(lambda: compile_kernel(function, arguments))
         return functools.wraps(function)(lambda *values: compiled()(*values))
 
     return decorate

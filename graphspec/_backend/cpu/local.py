@@ -9,7 +9,7 @@ from numba import int64, types
 from .. import threads
 from ..arrays import Array, Csr
 from .intrinsics import add_product, store, zeros
-from .jit import compile_kernel, vector
+from .jit import compile_kernel, once, vector
 from .panels import panels
 
 # Between dense layers BLAS's threads are still spinning, so only large jobs gain from ours.
@@ -46,7 +46,7 @@ def _stack(itemsize: int, layout: str = "C", writable: bool = False) -> Any:
     return types.Array(real, 3, layout, readonly=not writable)
 
 
-@functools.cache
+@once
 def _product(itemsize: int, lanes: int, count: int) -> Any:
     def local_product(
         indptr: Any, indices: Any, entries: Any, weight: Any, x: Any, out: Any,
@@ -72,7 +72,7 @@ def _product(itemsize: int, lanes: int, count: int) -> Any:
     return compile_kernel(local_product, (*pattern, *arrays, *[int64] * 4), itemsize, lanes, count)
 
 
-@functools.cache
+@once
 def _gradient(itemsize: int) -> Any:
     def local_gradient(
         indptr: Any, indices: Any, x: Any, dy: Any, out: Any, start: int, stop: int

@@ -9,7 +9,7 @@ from numba import int64, types, uint32, uint64
 from .. import threads
 from ..arrays import Array, Csr
 from .intrinsics import add_product, store, zeros
-from .jit import compile_kernel, vector
+from .jit import compile_kernel, once, vector
 from .panels import panels
 
 ENTRIES_PER_TASK = 150_000  # enough to repay handing a task to another thread
@@ -44,7 +44,7 @@ def _plan(columns: int, itemsize: int) -> list[tuple[Any, int, int]]:
     ]
 
 
-@functools.cache
+@once
 def _kernel(itemsize: int, lanes: int, count: int) -> Any:
     def product(
         indptr: Any, indices: Any, data: Any, x: Any, out: Any,

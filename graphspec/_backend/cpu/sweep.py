@@ -4,14 +4,13 @@ Each thread has a queue with the same rows in every round, so they stay in its c
 empty for the phase, it takes from the others. So any one thread can finish the sweep alone.
 """
 
-import functools
 from typing import Any
 
 from numba import int64, types, uint32
 
 from ..machine import LINE
 from .intrinsics import atomic_claim, atomic_increment, atomic_read, prefetch
-from .jit import compile_kernel, vector
+from .jit import compile_kernel, once, vector
 from .rows import STREAMS, advance_rows, advance_slices
 
 # The counters are of finished tasks, and then of those claimed from each queue. They are this many
@@ -21,7 +20,7 @@ APART = 128
 ROWS_AND_ENTRIES_PER_CALL, SPINS_PER_CALL = 10_000_000, 200_000
 
 
-@functools.cache
+@once
 def sweep_kernel(itemsize: int, lanes: int, count: int, sliced: bool, prefetching: int) -> Any:
     """The function that each thread calls until it returns True."""
 

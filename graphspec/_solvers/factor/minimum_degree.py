@@ -12,7 +12,7 @@ from numba import float64, int32, int64, uint32
 from ..._backend.arrays import Array, Csr
 from ..._backend.cpu.jit import inlined, kernel, vector
 
-# The columns of the table of nodes, which keeps each node within a cache line.
+# The columns of the table of nodes, which keeps each node within a cache line. Node n is none.
 START, LENGTH, CLIQUES, WEIGHT, DEGREE, MARK, OUTSIDE, PARENT = range(8)
 BEFORE, AFTER, KEY, FOLLOWER, LAST, SIZE, TWIN_MARK = range(8, 15)
 # START, LENGTH    its run of `lists`, whose first CLIQUES items are cliques
@@ -38,12 +38,13 @@ def minimum_degree(off: Csr, most_entries: float, most_work: float) -> tuple[Arr
     nodes, lists = np.zeros((n + 1, 16), np.int32), np.empty(min(room, 2**31 - 1), np.uint32)
     lists[: len(off.indices)] = off.indices
     # A hub would be scanned once for each neighbour, and ends up last anyway.
-    hubs = np.flatnonzero(lengths > max(16, 10 * np.sqrt(n)))
+    hub_length = int(max(16, 10 * np.sqrt(n)))
+    hubs = np.flatnonzero(lengths > hub_length)
     pivots, order = np.empty(n, np.uint32), np.empty(n, np.uint32)
-    _start(off.indptr, nodes)
-    nodes[hubs, WEIGHT] = 0
     heads = np.full((2, n + 1), n, np.int32)
-    count = _eliminate(nodes, lists, off.indptr[-1], *heads, pivots, most_entries, most_work)
+    count = _eliminate(
+        off.indptr, hub_length, nodes, lists, *heads, pivots, most_entries, most_work
+    )
     if count < 0:
         return None
     sizes = np.zeros(n, np.int32)
@@ -53,26 +54,24 @@ def minimum_degree(off: Csr, most_entries: float, most_work: float) -> tuple[Arr
     return order, sizes[sizes > 0]
 
 
-@kernel(vector(int64), int32[:, ::1])
-def _start(indptr: Any, nodes: Any) -> None:
-    """Node n stands for none."""
-    n = len(indptr) - 1
-    for i in range(n):
-        node = nodes[i]
-        node[START], node[LENGTH] = indptr[i], indptr[i + 1] - indptr[i]
-        node[WEIGHT], node[DEGREE], node[LAST] = 1, node[LENGTH], i
-        node[MARK] = node[PARENT] = node[FOLLOWER] = node[TWIN_MARK] = n
-
-
-@kernel(int32[:, ::1], uint32[::1], int64, int32[::1], int32[::1], uint32[::1], float64, float64)
+@kernel(
+    vector(int64), int64, int32[:, ::1], uint32[::1], int32[::1], int32[::1], uint32[::1],
+    float64, float64,
+)  # fmt: skip
 def _eliminate(
-    nodes: Any, lists: Any, used: int, by_degree: Any, by_key: Any, pivots: Any,
+    indptr: Any, hub_length: int, nodes: Any, lists: Any, by_degree: Any, by_key: Any, pivots: Any,
     most_entries: float, most_work: float,
 ) -> int:  # fmt: skip
     """A node's list holds its cliques and then its neighbours. Gives the pivots' number, or −1."""
     n, left, count, least, entries, work = len(nodes) - 1, 0, 0, 0, 0.0, 0.0
+    used = indptr[n]
     for i in range(n):
-        if nodes[i, WEIGHT]:
+        length = indptr[i + 1] - indptr[i]
+        nodes[i, START], nodes[i, LENGTH], nodes[i, DEGREE] = indptr[i], length, length
+        nodes[i, MARK] = nodes[i, PARENT] = nodes[i, FOLLOWER] = nodes[i, TWIN_MARK] = n
+        nodes[i, LAST] = i
+        if length <= hub_length:
+            nodes[i, WEIGHT] = 1
             left += 1
             _link(nodes, by_degree, uint32(i))
     while left:
@@ -107,9 +106,10 @@ def _eliminate(
                 used += 1
         nodes[pivot, START], nodes[pivot, LENGTH], nodes[pivot, DEGREE] = begin, used - begin, reach
         pivots[count], count = pivot, count + 1
-        entries += size * (reach + size / 2)
-        work += size * (reach + size / 2) ** 2 / 2
-        if entries + reach**2 / 2 > most_entries or work + float(reach) ** 3 / 6 > most_work:
+        height, clique = reach + size / 2, reach * reach / 2
+        entries += size * height
+        work += size * height * height / 2
+        if entries + clique > most_entries or work + clique * reach / 3 > most_work:
             return -1
     return count
 

@@ -1,6 +1,5 @@
 """A matrix as (P − W) P⁻¹ (P − W)ᵀ, for pivots P and a lower triangle W; and solves on blocks."""
 
-import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from ..._backend.cpu.intrinsics import (
     store,
     zeros,
 )
-from ..._backend.cpu.jit import compile_kernel, vector
+from ..._backend.cpu.jit import compile_kernel, once, vector
 from ..._backend.cpu.panels import panels
 
 WIDTH = 16  # the most columns in a panel: two cache lines of float64, which stay in registers
@@ -71,7 +70,7 @@ class Factor:
         threads.for_chunks(substitute, len(parts), threads.CHUNK_BYTES)
 
 
-@functools.cache
+@once
 def _substitution(lanes: int, count: int) -> Any:
     """The work is done on a copy in the factor's own order, where it is local."""
 
