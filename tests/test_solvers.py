@@ -1,5 +1,7 @@
 """The solver layer by itself, on matrices and engines."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -12,15 +14,18 @@ from benchmarks import data
 from graphspec._backend import machine
 from graphspec._backend.costs import Costs
 from graphspec._solvers.cg import OVERSTATEMENT
-from graphspec._solvers.factor import approximate, exact
+from graphspec._solvers.factor import approximate, banded, exact, superlu
 from graphspec._solvers.factor.elimination import plan_elimination
 from graphspec._solvers.factor.orders import Orders, Use
+from graphspec._solvers.factor.rounding import Cancellation
 from graphspec._solvers.facts import Facts
 from graphspec._solvers.goals import Goal
+from graphspec._solvers.indefinite import FACTORINGS, IndefiniteSolver
 from graphspec._solvers.recurrences import forward
 from graphspec._solvers.solver import Solver, job_for
 from graphspec._solvers.systems import Breakdown, Domain, System
 
+from . import devices
 from .oracles import noise, path
 
 
@@ -62,6 +67,86 @@ def test_an_exact_factor_solves_blocks_of_any_width(A, by_sums):
         assert_allclose(y, np.linalg.solve(K, b), atol=1e-10)
 
 
+@pytest.mark.parametrize("A", [*awkward_graphs()], ids=lambda A: f"{A.shape[0]}-{A.nnz}")
+@pytest.mark.parametrize("method", [banded, superlu])
+@pytest.mark.parametrize("engine", ["scipy", "minimal"])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_scipys_factors_stay_within_their_own_bounds(A, method, engine, sign):
+    n = A.shape[0]
+    K = np.diag(A.sum(axis=1) + 0.01) - sign * A
+    L = gs.operator(K, device=devices.use(engine, small_graph=n))
+    system = System(Domain(L.matrix, Facts(), 1), unit=1)
+    preconditioner = method.build(job_for(system, 1), np.inf)
+    assert preconditioner.error < 1e-3
+    for columns in 1, 7:
+        x = np.round(8 * noise(n, columns))
+        y = system.domain.block(K @ x).copy()
+        preconditioner.factor.solve(y, y)
+        errors = np.linalg.norm(system.engine.leave(y) - x, axis=0)
+        assert (errors <= preconditioner.error * np.linalg.norm(x, axis=0)).all()
+
+
+def binary_tree(n):
+    return data.undirected(np.arange(1, n), np.arange(n - 1) // 2, n)
+
+
+def dumbbell(weight):
+    """Two grids of 100 nodes, with one edge between them."""
+    A = sp.block_diag([data.grid(10)] * 2, "lil", float)
+    A[99, 100] = A[100, 99] = weight
+    return A.tocsr()
+
+
+@pytest.mark.parametrize("method", [banded, superlu])
+@pytest.mark.parametrize("shift", [0, 1e-30])
+def test_scipys_factors_give_way_where_an_edge_is_lost(method, shift):
+    L = gs.laplacian(dumbbell(1e-40), "normalized")
+    with pytest.raises(Cancellation):
+        method.build(job_for(System(Domain(L.matrix, L.facts, 1), shift, shift), 1), np.inf)
+
+
+@pytest.mark.parametrize("weight", [1, 1e-4, 1e-7, 1e-9, 1e-11, 1e-14, 1e-17, 1e-40])
+def test_a_bridge_of_any_weight_keeps_its_resistance(weight):
+    L = gs.laplacian(dumbbell(weight))
+    current = np.zeros(200)
+    current[[99, 100]] = 1, -1
+    expected = np.repeat([0.5, -0.5], 100) / weight
+    assert np.linalg.norm(gs.solve(L, current, tol=1e-9) - expected) <= 1e-9 * 50**0.5 / weight
+    assert_allclose(gs.effective_resistance(L, [[99, 100]]), 1 / weight, rtol=1e-6)
+
+
+@pytest.mark.parametrize("weight", [1e-10, 1e-16, 1e-25, 1e-60])
+def test_a_weak_bridge_keeps_its_eigenvalue(weight):
+    """To first order, the vector is constant on each side."""
+    assert_allclose(gs.eigenbasis(gs.laplacian(dumbbell(weight)), 4).values[1], weight / 50, 1e-6)
+
+
+@pytest.mark.parametrize("factoring", FACTORINGS)
+@pytest.mark.parametrize("A", [*awkward_graphs()], ids=lambda A: f"{A.shape[0]}-{A.nnz}")
+def test_negative_pivots_count_the_eigenvalues_under_the_shift(factoring, A):
+    L = gs.laplacian(A, "normalized")
+    values, domain = np.linalg.eigvalsh(L.tocsr().toarray()), ordered(L.matrix, L.facts)
+    for place in 0.0123, 0.618, 1.01, 1.77:
+        solver = IndefiniteSolver(System(domain, -place), factoring)
+        assert solver.negatives == np.count_nonzero(values < place)
+
+
+def test_superlu_never_pivots_off_the_diagonal():
+    """That would spoil the count."""
+    L = gs.operator(np.array([[0.0, 1], [1, 0]]))
+    with pytest.raises(Breakdown):
+        superlu.factorise(System(Domain(L.matrix, L.facts, 1)))
+
+
+def test_superlus_factor_outlives_the_thread_that_made_it():
+    L, b = gs.laplacian(data.grid(20)), noise(400, 1)
+    system = System(Domain(L.matrix, L.facts, 1), 0.5, unit=1)
+    with ThreadPoolExecutor(1) as pool:
+        factor = pool.submit(superlu.factorise, system).result()
+    factor.solve(b, y := np.empty_like(b))
+    assert_allclose(L @ y + 0.5 * y, b, atol=1e-12)
+
+
 def test_the_order_is_as_sparse_as_superlus():
     K = gs.laplacian(data.grid(60)).tocsr() + sp.eye_array(3600)
     options = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
@@ -92,6 +177,8 @@ def test_flatness_is_a_property_of_the_graph():
 @pytest.mark.parametrize(
     ("make", "columns", "expected"),
     [
+        (lambda: data.grid(20), 1, "banded factor"),
+        (lambda: binary_tree(2000), 1, "SuperLU factor"),
         (lambda: data.rough_grid(150), 1, "exact factor"),
         (lambda: data.power_law(30_000), 1, "conjugate gradients"),
         (lambda: data.cube(40), 32, "approximate factor"),

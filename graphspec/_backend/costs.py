@@ -37,10 +37,12 @@ class Costs(NamedTuple):
     def loading(self) -> float:
         """The price of loading the compiled kernels, which a large graph loads anyway.
 
-        It is a small share of the half second that this takes, since many calls share that.
+        A job on a small graph pays in full. On others, many calls are taken to share it.
         """
-        is_small = self.entries < self.policy.large_graph
-        return self.policy.long_job / 10 * NANOSECOND if is_small else 0.0
+        policy = self.policy
+        if self.nodes <= policy.small_graph:
+            return policy.small_graphs_job * policy.long_job * NANOSECOND
+        return policy.long_job / 10 * NANOSECOND if self.entries < policy.large_graph else 0.0
 
     def product(self, steps: float = 1) -> float:
         """One step of a recurrence of so many. SciPy takes a short one on a small graph."""
@@ -85,6 +87,45 @@ class Costs(NamedTuple):
         density = min(1.0, cycles / self.nodes) ** 3
         fill = 2 * density * cycles * math.log2(self.nodes + 1)
         return FactorSize(self.entries + fill, 2.4 * density * cycles**1.6)
+
+    def factor_within(self, width: int) -> FactorSize:
+        """A guess for a small graph that fits in a band so wide.
+
+        The factor ends in a dense block about as wide as that, unless the graph is nearly a tree.
+        """
+        cycles = max(0.0, self.entries - 3 * self.nodes) / 2
+        block = min(width, cycles / 3)
+        sparse_part = self.entries + min(cycles, self.nodes) * math.log2(1 + block)
+        return FactorSize(sparse_part + 0.6 * block**2, block**3 / 5)
+
+    def band_factorisation(self, width: int) -> float:
+        """By LAPACK, with the solve that bounds its rounding."""
+        rates = self.rates
+        by_entry = rates.band_entry + rates.multiplication * width / 3
+        bounding = 6 * rates.call + self.with_columns(1).band_solve(width)
+        return by_entry * self._band_entries(width) + bounding
+
+    def band_solve(self, width: int) -> float:
+        """LAPACK takes the columns one at a time."""
+        rates = self.rates
+        by_rows = rates.band_substitution_node * self.nodes
+        by_entries = rates.band_substitution_entry * self._band_entries(width)
+        return rates.call + (by_rows + by_entries) * self.columns
+
+    def _band_entries(self, width: int) -> float:
+        return width * (self.nodes - width / 2)
+
+    def superlu_factorisation(self, size: FactorSize) -> float:
+        """With its order, and with building the matrix that it takes."""
+        rates = self.rates
+        assembly = rates.factor_node * self.nodes + rates.superlu_entry * size.entries
+        return 30 * rates.call + assembly + rates.superlu_multiplication * size.work
+
+    def superlu_solve(self, entries: float) -> float:
+        """Each column after the first takes half as long."""
+        rates = self.rates
+        one_column = rates.substitution_node * self.nodes + rates.substitution_entry * entries
+        return rates.call + one_column * (1 + self.columns) / 2
 
     def eigh(self, rows: float) -> float:
         """All the eigenpairs of a dense matrix, with the passes over them that follow."""

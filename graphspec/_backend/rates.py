@@ -25,5 +25,10 @@ class Rates(NamedTuple):
     factor_entry: float = 9 * NANOSECOND
     substitution_node: float = 11 * NANOSECOND  # to solve with one, for one column
     substitution_entry: float = 0.6 * NANOSECOND
+    band_entry: float = 6 * NANOSECOND  # to make LAPACK's factor of a band
+    band_substitution_node: float = 25 * NANOSECOND  # to solve with it, for each column
+    band_substitution_entry: float = 0.16 * NANOSECOND
+    superlu_entry: float = 50 * NANOSECOND  # to make SuperLU's factor, with its order
+    superlu_multiplication: float = 0.25 * NANOSECOND
     eigh_entry: float = 60 * NANOSECOND  # of a dense matrix, beside its multiplications
     sample: float = 25 * NANOSECOND  # of a response, with its share of a cosine transform

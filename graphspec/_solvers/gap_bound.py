@@ -7,9 +7,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import chdtri
 
-from .._backend import Array, Floats, from_gpu
+from .._backend import Array, Floats, Matrix, from_gpu
 from .cg import OVERSTATEMENT, Iteration, State
 from .differences import EPS
 from .goals import Goal, Norm
@@ -17,6 +16,9 @@ from .lanczos import FAILURE_PROBABILITY
 from .systems import NEGLIGIBLE_SHIFT, Breakdown, System
 
 PROBES = 4  # columns of noise, in the search for the gap
+# Together they have at least this share of any direction, but for the chance of failure. Near 0, χ²
+# with four degrees of freedom is under x with a probability of at most x² / 8.
+SHARE = math.pow(8 * FAILURE_PROBABILITY, 0.25)
 BLUR_MARGIN = 30  # an error that is measured on one column may be so much larger on another
 _SEED = 0x1F83D9AB
 
@@ -27,6 +29,11 @@ class Gap(NamedTuple):
     floor: float = 0.0
     estimate: float = 0.0
     is_close: bool = False  # whether the search took the passes to bring the two together
+
+
+def noise(matrix: Matrix, columns: int) -> Array:
+    """Gaussian columns, which are the same in every call."""
+    return matrix.random_block(np.random.default_rng(_SEED).standard_normal, columns)
 
 
 class GapBound:
@@ -114,10 +121,10 @@ class GapBound:
     def _factors_blur(self, iteration: Iteration) -> float:
         """The relative error of an exact factor in which sums can cancel, measured on noise."""
         if self._blur is None:
-            system, noise = self._system, self._noise(1)
-            y = iteration.precondition(noise)
+            system, right = self._system, self._noise(1)
+            y = iteration.precondition(right)
             system.domain.projector.remove(y)
-            correction = iteration.precondition(system.residual(noise, y)[0])
+            correction = iteration.precondition(system.residual(right, y)[0])
             system.domain.projector.remove(correction)
             ratio = float(system.lengths(correction)[0] / max(system.lengths(y)[0], 1e-300))
             self._blur = BLUR_MARGIN * (ratio + EPS)
@@ -130,9 +137,9 @@ class GapBound:
         return gap
 
     def _inverse_iteration(self, iteration: Iteration, closely: bool) -> Gap:
-        """Noise x has at least a known `share` of the lowest eigenvector, but for a tiny chance.
+        """Noise x has at least a known `SHARE` of the lowest eigenvector, but for a tiny chance.
 
-        So ‖K⁻ᵖx‖ ≥ share / λ_minᵖ gives a floor, and the last Rayleigh quotient is an estimate.
+        So ‖K⁻ᵖx‖ ≥ SHARE / λ_minᵖ gives a floor, and the last Rayleigh quotient is an estimate.
         """
         system, preconditioner = self._system, iteration.preconditioner
         engine = system.engine
@@ -140,11 +147,10 @@ class GapBound:
         size = self._size(y)
         if system.domain.null.size == system.matrix.n or size == 0:  # there is no unknown
             return Gap(1.0, 1.0, True)
-        share = math.sqrt(chdtri(PROBES, 1 - FAILURE_PROBABILITY))
         # For a rough gap, an approximate factor stands in for the inverse.
         by_factor = preconditioner.is_exact or (preconditioner.factor is not None and not closely)
         passes = 4 if by_factor else 3 if closely else 1
-        allowed_residual = share / size / (2 * passes)  # so that half of the share is left
+        allowed_residual = SHARE / size / (2 * passes)  # so that half of the share is left
 
         def excess(state: State) -> float:
             if system.roundoff * self._size(state.solution, system.diagonal**2) > 1:
@@ -152,7 +158,7 @@ class GapBound:
             return self._size(state.residual) / allowed_residual
 
         x = y
-        log_growth = math.log(size / share)
+        log_growth = math.log(size / SHARE)
         for _ in range(passes):
             engine.combine(x, y, 1 / size, 0.0)
             y = iteration.precondition(x) if by_factor else iteration.run(x, excess)
@@ -178,14 +184,15 @@ class GapBound:
     def _keeps_weak_edges(self, iteration: Iteration) -> bool:
         """Whether the factor is that of the graph itself, and not of its rounded degrees."""
         preconditioner, system = iteration.preconditioner, self._system
+        if preconditioner.error < math.inf:  # its own bound shows that no edge that matters is lost
+            return True
         if not (preconditioner.is_exact and system.domain.facts.is_graph):
             return False
         return preconditioner.is_direct or system.ground.scaling is not None
 
     def _noise(self, columns: int) -> Array:
         system = self._system
-        noise = system.matrix.random_block(np.random.default_rng(_SEED).standard_normal, columns)
-        block = system.engine.enter(noise, float)
+        block = system.engine.enter(noise(system.matrix, columns), float)
         system.domain.project(block)
         return block
 

@@ -1,5 +1,6 @@
 """What is asked of a solver: how closely to solve, and how often."""
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -67,3 +68,4 @@ class Preconditioner(NamedTuple):
     factor: Factor | None = None  # None stands for the diagonal
     is_exact: bool = False
     is_direct: bool = False  # exact, and nothing was subtracted in it, so it needs no refinement
+    error: float = math.inf  # of each solve, relative to its length, if that is known in advance

@@ -6,12 +6,16 @@ inertia).
 """
 
 import functools
+from typing import Protocol
 
 import numpy as np
 
 from .._backend import Array
-from .factor.exact import factorise
-from .systems import System
+from .._planning import Stages
+from .factor import exact, superlu
+from .factor.orders import Use
+from .goals import Factor
+from .systems import Domain, System
 
 MOST_REFINEMENTS = 2
 ROUNDING = 3e-14  # of the solution: the residual of a solve that is as good as float64 allows
@@ -19,12 +23,31 @@ NEAR_ZERO = 1e-6  # of the entries: so small a shift does no harm to pivots that
 _SEED = 0x9B05688C
 
 
-class IndefiniteSolver:
-    """For a system whose domain has found an order. It raises `Breakdown` at a zero pivot."""
+class Factoring(Protocol):
+    """A way to make exact factors, which takes indefinite systems too."""
 
-    def __init__(self, system: System) -> None:
+    NAME: str
+    BY_SUMS: bool
+
+    def seconds(self, domain: Domain, use: Use, /) -> float:
+        """What the use would take. It may refuse."""
+
+    def search(self, domain: Domain, use: Use, budget: float, /) -> Stages[None]:
+        """Find whatever all the domain's factors share."""
+
+    def factorise(self, system: System, /) -> Factor: ...
+
+
+FACTORINGS: list[Factoring] = [exact, superlu]  # the more accurate first, so that it wins a tie
+
+
+class IndefiniteSolver:
+    """For a domain that the factoring has searched. It raises `Breakdown` at a zero pivot."""
+
+    def __init__(self, system: System, factoring: Factoring) -> None:
         self.system = system
-        self._factor = factorise(system)
+        self._factor = factoring.factorise(system)
+        self.is_by_sums = factoring.BY_SUMS and system.ground.scaling is not None
         self.negatives = self._factor.negatives
         self.entries = self._factor.entries
 
@@ -32,8 +55,7 @@ class IndefiniteSolver:
     def refinements(self) -> int | None:
         """How many a solve needs, since the factor has no pivoting. None if they do not suffice."""
         system = self.system
-        is_by_sums = system.ground.scaling is not None
-        if not self.negatives or (is_by_sums and abs(system.shift) < NEAR_ZERO * system.unit):
+        if not self.negatives or (self.is_by_sums and abs(system.shift) < NEAR_ZERO * system.unit):
             return 0
         right = np.random.default_rng(_SEED).standard_normal((system.matrix.n, 1))
         system.domain.hold(right)

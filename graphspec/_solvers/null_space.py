@@ -1,5 +1,7 @@
 """A Laplacian's null space, read off its connected components."""
 
+import math
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -22,6 +24,10 @@ class NullSpace:
         sizes = self._comm.sum(np.bincount(labels, vector != 0, count).astype(float))
         totals = self._comm.sum(np.bincount(labels, vector**2, count).astype(float))
         self.size = int(np.count_nonzero(sizes))
+        if count == 1 and self.size:  # the usual case, which is worth doing quickly
+            self._column = np.zeros(self._n, np.int64)
+            self._entries = vector / math.sqrt(totals[0])
+            return
         rank = np.empty(count, np.int64)
         rank[np.argsort(-sizes, kind="stable")] = np.arange(count)
         # Each row has one entry, which is 0 in a component that has no null vector.
@@ -63,27 +69,32 @@ class Projector:
 
     def __init__(self, null: NullSpace, engine: Engine) -> None:
         self._engine, self._comm, self._size = engine, null._comm, null.size
-        if not null.size or not null._n:
+        if not null.size:
             return
         upload = engine.xp.asarray
         order = slice(None) if engine.order is None else engine.order
         columns, entries = (part[from_gpu(order)] for part in (null._column, null._entries))
+        self._entries = upload(entries[:, None])
+        if null.size == 1 or not null._n:
+            return
         by_column = np.argsort(columns, kind="stable").astype(np.int32)
         starts = np.append(0, np.cumsum(np.bincount(columns, minlength=null.size)))
         pattern = Csr(*map(upload, (starts, by_column, entries[by_column])))
         self._sums = null._backend.product(pattern, null._n), pattern.data
-        self._columns, self._entries = upload(columns), upload(entries[:, None])
+        self._columns = upload(columns)
 
     def move(self, source: Array, target: Array, weight: float) -> None:
         """Add a multiple of the source's null part to the target, which may be the same block."""
         if not self._size:
             return
-        if not len(source):  # a process with no rows still takes part in the sum
+        if self._size == 1:
+            spread = self._engine.inner(self._entries, source)
+        elif len(source):
+            product, entries = self._sums
+            spread = self._comm.sum(product(entries, source))[self._columns]
+        else:  # a process with no rows still takes part in the sum
             self._comm.sum(self._engine.xp.zeros((self._size, source.shape[1])))
             return
-        product, entries = self._sums
-        shares = self._comm.sum(product(entries, source))
-        spread = shares if self._size == 1 else shares[self._columns]
         self._engine.combine(target, spread, weight, rows=self._entries)
 
     def remove(self, block: Array) -> None:

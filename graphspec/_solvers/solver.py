@@ -21,7 +21,8 @@ from .._planning import LAST_RESORT, Method, Plan, Unsuited, cheapest, least_est
 from . import diagonal, walk_bound
 from .cg import Iteration, Pace
 from .differences import EPS
-from .factor import approximate, cover, exact
+from .factor import approximate, banded, cover, exact, superlu
+from .factor.rounding import Cancellation
 from .gap_bound import PROBES, Gap, GapBound
 from .goals import Goal, Norm, Preconditioner, SystemJob
 from .systems import Breakdown, System
@@ -34,10 +35,12 @@ Methods = Sequence[Method[SystemJob, Preconditioner]]
 METHODS: list[Method[SystemJob, Preconditioner]] = [
     diagonal,  # "conjugate gradients": any device; hubs, small diameters and large shifts
     approximate,  # "approximate factor": conjugate gradients on other large Laplacians
-    exact,  # "exact factor": flat or small graphs, and edges that are lost in a degree
+    banded,  # "banded factor": small graphs that are long and thin, or dense
+    superlu,  # "SuperLU factor": other small graphs
+    exact,  # "exact factor": flat graphs, and edges that are lost in a degree
     cover,  # "factor of the double cover": such edges in a signed graph
 ]
-EXACT_METHODS: list[Method[SystemJob, Preconditioner]] = [exact, cover]
+EXACT_METHODS: list[Method[SystemJob, Preconditioner]] = [exact, cover]  # which keep weak edges
 MOST_REFINEMENTS = 12
 
 
@@ -135,6 +138,8 @@ class Solver:
             preconditioner, plan = cheapest(job, methods, job.system.matrix.backend.name)
         except Refusal as refusal:
             raise self._unsolvable(refusal, excess) from None
+        except Cancellation:
+            return self._choose(job, [each for each in methods if each in EXACT_METHODS], excess)
         except Breakdown:  # only an exact factor raises this as it is built, at a pivot ≤ 0
             if exact not in methods:
                 raise self._unsolvable(None, excess) from None
@@ -189,11 +194,10 @@ class Solver:
     ) -> Array:
         if iteration.preconditioner.is_direct and self.system.domain.facts.is_graph:
             return self._substitute(right, goal, iteration)
-        y = bound.solve(iteration, right, goal)
+        y, rounding = self._solve_once(right, goal, iteration, bound)
         allowed = np.full(y.shape[1], goal.absolute)
         if goal.relative:
             allowed += goal.relative * self._norm(y)
-        rounding = bound.rounding(iteration, right, y)
         if (rounding <= allowed / 2).all():
             return y
         if goal.relative:  # no more is promised than the right side's last digit allows
@@ -205,6 +209,19 @@ class Solver:
         if not (doubt <= allowed / 2).all():
             self._give_way(_excess(4 * doubt, allowed))
         return y
+
+    def _solve_once(
+        self, right: Array, goal: Goal, iteration: Iteration, bound: GapBound | WalkBound
+    ) -> tuple[Array, Floats]:
+        """A solution, and a bound on what rounding has done to each of its columns."""
+        error = iteration.preconditioner.error
+        if error == math.inf:
+            y = bound.solve(iteration, right, goal)
+            return y, bound.rounding(iteration, right, y)
+        y = iteration.precondition(right)
+        lengths = self.system.lengths(y)  # with its null part, which is rounded too
+        self.system.domain.projector.remove(y)
+        return y, goal.margin * self._norm.stretch * error * lengths
 
     def _substitute(self, right: Array, goal: Goal, iteration: Iteration) -> Array:
         """With a factor in which nothing cancels, which needs no bound and no refinement."""

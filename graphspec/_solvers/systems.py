@@ -60,7 +60,7 @@ class Domain:
     @functools.cached_property
     def engine(self) -> Engine:
         """Blocks and factors are in its node order."""
-        if self.free is None and self.orders.is_promising:
+        if self.orders.is_small or (self.free is None and self.orders.is_promising):
             return self.matrix.engine(1, FEW_PRODUCTS)
         return self.matrix.engine(self.columns)
 
@@ -208,9 +208,8 @@ class System:
         return lengths
 
     @functools.cached_property
-    def ground(self) -> Ground:
-        """Only a system whose domain can have factors is asked for this."""
-        scaling, excess, is_dominant = self._known_product()
+    def _added(self) -> Floats:
+        """What a factor adds to the matrix's diagonal."""
         added = np.full(self.matrix.n, self.shift / self.unit)
         if self.pull is not None:
             added += self.pull[:, 0] / self.unit
@@ -219,8 +218,21 @@ class System:
             diagonal = self.matrix.diagonal / self.unit
             tied = self.domain.null.heaviest(diagonal)
             added[tied] = np.where(diagonal[tied] > 0, diagonal[tied], 1)
+        return added
 
-        excess = excess + (added if scaling is None else added * scaling)
+    @functools.cached_property
+    def grounded_diagonal(self) -> Floats:
+        """For a factor that subtracts, in the caller's order. It is 1 at a held node."""
+        diagonal: Floats = self.matrix.diagonal / self.unit + self._added
+        if self.domain.free is None:
+            return diagonal
+        return np.where(self.domain.free[:, 0], diagonal, 1.0)
+
+    @functools.cached_property
+    def ground(self) -> Ground:
+        """Only a system whose domain can have factors is asked for this."""
+        scaling, excess, is_dominant = self._known_product()
+        excess = excess + (self._added if scaling is None else self._added * scaling)
         if self.domain.free is not None:
             free = self.domain.free[:, 0]
             if scaling is not None:  # an edge to a held node is a tie to the ground

@@ -52,5 +52,6 @@ def build(job: EigenJob, budget: float) -> Stages[Solution]:
     if len(others.values) and is_blurred(others.values[0], radius):
         sharpen(L, others, others.errors / 2, others.errors.copy(), radius)
     if not job.is_sharp(pairs, floor=0.0):  # a factor can resolve values that are smaller still
-        yield Provisional(SHARPNESS_WORTH * job.costs(1).eigh(max(n, L.matrix.policy.dense_nodes)))
+        worth = SHARPNESS_WORTH * job.costs(1).eigh(max(n, L.matrix.policy.dense_nodes))
+        yield Provisional(job.costs(1).loading() + worth)
     return Solution(pairs)

@@ -16,9 +16,10 @@ from .._backend.costs import Costs
 from .._operators.coordinates import PLAIN
 from .._operators.core import Operator
 from .._planning import finish
+from .._solvers.factor import exact, superlu
 from .._solvers.factor.orders import Use
 from .._solvers.facts import Facts
-from .._solvers.indefinite import IndefiniteSolver
+from .._solvers.indefinite import Factoring, IndefiniteSolver
 from .._solvers.systems import Breakdown, Domain, System
 
 LIGHT = 1e-2  # a node is light if it magnifies the noise in a vector by more than 1 / this
@@ -75,8 +76,9 @@ def _inverse_iteration(
     diagonal = among.diagonal()
     off = HOST.read(among - sp.diags_array(diagonal))
     domain = Domain(HOST.matrix(diagonal, off), Facts(), columns=1)
-    finish(domain.orders.search(Use(Costs.of(domain.matrix, 1), 1, 1), math.inf))
-    solver = IndefiniteSolver(System(domain, offset - value, unit=1.0))
+    factoring: Factoring = superlu if domain.orders.is_small else exact
+    finish(factoring.search(domain, Use(Costs.of(domain.matrix, 1), 1, 1), math.inf))
+    solver = IndefiniteSolver(System(domain, offset - value, unit=1.0), factoring)
     solution: Floats = domain.engine.leave(solver.solve(domain.block(right[:, None])))[:, 0]
     return solution
 

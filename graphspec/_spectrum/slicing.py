@@ -3,11 +3,11 @@
 import math
 
 from .._errors import ConvergenceError
-from .._planning import Provisional, Stages
+from .._planning import Method, Provisional, Stages, least_estimate, race
 from .._solvers.factor.orders import Use
-from .._solvers.indefinite import IndefiniteSolver
+from .._solvers.indefinite import FACTORINGS, Factoring, IndefiniteSolver
 from .._solvers.systems import Breakdown, System
-from .job import BLOCK_COLUMNS, EigenJob, Solution
+from .job import BLOCK_COLUMNS, DENSE_FLOOR, EigenJob, Solution
 from .spectrum_walk import SLICE, SpectrumWalk
 
 NAME = "shift and invert"
@@ -15,31 +15,52 @@ NAME = "shift and invert"
 
 def estimate(job: EigenJob) -> float:
     job.require_iterable()
-    return job.domain.orders.seconds(_use(job, job.count))
+    job.domain.orders.require_possible()
+    return least_estimate(job, _WALKS)
 
 
 def build(job: EigenJob, budget: float) -> Stages[Solution]:
-    yield from job.domain.orders.search(_use(job, job.count), budget)
-    ascending = job.ascending
-    domain = ascending.domain
-    domain.orders.found = job.domain.orders.found  # a matrix and its negative have one pattern
+    solution, _ = yield from race(job, _WALKS, job.L.device)
+    return solution
 
-    def solver_at(place: float) -> IndefiniteSolver:
-        return IndefiniteSolver(System(domain, -place, unit=domain.matrix.largest_entry))
 
-    walk = SpectrumWalk(ascending, solver_at)
-    try:
-        for pairs_to_come in walk.run():
-            # A walk that has stalled may take as long again as it has taken.
-            factoring = Use(job.costs(1), walk.factors, 0, walk.seconds)
-            spent = job.domain.orders.seconds(factoring)
-            yield max(spent, job.domain.orders.seconds(_use(job, pairs_to_come)))
-    except Breakdown:
-        raise ConvergenceError("rounding in the factors stops it") from None
-    pairs = job.restored(walk.pairs())
-    if not job.is_sharp(pairs):  # a dense solver can sharpen them, if the graph is small
-        yield Provisional(job.costs(1).eigh(job.L.matrix.policy.rescued_nodes))
-    return Solution(pairs, f"{walk.factors} factors")
+class _Walk:
+    """The method with one kind of factor. The kinds race each other."""
+
+    def __init__(self, factoring: Factoring) -> None:
+        self.NAME = factoring.NAME
+        self._factoring = factoring
+
+    def estimate(self, job: EigenJob) -> float:
+        return self._factoring.seconds(job.domain, _use(job, job.count))
+
+    def build(self, job: EigenJob, budget: float) -> Stages[Solution]:
+        factoring, ascending = self._factoring, job.ascending
+        yield from factoring.search(job.domain, _use(job, job.count), budget)
+        domain = ascending.domain
+        domain.orders.found = job.domain.orders.found  # a matrix and its negative have one pattern
+
+        def solver_at(place: float) -> IndefiniteSolver:
+            system = System(domain, -place, unit=domain.matrix.largest_entry)
+            return IndefiniteSolver(system, factoring)
+
+        walk = SpectrumWalk(ascending, solver_at)
+        try:
+            for pairs_to_come in walk.run():
+                # A walk that has stalled may take as long again as it has taken.
+                so_far = Use(job.costs(1), walk.factors, 0, walk.seconds)
+                spent = factoring.seconds(job.domain, so_far)
+                yield max(spent, factoring.seconds(job.domain, _use(job, pairs_to_come)))
+        except Breakdown:
+            raise ConvergenceError("rounding in the factors stops it") from None
+        pairs = job.restored(walk.pairs())
+        # A dense solver can sharpen values down to its floor, and pivots that are sums go further.
+        if not job.is_sharp(pairs, DENSE_FLOOR if factoring.BY_SUMS else 0.0):
+            yield Provisional(job.costs(1).eigh(job.L.matrix.policy.rescued_nodes))
+        return Solution(pairs, f"{walk.factors} factors")
+
+
+_WALKS: list[Method[EigenJob, Solution]] = [_Walk(factoring) for factoring in FACTORINGS]
 
 
 def _use(job: EigenJob, count: float) -> Use:

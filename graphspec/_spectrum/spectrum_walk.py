@@ -298,7 +298,7 @@ class SpectrumWalk:
         )
         if len(found.inverses):
             deflate(found.vectors, self._blocks)
-            self._lock(_place(shift), found)
+            self._lock(shift, found)
         return found
 
     def _recent(self, place: float) -> list[Array]:
@@ -309,7 +309,7 @@ class SpectrumWalk:
         spans = zip(self._blocks, tops, tops[1:])
         return [block for block, start, stop in spans if self._values[start:stop].max() >= least]
 
-    def _lock(self, place: float, found: Found) -> None:
+    def _lock(self, shift: IndefiniteSolver, found: Found) -> None:
         """Each value comes from its Rayleigh quotient or from the inverse, whichever is surer."""
         L, engine, unit, vectors = self._L, self._engine, self._unit, found.vectors
         image = engine.empty(vectors.shape, float)
@@ -322,8 +322,8 @@ class SpectrumWalk:
         diagonal = engine.enter(L.matrix.diagonal[:, None] / unit, float)
         errors += ROUNDING * np.sqrt(engine.dot(vectors, vectors, diagonal**2))
 
-        if L.facts.is_laplacian and L.facts.null_vector.all():  # so the pivots are sums
-            distances = 1 / found.inverses
+        if L.facts.is_laplacian and shift.is_by_sums:
+            place, distances = _place(shift), 1 / found.inverses
             inverted = place / unit + distances
             is_direct = L.facts.attracts and place == 0
             relative = ROUNDING * math.sqrt(len(vectors)) if is_direct else BY_SUMS

@@ -10,7 +10,7 @@ from .._solvers.diagonal import guess_steps
 from .._solvers.factor import approximate
 from .._solvers.goals import Factor
 from .._solvers.systems import System
-from .job import EigenJob, Solution
+from .job import DENSE_FLOOR, EigenJob, Solution
 from .subspace_iteration import SubspaceIteration, pass_seconds, width_for
 
 NAME = "subspace iteration"
@@ -32,7 +32,9 @@ def build(job: EigenJob, budget: float) -> Stages[Solution]:
     ascending = job.ascending
     iteration = SubspaceIteration(ascending, functools.partial(_approximate_factor, ascending))
     pairs = job.restored((yield from iteration.run()))
-    if not job.is_sharp(pairs):
+    # On a small graph a factor always fits, so even the tiniest values are owed their digits.
+    floor = 0.0 if job.domain.orders.is_small else DENSE_FLOOR
+    if not job.is_sharp(pairs, floor):
         # A factor finds small values to digits of their own, and is worth whatever it may take.
         costs = job.costs(1)
         yield Provisional(costs.rates.multiplication * job.L.matrix.policy.most_work)

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from .._backend import Array, Floats, from_gpu
 from .._errors import positive
-from .._filters import prepare_filter
+from .._filters import Filter
+from .._filters.methods import prepare
 from .._operators.coordinates import PLAIN
 from .._operators.core import Operator, on_its_device, require_local
 from .._progress import Progress
@@ -65,7 +66,9 @@ def effective_resistance(L: Operator, pairs: ArrayLike, *, tol: float = 1e-6) ->
     # A potential's norm can be √n times the difference that is wanted of it.
     solve_tol = max(tol / 4 / math.sqrt(n), 1e-12)
     columns = min(len(wanted), _width(n))
-    inverse = prepare_filter(power(-1), L.seen_through(PLAIN), tol=solve_tol)
+    plain = L.seen_through(PLAIN)
+    form, plan = prepare(power(-1), plain, solve_tol, columns=columns)
+    inverse = Filter(form, plan, False, plain)
     resistances[wanted] = _voltages(inverse.__matmul__, pairs[wanted], null, tol)
 
     # Beside a very weak tie, the rounding of a current raises one whole side, and a difference

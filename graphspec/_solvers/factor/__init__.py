@@ -1,1 +1,1 @@
-"""Sparse factors: the order of elimination, the exact factor and the approximate one."""
+"""Sparse factors: orders of elimination, our exact and approximate factors, and SciPy's."""

@@ -11,24 +11,25 @@ from ..._backend import Engine
 from ..._planning import Stages
 from ..._progress import Progress
 from ..goals import Factor, Preconditioner, SystemJob
-from ..systems import Breakdown, System
+from ..systems import Breakdown, Domain, System
 from .orders import Use
 
 if TYPE_CHECKING:
     from . import substitution
 
 NAME = "exact factor"
+BY_SUMS = True  # whether a Laplacian's pivots are sums, in which weak edges keep their digits
 LEAST_PIVOT = 1e-290  # below this, sums have lost terms to underflow
 
 
 def estimate(job: SystemJob) -> float:
-    return job.system.domain.orders.seconds(use_of(job))
+    return seconds(job.system.domain, use_of(job))
 
 
 def build(job: SystemJob, budget: float) -> Stages[Preconditioner]:
     """It raises `Breakdown` if the system is not positive definite."""
     system = job.system
-    yield from system.domain.orders.search(use_of(job), budget)
+    yield from search(system.domain, use_of(job), budget)
     factor = factorise(system)
     if factor.negatives:
         raise Breakdown
@@ -37,6 +38,14 @@ def build(job: SystemJob, budget: float) -> Stages[Preconditioner]:
 
 def use_of(job: SystemJob) -> Use:
     return Use(job.costs, job.systems, job.systems * job.solves)
+
+
+def seconds(domain: Domain, use: Use) -> float:
+    return domain.orders.seconds(use)
+
+
+def search(domain: Domain, use: Use, budget: float) -> Stages[None]:
+    return domain.orders.search(use, budget)
 
 
 def factorise(system: System) -> Factor:

@@ -10,6 +10,7 @@ from ..._backend.costs import Costs, FactorSize
 from ..._backend.threads import loading_kernels
 from ..._errors import Refusal
 from ..._planning import Stages
+from .band import Band
 
 if TYPE_CHECKING:
     from .elimination import Elimination
@@ -51,6 +52,7 @@ class Orders:
         self._matrix = matrix
         self._policy = matrix.policy
         self.is_possible = has_one_mask and self.are_possible(matrix)
+        self.is_small = self.is_possible and matrix.n <= self._policy.small_graph
         self.found: Elimination | None = None
         self._exceeded: FactorSize | None = None  # the limits of the last search that failed
 
@@ -69,6 +71,11 @@ class Orders:
         return FactorSize(entries, self._policy.most_work)
 
     @functools.cached_property
+    def band(self) -> Band:
+        """For a small graph, since it takes no kernel."""
+        return Band(self._matrix)
+
+    @functools.cached_property
     def _width(self) -> float:
         """Of a typical level of a breadth-first search."""
         with loading_kernels():
@@ -79,6 +86,8 @@ class Orders:
     def diameter(self) -> float:
         """About the number of those levels, or at least that."""
         matrix = self._matrix
+        if self.is_small:  # a band is about as wide as the widest level
+            return min(matrix.n, 2 * matrix.n / (1 + self.band.width))
         if not self.is_possible or matrix.entries < self._policy.large_graph:
             return matrix.n
         return matrix.n if self._width < 2 * NARROWEST_LEVEL else matrix.n / self._width
@@ -94,7 +103,7 @@ class Orders:
     @property
     def is_promising(self) -> bool:
         """Whether the graph is small, nearly a tree, or flat."""
-        is_small = self._matrix.entries < self._policy.small_factor
+        is_small = self.is_small or self._matrix.entries < self._policy.small_factor
         is_treelike = self._matrix.entries < 3.5 * self._matrix.n
         return self.is_possible and (is_small or is_treelike or self.is_flat)
 
