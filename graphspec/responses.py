@@ -205,6 +205,14 @@ def _resolvent_shift(g: object) -> float | None:
     return None
 
 
+def _steepness(g: object) -> float:
+    """A bound on |g′| / g for λ ≥ 0, which is infinite unless the formula is known to have one."""
+    if isinstance(g, Response) and g.formula is _heat:
+        return g.parameters[0]
+    shift = _resolvent_shift(g)
+    return 1 / shift if shift else np.inf
+
+
 class Power(Response):
     """What `power` gives. Filters know it, and keep its error small beside the result itself.
 
@@ -436,7 +444,7 @@ def meyer(n_bands: int, lambda_max: float) -> list[Response]:
 def _meyer_rise(lam: Any, end: float) -> Any:
     """From 0 at end / 2 to 1 at `end`, three times differentiable."""
     u = np.clip(2 * lam / end - 1, 0, 1)
-    return u**4 * (35 - 84 * u + 70 * u**2 - 20 * u**3)
+    return (u * u) ** 2 * (35 + u * (-84 + u * (70 - 20 * u)))
 
 
 def _meyer_low(lam: Any, end: float) -> Any:

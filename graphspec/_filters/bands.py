@@ -7,7 +7,7 @@ import numpy as np
 from .._planning import Stages, Unsuited, as_part
 from .combined import Combined, Piece
 from .degrees import HOPELESS, POINTS, UNRESOLVED
-from .job import EASY_DEGREE, SPLIT_HANDICAP, FilterJob
+from .job import EASY_DEGREE, RISK, SPLIT_HANDICAP, FilterJob
 
 NAME = "bands apart"
 SPREAD = 4  # polynomials whose degrees differ by less stay together
@@ -17,7 +17,7 @@ def estimate(job: FilterJob) -> float:
     if len(job.bank) == 1:
         raise Unsuited("there is one band")
     # Bands share the work of a polynomial, so a short one is never worth splitting.
-    sorting = len(job.bank) * job.costs.sampling(POINTS[1])
+    sorting = RISK * len(job.bank) * job.costs.sampling(POINTS[1])
     return SPLIT_HANDICAP * (sorting + EASY_DEGREE * job.costs.product(EASY_DEGREE))
 
 

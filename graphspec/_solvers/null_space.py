@@ -38,10 +38,14 @@ class NullSpace:
         """A host block's coefficients in the null space, and the rest of it."""
         if not self.size:
             return x[:0], x
-        parts = self._entries, self._column, np.arange(self._n + 1)
-        vectors = sp.csr_array(parts, shape=(self._n, self.size))
+        vectors = self.sparse_vectors()
         coefficients = self._comm.sum(vectors.T @ x)
         return coefficients, x - vectors @ coefficients
+
+    def sparse_vectors(self) -> sp.csr_array:
+        """There must be at least one."""
+        parts = self._entries, self._column, np.arange(self._n + 1)
+        return sp.csr_array(parts, shape=(self._n, self.size))
 
     def vectors(self, count: int) -> Floats:
         vectors = np.zeros((self._n, count))

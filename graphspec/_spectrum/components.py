@@ -5,8 +5,10 @@ are merged. Vectors are computed only for the pairs that are chosen.
 """
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._backend import Array, Floats, from_gpu
 from .._planning import PREFERRED, Plan, Stages, Unsuited
@@ -16,6 +18,9 @@ from .request import TINY, Pairs, rank, settled
 from .sharpening import is_blurred
 
 NAME = "components"
+
+Entries = tuple[Array, Array, Floats]  # rows, columns and values
+_NO_ENTRIES = np.empty(0, int), np.empty(0, int), np.empty(0)
 
 
 def estimate(job: EigenJob) -> float:
@@ -53,14 +58,23 @@ def build(job: EigenJob, budget: float) -> Stages[Solution]:
     values, errors, chosen = values[order], errors[order], order[:count]
     job.require_memory(len(chosen))
 
-    vectors = np.zeros((n, len(chosen)))
-    in_rest = np.flatnonzero(chosen < min(from_rest, rest.vectors.shape[1]))
+    is_zero = (values[:count] == 0) & (errors[:count] == 0)
+    if is_zero.sum() < job.null.size:  # all of them come in their usual order, the largest first
+        is_zero[:] = False
+    in_small = np.flatnonzero((chosen >= from_rest) & ~is_zero)
+    places = small_rows[chosen[in_small] - from_rest]
+    entries = list(_entries(components, places, in_small))
+    if is_zero.any():
+        null = job.null.sparse_vectors().tocoo()
+        entries.append((null.row, np.flatnonzero(is_zero)[null.col], null.data))
+    rows, columns, data = map(np.concatenate, zip(_NO_ENTRIES, *entries))
+    vectors = sp.csc_array((data, (rows, columns)), shape=(n, count))
+    if job.takes_sparse and not from_rest:
+        return Solution(Pairs(values, errors, vectors), detail)
+
+    vectors = vectors.toarray("C")
+    in_rest = np.flatnonzero((chosen < min(from_rest, rest.vectors.shape[1])) & ~is_zero)
     vectors[np.ix_(other_rows, in_rest)] = from_gpu(rest.vectors)[:, chosen[in_rest]]
-    in_small = np.flatnonzero(chosen >= from_rest)
-    _fill(vectors, components, small_rows[chosen[in_small] - from_rest], in_small)
-    zeros = np.flatnonzero((values == 0)[: len(chosen)] & (errors == 0)[: len(chosen)])
-    if len(zeros) == job.null.size:  # in their usual order, the largest component first
-        vectors[:, zeros] = job.null.vectors(len(zeros))
     return Solution(Pairs(values, errors, job.L.backend.xp.asarray(vectors)), detail, parts)
 
 
@@ -89,16 +103,18 @@ def _job_on(job: EigenJob, components: Components, rows: Array, taken: Floats) -
         is_floor = request.is_lowest and job.L.facts.is_laplacian
         certain = int(np.count_nonzero(taken == 0)) if is_floor else 0
         request = request._replace(k=min(max(1, request.k - certain), len(rows)))
-    return dataclasses.replace(job, L=components.operator_on(rows), request=request)
+    return dataclasses.replace(
+        job, L=components.operator_on(rows), request=request, takes_sparse=False
+    )
 
 
-def _fill(vectors: Floats, components: Components, places: Array, columns: Array) -> None:
-    """Write into these columns the vectors of the values that stand in these rows' places."""
-    column_at = np.full(len(vectors), -1)
+def _entries(components: Components, places: Array, columns: Array) -> Iterator[Entries]:
+    """Of the vectors of the values that stand in these rows' places, for these columns."""
+    column_at = np.full(len(components.labels), -1)
     column_at[places] = columns
     is_needed = np.bincount(components.labels[places], minlength=components.count) > 0
-    for batch in components.batches(is_needed):
-        found = components.spectra(batch, with_vectors=True).vectors
-        assert found is not None
+    for batch, spectra in components.all_spectra(is_needed, with_vectors=True):
+        assert spectra.vectors is not None
         component, k = np.nonzero(column_at[batch] >= 0)
-        vectors[batch[component], column_at[batch[component, k], None]] = found[component, :, k]
+        own_columns = column_at[batch[component, k]].repeat(batch.shape[1])
+        yield batch[component].ravel(), own_columns, spectra.vectors[component, :, k].ravel()

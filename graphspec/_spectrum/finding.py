@@ -8,12 +8,14 @@ checks here come after that, and their errors are final.
 from __future__ import annotations
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._backend import Array, Floats, Step, from_gpu
 from .._errors import ConvergenceError, integer, one_of, real
 from .._operators.core import Operator, on_its_device
 from .._planning import Plan, finish
 from .._progress import Progress
+from . import sparse_vectors
 from .basis import Context, Eigenbasis
 from .job import EigenJob, smallest_row
 from .light_rows import repair
@@ -22,6 +24,9 @@ from .pairing import single_vectors
 from .request import TINY, Pairs, Request, Selection, select
 
 COLUMNS_AT_ONCE = 32
+# Symmetric graphs have ties for a vector's largest entry, which rounding must not decide. So the
+# first entry of this share of it counts as the largest.
+NEARLY_LARGEST = 1 - 1e-3
 LOST = 1e-3  # of itself: a value with a larger error is lost in rounding
 
 
@@ -95,7 +100,8 @@ def eigenbasis(
     )
     request = request.simplified(L)
     with Progress("eigenbasis", progress) as bar:
-        job = EigenJob(L, request, tol, bar, METHODS)
+        is_plain = L.coordinates.is_plain and L.device == "cpu" and not L.comm.is_distributed
+        job = EigenJob(L, request, tol, bar, METHODS, takes_sparse=is_plain)
         job.require_memory(request.k or 0)
         pairs, plan = finish(job.race())
         selection = select(L, pairs, request)
@@ -151,12 +157,13 @@ def _checked_basis(
     """From the real symmetric matrix's pairs to the user's."""
     backend, coordinates = L.backend, L.coordinates
     (values, errors, vectors), ends, uncut = selection
+    is_sparse = isinstance(vectors, sp.csc_array)
     if coordinates.phases is not None:
         vectors = single_vectors(L.comm, vectors, ends)
         errors = np.maximum(errors[0::2], errors[1::2]) + np.diff(values)[0::2]
         values = values[0::2]
         ends, uncut = ([k // 2 for k in places if k % 2 == 0] for places in (ends, uncut))
-    residuals = residuals_of(L, values, vectors)
+    residuals = (sparse_vectors.residuals_of if is_sparse else residuals_of)(L, values, vectors)
     weights = doubts = None
     if coordinates.is_scaled:
         vectors, residuals, doubts = repair(L, values, from_gpu(vectors), residuals, tol)
@@ -164,7 +171,10 @@ def _checked_basis(
         weights = coordinates.weights
     if coordinates.phases is not None:
         vectors = coordinates.unfold(vectors).view(complex)
-    _fix_signs(L, vectors)
+    if is_sparse:
+        vectors = sparse_vectors.with_fixed_signs(vectors, NEARLY_LARGEST).toarray("F")
+    else:
+        _fix_signs(L, vectors)
     if worst := excess_residual(L, residuals, tol):
         raise ConvergenceError(
             f"rounding leaves a residual of {worst:.1e}, which is above tol={tol:g}; ask for "
@@ -196,8 +206,7 @@ def _fix_signs(L: Operator, vectors: Array) -> None:
     for start in range(0, vectors.shape[1], COLUMNS_AT_ONCE):
         part = vectors[:, start : start + COLUMNS_AT_ONCE]
         sizes = xp.abs(part)
-        # Symmetric graphs have ties for the largest entry, which rounding must not decide.
-        marks = countdown * (sizes >= (1 - 1e-3) * comm.max(peaks(sizes)))
+        marks = countdown * (sizes >= NEARLY_LARGEST * comm.max(peaks(sizes)))
         rows, columns = xp.nonzero(marks == comm.max(peaks(marks)))
         entries = xp.zeros(part.shape[1], part.dtype)
         entries[columns] = part[rows, columns]

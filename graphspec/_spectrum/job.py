@@ -47,6 +47,7 @@ class EigenJob:
     bar: Progress
     methods: Methods  # for this job, and for any part of it
     most_pairs: float = np.inf  # that an iteration may look for
+    takes_sparse: bool = False  # whether the vectors may come as a CSC array
 
     def race(self) -> Stages[tuple[Pairs, Plan]]:
         """The planner's loop over the splits and then, if none suits, over the solvers.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import scipy.sparse as sp
 
 from .._backend import Array, Floats
 from .._operators.core import Operator
@@ -38,7 +39,9 @@ def eigenspace_ends(values: Floats, errors: Floats) -> list[int]:
     if len(ends) >= len(values) - 1:  # no run is longer than two
         return ends
     lows, highs = values - errors, values + errors
-    runs = [(a, b) for a, b in zip(ends, [*ends[1:], len(values)]) if b - a > 2]
+    edges = np.concatenate([[True], is_apart, [True]]).nonzero()[0]
+    long = (edges[1:] - edges[:-1] > 2).nonzero()[0]
+    runs = list(zip(edges[long].tolist(), edges[long + 1].tolist()))
     while runs:
         start, stop = runs.pop()
         if lows[start:stop].max() > highs[start:stop].min():
@@ -49,8 +52,9 @@ def eigenspace_ends(values: Floats, errors: Floats) -> list[int]:
 
 
 def merged_values(values: Floats, ends: Sequence[int]) -> Floats:
-    """The values with each repeated one made exactly equal. `ends` are those of eigenspaces."""
-    starts = np.array(sorted({0, *ends, len(values)}))
+    """The values with each repeated one made exactly equal. `ends` are its spaces', in order."""
+    starts = np.array([0, *ends, len(values)])
+    starts = starts[: starts.searchsorted(len(values)) + 1]
     merged: Floats = values[starts[:-1]].repeat(starts[1:] - starts[:-1])
     return merged
 
@@ -178,8 +182,10 @@ def select(L: Operator, pairs: Pairs, request: Request) -> Selection:
     ends = {*eigenspace_ends(values[chosen], errors[chosen]), count}
     if whole < count:
         ends -= _cut_edges(values[chosen[ranks >= whole]], request, count)
-    xp = L.backend.xp
-    vectors = pairs.vectors.take(xp.asarray(chosen), axis=1)
+    if isinstance(pairs.vectors, sp.csc_array):
+        vectors = pairs.vectors[:, chosen]
+    else:
+        vectors = pairs.vectors.take(L.backend.xp.asarray(chosen), axis=1)
     return Selection(
         Pairs(values[chosen], errors[chosen], vectors), sorted(ends), [whole, *following]
     )

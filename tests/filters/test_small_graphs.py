@@ -118,3 +118,25 @@ def test_components_of_tiny_graphs_are_in_the_order_of_their_first_nodes(seed):
     expected = connected_components(A, directed=False)
     assert count == expected[0]
     assert np.array_equal(labels, expected[1])
+
+
+@pytest.mark.parametrize(
+    "options", [{"k": 120}, {"k": 9, "which": "highest"}, {"k": 5, "near": 1.3}, {"cutoff": 0.01}]
+)
+def test_the_basis_of_a_union_has_the_signs_and_residuals_of_any_other(options):
+    A = sp.block_diag([*molecules(40), [[0]]], "csr")
+    L = gs.laplacian(A)
+    basis, M = gs.eigenbasis(L, **options), L.tocsr().toarray()
+    assert basis.plan.method == "components"
+    V = basis.vectors
+    assert_allclose(V.T @ V, np.eye(V.shape[1]), atol=1e-12)
+    assert_allclose(norm(M @ V - V * basis.values, axis=0), basis.residuals, atol=1e-14)
+    assert basis.residuals.max() < 1e-13
+    # Masses of 1 change nothing, but those vectors are checked as dense ones.
+    dense = gs.eigenbasis(gs.laplacian(A, mass=np.ones(len(M))), **options)
+    assert_allclose(V, dense.vectors, atol=1e-12)
+
+
+def test_a_union_may_have_no_pair_in_a_range():
+    L = gs.laplacian(sp.block_diag(molecules(40), "csr"))
+    assert gs.eigenbasis(L, cutoff=1e3, which="highest").vectors.shape == (L.shape[0], 0)

@@ -11,7 +11,7 @@ from ..._errors import Refusal
 from ..._planning import Unsuited
 from ..._solvers.facts import Ends
 from ..._spectrum.request import ROUNDING, TINY, clipped, merged_values
-from ...responses import Power
+from ...responses import Power, _steepness
 from ..job import FilterJob
 from ..sampling import Response, require_finite, sample_bank
 
@@ -61,6 +61,8 @@ def _require_settled(
 ) -> None:
     """No band may change much within the error of any eigenvalue."""
     values, errors, merged, _ = spectrum
+    if values[0] >= 0 and 4 * float(errors.max()) * max(map(_steepness, bank)) <= min(tol, 0.1):
+        return
     allowed = tol * abs(table).max(axis=1, keepdims=True)
     # `lam == 2` has its spike at a round number, which a computed value only comes near.
     rounded = values.round(ROUND_DECIMALS)
