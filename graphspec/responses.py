@@ -275,8 +275,10 @@ def power(p: float, shift: float = 0.0) -> Power:
 
 
 def _power(lam: Any, p: float, shift: float) -> Any:
-    null = (lam + shift == 0) & (p < 0)
-    return np.where(null, 0, np.where(null, 1, lam + shift) ** p)
+    mu = lam + shift
+    if p >= 0:
+        return mu**p
+    return np.power(mu, p, out=np.zeros_like(mu), where=mu != 0)
 
 
 def spline(weights: ArrayLike, domain: tuple[float, float]) -> Spline:

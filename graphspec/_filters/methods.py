@@ -18,6 +18,7 @@ from .job import EASY_DEGREE, USUAL_COLUMNS, USUAL_MAX_DEGREE, FilterJob, Unfit
 from .polynomial import method as polynomial
 from .rational import method as rational
 from .sampling import Response, Responses, as_bank, require_finite, sample_bank
+from .slack import first_span
 from .spikes import Knots, Knotted
 from .tabulated import tabulated
 
@@ -72,7 +73,10 @@ def prepare(
 
     with L.backend.active():
         # Only a polynomial is sure to need tight bounds, which take some products.
-        span = L.enclosure() if method == "chebyshev" else L.outline()
+        if method == "chebyshev":
+            span = L.enclosure()
+        else:
+            span = L.outline() if columns is None else first_span(bank, L)
         if degree is None and L.facts.null_vector is not None:
             L.comm.together(lambda: _require_defined_at_zero(bank, span.high))
         job = FilterJob(

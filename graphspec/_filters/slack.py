@@ -3,11 +3,36 @@
 A response may be huge or undefined there. A fit then asks for tighter bounds.
 """
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from .._operators.bounds import Enclosure
 from .._operators.core import USUAL_SLACK, Operator
+from ..responses import Power
+from .sampling import Response, sample_bank
 
+POINTS = 17  # of a first look. A fit looks closely, and asks for tighter bounds if this one misled.
 SLACKS = USUAL_SLACK, 2e-3, 5e-5  # each takes about five times the Lanczos steps of the last
 HUGE = 10  # times its size on the spectrum: a response this large in the slack wastes effort
+VAST = 300  # and one this large wastes more than the first Lanczos steps would take
+
+
+def first_span(bank: Sequence[Response], L: Operator) -> Enclosure:
+    """For a filter that is used once. Lanczos finds the low end only if the bank may need that."""
+    sketch = L.sketch
+    if L.facts.is_laplacian or not L.facts.is_positive:
+        return sketch
+
+    def is_modest() -> bool:
+        below = np.linspace(sketch.low, sketch.inner_low, POINTS)
+        inside = np.linspace(sketch.inner_low, sketch.inner_high, POINTS)
+        sizes = abs(sample_bank(bank, np.append(below, inside), check=False))
+        peaks, scales = sizes[:, :POINTS].max(axis=1), sizes[:, POINTS:].max(axis=1)
+        has_power = any(isinstance(g, Power) for g in bank)  # whose error is relative
+        return bool((peaks / VAST < scales).all()) and not has_power
+
+    return sketch if L.comm.agree("the response", is_modest) else L.outline()
 
 
 def with_stated_ends(enclosure: Enclosure, L: Operator) -> Enclosure:

@@ -218,22 +218,32 @@ class Operator(LinearMap):
 
         :meta private:
         """
-        if not self.facts.is_laplacian:
+        return self.sketch if self.facts.is_laplacian else self.enclosure()
+
+    @functools.cached_property
+    def sketch(self) -> Enclosure:
+        """An enclosure from the entries alone, if the spectrum is known to be positive.
+
+        :meta private:
+        """
+        matrix, facts = self.matrix, self.facts
+        if not (facts.is_laplacian or facts.is_positive):
             return self.enclosure()
-        top_diagonal = self.comm.largest(self.matrix.diagonal)
-        known_top = self.facts.ends[1]
-        if known_top:
-            return Enclosure(0.0, 0.0, top_diagonal, known_top)
-        if self.facts.attracts:  # with no negative weight, L ⪯ 2D
-            return Enclosure(0.0, 0.0, top_diagonal, 2 * top_diagonal * (1 + PADDING))
+        # Each diagonal entry lies within the spectrum.
+        inner_low = 0.0 if facts.is_laplacian else max(0.0, -self.comm.largest(-matrix.diagonal))
+        inner_high = self.comm.largest(matrix.diagonal)
+        if facts.ends[1]:
+            return Enclosure(0.0, inner_low, inner_high, facts.ends[1])
+        if facts.attracts:  # with no negative weight, L ⪯ 2D
+            return Enclosure(0.0, inner_low, inner_high, 2 * inner_high * (1 + PADDING))
         with self.backend.active():  # Gershgorin's bound
-            radii = self.backend.row_sums(self.matrix.off._replace(data=abs(self.matrix.off.data)))
-            top = self.comm.largest(self.matrix.diagonal + radii)
-        return Enclosure(0.0, 0.0, top_diagonal, top * (1 + PADDING))
+            radii = self.backend.row_sums(matrix.off._replace(data=abs(matrix.off.data)))
+            top = self.comm.largest(matrix.diagonal + radii)
+        return Enclosure(0.0, inner_low, inner_high, top * (1 + PADDING))
 
     @functools.cached_property
     def _one_product_enclosure(self) -> Enclosure:
-        outline = self.outline()
+        outline = self.sketch
         if not self.facts.attracts or self.facts.ends[1] or not self.matrix.longest_row:
             return outline
         with self.backend.active():
@@ -242,7 +252,7 @@ class Operator(LinearMap):
     def enclosure(self, slack: float = USUAL_SLACK) -> Enclosure:
         """An enclosure whose ends are uncertain by at most this fraction of its width.
 
-        With an infinite slack it takes one product at most, if the operator is a Laplacian.
+        With an infinite slack it takes one product at most, if no eigenvalue can be negative.
 
         :meta private:
         """

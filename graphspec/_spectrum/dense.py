@@ -6,13 +6,13 @@ from .._backend import from_gpu, require_memory
 from .._errors import ConvergenceError
 from .._planning import PREFERRED, Provisional, Stages, Unsuited
 from .job import EigenJob, Solution
+from .pieces import LIFT
 from .request import ROUNDING, Pairs
 from .sharpening import is_blurred, sharpen
 
 NAME = "dense"
 BYTES_PER_ENTRY = 40  # the matrix, its eigenvectors, and LAPACK's room to work
 SHARPNESS_WORTH = 4  # times its own time, for a method that may give more digits
-LIFT = 1.5  # times the top of the spectrum
 
 
 def estimate(job: EigenJob) -> float:

@@ -12,6 +12,7 @@ from .._operators.core import Operator
 from .request import ROUNDING, TINY
 
 NUMBERS_AT_ONCE = 1 << 18
+LIFT = 1.5  # times the top of the spectrum
 UNTHREADED_ROWS = 100
 BYTES_WORTH = 200  # of a plain pass: what diagonalising takes for each number of a small matrix
 
@@ -68,12 +69,9 @@ class Components:
         return [(batch, found[k]) for k, batch in enumerate(batches)]
 
     def spectra(self, batch: Array, with_vectors: bool) -> Spectra:
-        stack = self.dense(batch)
         null = self._null_vectors(batch)
         has_null: Array = null.any(axis=1)
-        # Lifting a null vector above the rest keeps nearly null ones from mixing with it.
-        radii = abs(stack).sum(axis=2).max(axis=1, keepdims=True)
-        stack += (1.5 * radii * null)[:, :, None] * null[:, None, :]
+        stack = self.dense(batch, null)
         vectors = None
         if with_vectors:
             values, vectors = np.linalg.eigh(stack)
@@ -87,8 +85,11 @@ class Components:
         errors[:, -1][has_null] = 0
         return Spectra(values, errors, vectors)
 
-    def dense(self, batch: Array) -> Floats:
-        """The matrix of each component."""
+    def dense(self, batch: Array, null: Floats) -> Floats:
+        """The matrix of each component, with its null vector lifted above the other eigenvalues.
+
+        That keeps nearly null vectors from mixing with it. A `null` of zeros lifts nothing.
+        """
         count, size = batch.shape
         rows = batch.ravel()
         indptr, indices, data = self._off
@@ -100,10 +101,14 @@ class Components:
         # Only the rows' own columns occur, so the rest of this array is never touched.
         places = np.empty(len(self.labels), np.int64)
         places[batch] = np.arange(size)
-        stack = np.zeros((count, size * size))
-        stack.reshape(-1)[size * owners + places[indices[entries]]] = data[entries]
-        stack[:, :: size + 1] = self._diagonal[batch]
-        return stack.reshape(count, size, size)
+        values, diagonals = data[entries], self._diagonal[batch]
+
+        discs = abs(diagonals) + np.bincount(owners, abs(values), len(rows)).reshape(count, size)
+        lifted = LIFT * discs.max(axis=1, keepdims=True) * null  # by Gershgorin's bound
+        stack: Floats = lifted[:, :, None] * null[:, None, :]
+        stack.reshape(-1)[size * owners + places[indices[entries]]] += values
+        stack.reshape(count, -1)[:, :: size + 1] += diagonals
+        return stack
 
     def _null_vectors(self, batch: Array) -> Floats:
         """Of length 1, or 0 for a component that has none."""

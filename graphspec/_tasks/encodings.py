@@ -30,7 +30,7 @@ def positional_encodings(A: Any, graphs: Array, k: int) -> Floats:
         size = rows.shape[1]
         count = min(k + 1, size)
         if size <= L.matrix.policy.dense_nodes:
-            vectors = np.linalg.eigh(blocks.dense(rows))[1][:, :, 1:count]
+            vectors = np.linalg.eigh(blocks.dense(rows, np.zeros(rows.shape)))[1][:, :, 1:count]
         else:
             whole = L.tocsr()
             parts = (operator(whole[own][:, own], (0, 2)) for own in rows)

@@ -16,6 +16,7 @@ from ..certificate import matrix_tol
 from ..combined import Combined, Piece
 from ..form import Form
 from ..job import RISK, SPLIT_HANDICAP, FilterJob
+from ..sampling import require_finite, sample_bank
 from . import dense
 from .blocks import diagonalised, seconds_to_diagonalise
 from .form import Blockwise
@@ -80,6 +81,10 @@ def _blockwise(job: FilterJob, components: Components, is_dense: Array) -> Block
     spectrum, batches = diagonalised(job.L, components, is_dense, with_vectors=True)
     for g in job.powers.values():
         require_conditioned(g, spectrum, matrix_tol(job.L, job.tol))
-    table = multipliers(job.bank, spectrum, job.tol)
+    if len(job.powers) == len(job.bank):  # which that has shown to be settled
+        table = sample_bank(job.bank, spectrum.merged)
+        require_finite(table, spectrum.merged)
+    else:
+        table = multipliers(job.bank, spectrum, job.tol)
     promised = np.full(len(table), job.tol)
     return Blockwise(job.L._space, spectrum.values, batches, table, promised)

@@ -14,7 +14,7 @@ from ..._solvers.differences import EPS
 from ..degrees import polynomial_tol
 from ..sampling import Response, require_finite, sample
 from ..series import FEWEST_POINTS, Interval, Samples, Truncation, fewest_points, rounding_growth
-from ..slack import HUGE, SLACKS, with_stated_ends
+from ..slack import HUGE, SLACKS, VAST, with_stated_ends
 
 CLOSER_DEGREE = 10_000  # a response that seems to be 0 is sampled as closely as for this one
 
@@ -71,8 +71,9 @@ def fit_bank(target: Target, margin: float) -> Fit | OutOfReach | InSlack:
         is_final = slack == SLACKS[-1] or enclosure.within(SLACKS[-1])
         if is_final:
             enclosure = with_stated_ends(enclosure, L)
+        huge = VAST if slack == math.inf else HUGE
         # Tightening communicates, so every process must take the same turn.
-        attempt = functools.partial(_fit_bands, target, enclosure, share, is_final)
+        attempt = functools.partial(_fit_bands, target, enclosure, share, is_final, huge)
         bands = L.comm.agree("the response", attempt, _outcome)
         if is_final or not isinstance(bands, InSlack):
             break
@@ -104,7 +105,7 @@ def _outcome(bands: list[Band] | InSlack) -> bool | None:
 
 
 def _fit_bands(
-    target: Target, enclosure: Enclosure, tol: float, is_final: bool
+    target: Target, enclosure: Enclosure, tol: float, is_final: bool, huge: float
 ) -> list[Band] | InSlack:
     """The bands share the highest degree, so no shorter series is sought for any of them.
 
@@ -113,7 +114,7 @@ def _fit_bands(
     bands, degree = {}, 0
     for k in _shuffled(len(target.bank)):
         band = _fit_band(
-            target.bank[k], target._replace(min_degree=degree), enclosure, tol, is_final
+            target.bank[k], target._replace(min_degree=degree), enclosure, tol, is_final, huge
         )
         if isinstance(band, InSlack):
             return band
@@ -129,7 +130,7 @@ def _shuffled(count: int) -> tuple[int, ...]:
 
 
 def _fit_band(
-    g: Response, target: Target, enclosure: Enclosure, tol: float, is_final: bool
+    g: Response, target: Target, enclosure: Enclosure, tol: float, is_final: bool, huge: float
 ) -> Band | InSlack:
     low, inner_low, inner_high, high = enclosure
     # With a degree that the user chose, the series is the plain truncation that they expect.
@@ -149,7 +150,7 @@ def _fit_band(
     require_finite(samples.values[is_inside], samples.points[is_inside])
     scale = max(samples.peak(inner_low, inner_high), float(np.abs(at_ends).max()))
     peak = max(samples.peak(low, high), scale) if np.isfinite(samples.values).all() else math.inf
-    is_huge = peak > HUGE * scale
+    is_huge = peak > huge * scale
     if peak == math.inf or (is_huge and not is_final):
         return InSlack(enclosure, peak, scale)
     if target.degree is not None:

@@ -82,8 +82,10 @@ def _seconds_as_seen(job: FilterJob, points: int, width: float | None = None) ->
         return LAST_RESORT
     if degree <= job.easy_degree:
         return PREFERRED
+    looking = 0.0
     if degree == UNRESOLVED:
         degree = RESOLVED * points
+        looking = RISK * len(job.bank) * job.costs.sampling(POINTS[POINTS.index(points) + 1])
     span = job.span
     width = span.inner_high - span.inner_low if width is None else width
     degree *= math.sqrt(min(1, width / ((span.high - span.low) or 1)))
@@ -92,7 +94,7 @@ def _seconds_as_seen(job: FilterJob, points: int, width: float | None = None) ->
     measuring = 0.0
     if matrix_tol(job.L, job.tol) < FINEST < job.tol:  # against a series of three times the degree
         measuring = 2 * degree * job.costs.with_columns(MEASURED_COLUMNS).product(degree)
-    return _fitting_seconds(job, degree) + measuring + _seconds(job, degree)
+    return looking + _fitting_seconds(job, degree) + measuring + _seconds(job, degree)
 
 
 def _seconds(job: FilterJob, degree: float) -> float:
