@@ -87,4 +87,4 @@ def _blockwise(job: FilterJob, components: Components, is_dense: Array) -> Block
     else:
         table = multipliers(job.bank, spectrum, job.tol)
     promised = np.full(len(table), job.tol)
-    return Blockwise(job.L._space, spectrum.values, batches, table, promised)
+    return Blockwise(job.L, spectrum.values, batches, table, promised)

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._backend import Array, Floats, from_gpu
+from ..._operators.core import Operator
 from ..._operators.linear_map import LinearMap
 from ..._operators.signals import Space
 from ..._planning import Plan
@@ -114,16 +115,16 @@ class Blockwise(Diagonalised):
 
     def __init__(
         self,
-        space: Space,
+        L: Operator,
         eigenvalues: Floats,
         batches: Sequence[Batch],
         multipliers: Array,
         errors: Floats,
     ) -> None:
-        self._backend = space.backend
+        self._backend = L.backend
         self._batches = batches
         self.table = multipliers
-        width = space.coordinates.width  # a complex operator's real matrix has each value twice
+        width = L.coordinates.width  # a complex operator's real matrix has each value twice
         self.eigenvalues, self.multipliers = eigenvalues[::width], multipliers[:, ::width]
         self._certify(errors)
 
