@@ -110,7 +110,8 @@ def draw_bank(problem, rng):
     low, high = problem.values[[0, -1]]
     if low >= 0 < high and rng.random() < 0.25:
         wavelets = pick(rng, responses.meyer, responses.mexican_hat, responses.half_cosine)
-        return wavelets(int(rng.integers(3, 7)), float(high))
+        # A band that ends on an eigenvalue, and holds no other, would be nothing but rounding.
+        return wavelets(int(rng.integers(3, 7)), 1.001 * float(high))
     return [draw_response(problem, rng) for _ in range(rng.integers(2, 4))]
 
 
