@@ -55,6 +55,8 @@ class Components:
     def all_spectra(self, chosen: Array, with_vectors: bool) -> list[tuple[Array, Spectra]]:
         """Each batch of the chosen components, with its spectra."""
         batches = list(self.batches(chosen))
+        if len(batches) == 1:
+            return [(batches[0], self.spectra(batches[0], with_vectors))]
         found: dict[int, Spectra] = {}
 
         def solve(start: int, stop: int) -> None:

@@ -32,7 +32,7 @@ def diagonalised(L: Operator, components: Components, chosen: Array, with_vector
     values = np.concatenate([spectra.values.ravel() for _, spectra in found])
     errors = np.concatenate([spectra.errors.ravel() for _, spectra in found])
     values, errors = settled(L, Pairs(values, errors, None))
-    order = values.argsort(kind="stable")
+    order = values.argsort()
     values, errors = values[order], errors[order]
     spectrum = Spectrum.of(values, errors, eigenspace_ends(values, errors), L.facts.ends)
     if not with_vectors:
