@@ -38,8 +38,11 @@ def test_a_filter_is_right_or_refused_by_each_method(kind, A, t, smooth):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@given(A=harsh_graphs(), k=st.integers(2, 12), iterative=st.booleans())
-def test_eigenvalues_are_within_their_errors(monkeypatch, kind, A, k, iterative):
+@pytest.mark.parametrize("iterative", [False, True])
+@given(A=harsh_graphs(), k=st.integers(2, 12))
+def test_eigenvalues_are_within_their_errors(request, monkeypatch, kind, iterative, A, k):
+    if iterative:
+        request.getfixturevalue("dense_last")
     device = devices.use(
         "scipy", **{"dense_nodes": 0, "rescued_nodes": 0, "dense_share": 2} if iterative else {}
     )

@@ -47,25 +47,34 @@ def times(u: Array, matrix: Array, out: Array, add: bool) -> None:
     u = _side_by_side(u)
     size = _slice_rows(u, matrix.shape[1])
 
+    def multiply(a: Array, target: Array) -> None:
+        if add:
+            target += a * matrix if len(matrix) == 1 else a @ matrix
+        else:
+            np.matmul(a, matrix, out=target)
+
     def chunk(start: int, stop: int) -> None:
-        rows = size or stop - start
-        for a, target in zip(_sliced(u[start:stop], rows), _sliced(out[start:stop], rows)):
-            if add:
-                target += a * matrix if len(matrix) == 1 else a @ matrix
-            else:
-                np.matmul(a, matrix, out=target)
+        for a, target in zip(_sliced(u[start:stop], size), _sliced(out[start:stop], size)):
+            multiply(a, target)
 
     if size:
         threads.for_chunks(chunk, len(u), u[0].nbytes + out[0].nbytes)
-    elif len(u):
-        chunk(0, len(u))
+    else:
+        multiply(u, out)
+
+
+def empty_stack(count: int, rows: int, width: int) -> Array:
+    """Room for a stack of blocks. A short one is stored by columns, so BLAS needs no copy."""
+    if rows >= TALL:
+        return np.empty((count, rows, width))
+    return np.empty((count, width, rows)).swapaxes(1, 2)
 
 
 def _suits_kernels(u: Array, other: Array) -> bool:
-    plain = all(
-        part.dtype == np.float64 and part.strides[-1] == 8 and part.size for part in (u, other)
-    )
-    return plain and len(other) >= TALL and (other.shape[1] <= NARROW or u.ndim == 3)
+    if len(other) < TALL or (other.shape[1] > NARROW and u.ndim < 3):
+        return False
+    parts = u, other
+    return all(part.dtype == np.float64 and part.strides[-1] == 8 and part.size for part in parts)
 
 
 def _side_by_side(u: Array) -> Array:

@@ -5,7 +5,7 @@ import numpy as np
 from .._backend import from_gpu, require_memory
 from .._errors import ConvergenceError
 from .._planning import PREFERRED, Provisional, Stages, Unsuited
-from .job import EigenJob, Solution
+from .job import ITERATION_CALLS, EigenJob, Solution
 from .pieces import LIFT
 from .request import ROUNDING, Pairs
 from .sharpening import is_blurred, sharpen
@@ -20,9 +20,9 @@ def estimate(job: EigenJob) -> float:
         raise Unsuited("the matrix is distributed")
     if job.L.matrix.n > job.most_pairs:
         raise Unsuited("it would find too many pairs")
-    if job.L.matrix.n <= job.L.matrix.policy.dense_nodes:
-        return PREFERRED  # no iteration would repay loading its kernels
-    return job.costs(1).eigh(job.L.matrix.n)
+    costs = job.costs(1)
+    seconds = costs.eigh(costs.nodes)
+    return PREFERRED if seconds <= ITERATION_CALLS * costs.rates.call else seconds
 
 
 def build(job: EigenJob, budget: float) -> Stages[Solution]:

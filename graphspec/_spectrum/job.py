@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from .request import Pairs, Request, rank, settled
 SHARP = 1e-6  # of itself: a value with a larger error is worth another method
 DENSE_FLOOR = 1e-22  # of the largest entry: the least error that a dense solver can reach
 USUAL_COUNT = 16  # of pairs under a cutoff, until a method has counted them
+ITERATION_CALLS = 600  # Python's time for any iteration, whatever the size of the graph
 BLOCK_COLUMNS = 8  # in a solve
 
 
@@ -57,10 +59,10 @@ class EigenJob:
         """
         request = self.request.simplified(self.L)
         job = self if request is self.request else dataclasses.replace(self, request=request)
-        try:
-            solution, plan = yield from race(job, job.methods.splits, job.L.device)
-        except Unsuited:
-            solution, plan = yield from race(job, job.methods.solvers, job.L.device)
+        split = None
+        with suppress(Unsuited):
+            split = yield from race(job, job.methods.splits, job.L.device)
+        solution, plan = split or (yield from race(job, job.methods.solvers, job.L.device))
         return solution.pairs, plan.described(solution.detail, solution.parts)
 
     @functools.cached_property

@@ -11,6 +11,8 @@ from .._solvers.differences import EPS
 from .ritz import small_eigh, whitening
 
 NARROW, WIDE = 4, 8  # columns of a block: for a few pairs, and otherwise a whole cache line
+CHECK_COST = 3  # of an entry of the projected matrix, beside a step's for each entry of a block
+LEAST_GROWTH = 0.1  # of the basis, between two checks that cost more than a step
 WIDEST = 64  # for a value that is repeated many times
 SPREAD = 1e5  # a value this many times farther away than the nearest has lost too many digits
 # A solve's rounding moves every value of the inverse by up to this, times √n and the largest of
@@ -47,16 +49,17 @@ def block_lanczos(
     holds the rows and the deflated directions. A block has room for so many `repeats`.
     """
     n, deflated = room
-    width, most = _sizes(n - deflated, wanted, repeats)
-    basis = np.empty((most // width + 1, n, width))
+    width, most = _sizes(n, n - deflated, wanted, repeats)
+    basis = tall.empty_stack(most // width + 1, n, width)
     projected = np.zeros((most, most))
     block = rng.random((n, width)) - 0.5
     deflate(block)
     scale = 0.0  # A is divided by this, so that squares do not overflow
+    next_check = 1.5 * wanted + 2 * width  # with fewer vectors, too few would have converged
     for steps in range(1, most // width + 1):
         size = steps * width
         _orthonormalise(block, basis[: steps - 1], basis[steps - 1], deflate, rng)
-        block = invert(basis[steps - 1])
+        block = invert(np.ascontiguousarray(basis[steps - 1]))
         scale = scale or largest_magnitude(HOST, block) or 1.0
         engine.combine(block, block, 1 / scale, 0.0)
         # Nearly all of it lies along the last two blocks, so one pass over the rest is enough.
@@ -66,11 +69,13 @@ def block_lanczos(
             shares = tall.inner(basis[first:steps], block)
             HOST.times(basis[first:steps], -shares, block, add=True)
             projected[first * width : size, size - width : size] += shares
-        if size >= min(most, 1.5 * wanted + 2 * width):  # with fewer, too few would have converged
+        if size >= min(most, next_check):
             ritz = _ritz(projected[:size, :size], engine.inner(block, block), both_sides)
             count, has_next, limit = _converged(ritz, scale, both_sides, reach, tol)
             if count >= wanted or not has_next:
                 break
+            if CHECK_COST * size**2 > n * width:  # then wait for a vector for each missing pair
+                next_check = size + max(wanted - count, LEAST_GROWTH * size)
 
     # The residual block gives each vector one more step of inverse iteration, at no cost.
     basis[steps] = block
@@ -81,11 +86,14 @@ def block_lanczos(
     return Found(scale * inverses, ritz.misses[:count] + rounding, vectors, beyond, limit)
 
 
-def _sizes(free: int, wanted: int, repeats: int) -> tuple[int, int]:
+def _sizes(n: int, free: int, wanted: int, repeats: int) -> tuple[int, int]:
     """The columns of a block, and the most of the whole basis, in a space of `free` dimensions."""
     width = NARROW if wanted <= NARROW + 2 else WIDE
     width = max(width, min(WIDEST, wanted, repeats) // WIDE * WIDE)
     most = width * math.ceil((2.5 * wanted + 20 * min(width, 16)) / width)
+    if n < tall.TALL and not repeats:
+        # A factor in the cache gains little from wide blocks, and narrow ones need fewer vectors.
+        width = NARROW // 2 if wanted <= 2 * WIDE else NARROW
     return (free, free) if free < most + width else (width, most)
 
 
@@ -97,8 +105,7 @@ class _Ritz(NamedTuple):
 
 def _ritz(projected: Floats, residual_gram: Floats, both_sides: bool) -> _Ritz:
     """A Ritz vector's residual is the residual block times the vector's last few coordinates."""
-    upper = np.triu(projected)
-    inverses, rotation = small_eigh(upper + np.triu(upper, 1).T)
+    inverses, rotation = small_eigh(projected.T)
     order = np.argsort(-(np.abs(inverses) if both_sides else inverses))
     inverses, rotation = inverses[order], rotation[:, order]
     last = rotation[-len(residual_gram) :]

@@ -1,14 +1,19 @@
 """The small dense problems of a block solver, in float64 on the host."""
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import lapack
 
 from .._backend import Floats
+from .._errors import ConvergenceError
 
 
 def small_eigh(matrix: Floats) -> tuple[Floats, Floats]:
+    """It reads the lower triangle. SciPy's `eigh` takes longer to check a tiny matrix than this."""
     # The usual driver wakes BLAS's threads even for a tiny matrix, and they then spin beside ours.
-    values, vectors = eigh(matrix, driver="ev" if len(matrix) <= 64 else "evd")
+    driver = lapack.dsyev if len(matrix) <= 64 else lapack.dsyevd
+    values, vectors, failed = driver(np.asarray_chkfinite(matrix), lower=True)
+    if failed:
+        raise ConvergenceError("LAPACK could not diagonalise a small matrix")
     return values, vectors
 
 

@@ -7,7 +7,7 @@ from .._planning import Method, Provisional, Stages, least_estimate, race
 from .._solvers.factor.orders import Use
 from .._solvers.indefinite import FACTORINGS, Factoring, IndefiniteSolver
 from .._solvers.systems import Breakdown, System
-from .job import BLOCK_COLUMNS, DENSE_FLOOR, EigenJob, Solution
+from .job import BLOCK_COLUMNS, DENSE_FLOOR, ITERATION_CALLS, EigenJob, Solution
 from .spectrum_walk import SLICE, SpectrumWalk
 
 NAME = "shift and invert"
@@ -71,4 +71,4 @@ def _use(job: EigenJob, count: float) -> Use:
     steps = slices * vectors / BLOCK_COLUMNS
     orthogonalising = steps * (costs.projection(vectors) + costs.passes(25))
     factors = 1 + slices if job.request.near is None else 1 + 2 * slices
-    return Use(costs, factors, steps, orthogonalising)
+    return Use(costs, factors, steps, orthogonalising + ITERATION_CALLS * costs.rates.call)

@@ -10,7 +10,7 @@ from .._solvers.diagonal import guess_steps
 from .._solvers.factor import approximate
 from .._solvers.goals import Factor
 from .._solvers.systems import System
-from .job import DENSE_FLOOR, EigenJob, Solution
+from .job import DENSE_FLOOR, ITERATION_CALLS, EigenJob, Solution
 from .subspace_iteration import SubspaceIteration, pass_seconds, width_for
 
 NAME = "subspace iteration"
@@ -25,7 +25,8 @@ def estimate(job: EigenJob) -> float:
     costs = job.costs(width_for(job.count + 1))
     # Low eigenvectors are smooth, so a polynomial has to cross the graph, as a solve does.
     products = max(LEAST_PRODUCTS, guess_steps(job.domain, 0.0))
-    return products * costs.product(products) + USUAL_PASSES * pass_seconds(costs)
+    seconds = products * costs.product(products) + USUAL_PASSES * pass_seconds(costs)
+    return seconds + ITERATION_CALLS * costs.rates.call
 
 
 def build(job: EigenJob, budget: float) -> Stages[Solution]:

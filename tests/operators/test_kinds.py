@@ -102,7 +102,7 @@ def test_every_kind_on_every_engine(kind, device):
 
 @pytest.mark.parametrize("kind", KINDS)
 @given(seed=st.integers(0, 3))
-def test_the_block_solver_gives_each_pair_once(kind, seed):
+def test_the_block_solver_gives_each_pair_once(dense_last, kind, seed):
     device = devices.use("scipy", dense_nodes=0, rescued_nodes=0)
     L, S, mass = make(kind, sp.block_diag([data.grid(12), ring(60), path(9)]), seed, device)
     basis, values = gs.eigenbasis(L, 7), eigh(S, np.diag(mass))[0]

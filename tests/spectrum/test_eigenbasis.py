@@ -65,12 +65,6 @@ def check(basis, M, expected=None, tol=1e-8):
     assert (np.diff(basis.values) >= 0).all()
 
 
-@pytest.fixture
-def dense_last(monkeypatch):
-    """So that an iteration serves wherever it can, however small the graph."""
-    monkeypatch.setattr(whole_matrix, "estimate", lambda job: LAST_RESORT)
-
-
 def blocks_only(**changes):
     return devices.use("compiled", dense_nodes=0, rescued_nodes=0, **{"dense_share": 0.9} | changes)
 
@@ -436,7 +430,7 @@ def test_a_request_that_cannot_fit_is_refused_before_the_block_grows(monkeypatch
 
 
 @pytest.mark.parametrize("options", [{"near": 3.3}, {"which": "highest"}])
-def test_one_light_node_does_not_stall_the_search(monkeypatch, options):
+def test_one_light_node_does_not_stall_the_search(dense_last, monkeypatch, options):
     monkeypatch.setattr(whole_matrix, "build", None)
     A, mass = gs.graphs.grid(26, 27), np.where(np.arange(702) == 300, 1e-9, 1)
     values = np.linalg.eigvalsh(dense_laplacian(A) / np.sqrt(mass * mass[:, None]))
