@@ -21,6 +21,7 @@ from graphspec._backend.cpu import engine, ordering, rows, schedule
 from graphspec._backend.cpu.engine import CompiledEngine
 from graphspec._backend.machine import LINE
 from graphspec.graphs import _search
+from graphspec.nn import small_jobs
 
 from . import data
 from .harness import best_times, print_table, require_agreement, save
@@ -165,18 +166,6 @@ def one_step_rounds(work, levels, row_bytes, steps, threads, policy, strips=1, p
     return plan(work, levels, row_bytes, steps, threads, policy._replace(deepest=1), strips)
 
 
-def block_sparse_product(pattern, weight, x):
-    n, inputs, batch = x.shape
-    blocks = weight[pattern.data].swapaxes(1, 2)
-    shape = n * weight.shape[2], n * inputs
-    matrix = sp.bsr_array((blocks, pattern.indices, pattern.indptr), shape=shape)
-    return (matrix @ x.reshape(-1, batch)).reshape(n, -1, batch)
-
-
-def gathered_gradient(pattern, x, dy):
-    return x[pattern.indices] @ dy[HOST.rows(pattern)].swapaxes(1, 2)
-
-
 SWITCHES = {
     "slices": Switch(
         CompiledEngine,
@@ -215,8 +204,8 @@ SWITCHES = {
         lambda self, pattern, columns: host.ScipyProduct(pattern, columns),
         lambda product, *_: not isinstance(product, host.ScipyProduct),
     ),
-    "local product": Switch(network, "local_product", block_sparse_product),
-    "local gradient": Switch(network, "local_gradient", gathered_gradient),
+    "local product": Switch(network, "local_product", small_jobs.local_product),
+    "local gradient": Switch(network, "local_gradient", small_jobs.local_gradient),
     "dense engine": Switch(host.HostMatrix, "_suits_blas", lambda *_: False, returned),
     "balls": Switch(HOST, "policy", HOST.policy._replace(ball_share=0)),
     "nearest neighbours": Switch(_search, "KERNEL_WORK", math.inf),

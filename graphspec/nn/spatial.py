@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,9 +13,12 @@ from .._backend import Array, Backend, Csr, choose_backend, namespace
 from .._errors import integer, one_of
 from .._types import DeviceArray, GraphLike, MatrixLike, Rng
 from ..graphs import neighbourhoods
+from . import small_jobs
 from .layer import Layer, Params
 from .layout import batch_last, channels_last
 from .sparse import SparseMatrix
+
+PRODUCTS_IN_A_STEP = 3  # of a locally connected layer: its output, and two gradients
 
 
 class LocallyConnected(Layer):
@@ -80,24 +84,32 @@ class LocallyConnected(Layer):
         x = self._dense_input(x, self._params["weight"].shape[1], self.support.shape[0])
         pattern, _ = self._patterns()
         block = batch_last(x)
-        y = self._backend.network.local_product(pattern, self._param("weight", x), block)
+        y = self._products_for(x).local_product(pattern, self._param("weight", x), block)
         return self._add_bias(channels_last(y, x.shape)), block
 
     def backward(
         self, dy: DeviceArray, saved: Any, need_dx: bool = True
     ) -> tuple[DeviceArray, Params]:
         pattern, transposed = self._patterns()
-        network = self._backend.network
+        products = self._products_for(dy)
         block = batch_last(dy)
         dx = None
         if need_dx:
             weight = self._param("weight", dy).swapaxes(1, 2)
-            dx = channels_last(network.local_product(transposed, weight, block), dy.shape)
-        grads = {"weight": network.local_gradient(pattern, saved, block)}
+            dx = channels_last(products.local_product(transposed, weight, block), dy.shape)
+        grads = {"weight": products.local_gradient(pattern, saved, block)}
         return dx, self._with_bias_gradient(grads, dy)
 
     def restricted(self, rows: Array, nodes: int) -> tuple[Layer, Array]:
         return self._picked(rows, nodes)
+
+    def _products_for(self, x: Array) -> Any:
+        """The module whose `local_product` and `local_gradient` suit such an input."""
+        signals = math.prod(x.shape[1:-1])
+        multiplications = PRODUCTS_IN_A_STEP * self._params["weight"].size * signals
+        if small_jobs.suits_scipy(self._backend, len(x), x, multiplications):
+            return small_jobs
+        return self._backend.network
 
     def _patterns(self) -> list[Csr]:
         """The support and its transpose, whose values say which weight each entry uses."""

@@ -9,7 +9,7 @@ from benchmarks import data
 from graphspec import nn
 
 from .. import devices
-from ..oracles import dense_filter, dense_laplacian, host, noise, ring
+from ..oracles import dense_filter, dense_laplacian, host, noise, ring, run_python
 
 A = sp.block_diag([ring(11, np.linspace(0.5, 2, 11)), [[0]]], "csr")  # 12 nodes, one isolated
 
@@ -112,6 +112,38 @@ def test_spline_layer_applies_its_response():
         layer(x), dense_filter(layer.response, dense_laplacian(A, "normalized"), x), atol=1e-13
     )
     assert_allclose(layer.response(np.linspace(0, 2)), np.cos(np.linspace(0, 2)), atol=1e-3)
+
+
+@pytest.mark.parametrize("signals", [(), (1,), (5,)])
+def test_the_local_layer_matches_its_formula(device, signals):
+    layer, x = nn.LocallyConnected(A, 2, 3, rng=0), noise(12, *signals, 2)
+    full = np.zeros((12, 12, 2, 3))
+    full[layer.support.nonzero()] = layer.params["weight"]
+    y = layer.to(device)(namespace(device).asarray(x))
+    assert_allclose(host(y), np.einsum("jico,i...c->j...o", full, x), atol=1e-13)
+
+
+def test_layers_on_a_small_graph_load_the_kernels_only_for_heavy_batches():
+    script = """
+import sys, numpy as np, scipy.sparse as sp, graphspec as gs
+from benchmarks import data
+from graphspec import nn
+
+def both_ways(layer, x):
+    layer.backward(*layer.forward(x))
+
+A = data.nearest_neighbours(2000, 20)
+L, words = gs.laplacian(A, "normalized"), sp.random_array((2000, 3000), density=0.01, rng=0)
+both_ways(nn.GraphConv(gs.propagator(A), 3000, 64), words)
+both_ways(nn.ChebConv(L, 32, 32, 5), np.ones((2000, 32)))
+both_ways(nn.SplineConv(L), np.ones((2000, 32)))
+local = nn.LocallyConnected(data.grid(10), 8, 8)
+both_ways(local, np.ones((100, 16, 8)))
+print("numba" in sys.modules)
+both_ways(local, np.ones((100, 128, 8)))
+print("numba" in sys.modules)
+"""
+    assert run_python(script).split() == ["False", "True"]
 
 
 def test_dropout_keeps_the_mean(device):
