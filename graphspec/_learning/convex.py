@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg.blas import dgemm
 from scipy.optimize import minimize
 
 from .._backend import Array
@@ -150,12 +151,14 @@ def _regression(
 ) -> Array:
     """The W that minimises (the summed loss of base + x W) + penalty · ‖W‖² / 2, by L-BFGS."""
     targets = Targets(np, labels)
-    x = x.astype(np.float64)
+    x = x.astype(np.float64, order="F")
 
+    # L-BFGS runs on SciPy's BLAS, so the products do too. NumPy has a BLAS of its own, and when the
+    # two take turns, each waits for the other's threads to stop spinning.
     def objective(flat: Array) -> tuple[float, Array]:
-        loss, gradient = targets(base + x @ flat.reshape(start.shape))
-        value = len(x) * loss + penalty / 2 * flat @ flat
-        return value, len(x) * (x.T @ gradient).ravel() + penalty * flat
+        loss, gradient = targets(base + dgemm(1.0, x, flat.reshape(start.shape)))
+        value = len(x) * loss + penalty / 2 * np.square(flat).sum()
+        return value, dgemm(len(x), x, gradient, trans_a=True).ravel() + penalty * flat
 
     options = {"maxiter": steps, "ftol": 1e-6}
     result = minimize(objective, start.ravel(), jac=True, method="L-BFGS-B", options=options)
