@@ -93,12 +93,14 @@ def read_domain(domain: Any) -> tuple[float, float]:
 def _evaluate(weights: Any, domain: tuple[float, float], lam: ArrayLike) -> NDArray[np.float64]:
     """Σⱼ weights[j] · Bⱼ(u), for the clamped cubic B-splines Bⱼ and u = λ in knot spans."""
     spans = len(weights) - 3
-    curve = scipy.interpolate.BSpline(np.arange(-3.0, spans + 4).clip(0, spans), weights, 3)
+    knots = np.arange(-3.0, spans + 4).clip(0, spans)
+    curve = scipy.interpolate.BSpline.construct_fast(knots, weights, 3)
     u = (np.asarray(lam, np.float64) - domain[0]) * (spans / (domain[1] - domain[0]))
     values: NDArray[np.float64] = curve(u.clip(0, spans))
     # Over one more span the slope follows Hermite's cubic down to 0, and the curvature with it.
-    for end, outwards in (0, -1), (spans, 1):
-        s = (outwards * (u - end)).clip(0, 1)
-        values += np.multiply.outer(s - s**3 + s**4 / 2, outwards * curve(end, 1))
-        values += np.multiply.outer(s**2 / 2 - 2 * s**3 / 3 + s**4 / 4, curve(end, 2))
+    for end, outwards, beyond in (0, -1, u < 0), (spans, 1, u > spans):
+        if beyond.any():
+            s = np.minimum(abs(u[beyond] - end), 1)
+            values[beyond] += np.multiply.outer(s - s**3 + s**4 / 2, outwards * curve(end, 1))
+            values[beyond] += np.multiply.outer(s**2 / 2 - 2 * s**3 / 3 + s**4 / 4, curve(end, 2))
     return values

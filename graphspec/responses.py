@@ -443,7 +443,7 @@ def meyer(n_bands: int, lambda_max: float) -> list[Response]:
     return [low, *(Response(_meyer_band, (c,), (c / 2, c, 2 * c)) for c in centres)]
 
 
-def _meyer_rise(lam: Any, end: float) -> Any:
+def _meyer_rise(lam: Any, end: Any) -> Any:
     """From 0 at end / 2 to 1 at `end`, three times differentiable."""
     u = np.clip(2 * lam / end - 1, 0, 1)
     return (u * u) ** 2 * (35 + u * (-84 + u * (70 - 20 * u)))
@@ -454,7 +454,10 @@ def _meyer_low(lam: Any, end: float) -> Any:
 
 
 def _meyer_band(lam: Any, centre: float) -> Any:
-    return np.sin(np.pi / 2 * _meyer_rise(lam, centre)) * _meyer_low(lam, 2 * centre)
+    # It rises over the octave below its centre, and falls over the one above.
+    is_falling = lam > centre
+    rise = _meyer_rise(lam, np.where(is_falling, 2 * centre, centre))
+    return np.sin(np.pi / 2 * np.where(is_falling, 1 - rise, rise))
 
 
 def mexican_hat(n_bands: int, lambda_max: float) -> list[Response]:
@@ -493,7 +496,7 @@ def mexican_hat(n_bands: int, lambda_max: float) -> list[Response]:
 
 
 def _hat_low(lam: Any, width: float) -> Any:
-    return 1.2 * np.exp(-1 - (lam / width) ** 4)
+    return 1.2 * np.exp(-1 - np.square(lam / width) ** 2)
 
 
 def _hat_band(lam: Any, t: float) -> Any:

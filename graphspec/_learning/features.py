@@ -79,13 +79,14 @@ def row_normalize(X: MatrixLike) -> DenseOrSparse:
     array([[0.25, 0.75],
            [0.  , 0.  ]])
     """
-    return _unit_rows(read_features(X).astype(np.float64), 1)
+    return _unit_rows(read_features(X).astype(np.float64, copy=False), 1)
 
 
 def _unit_rows(X: Any, power: int) -> Any:
     """Each row divided by its norm, (Σ |x|^power)^(1 / power), unless that is 0."""
     sizes = (abs(X) ** power).sum(axis=1) ** (1 / power)
-    return sp.diags_array(1 / np.where(sizes > 0, sizes, 1)) @ X
+    factors = 1 / np.where(sizes > 0, sizes, 1)
+    return sp.diags_array(factors) @ X if sp.issparse(X) else factors[:, None] * X
 
 
 class Scaling(NamedTuple):

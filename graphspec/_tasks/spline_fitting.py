@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._backend import Floats, from_gpu
 from .._errors import real
-from .._filters import ChebyshevFilter
+from .._filters import apply_filter
 from .._filters.series import Interval
 from .._filters.splines import basis_functions, with_width
 from .._operators.coordinates import PLAIN
@@ -91,7 +91,7 @@ def fit_spline(
     null = NullSpace(L.matrix, L.facts.whole_null)
     x_null, x = null.split(x)
     y_null, y = null.split(y)
-    gram = _gram(ChebyshevFilter(bank, L, tol=TOL, max_degree=100_000), x, y)
+    gram = _gram(bank, L, x, y)
     energy = _energy(x)
     null_energy = _energy(x_null)
     unit = max(energy, 1e-20 * null_energy)
@@ -114,14 +114,21 @@ def _energy(x: Any) -> float:
     return float(np.vdot(x, x).real)
 
 
-def _gram(W: ChebyshevFilter, x: Any, y: Any) -> Floats:
-    """Inner products among the bands of x, with y last."""
-    count = len(W.coefficients)
+def _gram(bank: list[Spline], L: Operator, x: Any, y: Any) -> Floats:
+    """Inner products among the bands of x, with y last.
+
+    Each band is the difference of two running sums of the basis functions. A sum starts from 1, so
+    no degree is spent on the relative accuracy of a function that barely meets the spectrum.
+    """
+    count = len(bank)
+    sums = [Spline(row, bank[0].domain) for row in np.tri(count)]
     group = max(1, BANK_BYTES // (8 * len(x) * count))
     gram = np.zeros((count + 1, count + 1))
     for start in range(0, x.shape[1], group):
-        rows = np.concatenate([W @ x[:, start : start + group], y[None, :, start : start + group]])
-        rows = rows.reshape(count + 1, -1)
+        columns = slice(start, start + group)
+        summed = apply_filter(sums, L, x[:, columns], tol=TOL / 2, max_degree=100_000)
+        bands = np.diff(summed, axis=0, prepend=0)
+        rows = np.concatenate([bands, y[None, :, columns]]).reshape(count + 1, -1)
         gram += (rows.conj() @ rows.T).real
     return gram
 
