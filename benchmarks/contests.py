@@ -1,13 +1,16 @@
 """One job, done by us and by the few lines that a user would write instead."""
 
+import compileall
 import math
 import time
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+
+import graphspec
 
 from .harness import best_times
 
@@ -36,6 +39,12 @@ def basis_error(ours, theirs):
 
 def share_that_differs(ours, theirs):
     return np.mean(ours != theirs)
+
+
+@cache
+def compile_bytecode():
+    """As pip did for the peers. With PYTHONDONTWRITEBYTECODE, each new process would parse ours."""
+    compileall.compile_dir(graphspec.__path__[0], quiet=2)
 
 
 class Contest(NamedTuple):

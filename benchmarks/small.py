@@ -26,7 +26,7 @@ import graphspec.sklearn
 from graphspec import responses
 
 from . import by_hand, data
-from .contests import Contest, basis_error, race, share_that_differs
+from .contests import Contest, basis_error, compile_bytecode, race, share_that_differs
 from .harness import print_table, save
 
 HEAT = responses.heat(1)
@@ -314,6 +314,7 @@ def in_a_new_process(statements, graph_file):
 
 
 def first_call(ours, theirs, *sides):
+    compile_bytecode()
     path = Path(scratch().name, "grid.npz")
     sp.save_npz(path, gs.graphs.grid(*sides), compressed=False)
     run = partial(in_a_new_process, graph_file=path)

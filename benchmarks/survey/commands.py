@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pandas as pd
 
-from ..contests import Contest, relative_error
+from ..contests import Contest, compile_bytecode, relative_error
 from .jobs import WITH_A_GAP, job
 from .scene import CLASSES
 
@@ -47,6 +47,7 @@ def python(*arguments):
 
 
 def graphspec(*arguments):
+    compile_bytecode()
     return python("-m", "graphspec", *arguments)
 
 
