@@ -47,6 +47,18 @@ def columns(text):
     return {name: values for name, *values in zip(*csv.reader(io.StringIO(text)))}
 
 
+def test_one_job_on_some_thousands_of_nodes_loads_no_kernels(run):
+    edges = np.transpose(data.nearest_neighbours(3000).nonzero())
+    np.savetxt("many.csv", edges, "%d", ",")
+    script = f"""
+import sys
+from graphspec.cli import main
+assert main(["info", {str(Path("many.csv").resolve())!r}]) == 0
+print("numba" in sys.modules)
+"""
+    assert run_python(script).endswith("False")
+
+
 def test_info(run):
     status, out, _ = run("info g.csv --plot p.svg")
     assert (status, out.split()[1], out.split()[-2]) == (0, "40,", "4")

@@ -9,6 +9,8 @@ from scipy.sparse.csgraph import connected_components
 
 from .. import plot, responses
 from .._backend import from_gpu
+from .._backend.host import HostBackend
+from .._backend.policy import Policy
 from .._filters import prepare_filter
 from .._operators import Operator, lambda_max
 from .._progress import Progress
@@ -17,6 +19,8 @@ from . import files
 from .arguments import RESPONSES
 
 _COLUMNS_AT_ONCE = 64  # between updates of the progress bar
+# A command's one job must repay the loading of the kernels alone, as a job on a small graph must.
+_CPU = HostBackend(Policy(small_graph=20_000))
 
 
 def _ideal(low: float, high: float) -> responses.Response:
@@ -33,10 +37,15 @@ IDEAL: dict[str, Any] = {
 }
 
 
+def _operator(graph: files.Input, arguments: Namespace) -> Operator:
+    device = _CPU if arguments.device == "cpu" else arguments.device
+    return graph.operator(Namespace(**vars(arguments) | {"device": device}))
+
+
 def run_info(arguments: Namespace) -> None:
     graph = files.read_graph(arguments)
     A, ids, decisions, _ = graph
-    L = graph.operator(arguments)
+    L = _operator(graph, arguments)
     sizes = np.bincount(connected_components(A)[1])
     loops = A.diagonal() != 0
     neighbours = np.diff(A.indptr) - loops
@@ -63,7 +72,7 @@ def run_filter(arguments: Namespace) -> None:
     graph = files.read_graph(arguments)
     x, names = files.read_table(arguments, arguments.signals, graph.ids)
     coords = files.read_coords(arguments, graph.ids)
-    L = graph.operator(arguments)
+    L = _operator(graph, arguments)
     bank = _bank(arguments.response, L)
 
     H = prepare_filter(bank, L, tol=arguments.tol, method=arguments.method, degree=arguments.degree)
@@ -104,7 +113,7 @@ def run_eigs(arguments: Namespace) -> None:
     graph = files.read_graph(arguments)
     ids = graph.ids
     coords = files.read_coords(arguments, ids)
-    L = graph.operator(arguments)
+    L = _operator(graph, arguments)
     basis = eigenbasis(
         L, arguments.k, which=arguments.which, near=arguments.near, whole=arguments.whole
     )
