@@ -60,7 +60,7 @@ def main(arguments=None):
     parser.add_argument("--only", default="", metavar="REGEX", help="the jobs whose titles match")
     parser.add_argument("--sizes", type=int, nargs="+", default=SIZES, help="numbers of nodes")
     parser.add_argument("--seed", type=int, default=0, help="of the graphs, and of their families")
-    parser.add_argument("--budget", type=float, default=0.25, help="seconds of timing for each row")
+    parser.add_argument("--budget", type=float, default=0.1, help="seconds of timing for each row")
     options = parser.parse_args(arguments)
     jobs = [job for job in JOBS if re.search(options.only, job.title)]
     rows = [row for n in options.sizes for row in measure(jobs, n, options.seed, options.budget)]
