@@ -1,7 +1,7 @@
 """Calling a user's response."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -29,8 +29,10 @@ def as_bank(response: Responses) -> tuple[list[Response], bool]:
     return list(response), True
 
 
-def is_built_in(response: Response) -> TypeGuard[responses.Response]:
-    """Whether it is one of our own formulas, which need no checks."""
+def is_built_in(response: Response) -> bool:
+    """Whether it is one of our own, which need no checks, and list all their kinks as knots."""
+    if type(response) is responses.Spline:
+        return True
     if not isinstance(response, responses.Response):
         return False
     return getattr(response.formula, "__module__", "") == responses.__name__
@@ -50,7 +52,9 @@ def sample_bank(bank: Sequence[Response], points: Floats, check: bool = True) ->
 
 def _sampled(response: Response, points: Floats, check: bool) -> Array:
     if is_built_in(response):
-        return response.formula(points, *response.parameters)
+        if isinstance(response, responses.Response):
+            return response.formula(points, *response.parameters)
+        return response(points)
     try:
         values = np.asarray(response(points.copy()))
     except (TypeError, ValueError):  # written for one number, with `math` or `if`

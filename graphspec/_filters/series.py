@@ -50,6 +50,7 @@ class Samples:
         knots = knots[(knots >= low) & (knots <= high)]
         self.points = np.concatenate([sample_points(interval, degree, fewest), knots])
         self.values = sample(response, self.points)
+        self._extra_terms = np.empty((0, 0))
 
     def peak(self, low: float, high: float) -> float:
         """The largest magnitude between two points; not finite if some value there isn't."""
@@ -62,25 +63,33 @@ class Samples:
         if self.has_null:
             coefficients = exact_at_zero(coefficients, self.response, self.interval)
         on_grid, extra = slice(self.size + 1), slice(self.size + 1, None)
+        off_grid = self._at_extra_points(coefficients)
         error = max(
             np.abs(values_on_grid(coefficients, self.size) - self.values[on_grid]).max(),
-            self._miss(coefficients, self.points[extra], self.values[extra]),
+            _largest_miss(off_grid, self.values[extra]),
         )
-        if self._roughness.max() > 0.05 * error:  # the worst error may be at a kink, off the grid
+        # The worst error may be at a kink that is off the grid, and is not among the knots.
+        if not is_built_in(self.response) and self._roughness.max() > 0.05 * error:
             roughness, points, values = self._corners
             sharp = roughness > 0.05 * error
-            error = max(error, self._miss(coefficients, points[sharp], values[sharp]))
+            at_kinks = _summed(coefficients, self._angles(points[sharp]))
+            error = max(error, _largest_miss(at_kinks, values[sharp]))
         return Truncation(coefficients, BETWEEN_POINTS * float(error))
 
-    def _miss(self, coefficients: Array, points: Floats, values: Array) -> float:
+    def _angles(self, points: Floats) -> Floats:
+        """θ, for which Tₖ is cos kθ."""
         low, high = self.interval
-        angles = 2 * np.arccos(np.sqrt((points - low) / ((high - low) or 1.0)).clip(0, 1))
-        k, series = np.arange(len(coefficients)), np.zeros(len(points), coefficients.dtype)
-        for start in range(0, len(k), TERMS_AT_ONCE):
-            part = slice(start, start + TERMS_AT_ONCE)
-            series += np.cos(angles[:, None] * k[part]) @ coefficients[part]
-        miss = float(abs(series - values).max())
-        return math.inf if math.isnan(miss) else miss
+        return 2 * np.arccos(np.sqrt((points - low) / ((high - low) or 1.0)).clip(0, 1))
+
+    def _at_extra_points(self, coefficients: Array) -> Array:
+        """A series at the points off the grid. The search for a degree shares one table of Tₖ."""
+        terms = len(coefficients)
+        if terms > self._extra_terms.shape[1]:
+            angles = self._angles(self.points[self.size + 1 :])
+            if terms > TERMS_AT_ONCE:
+                return _summed(coefficients, angles)
+            self._extra_terms = np.cos(angles[:, None] * np.arange(terms))
+        return self._extra_terms[:, :terms] @ coefficients
 
     @functools.cached_property
     def _roughness(self) -> Floats:
@@ -152,6 +161,20 @@ class Samples:
         coefficients = dct(self.values[: self.size + 1] / self.size, type=1)
         coefficients[[0, -1]] /= 2
         return coefficients
+
+
+def _summed(coefficients: Array, angles: Floats) -> Array:
+    """Σ cₖ cos kθ."""
+    k, series = np.arange(len(coefficients)), np.zeros(len(angles), coefficients.dtype)
+    for start in range(0, len(k), TERMS_AT_ONCE):
+        part = slice(start, start + TERMS_AT_ONCE)
+        series += np.cos(angles[:, None] * k[part]) @ coefficients[part]
+    return series
+
+
+def _largest_miss(series: Array, values: Array) -> float:
+    miss = float(abs(series - values).max())
+    return math.inf if math.isnan(miss) else miss
 
 
 def fewest_points(response: Response) -> int:

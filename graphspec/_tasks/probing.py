@@ -24,6 +24,7 @@ from .._progress import Progress
 from .._solvers.null_space import NullSpace
 from .._types import DeviceArray, Rng
 from .dense_sums import by_eigenpairs
+from .plain_probes import by_plain_probes, random_signs
 
 FIRST_PROBES = 48  # enough to trust their own variance
 RANK = 32  # of the directions that are taken exactly
@@ -58,8 +59,8 @@ class Estimate(NamedTuple):
 def trace(response: Responses, L: Operator, *, tol: float = 0.01, rng: Rng = 0) -> Estimate:
     """The sum of g(λ) over all the eigenvalues, such as a heat trace or a log-determinant.
 
-    A Laplacian's null space is counted exactly, and so are the directions in which g(L) is largest.
-    Random probes estimate the rest. The sum is exact if that takes no more work.
+    Random probes estimate it. If a few are not enough, a Laplacian's null space is counted exactly,
+    and so are the directions in which g(L) is largest. The sum is exact if that takes no more work.
 
     The response must be finite at every eigenvalue. For a Laplacian's log-determinant without its
     zeros, use ``lambda lam: np.log(np.where(lam > 0, lam, 1))``.
@@ -134,16 +135,25 @@ def _estimate(L: Operator, response: Responses, tol: float, rng: Rng, is_trace: 
     bank, is_bank = as_bank(response)
     width = require_local(L).coordinates.width  # a complex operator's real matrix has each twice
     goal = positive("tol", tol, 1) / (TRACE_MARGIN if is_trace else DIAGONAL_MARGIN)
-    found = by_eigenpairs(L, bank, is_trace, LEAST_COLUMNS)
-    if found is None:
-        with Progress("probing") as bar:
-            found = _Prober(L.seen_through(PLAIN), bank, goal, is_trace, rng, bar).run()
+    L = L.seen_through(PLAIN)
+    found = by_eigenpairs(L, bank, is_trace, LEAST_COLUMNS) or _probed(L, bank, goal, is_trace, rng)
     if not all(np.isfinite(part).all() for part in found):
         raise ValueError("the result would overflow float64; scale the response down")
     if is_trace:
         traces = (part[:, 0] / width for part in found)
         return Estimate(*(part if is_bank else part[0].item() for part in traces))
     return Estimate(*(part[:, ::width] if is_bank else part[0, ::width] for part in found))
+
+
+def _probed(
+    L: Operator, bank: list[Any], goal: float, is_trace: bool, seed: Rng
+) -> tuple[Array, Array]:
+    """Taking the largest directions exactly costs `LEAST_COLUMNS` itself, with a finer filter."""
+    rng, most = np.random.default_rng(seed), min(2 * LEAST_COLUMNS, L.matrix.n // 4)
+    if found := by_plain_probes(L, bank, goal, is_trace, rng, most):
+        return found
+    with Progress("probing") as bar:
+        return _Prober(L, bank, goal, is_trace, rng, bar).run()
 
 
 class _Prober:
@@ -241,7 +251,7 @@ class _Prober:
 
     def _signs(self, columns: int, basis: Array = None) -> tuple[Array, Array]:
         """Random signs, and their part outside the null space and the basis."""
-        signs = 2.0 * (self._rng.random((self._n, columns), np.float32) < 0.5) - 1
+        signs = random_signs(self._rng, self._n, columns)
         rest = self._xp.asarray(self._null.split(signs)[1])
         return self._xp.asarray(signs), rest if basis is None else rest - basis @ (basis.T @ rest)
 
