@@ -1,7 +1,8 @@
 """Finding the points that are near each other.
 
-A tree serves few dimensions. In many, a dense product estimates squared distances as
-|x|² + |y|² − 2x·y, and the few pairs that its rounding leaves in doubt are measured directly.
+A tree serves points that spread in few dimensions. In many, a dense product estimates squared
+distances as |x|² + |y|² − 2x·y, and the few pairs that its rounding leaves in doubt are measured
+directly.
 
 Doubt about many pairs has two causes. If the points are far from the centre that x and y are
 measured from, they are estimated again from a centre among them. If not, the estimate is about as
@@ -13,14 +14,23 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.spatial import KDTree
 
-from .._backend import Array, Floats, get_num_threads
+from .._backend import Array, Floats, threads
 from .._backend.threads import loading_kernels
 from .._errors import optional_import
 
 TREE_DIMENSIONS = 12  # above this a tree visits most points anyway, and dense products are faster
-KERNEL_WORK = 2e9  # multiplications: from so many, the compiled search repays loading it
+_LEAF = 32  # points
+_PROBES = 16  # points whose surroundings show how much of a tree a search visits
+_QUERIES_AT_ONCE = 512
+
+# The work of a search, in nanoseconds on one core.
+KERNEL_WORK = 2.5e8  # a job's share of loading the compiled search
+_TREE_COORDINATE = 2.5  # for each point within twice the distance of the last neighbour
+_PRODUCT_COORDINATE = 0.025  # for each pair
+_PARTITION = 12.0  # for each pair, without the compiled search, whose threads it lacks
+_INSERTION = 600.0  # for each neighbour, with it
+
 _DISTANCES_AT_ONCE = 1 << 22
-_DIFFERENCES_AT_ONCE = 1 << 16  # few enough to stay in cache
 _FEW = 32  # pairs for each point that are cheap to measure directly
 _FAR = 16  # a square that is this many times smaller than |x|² has lost digits
 _TIED = 1e-13  # relative; above the product's noise, so that BLAS does not choose among equals
@@ -28,38 +38,92 @@ _TIED = 1e-13  # relative; above the product's noise, so that BLAS does not choo
 
 def nearest_others(points: Floats, k: int, approximate: bool = False) -> Array:
     """The indices of each point's k nearest others, with shape (n, k)."""
-    n = len(points)
-    # As bytes, since NumPy compares rows of numbers slowly. Adding 0 turns −0 into 0.
-    keys = (points + 0.0).view(f"V{points[0].nbytes}").ravel()
-    _, distinct, group, counts = np.unique(
-        keys, return_index=True, return_inverse=True, return_counts=True
-    )
-    # Searches slow to a crawl on many equal points, and no point needs more than k + 1 of them.
-    place_in_group = np.arange(n) - np.repeat(np.cumsum(counts) - counts, counts)
-    kept = np.sort(np.argsort(group, kind="stable")[place_in_group <= k])
-    asked = np.sort(distinct)
-    nearest = np.empty((n, k + 1), np.intp)
+    n, dimensions = points.shape
+    count = k + 1  # a point finds itself
+    first_copy, kept = _duplicates(points, count)
+    asked = np.flatnonzero(first_copy == np.arange(n))
+    nearest = np.empty((n, count), np.int32)
     # Each search leaves in `asked` the points that it could not settle.
     if approximate:
-        found = _nearest_by_faiss(points, asked, kept, k + 1)
+        found = _nearest_by_faiss(points, asked, kept, count)
         nearest[asked] = found
         asked = asked[(found < 0).any(axis=1)]
-    if points.shape[1] <= TREE_DIMENSIONS:
-        found = KDTree(points[kept]).query(points[asked], k + 1, workers=get_num_threads())[1]
-        nearest[asked] = kept[found]
+    tree = _tree(points.take(kept, axis=0)) if dimensions <= TREE_DIMENSIONS else None
+    if _kernel_pays(tree, len(asked), len(kept), dimensions, count):
+        with loading_kernels():
+            from ._neighbours import nearest_kept
+        nearest[asked], tied = nearest_kept(points, asked, kept, count)
+        asked = asked[tied]
+    if tree is None:
+        searches = _nearest_by_products(points, asked, kept, count)
     else:
-        if len(asked) * points.size > KERNEL_WORK:
-            with loading_kernels():
-                from ._neighbours import nearest_kept
-            nearest[asked], tied = nearest_kept(points, asked, kept, k + 1)
-            asked = asked[tied]
-        for rows, found in _nearest_by_products(points, asked, kept, k + 1):
-            nearest[rows] = found
-    nearest = nearest[distinct[group]]
+        searches = _nearest_by_tree(tree, points, asked, kept, count)
+    for rows, found in searches:
+        nearest[rows] = found
+    nearest = nearest.take(first_copy, axis=0)
     # A point need not be first among its duplicates, nor be listed at all.
     own = nearest == np.arange(n)[:, None]
     own[:, -1] |= ~own.any(axis=1)
     return nearest[~own].reshape(n, k)
+
+
+def _duplicates(points: Floats, count: int) -> tuple[Array, Array]:
+    """A point that can stand for each, and the points that are left with `count` copies at most.
+
+    Searches slow to a crawl on many equal points, and no point needs more than `count` of them.
+    """
+    n, dimensions = points.shape
+    # Equal points have equal projections, which are far quicker to sort.
+    projections = np.sort(np.einsum("ij,j->i", points, np.cos(np.arange(dimensions))))
+    if not (projections[count:] == projections[:-count]).any():
+        return np.arange(n), np.arange(n)
+    # As bytes, since NumPy compares rows of numbers slowly. Adding 0 turns −0 into 0.
+    keys = (points + 0.0).view(f"V{points[0].nbytes}").ravel()
+    _, firsts, group, sizes = np.unique(
+        keys, return_index=True, return_inverse=True, return_counts=True
+    )
+    place_in_group = np.arange(n) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return firsts[group], np.sort(np.argsort(group, kind="stable")[place_in_group < count])
+
+
+def _tree(points: Floats) -> KDTree:
+    return KDTree(points, _LEAF, balanced_tree=False)  # midpoints are quicker to find than medians
+
+
+def _kernel_pays(tree: KDTree | None, queries: int, n: int, dimensions: int, count: int) -> bool:
+    """Whether the compiled search beats the tree, or NumPy's products if there is none."""
+    if not queries:
+        return False
+    products = _PRODUCT_COORDINATE * n * dimensions
+    compiled = products + _INSERTION * count + KERNEL_WORK / queries
+    if tree is None:
+        return compiled < products + _PARTITION * n
+    visit = _TREE_COORDINATE * dimensions
+    if compiled > visit * n:
+        return False
+    # A tree's work grows with the dimension that the points fill, which may be far below theirs.
+    probes = tree.data[tree.indices[n // (2 * _PROBES) :: 1 + n // _PROBES]]
+    reach = tree.query(probes, [count])[0][:, 0]
+    visited = tree.query_ball_point(probes, 2 * reach, return_length=True)
+    return bool(compiled < visit * visited.mean())
+
+
+def _nearest_by_tree(
+    tree: KDTree, points: Floats, asked: Array, kept: Array, count: int
+) -> Iterator[tuple[Array, Array]]:
+    """The `asked` points, each with its `count` nearest among those `kept`, which are the tree's."""
+    # In the tree's own order, each search finds in cache the leaves that the last one read.
+    is_asked = np.zeros(len(points), bool)
+    is_asked[asked] = True
+    order = kept[tree.indices]
+    rows = order[is_asked[order]]
+    found = np.empty((len(rows), count), np.int32)
+
+    def search(start: int, stop: int) -> None:
+        found[start:stop] = kept[tree.query(points.take(rows[start:stop], axis=0), count)[1]]
+
+    threads.for_chunks(search, len(rows), threads.CHUNK_BYTES // _QUERIES_AT_ONCE)
+    yield rows, found
 
 
 def _nearest_by_faiss(points: Floats, asked: Array, kept: Array, count: int) -> Array:
@@ -82,7 +146,7 @@ def _centre(points: Floats, among: Array) -> Array:
 def pairs_within(points: Floats, r: float) -> tuple[Array, Array, Floats]:
     """Both ends and the length of each pair that is at most r apart, once."""
     if points.shape[1] <= TREE_DIMENSIONS:
-        first, second = KDTree(points).query_pairs(r, output_type="ndarray").T
+        first, second = _tree(points).query_pairs(r, output_type="ndarray").T
         return first, second, distances(points, first, second)
     first, second, lengths = map(np.concatenate, zip(*_pairs_by_products(points, r)))
     return first, second, lengths
@@ -91,10 +155,13 @@ def pairs_within(points: Floats, r: float) -> tuple[Array, Array, Floats]:
 def distances(points: Floats, first: Array, second: Array) -> Floats:
     """Measured directly, from the differences of the coordinates."""
     lengths = np.empty(len(first))
-    size = max(1, _DIFFERENCES_AT_ONCE // points.shape[1])
-    for start in range(0, len(first), size):
-        run = slice(start, start + size)
-        lengths[run] = np.linalg.norm(points[first[run]] - points[second[run]], axis=1)
+
+    def measure(start: int, stop: int) -> None:
+        differences = points.take(first[start:stop], axis=0)
+        differences -= points.take(second[start:stop], axis=0)
+        lengths[start:stop] = np.linalg.norm(differences, axis=1)
+
+    threads.for_chunks(measure, len(first), 4 * points[0].nbytes)  # so as to stay in cache
     return lengths
 
 

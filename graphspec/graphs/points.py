@@ -81,8 +81,8 @@ def knn(
         raise ValueError(f"k={k} needs more than {k} points, and there are {n}")
     if metric == "cosine":
         points = _directions(points)
-    first = np.repeat(np.arange(n), k)
-    second = nearest_others(points, k, approximate).ravel()
+    first = np.repeat(np.arange(n, dtype=np.int32), k)
+    second = np.sort(nearest_others(points, k, approximate)).ravel()  # quicker than SciPy's sort
     lengths = distances(points, first, second)
     if metric == "cosine":  # 1 − cos θ = |x − y|² / 2 for unit vectors, with no cancellation
         lengths = np.where(lengths > 1e-15, lengths**2 / 2, 0)
@@ -192,9 +192,10 @@ def _read_points(points: Any) -> tuple[Floats, float]:
         raise TypeError("points must be a dense array of real numbers")
     if given.ndim != 2 or given.size == 0:
         raise ValueError(f"points must have shape (n, dimensions), not {given.shape}")
-    finite = np.isfinite(given).all(axis=1)
+    finite = np.isfinite(given)
     if not finite.all():
-        raise ValueError(f"point {finite.argmin()} is not finite; remove it or fill it in")
+        point = finite.all(axis=1).argmin()
+        raise ValueError(f"point {point} is not finite; remove it or fill it in")
     scaled = given.astype(np.float64, order="C")
     unit = 2.0 ** (math.frexp(np.abs(scaled).max())[1] - 1)
     scaled /= unit
@@ -245,5 +246,5 @@ def _weighted(
         width = sigma / unit
     ratios = np.minimum(lengths / width, 99)  # so that their squares cannot overflow
     weights = np.maximum(np.exp(-(ratios**2)), _LEAST_WEIGHT)
-    ends = first.astype(np.int32), second.astype(np.int32)
+    ends = first.astype(np.int32, copy=False), second.astype(np.int32, copy=False)
     return sp.csr_array((weights, ends), shape=(n, n))
