@@ -1,26 +1,22 @@
-"""Greedy pairing of nodes, for coarsening."""
+"""Greedy pairing of nodes, for coarsening. It runs in Python as it is, or compiled."""
 
 from typing import Any
-
-import numpy as np
-from numba import float64, int32, int64
-
-from .._backend.cpu.jit import kernel, vector
 
 # The kinds of merge, best first.
 NEIGHBOURS, THIRD, SIBLINGS, STRANGERS = range(4)
 
 
-@kernel(vector(int64), vector(int32), vector(float64), vector(float64), vector(int64))
-def match(indptr: Any, indices: Any, data: Any, degree: Any, order: Any) -> Any:
-    """For each node: the node that it would join or −1, the kind of merge, and its strength.
+def match(
+    indptr: Any, indices: Any, data: Any, degree: Any, order: Any,
+    leader: Any, kind: Any, strength: Any,
+) -> None:  # fmt: skip
+    """For each node, write the node that it would join, the kind of merge, and its strength.
 
-    The rows have no diagonal. A node that is joined never joins another.
+    The rows have no diagonal, and `leader` starts at −1. A node that is joined never joins another.
     """
     n = len(order)
-    leader, kind, strength = np.full(n, -1), np.zeros(n, np.int64), np.zeros(n)
-    size = np.ones(n, np.int64)  # of the group that a node leads; 0 if it follows
-    waiting = np.full(n + 1, -1)  # a lone node next to each node; the last is for strangers
+    size = [1] * n  # of the group that a node leads; 0 if it follows
+    waiting = [-1] * (n + 1)  # a lone node next to each node; the last is for strangers
     for stage in range(STRANGERS + 1):
         for node in order:
             if size[node] != 1:
@@ -38,4 +34,3 @@ def match(indptr: Any, indices: Any, data: Any, degree: Any, order: Any) -> Any:
             if best >= 0:
                 leader[node], kind[node], strength[node] = best, stage, score
                 size[node], size[best] = 0, size[best] + 1
-    return leader, kind, strength

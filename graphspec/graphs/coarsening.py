@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from .._backend import HOST, as_scipy
+from .._backend import HOST, Csr, as_scipy
 from .._backend.threads import loading_kernels
 from .._errors import integer, real
-from .._operators.adjacency import read_symmetric, read_weights, square
+from .._operators.adjacency import read_symmetric, read_weights, split_diagonal, square
 from .._types import GraphLike
+from . import _matching
+
+COMPILED_ENTRIES = 100_000  # Python pairs the nodes of a smaller graph long before Numba could load
 
 
 class Level(NamedTuple):
@@ -133,11 +136,12 @@ def coarsen(
     """
     loops, edges = read_symmetric(HOST, A, symmetrize)
     graph = as_scipy(edges) + sp.diags_array(loops)
+    match = _matcher(graph.nnz + len(loops))
     found = []
     for size in _sizes(levels, len(loops)):
         parent = np.arange(graph.shape[0])
         while graph.shape[0] > size:
-            step = _merge(graph, max(size, math.ceil(graph.shape[0] / 2)))
+            step = _merge(graph, max(size, math.ceil(graph.shape[0] / 2)), match)
             graph = _contract(graph, step)
             parent = step[parent]
         found.append(Level(graph, parent))
@@ -154,17 +158,25 @@ def _sizes(levels: Any, n: int) -> list[int]:
     return sizes
 
 
-def _merge(graph: sp.csr_array, size: int) -> Any:
+def _matcher(entries: int) -> Callable[..., None]:
+    if entries < COMPILED_ENTRIES:
+        # A memoryview gives Python's own numbers, which are several times quicker than NumPy's.
+        return lambda *arrays: _matching.match(*map(memoryview, arrays))
+    with loading_kernels():
+        from ._compiled_matching import match
+    return match
+
+
+def _merge(graph: sp.csr_array, size: int, match: Callable[..., None]) -> Any:
     """Each node's cluster after one round of the best merges, leaving at least `size`."""
     n = graph.shape[0]
-    off = graph - sp.diags_array(graph.diagonal())
+    off = split_diagonal(HOST, Csr(graph.indptr, graph.indices, graph.data))[1]
     # Nodes with few neighbours choose first, so that fewer are left alone.
     # NumPy sorts 16-bit integers in linear time.
     order = np.argsort(np.diff(off.indptr).clip(0, 2**15).astype(np.uint16), kind="stable")
     pattern = off.indptr.astype(np.int64), off.indices.astype(np.int32)
-    with loading_kernels():
-        from ._matching import match
-    leader, kind, strength = match(*pattern, off.data, graph.sum(axis=1), order)
+    leader, kind, strength = np.full(n, -1), np.zeros(n, np.int64), np.zeros(n)
+    match(*pattern, off.data, graph.sum(axis=1), order, leader, kind, strength)
     joining = np.flatnonzero(leader >= 0)
     allowed = n - size
     if len(joining) > allowed:
