@@ -99,6 +99,9 @@ class HostBackend(Backend):
         return None
 
     def with_mirror(self, csr: Csr) -> tuple[Csr, Array]:
+        is_quick_to_check = reading.suits_kernel(csr, self.policy)  # far quicker than a transpose
+        if is_quick_to_check and reading.symmetry_and_loops(csr, self.policy)[0]:
+            return csr, csr.data
         matrix = as_scipy(csr)
         mirror = matrix.tocsc()  # whose arrays are the transpose's rows
         if np.array_equal(csr.indptr, mirror.indptr) and (csr.indices == mirror.indices).all():

@@ -96,13 +96,7 @@ def tidy_compressed(matrix: Any, signed: bool, policy: Policy) -> tuple[Csr, boo
     csr = canonical_copy(matrix)
     if csr is None or not _are_valid(csr.data, signed):
         return None
-    # On a sparse graph of this size, nearly any job loads the kernels anyway.
-    if policy.short_job < len(csr.data) < policy.dense_entries * matrix.shape[0] ** 2:
-        with loading_kernels():
-            from .cpu.checking import inspect
-        is_symmetric, has_loops = inspect(csr, signed)
-    else:
-        is_symmetric, has_loops = _symmetry_and_loops(csr)
+    is_symmetric, has_loops = symmetry_and_loops(csr, policy)
     return (csr, has_loops) if is_symmetric else None
 
 
@@ -114,8 +108,18 @@ def _are_valid(weights: Array, signed: bool) -> bool:
     return bool(least > 0 and 1 / MODERATE <= greatest <= MODERATE)
 
 
-def _symmetry_and_loops(csr: Csr) -> tuple[bool, bool]:
-    """Whether a canonical matrix equals its transpose, and whether it has a diagonal entry."""
+def suits_kernel(csr: Csr, policy: Policy) -> bool:
+    """Whether a graph is so large and sparse that nearly any job on it loads the kernels anyway."""
+    n = len(csr.indptr) - 1
+    return policy.short_job < len(csr.data) < policy.dense_entries * n**2
+
+
+def symmetry_and_loops(csr: Csr, policy: Policy) -> tuple[bool, bool]:
+    """Whether a valid, canonical matrix equals its transpose, and whether it has any loop."""
+    if suits_kernel(csr, policy):
+        with loading_kernels():
+            from .cpu.checking import inspect
+        return inspect(csr, signed=True)
     if len(csr.data) > FEW_ENTRIES:
         matrix = as_scipy(csr)
         mirror = matrix.tocsc()

@@ -163,7 +163,7 @@ def _first(backend: Backend, csr: Csr, mask: Array) -> tuple[int, int, int]:
 def split_diagonal(backend: Backend, csr: Csr) -> tuple[Array, Csr]:
     """The diagonal, and the other entries that are not zero."""
     xp = backend.xp
-    diagonal = xp.zeros(len(csr.indptr) - 1)
+    diagonal = xp.zeros(len(csr.indptr) - 1, csr.data.dtype)
     is_loop = backend.rows(csr) == csr.indices
     is_dropped = is_loop | (csr.data == 0)
     dropped = xp.flatnonzero(is_dropped)

@@ -14,7 +14,7 @@ from .._solvers.facts import Ends, Facts
 from .._types import GraphLike, MatrixLike
 from .adjacency import read_symmetric, square
 from .core import Operator
-from .hermitian import as_real
+from .hermitian import read_hermitian
 from .laplacians import laplacian_of, read_mass, signs_of, with_mass
 from .row_sums import sum_to_zero
 
@@ -184,9 +184,6 @@ def operator(
     precision = checked.dtype
     is_complex = precision.kind == "c"
     rows_per_node = 2 if is_complex else 1
-    if is_complex:
-        checked = as_real(checked, symmetrize)
-        symmetrize = None
 
     def builder(backend: Backend, diagonal: Array, off: Csr) -> Operator:
         is_empty = (off.indptr[1:] == off.indptr[:-1]) & (diagonal == 0)
@@ -205,7 +202,12 @@ def operator(
         phases = backend.xp.ones(len(diagonal) // 2, complex)
         return Operator(L.kind, L.matrix, L.facts, L.coordinates._replace(phases=phases))
 
-    return build(builder, checked, symmetrize, backend, signed=True)
+    if not is_complex:
+        return build(builder, checked, symmetrize, backend, signed=True)
+    diagonal, off = read_hermitian(checked, symmetrize)
+    with backend.active():
+        upload = backend.xp.asarray
+        return builder(backend, upload(diagonal), Csr(*map(upload, off)))
 
 
 def _read_bounds(bounds: tuple[float | None, float | None] | None) -> Ends:

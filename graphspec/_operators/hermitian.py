@@ -8,10 +8,12 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import cosdg, sindg
 
-from .._backend import HOST, Array, as_scipy, choose_backend, from_gpu
+from .._backend import HOST, Array, Csr, as_scipy, choose_backend, from_gpu
+from .._backend.reading import from_scipy
+from .._backend.seam import largest_entry
 from .._errors import one_of, real
 from .._types import GraphLike
-from .adjacency import read_symmetric, read_weights, square
+from .adjacency import read_weights, require_moderate, split_diagonal, square
 from .balance import balance
 from .core import Operator
 from .laplacians import Signs, laplacian_of
@@ -58,28 +60,39 @@ def magnetic_laplacian(
     one_of("kind", kind, ("combinatorial", "normalized"))
     q = real("q", q, -1, 1)
     backend = choose_backend(device, A)
-    arcs = as_scipy(read_weights(HOST, square(from_gpu(A))))
-    loops, edges = read_symmetric(HOST, arcs, "mean")
-    rows = HOST.rows(edges)
-    # (A − Aᵀ)/2 = A − W on each edge, whose sign is the edge's direction.
-    skew = arcs[rows, edges.indices] - edges.data if len(rows) else edges.data
-    steps = np.sign(skew) * (np.abs(skew) > SAME * edges.data)
+    loops, edges, steps = _weights_and_directions(A)
 
     # Rotating each balanced component makes its weights real, so that its null space is plain.
     angles, balanced = balance(edges, steps, q)
-    entries = edges._replace(data=edges.data * _turn(np.where(balanced[rows], 0, q * steps)))
+    steps[balanced.repeat(np.diff(edges.indptr))] = 0
+    rotations = _turn(q * np.array([0, 1, -1]))  # the step −1 takes the last
+    real_edges = _embedded(edges._replace(data=edges.data * rotations.take(steps)))
+    phases = np.ones(len(angles), complex)
+    phases[balanced] = _turn(angles[balanced])
     with backend.active():
         upload = backend.xp.asarray
-        loops = upload(loops.repeat(2))
         signs = Signs(
             strength=upload(HOST.row_sums(edges).repeat(2)),
             null=upload(balanced.repeat(2)).astype(float),
             is_real=False,
         )
-        real_edges = backend.read(_embedded(as_scipy(entries)))
-        L = laplacian_of(kind, backend, loops, real_edges, signs=signs)
-        coordinates = L.coordinates._replace(phases=upload(_turn(angles)))
+        loops = upload(loops.repeat(2))
+        L = laplacian_of(kind, backend, loops, Csr(*map(upload, real_edges)), signs=signs)
+        coordinates = L.coordinates._replace(phases=upload(phases))
         return Operator(f"magnetic {kind}", L.matrix, L.facts, coordinates)
+
+
+def _weights_and_directions(A: GraphLike) -> tuple[Array, Csr, Array]:
+    """The diagonal and the rest of (A + Aᵀ)/2, and the sign of A − Aᵀ at each of those edges."""
+    arcs = read_weights(HOST, square(from_gpu(A)))
+    half_loops, halves = split_diagonal(HOST, arcs._replace(data=arcs.data / 2))
+    halves, backward = HOST.with_mirror(halves)
+    forward = halves.data
+    loops, edges = 2 * half_loops, halves._replace(data=forward + backward)
+    require_moderate(largest_entry(HOST, HOST.comm, loops, edges))
+    skew = forward - backward
+    rounding = SAME * edges.data
+    return loops, edges, (skew > rounding).view(np.int8) - (skew < -rounding).view(np.int8)
 
 
 def _turn(turns: Array) -> Array:
@@ -87,29 +100,50 @@ def _turn(turns: Array) -> Array:
     return cosdg(360 * turns) + 1j * sindg(360 * turns)  # exact at quarter turns
 
 
-def as_real(matrix: Any, symmetrize: str | None) -> sp.csr_array:
-    """The real matrix for a user's complex one, once that is checked."""
+def read_hermitian(matrix: Any, symmetrize: str | None) -> tuple[Array, Csr]:
+    """The diagonal and the rest of the real matrix for a user's complex one, on the host."""
     one_of("symmetrize (for a complex matrix)", symmetrize, (None, "mean", "sum"))
     matrix = from_gpu(matrix)
     real_part = as_scipy(read_weights(HOST, matrix.real, signed=True))
     imaginary_part = as_scipy(read_weights(HOST, matrix.imag, signed=True))
-    M = real_part + 1j * imaginary_part
-    hermitian = M / 2 + M.conj().T / 2
+    halves = (real_part + 1j * imaginary_part) * 0.5
+    adjoint = halves.T.tocsr().conj(copy=False)
     if not symmetrize:
-        rounding = max(64 * np.finfo(matrix.dtype).eps, 1e-10)
-        misses = abs(M - hermitian).tocoo()
-        sizes = abs(M).sum(axis=1)
-        wrong = misses.data > rounding * np.maximum(sizes[misses.row], sizes[misses.col])
-        if wrong.any():
-            i, j = misses.row[wrong.argmax()], misses.col[wrong.argmax()]
-            raise ValueError(
-                f"the matrix is not Hermitian: entry ({i}, {j}) is {M[i, j]} but ({j}, {i}) is "
-                f"{M[j, i]}. Pass symmetrize='mean' to average it with its conjugate transpose"
-            )
-    factor = 2 if symmetrize == "sum" else 1
-    return _embedded(hermitian * factor)
+        _require_hermitian(halves, adjoint, matrix.dtype)
+    hermitian = halves + adjoint
+    if symmetrize == "sum":
+        hermitian *= 2
+    diagonal, off = split_diagonal(HOST, from_scipy(hermitian))
+    diagonal, off = diagonal.real.repeat(2), _embedded(off)
+    require_moderate(largest_entry(HOST, HOST.comm, diagonal, off))
+    return diagonal, off
 
 
-def _embedded(M: sp.csr_array) -> sp.csr_array:
-    """Each entry a + ib becomes the block [[a, −b], [b, a]]."""
-    return sp.csr_array(sp.kron(M.real, np.eye(2)) + sp.kron(M.imag, [[0, -1.0], [1, 0]]))
+def _require_hermitian(halves: sp.csr_array, adjoint: sp.csr_array, dtype: Any) -> None:
+    """`halves` is M/2, which may differ from its `adjoint` by rounding in the user's dtype."""
+    misses = abs(halves - adjoint).tocoo()
+    if not misses.nnz:
+        return
+    M = 2 * halves
+    rounding = max(64 * np.finfo(dtype).eps, 1e-10)
+    sizes = abs(M).sum(axis=1)
+    wrong = misses.data > rounding * np.maximum(sizes[misses.row], sizes[misses.col])
+    if wrong.any():
+        i, j = misses.row[wrong.argmax()], misses.col[wrong.argmax()]
+        raise ValueError(
+            f"the matrix is not Hermitian: entry ({i}, {j}) is {M[i, j]} but ({j}, {i}) is "
+            f"{M[j, i]}. Pass symmetrize='mean' to average it with its conjugate transpose"
+        )
+
+
+def _embedded(M: Csr) -> Csr:
+    """Each entry a + ib becomes the block [[a, −b], [b, a]], without its zeros."""
+    size = 2 * (len(M.indptr) - 1)
+    blocks = np.empty((len(M.data), 2, 2))
+    blocks[:, 0, 0] = blocks[:, 1, 1] = M.data.real
+    blocks[:, 1, 0] = M.data.imag
+    np.negative(M.data.imag, out=blocks[:, 0, 1])
+    pattern = as_scipy(M)  # with the narrowest indices that fit
+    whole = sp.bsr_array((blocks, pattern.indices, pattern.indptr), (size, size)).tocsr()
+    whole.eliminate_zeros()
+    return from_scipy(whole)

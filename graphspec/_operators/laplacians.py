@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import Array, Backend, Csr, as_scipy, from_gpu
+from .._backend.reading import from_scipy
 from .._solvers.facts import Facts
 from .adjacency import require_moderate
 from .balance import balance
@@ -26,10 +27,11 @@ def signs_of(backend: Backend, loops: Array, edges: Csr) -> Signs | None:
     if not bool((edges.data < 0).any() or (loops < 0).any()):
         return None
     strength = backend.row_sums(edges._replace(data=abs(edges.data))) + abs(loops) - loops
-    with_loops = as_scipy(edges) + sp.diags_array(from_gpu(loops))
-    pattern = Csr(with_loops.indptr, with_loops.indices, with_loops.data)
+    pattern = Csr(*map(from_gpu, edges))
+    if bool((loops < 0).any()):  # each is a cycle of half a turn
+        pattern = from_scipy(as_scipy(pattern) + sp.diags_array(from_gpu(loops)))
     # A negative edge is half a turn, so the angles 0 and ½ stand for the signs +1 and −1.
-    angles, balanced = balance(pattern, (pattern.data < 0).astype(float), 0.5)
+    angles, balanced = balance(pattern, (pattern.data < 0).astype(np.int8), 0.5)
     return Signs(strength, backend.xp.asarray((1 - 4 * angles) * balanced))
 
 
