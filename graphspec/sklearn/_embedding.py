@@ -23,8 +23,12 @@ EIGEN_TOL = 1e-4  # for eigen_tol="auto"
 MOST_PAIRS = 1000
 
 
-def without_loops(affinity: Any) -> sp.csr_array:
+def without_loops(affinity: Any) -> Any:
     """scikit-learn leaves a point's affinity to itself out of the Laplacian."""
+    if not sp.issparse(affinity):
+        A = np.array(affinity, np.float64)
+        np.fill_diagonal(A, 0)
+        return A
     A = sp.csr_array(affinity, dtype=np.float64)
     loops = A.diagonal()
     return A - sp.diags_array(loops) if loops.any() else A

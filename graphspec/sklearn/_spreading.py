@@ -8,12 +8,14 @@ from typing import Any, Self
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
+from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.csgraph import dijkstra
 from sklearn import semi_supervised
+from sklearn.metrics import euclidean_distances
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from .._backend import Floats
+from .._backend import Floats, threads
 from .._filters import apply_filter
 from .._operators import laplacian, operator
 from .._types import MatrixLike
@@ -23,6 +25,12 @@ from ._embedding import without_loops
 # As shares of the labels' norm:
 SPREADING_TOL = 1e-12  # the filter's error
 FAINT = 1e-5  # the least that stands clear of that error
+LEAST = 1e-300  # the least that keeps its digits in float64
+
+SWEEP_TOL = 1e-10  # what the last sweep may add, as a share of what has arrived at each point
+NODES_PER_SWEEP = 50  # a dense factor takes as long as one sweep for so many nodes
+BLOCK = 512  # rows that a sweep updates at once
+FEW_COLUMNS = 4  # BLAS copies the matrix for a block, which takes as long as so many products
 
 
 class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
@@ -94,8 +102,11 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
         semi_supervised.LabelSpreading(**self.get_params() | {"kernel": kernel})._validate_params()
         self.X_, labels = validate_data(self, X, y, accept_sparse=["csr", "csc"])
         check_classification_targets(labels)
-        A = without_loops(self._get_kernel(self.X_))
-        if abs(A - A.T).max() > 1e-6 * A.max():
+        if self.kernel == "rbf":
+            A, spread = _rbf_kernel(self.X_, self.gamma), _spread_densely
+        else:
+            A, spread = sp.csr_array(without_loops(self._get_kernel(self.X_))), _spread_by_filter
+        if self.kernel != "rbf" and abs(A - A.T).max() > 1e-6 * A.max():
             theirs = semi_supervised.LabelSpreading(**self.get_params() | {"kernel": lambda *_: A})
             fitted = vars(theirs.fit(X, y))
             for name, value in fitted.items():
@@ -107,7 +118,7 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
         if not len(self.classes_):
             raise ValueError("y has no label; give at least one sample a label other than -1")
         given = (labels[:, None] == self.classes_).astype(float)
-        self.label_distributions_ = _spread(A, given, self.alpha)
+        self.label_distributions_ = _shares(A, spread(A, given, self.alpha))
         self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
         return self
 
@@ -122,24 +133,81 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
         return tags
 
 
-def _spread(A: sp.csr_array, sources: Floats, alpha: float) -> Floats:
-    """Each class's share of what reaches each point: of (I − α D^-1/2 A D^-1/2)⁻¹ · sources.
+def _rbf_kernel(X: Any, gamma: float) -> Floats:
+    """scikit-learn's, on several threads, since an exponential that underflows is slow."""
+    kernel: Floats = euclidean_distances(X.astype(np.float64), squared=True)
 
-    Far from every label, that is less than a filter's error. So the points that stand clear of it
+    def exponentiate(start: int, stop: int) -> None:
+        rows = kernel[start:stop]
+        np.exp(np.multiply(rows, -gamma, out=rows), out=rows)
+
+    threads.for_chunks(exponentiate, len(kernel), kernel[0].nbytes)
+    return kernel
+
+
+def _spread_densely(A: Floats, sources: Floats, alpha: float) -> Floats:
+    """(I − αS)⁻¹ · sources, for S = D^-1/2 A D^-1/2 without loops. It overwrites A with αS.
+
+    No sum of weights cancels here, so the little that arrives far from every label keeps its digits.
+    """
+    np.fill_diagonal(A, 0)
+    degrees = A @ np.ones(len(A))
+    scales = np.sqrt(alpha) / np.sqrt(np.where(degrees > 0, degrees, 1))
+    A *= scales[:, None]
+    A *= scales
+    arrivals = _gauss_seidel(A, sources, alpha)
+    if arrivals is None:
+        system = np.negative(A)
+        np.fill_diagonal(system, 1)
+        factor = cho_factor(system.T, overwrite_a=True, check_finite=False)
+        arrivals = cho_solve(factor, sources, check_finite=False)
+    return arrivals
+
+
+def _gauss_seidel(W: Floats, sources: Floats, radius: float) -> Floats | None:
+    """The solution of F = sources + W F, for W ≥ 0 with this spectral radius.
+
+    It is None if a factor would be quicker.
+    """
+    most_sweeps = len(W) // NODES_PER_SWEEP
+    if radius**most_sweeps > SWEEP_TOL:
+        return None
+    arrivals = np.array(sources, order="F")
+    for _ in range(most_sweeps):
+        before = arrivals.sum(axis=1)
+        for start in range(0, len(W), BLOCK):
+            rows = slice(start, start + BLOCK)
+            arrivals[rows] = sources[rows] + _product(W[rows], arrivals)
+        after = arrivals.sum(axis=1)
+        if (after - before <= SWEEP_TOL * after).all():
+            return arrivals
+    return None
+
+
+def _product(matrix: Floats, columns: Floats) -> Floats:
+    if columns.shape[1] > FEW_COLUMNS:
+        return matrix @ columns
+    return np.column_stack([matrix @ column for column in columns.T])
+
+
+def _spread_by_filter(A: sp.csr_array, sources: Floats, alpha: float) -> Floats:
+    """The rows of (I − α D^-1/2 A D^-1/2)⁻¹ · sources, each on a scale of its own.
+
+    Far from every label, they are less than a filter's error. So the points that stand clear of it
     become the sources for the rest, which are solved for again on their own scale.
     """
     L = laplacian(A, "normalized", symmetrize="mean")
-    shares = np.full(sources.shape, 1 / sources.shape[1])
+    arrivals = np.zeros(sources.shape)
     pending = np.arange(len(sources))
     scale = 1.0  # of the present sources, beside the labels
-    while scale > 1e-300:
+    while scale > LEAST:
         spread = apply_filter(pagerank(1 - alpha), L, sources, tol=SPREADING_TOL).clip(0)
-        totals = spread.sum(axis=1, keepdims=True)
-        clear = totals[:, 0] >= min(FAINT * float(np.linalg.norm(sources)), totals.max())
-        shares[pending[clear]] = spread[clear] / totals[clear]
+        totals = spread.sum(axis=1)
+        clear = totals >= min(FAINT * float(np.linalg.norm(sources)), totals.max())
+        arrivals[pending[clear]] = spread[clear]
         pending = pending[~clear]
         if not len(pending):
-            return shares
+            break
         rows = L.tocsr()[~clear]
         sources = sources[~clear] - alpha / (1 - alpha) * (rows[:, clear] @ spread[clear])
         peak = sources.max()
@@ -148,10 +216,28 @@ def _spread(A: sp.csr_array, sources: Floats, alpha: float) -> Floats:
         L = operator(rows[:, ~clear], (0, 2))
         sources = sources / peak
         scale *= peak
+    return arrivals
+
+
+def _shares(A: Any, arrivals: Floats) -> Floats:
+    """Each class's share of what arrives at each point."""
+    totals = arrivals.sum(axis=1, keepdims=True)
+    is_reached = totals > LEAST
+    shares = np.full(arrivals.shape, 1 / arrivals.shape[1])
+    np.divide(arrivals, totals, out=shares, where=is_reached)
+    reached, pending = np.flatnonzero(is_reached), np.flatnonzero(~is_reached)
+    if not len(pending):
+        return shares
     # What is left is beyond the range of float64, so the nearest point that was reached decides.
-    reached = np.setdiff1d(np.arange(len(shares)), pending)
+    edges = sp.coo_array(A[pending])
+    graph = sp.csr_array((edges.data, (pending.astype(np.int32)[edges.row], edges.col)), A.shape)
     _, _, origins = dijkstra(
-        A, directed=False, indices=reached, return_predecessors=True, unweighted=True, min_only=True
+        graph,
+        directed=False,
+        indices=reached,
+        return_predecessors=True,
+        unweighted=True,
+        min_only=True,
     )
     nearest = origins[pending]
     shares[pending[nearest >= 0]] = shares[nearest[nearest >= 0]]
