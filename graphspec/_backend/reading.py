@@ -109,9 +109,9 @@ def _are_valid(weights: Array, signed: bool) -> bool:
 
 
 def suits_kernel(csr: Csr, policy: Policy) -> bool:
-    """Whether a graph is so large and sparse that nearly any job on it loads the kernels anyway."""
-    n = len(csr.indptr) - 1
-    return policy.short_job < len(csr.data) < policy.dense_entries * n**2
+    """Whether even one product would load the kernels."""
+    entries = len(csr.data)
+    return entries > policy.least_job_to_compile(len(csr.indptr) - 1, entries)
 
 
 def symmetry_and_loops(csr: Csr, policy: Policy) -> tuple[bool, bool]:

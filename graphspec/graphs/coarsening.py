@@ -17,7 +17,7 @@ from .._operators.adjacency import read_symmetric, read_weights, split_diagonal,
 from .._types import GraphLike
 from . import _matching
 
-COMPILED_ENTRIES = 100_000  # Python pairs the nodes of a smaller graph long before Numba could load
+PYTHON_STEPS = 150  # pairing nodes in Python takes as long as so many sparse products
 
 
 class Level(NamedTuple):
@@ -136,7 +136,7 @@ def coarsen(
     """
     loops, edges = read_symmetric(HOST, A, symmetrize)
     graph = as_scipy(edges) + sp.diags_array(loops)
-    match = _matcher(graph.nnz + len(loops))
+    match = _matcher(len(loops), graph.nnz + len(loops))
     found = []
     for size in _sizes(levels, len(loops)):
         parent = np.arange(graph.shape[0])
@@ -158,8 +158,8 @@ def _sizes(levels: Any, n: int) -> list[int]:
     return sizes
 
 
-def _matcher(entries: int) -> Callable[..., None]:
-    if entries < COMPILED_ENTRIES:
+def _matcher(n: int, entries: int) -> Callable[..., None]:
+    if PYTHON_STEPS * entries < HOST.policy.least_job_to_compile(n, entries):
         # A memoryview gives Python's own numbers, which are several times quicker than NumPy's.
         return lambda *arrays: _matching.match(*map(memoryview, arrays))
     with loading_kernels():
