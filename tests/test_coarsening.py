@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.sparse.csgraph import connected_components
 
 from benchmarks import data
-from graphspec.graphs import coarsen, neighbourhoods
+from graphspec.graphs import coarsen, coarsening, neighbourhoods
 
 from .oracles import graphs, path, star
 
@@ -60,3 +60,11 @@ def test_neighbourhoods():
 def test_bad_levels(levels):
     with pytest.raises(ValueError, match="must"):
         coarsen(path(8), levels)
+
+
+def test_python_and_the_kernel_pair_alike(monkeypatch):
+    A = sp.block_diag([data.rough_grid(20), star(30), sp.csr_array((9, 9))])
+    plain = coarsen(A, 5)
+    monkeypatch.setattr(coarsening, "PYTHON_STEPS", np.inf)
+    for compiled, level in zip(coarsen(A, 5), plain):
+        assert_array_equal(compiled.parent, level.parent)

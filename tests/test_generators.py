@@ -8,7 +8,7 @@ from graphspec import graphs
 from graphspec.graphs import _search
 from graphspec.graphs.points import _read_points
 
-from .oracles import noise
+from .oracles import noise, run_python
 
 
 @pytest.mark.parametrize("dimensions", [1, 3, 200])
@@ -179,3 +179,31 @@ def test_the_approximate_search_finds_nearly_all():
     points = noise(3000, 8) @ noise(8, 40, seed=1) + 1e6
     exact, found = (graphs.knn(points, approximate=flag) > 0 for flag in (False, True))
     assert (exact * found).nnz > 0.98 * exact.nnz
+
+
+@pytest.mark.parametrize(("filled", "is_compiled"), [(2, False), (10, True)])
+def test_the_tree_serves_points_that_fill_few_dimensions(filled, is_compiled):
+    points = noise(20_000, filled) @ np.linalg.qr(noise(10, 10, seed=1))[0][:filled]
+    assert _search._kernel_pays(_search._tree(points), 20_000, 20_000, 10, 11) == is_compiled
+
+
+@pytest.mark.parametrize("name", ["normal", "lattice"])
+def test_the_tree_settles_what_the_compiled_search_leaves(monkeypatch, name):
+    monkeypatch.setattr(_search, "_kernel_pays", lambda *_: True)
+    points = noise(1200, 9) if name == "normal" else 1.0 * (noise(1200, 9) > 1)
+    d = cdist(points, points) + np.diag(np.full(1200, np.inf))
+    found = _search.nearest_others(_read_points(points)[0], 7)
+    assert_allclose(np.sort(np.take_along_axis(d, found, 1)), np.sort(d)[:, :7], rtol=1e-12)
+
+
+def test_small_graphs_are_built_without_numba():
+    script = """
+import sys, numpy as np, scipy.sparse as sp, graphspec as gs
+rng = np.random.default_rng(0)
+for dimensions in 3, 10, 600:
+    A = gs.graphs.knn(rng.random((2000, dimensions)))
+gs.graphs.coarsen(A, 3), gs.magnetic_laplacian(sp.triu(A)), gs.laplacian(-A, signed=True)
+gs.laplacian(sp.csr_array(np.ones((1200, 1200))))
+print("numba" in sys.modules)
+"""
+    assert run_python(script) == "False"

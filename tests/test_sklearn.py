@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.linalg import eigh
+from scipy.spatial.distance import cdist
 
 import graphspec as gs
 
@@ -17,6 +19,7 @@ from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import check_estimator
 
 from graphspec import sklearn as ours
+from graphspec.sklearn._dense import lowest_span
 
 X, Y = datasets.make_moons(700, noise=0.1, random_state=0)
 
@@ -131,3 +134,47 @@ def test_k_means_on_a_sample_finds_tiny_clusters():
     with pytest.warns(UserWarning, match="not connected"):
         labels = ours.SpectralClustering(4, affinity="precomputed", random_state=0).fit_predict(A)
     assert sorted(np.bincount(labels)) == [2, 3, 40, 22_500]
+
+
+@pytest.mark.parametrize(
+    ("n", "alpha", "classes"), [(1100, 0.1, 2), (1100, 0.1, 7), (300, 0.99, 3)]
+)
+def test_spreading_on_a_full_kernel_reaches_the_limit(n, alpha, classes):
+    points = noise(n, 2)
+    y = np.where(np.arange(n) < 70, np.arange(n) % classes, -1)
+    A = np.exp(-5 * cdist(points, points, "sqeuclidean")) - np.eye(n)
+    roots = np.sqrt(A.sum(axis=1))
+    limit = np.linalg.solve(np.eye(n) - alpha * A / np.outer(roots, roots), np.eye(8)[y, :classes])
+    found = ours.LabelSpreading(gamma=5, alpha=alpha).fit(points, y).label_distributions_
+    assert_allclose(found, limit / limit.sum(axis=1, keepdims=True), atol=1e-9)
+
+
+def test_a_full_kernel_spreads_beyond_the_range_of_float64():
+    points, y = np.r_[np.arange(1200.0), 1e4][:, None], np.r_[0, np.full(1198, -1), 1, -1]
+    with pytest.warns(UserWarning, match="1 samples are connected to no label"):
+        model = ours.LabelSpreading(gamma=500).fit(points, y)
+    assert_array_equal(model.transduction_[:-1], np.arange(1200) >= 600)
+    assert_allclose(model.label_distributions_[-1], 0.5)
+
+
+@pytest.mark.parametrize(("dimensions", "gap"), [(2, 0), (2, 5), (2, 14), (6, 0), (6, 6)])
+def test_the_span_for_a_full_kernel(dimensions, gap):
+    points = noise(400, dimensions)
+    points[:, 0] += gap * (np.arange(400) % 4)
+    A = np.exp(-cdist(points, points, "sqeuclidean")) * (1 - np.eye(400))
+    D = np.diag(A.sum(axis=1))
+    values, vectors = lowest_span(A, 4, 1e-8)
+    expected, span = eigh(D - A, D, subset_by_index=(0, 3))
+    assert_allclose(values, expected, atol=1e-12)
+    assert_allclose(vectors @ vectors.T @ D @ span, span, atol=1e-6)
+
+
+def test_a_full_kernel_that_is_disconnected_or_invalid_is_still_named():
+    points = noise(200, 2) + 100 * (np.arange(200) % 2)[:, None]
+    with pytest.warns(UserWarning, match="not connected"):
+        labels = ours.SpectralClustering(2).fit_predict(points)
+    assert adjusted_rand_score(labels, np.arange(200) % 2) == 1
+    A = np.ones((200, 200))
+    A[0, 1] = A[1, 0] = -1
+    with pytest.raises(ValueError, match="negative weight"):
+        ours.SpectralClustering(2, affinity="precomputed").fit(A)

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import cosdg, sindg
 
-from .._backend import HOST, Array, Csr, as_scipy, choose_backend, from_gpu
+from .._backend import HOST, Array, Csr, as_scipy, choose_backend, from_gpu, threads
 from .._backend.reading import from_scipy
 from .._backend.seam import largest_entry
 from .._errors import one_of, real
@@ -19,6 +19,7 @@ from .core import Operator
 from .laplacians import Signs, laplacian_of
 
 SAME = 1e-12  # two directions' weights that are this near differ only by rounding
+BLOCK_BYTES = 32  # of the four real numbers for a complex one
 
 
 def magnetic_laplacian(
@@ -66,7 +67,9 @@ def magnetic_laplacian(
     angles, balanced = balance(edges, steps, q)
     steps[balanced.repeat(np.diff(edges.indptr))] = 0
     rotations = _turn(q * np.array([0, 1, -1]))  # the step −1 takes the last
-    real_edges = _embedded(edges._replace(data=edges.data * rotations.take(steps)))
+    entries = rotations.take(steps)
+    entries *= edges.data
+    real_edges = _embedded(edges._replace(data=entries))
     phases = np.ones(len(angles), complex)
     phases[balanced] = _turn(angles[balanced])
     with backend.active():
@@ -137,13 +140,29 @@ def _require_hermitian(halves: sp.csr_array, adjoint: sp.csr_array, dtype: Any) 
 
 
 def _embedded(M: Csr) -> Csr:
-    """Each entry a + ib becomes the block [[a, −b], [b, a]], without its zeros."""
-    size = 2 * (len(M.indptr) - 1)
-    blocks = np.empty((len(M.data), 2, 2))
-    blocks[:, 0, 0] = blocks[:, 1, 1] = M.data.real
-    blocks[:, 1, 0] = M.data.imag
-    np.negative(M.data.imag, out=blocks[:, 0, 1])
-    pattern = as_scipy(M)  # with the narrowest indices that fit
-    whole = sp.bsr_array((blocks, pattern.indices, pattern.indptr), (size, size)).tocsr()
-    whole.eliminate_zeros()
-    return from_scipy(whole)
+    """Each entry a + ib becomes the block [[a, −b], [b, a]], without its zeros.
+
+    Most blocks are half zeros, so they are made for a run of rows at a time, and not all held.
+    """
+    n = len(M.indptr) - 1
+    parts = np.add(M.data.real != 0, M.data.imag != 0, dtype=np.int8)
+    row_lengths = HOST.row_sums(M._replace(data=parts)).astype(np.int64)
+    indptr = np.append(0, row_lengths.repeat(2).cumsum())
+    whole = Csr(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1]))
+
+    def fill(start: int, stop: int) -> None:
+        starts = M.indptr[start : stop + 1]
+        entries = slice(starts[0], starts[-1])
+        values = M.data[entries]
+        blocks = np.empty((len(values), 2, 2))
+        blocks[:, 0, 0] = blocks[:, 1, 1] = values.real
+        blocks[:, 1, 0] = values.imag
+        blocks[:, 0, 1] = -values.imag
+        pattern = M.indices[entries], (starts - starts[0]).astype(np.int32)
+        rows = sp.bsr_array((blocks, *pattern), (2 * (stop - start), 2 * n)).tocsr()
+        rows.eliminate_zeros()
+        places = slice(indptr[2 * start], indptr[2 * stop])
+        whole.indices[places], whole.data[places] = rows.indices, rows.data
+
+    threads.for_chunks(fill, n, BLOCK_BYTES * (1 + len(M.data) // n))
+    return whole

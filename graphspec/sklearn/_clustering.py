@@ -6,15 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import qr
+from scipy.linalg import issymmetric, qr
 from sklearn import cluster
 from sklearn.metrics import pairwise_kernels
 from sklearn.utils.validation import check_random_state, validate_data
 
 from .._backend import Array, Floats
 from .._types import MatrixLike
+from ._dense import lowest_span
 from ._embedding import Embedder
 
+ROUNDING = 1e-12  # relative: how far the two halves of a computed kernel may differ
 SAMPLE = 500  # points for each cluster
 REFINEMENTS = 20  # of the rotation, for assign_labels="discretize"
 
@@ -129,6 +131,12 @@ class SpectralClustering(Embedder, cluster.SpectralClustering):  # type: ignore[
         """
         placed = self._place(X)
         return np.asarray(self._rule.predict(placed))
+
+    def _span(self, A: Any, count: int, tol: float) -> tuple[Floats, Floats] | None:
+        if not isinstance(A, np.ndarray):
+            return None
+        is_symmetric = self.affinity != "precomputed" or issymmetric(A, rtol=ROUNDING)
+        return lowest_span(A, count, tol) if is_symmetric else None
 
     def _k_means(self, vectors: Floats) -> Any:
         """With many points, the starts compete on a sample, and only the best sees them all."""

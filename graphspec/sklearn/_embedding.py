@@ -47,6 +47,27 @@ def _lowest_pairs(L: Operator, count: int, tol: float) -> tuple[Floats, Floats]:
             asked = min(2 * asked, L.shape[0])
 
 
+def _eigenpairs(A: Any, count: int, tol: float) -> tuple[Floats, Floats]:
+    """The random walk's lowest, of which the first is constant."""
+    try:
+        L = laplacian(A, "random_walk")
+    except ValueError:  # scikit-learn averages the two directions, with a warning
+        L = laplacian(check_symmetric(A), "random_walk")
+    values, vectors = _lowest_pairs(L, count, tol)
+    zeros = (values == 0).sum()
+    if zeros > 1:
+        warnings.warn(
+            "the graph is not connected, so the first coordinates only tell its components "
+            "apart, the largest first",
+            stacklevel=4,
+        )
+        # Turn the null space's basis, in the masses' inner product, to begin with the constant.
+        root = np.sqrt(L.mass)[:, None]  # type: ignore[arg-type]
+        spanned = root * np.column_stack([np.ones(len(root)), vectors[:, : zeros - 1]])
+        vectors[:, :zeros] = -np.linalg.qr(spanned)[0] / root
+    return values, vectors
+
+
 class Embedder:
     """What embedding and clustering share: a graph, its eigenvectors, and a way to new points."""
 
@@ -59,7 +80,7 @@ class Embedder:
         raise NotImplementedError
 
     def _embed(self, X: Any, neighbours: int, count: int) -> Floats:
-        """The random walk's lowest eigenvectors, of which the first is constant."""
+        """The random walk's lowest eigenvectors."""
         if count > X.shape[0]:
             raise ValueError(f"{count} eigenvectors need as many samples, not {X.shape[0]}")
         self._points = X
@@ -74,26 +95,14 @@ class Embedder:
             affinity = (affinity + affinity.T) / 2
         self.affinity_matrix_ = affinity
         self._loops = affinity.diagonal()
-        A = without_loops(affinity)
-        try:
-            L = laplacian(A, "random_walk")
-        except ValueError:  # scikit-learn averages the two directions, with a warning
-            L = laplacian(check_symmetric(A), "random_walk")
         tol = EIGEN_TOL if self.eigen_tol == "auto" else float(np.clip(self.eigen_tol, 1e-10, 1e-3))
-        self._values, vectors = _lowest_pairs(L, count, tol)
-        zeros = (self._values == 0).sum()
-        if zeros > 1:
-            warnings.warn(
-                "the graph is not connected, so the first coordinates only tell its components "
-                "apart, the largest first",
-                stacklevel=3,
-            )
-            # Turn the null space's basis, in the masses' inner product, to begin with the constant.
-            root = np.sqrt(L.mass)[:, None]  # type: ignore[arg-type]
-            spanned = root * np.column_stack([np.ones(len(root)), vectors[:, : zeros - 1]])
-            vectors[:, :zeros] = -np.linalg.qr(spanned)[0] / root
-        self._vectors = vectors
-        return np.asarray(vectors, np.float64)
+        A = without_loops(affinity)
+        self._values, self._vectors = self._span(A, count, tol) or _eigenpairs(A, count, tol)
+        return np.asarray(self._vectors, np.float64)
+
+    def _span(self, A: Any, count: int, tol: float) -> tuple[Floats, Floats] | None:
+        """Any basis of the lowest eigenvectors' span, if that will do and is quicker to find."""
+        return None
 
     def _affinities(self, X: Any) -> Any:
         if self._search is None:

@@ -242,3 +242,16 @@ def test_splines_and_networks_on_a_mesh():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("q", [0.25, 0.1])
+def test_a_large_directed_graph_with_a_hub_and_many_components(q):
+    rng, n = np.random.default_rng(0), 30_000
+    tails = np.r_[np.zeros(500, int), rng.integers(n, size=n)]
+    A = sp.csr_array(
+        (1 + rng.random(len(tails)), (tails, rng.integers(n, size=len(tails)))), (n, n)
+    )
+    W = (A + A.T) / 2
+    expected = sp.diags_array(W.sum(axis=1)) - W - W * (2j * np.pi * q * (A - A.T).sign()).expm1()
+    assert abs(gs.magnetic_laplacian(A, q).tocsr() - expected).max() < 1e-10
+    assert abs(gs.operator(expected).tocsr() - expected).max() < 1e-10
