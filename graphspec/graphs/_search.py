@@ -111,7 +111,7 @@ def _kernel_pays(tree: KDTree | None, queries: int, n: int, dimensions: int, cou
 def _nearest_by_tree(
     tree: KDTree, points: Floats, asked: Array, kept: Array, count: int
 ) -> Iterator[tuple[Array, Array]]:
-    """The `asked` points, each with its `count` nearest among those `kept`, which are the tree's."""
+    """The `asked` points, each with its `count` nearest among those `kept` in the tree."""
     # In the tree's own order, each search finds in cache the leaves that the last one read.
     is_asked = np.zeros(len(points), bool)
     is_asked[asked] = True

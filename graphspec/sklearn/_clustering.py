@@ -13,11 +13,12 @@ from sklearn.utils.validation import check_random_state, validate_data
 
 from .._backend import Array, Floats
 from .._types import MatrixLike
-from ._dense import lowest_span
+from ._dense import THREAD_POOLS, lowest_span
 from ._embedding import Embedder
 
 ROUNDING = 1e-12  # relative: how far the two halves of a computed kernel may differ
 SAMPLE = 500  # points for each cluster
+FEW_POINTS = 5000  # on so few, the threads of k-means would only wait for those of BLAS to rest
 REFINEMENTS = 20  # of the rotation, for assign_labels="discretize"
 
 
@@ -143,6 +144,9 @@ class SpectralClustering(Embedder, cluster.SpectralClustering):  # type: ignore[
         rng = check_random_state(self.random_state)
         size = SAMPLE * max(10, self.n_clusters)
         model = cluster.KMeans(self.n_clusters, n_init=self.n_init, random_state=rng)
+        if len(vectors) <= FEW_POINTS:
+            with THREAD_POOLS.limit(limits=1, user_api="openmp"):
+                return model.fit(vectors)
         if len(vectors) > 4 * size:
             # Small clusters lie far out, so far points are drawn more often and weigh less.
             squares = ((vectors - vectors.mean(axis=0)) ** 2).sum(axis=1)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
-from threadpoolctl import threadpool_limits  # type: ignore[import-untyped]
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from .._backend import Floats
 
+THREAD_POOLS = ThreadpoolController()  # which searches the loaded libraries, so it is made once
 SHIFT = 1e-8  # makes the Laplacian definite, and is the least gap that is resolved
 SPARE = 4  # vectors beyond those wanted
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 30
@@ -35,7 +36,7 @@ def lowest_span(A: Floats, count: int, tol: float) -> tuple[Floats, Floats] | No
     np.fill_diagonal(shifted, 1 + SHIFT)
     factor = cho_factor(shifted.T, overwrite_a=True, check_finite=False)
     # NumPy and SciPy each have a BLAS, whose threads would spin while the other's work.
-    with threadpool_limits(1, "blas"):
+    with THREAD_POOLS.limit(limits=1, user_api="blas"):
         return _davidson(A, roots, factor, count, blocks, tol)
 
 

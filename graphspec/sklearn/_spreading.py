@@ -148,7 +148,7 @@ def _rbf_kernel(X: Any, gamma: float) -> Floats:
 def _spread_densely(A: Floats, sources: Floats, alpha: float) -> Floats:
     """(I − αS)⁻¹ · sources, for S = D^-1/2 A D^-1/2 without loops. It overwrites A with αS.
 
-    No sum of weights cancels here, so the little that arrives far from every label keeps its digits.
+    No sum of weights cancels, so the little that arrives far from every label keeps its digits.
     """
     np.fill_diagonal(A, 0)
     degrees = A @ np.ones(len(A))
