@@ -48,7 +48,7 @@ def nearest_others(points: Floats, k: int, approximate: bool = False) -> Array:
         found = _nearest_by_faiss(points, asked, kept, count)
         nearest[asked] = found
         asked = asked[(found < 0).any(axis=1)]
-    tree = _tree(points.take(kept, axis=0)) if dimensions <= TREE_DIMENSIONS else None
+    tree = _tree(points[kept]) if dimensions <= TREE_DIMENSIONS else None
     if _kernel_pays(tree, len(asked), len(kept), dimensions, count):
         with loading_kernels():
             from ._neighbours import nearest_kept
@@ -60,7 +60,7 @@ def nearest_others(points: Floats, k: int, approximate: bool = False) -> Array:
         searches = _nearest_by_tree(tree, points, asked, kept, count)
     for rows, found in searches:
         nearest[rows] = found
-    nearest = nearest.take(first_copy, axis=0)
+    nearest = nearest[first_copy]
     # A point need not be first among its duplicates, nor be listed at all.
     own = nearest == np.arange(n)[:, None]
     own[:, -1] |= ~own.any(axis=1)

@@ -161,7 +161,7 @@ def _sizes(levels: Any, n: int) -> list[int]:
 def _matcher(n: int, entries: int) -> Callable[..., None]:
     if PYTHON_STEPS * entries < HOST.policy.least_job_to_compile(n, entries):
         # A memoryview gives Python's own numbers, which are several times quicker than NumPy's.
-        return lambda *arrays: _matching.match(*map(memoryview, arrays))
+        return lambda *arrays: _matching.match(*(array.data for array in arrays))
     with loading_kernels():
         from ._compiled_matching import match
     return match
