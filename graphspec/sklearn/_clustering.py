@@ -6,16 +6,19 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import qr
+from scipy.linalg import issymmetric, qr
 from sklearn import cluster
 from sklearn.metrics import pairwise_kernels
 from sklearn.utils.validation import check_random_state, validate_data
 
 from .._backend import Array, Floats
 from .._types import MatrixLike
+from ._dense import THREAD_POOLS, lowest_span
 from ._embedding import Embedder
 
+ROUNDING = 1e-12  # relative: how far the two halves of a computed kernel may differ
 SAMPLE = 500  # points for each cluster
+FEW_POINTS = 5000  # on so few, the threads of k-means would only wait for those of BLAS to rest
 REFINEMENTS = 20  # of the rotation, for assign_labels="discretize"
 
 
@@ -130,11 +133,20 @@ class SpectralClustering(Embedder, cluster.SpectralClustering):  # type: ignore[
         placed = self._place(X)
         return np.asarray(self._rule.predict(placed))
 
+    def _span(self, A: Any, count: int, tol: float) -> tuple[Floats, Floats] | None:
+        if not isinstance(A, np.ndarray):
+            return None
+        is_symmetric = self.affinity != "precomputed" or issymmetric(A, rtol=ROUNDING)
+        return lowest_span(A, count, tol) if is_symmetric else None
+
     def _k_means(self, vectors: Floats) -> Any:
         """With many points, the starts compete on a sample, and only the best sees them all."""
         rng = check_random_state(self.random_state)
         size = SAMPLE * max(10, self.n_clusters)
         model = cluster.KMeans(self.n_clusters, n_init=self.n_init, random_state=rng)
+        if len(vectors) <= FEW_POINTS:
+            with THREAD_POOLS.limit(limits=1, user_api="openmp"):
+                return model.fit(vectors)
         if len(vectors) > 4 * size:
             # Small clusters lie far out, so far points are drawn more often and weigh less.
             squares = ((vectors - vectors.mean(axis=0)) ** 2).sum(axis=1)
