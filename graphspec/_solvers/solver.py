@@ -18,7 +18,7 @@ import numpy as np
 from .._backend import Array, Floats
 from .._errors import ConvergenceError, Refusal
 from .._planning import LAST_RESORT, Method, Plan, Unsuited, cheapest, least_estimate
-from . import diagonal, walk_bound
+from . import diagonal
 from .cg import Iteration, Pace
 from .differences import EPS
 from .factor import approximate, banded, cover, exact, superlu
@@ -151,7 +151,7 @@ class Solver:
         return _Choice(preconditioner, plan, self._new_bound(), stronger)
 
     def _new_bound(self) -> GapBound | WalkBound:
-        if self._norm.scales is not None and walk_bound.applies_to(self.system.domain):
+        if self._norm.scales is not None and self.system.domain.has_walk:
             return WalkBound(self.system, self._norm)
         return GapBound(self.system, self._norm)
 

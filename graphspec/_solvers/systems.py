@@ -88,6 +88,11 @@ class Domain:
         return loses_weak_edges(self.matrix, self.facts)
 
     @functools.cached_property
+    def has_walk(self) -> bool:
+        """Whether the entries are the rates of a random walk, as `WalkBound` needs."""
+        return self.matrix.comm.largest(self.matrix.off.data) <= 0 and not self.loses_weak_edges
+
+    @functools.cached_property
     def mean_diagonal(self) -> float:
         total = float(abs(self.matrix.diagonal / self.matrix.n).sum())
         return float(self.matrix.comm.sum(np.array(total)))

@@ -17,16 +17,12 @@ from .._backend import Array, Floats, as_scipy, from_gpu, terms_in_a_row
 from .cg import Iteration, State
 from .differences import EPS
 from .goals import Goal, Norm
-from .systems import Breakdown, Domain, System
+from .systems import Breakdown, System
 
 LOST = 1e-15  # of a node's degree: a weaker edge is lost in its rounding
 TIME_RESIDUAL = 0.4  # of w. With the rounding, this leaves K h ≥ w / 2.
 MOST_BLUR = 0.2  # of a solution: with more rounding than this, refinement might not converge
 DRIFT = 0.3  # the recurrence aims at this share of the residual allowed, as it drifts from the true
-
-
-def applies_to(domain: Domain) -> bool:
-    return domain.matrix.comm.largest(domain.matrix.off.data) <= 0 and not domain.loses_weak_edges
 
 
 class WalkBound:

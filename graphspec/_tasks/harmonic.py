@@ -11,8 +11,8 @@ import numpy as np
 from .._backend import Array, Step
 from .._errors import ConvergenceError
 from .._operators.core import Operator
-from .._solvers import walk_bound
 from .._solvers.factor.orders import Orders
+from .._solvers.gap_bound import PROBES
 from .._solvers.goals import Goal
 from .._solvers.solver import Singular, Solver, TooWeak, job_for
 from .._solvers.systems import Domain, System
@@ -40,7 +40,7 @@ class Harmonic:
         if self._domain.has_one_mask:
             return self._solve(x, tol)
         # Columns with different masks can share an iteration, but not a factor or a gap.
-        if walk_bound.applies_to(self._domain):
+        if self._domain.has_walk:
             try:
                 return self._solve(x, tol)
             except ConvergenceError:
@@ -61,11 +61,14 @@ class Harmonic:
 
     @functools.cached_property
     def _solver(self) -> Solver:
-        system = System(self._domain, pull=self._known / self._tau if self._tau else None)
+        domain = self._domain
+        system = System(domain, pull=self._known / self._tau if self._tau else None)
         # A walk meets a known node once in so many steps, which is about the condition number.
         known = float(self._L.comm.sum(np.array(self._known.sum() / self._known.shape[1])))
-        share = known / self._L.matrix.n / (1 + self._tau * system.unit)
-        return Solver(job_for(system, SOLVES, lowest=share * system.unit), scales=self._scales)
+        degree = domain.mean_diagonal
+        lowest = degree * known / self._L.matrix.n / (1 + self._tau * degree)
+        solves = SOLVES if domain.has_walk else SOLVES + PROBES / domain.columns
+        return Solver(job_for(system, solves, lowest=lowest), scales=self._scales)
 
     def _solve(self, given: Array, tol: float) -> Array:
         L, domain, tau = self._L, self._domain, self._tau
