@@ -56,6 +56,7 @@ class Policy(NamedTuple):
     small_graph: int = 2500  # rows
     plain_nodes: int = 500  # up to so many, a filter takes even the largest component as dense
     tabulating: float = 0.03  # seconds: the most to spend on multiplying a prepared filter out
+    fused_entries: int = 100_000  # under so many, all of Lanczos's steps are one kernel's
 
     def least_job_to_compile(self, rows: int, entries: float) -> float:
         if rows <= self.small_graph:

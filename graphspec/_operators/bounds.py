@@ -12,6 +12,7 @@ from .._solvers.lanczos import Lanczos
 MOST_STEPS = 200_000
 PADDING = 1e-13  # of the radius, for rounding
 _POWER_STEPS = 10
+_LONG_RUN = 200  # steps of Lanczos: a goal that may take so many is too fine for power steps
 
 
 class Enclosure(NamedTuple):
@@ -63,8 +64,9 @@ def _narrowing(matrix: Matrix, facts: Facts, steps: int) -> Iterator[Enclosure]:
         mean = _mean_row_sum(matrix)
         inner_low = min(inner_low, mean)
         inner_high = max(inner_high, mean)
-    low = -_proven_top(matrix, -1) if known_low is None else known_low
-    high = _proven_top(matrix, +1) if known_high is None else known_high
+    proven_top = _top_by_power_steps if steps < _LONG_RUN else _top_by_rows
+    low = -proven_top(matrix, -1) if known_low is None else known_low
+    high = proven_top(matrix, +1) if known_high is None else known_high
     radius = max(-low, high)
     if known_low is None:
         low -= PADDING * radius
@@ -96,7 +98,7 @@ def _refinements(
     yield start
     lanczos = Lanczos(matrix, radius, steps)
     while not lanczos.exhausted and len(lanczos.alphas) < MOST_STEPS:
-        lanczos.advance(max(8, len(lanczos.alphas) // 4))
+        lanczos.advance(max(lanczos.fewest_steps, len(lanczos.alphas) // 4))
         if not facts.is_laplacian:
             bottom = lanczos.end(-1)
         if not facts.reaches_top:
@@ -124,7 +126,13 @@ def _mean_row_sum(matrix: Matrix) -> float:
     return float(matrix.comm.sum(np.array(total)))
 
 
-def _proven_top(matrix: Matrix, sign: int) -> float:
+def _top_by_rows(matrix: Matrix, sign: int) -> float:
+    """Gershgorin's upper bound on the eigenvalues of sign · M."""
+    radii = matrix.backend.row_sums(matrix.off._replace(data=abs(matrix.off.data)))
+    return matrix.comm.largest(sign * matrix.diagonal + radii)
+
+
+def _top_by_power_steps(matrix: Matrix, sign: int) -> float:
     """An upper bound on the eigenvalues of sign · M, by Collatz and Wielandt.
 
     They are at most those of B, the same matrix with magnitudes off the diagonal, and those are

@@ -5,8 +5,9 @@ import scipy.sparse as sp
 import graphspec as gs
 from benchmarks import data
 from graphspec._operators import bounds
-from graphspec._solvers import lanczos
+from graphspec._solvers import lanczos, lanczos_kernel
 
+from .. import devices
 from ..oracles import dense_laplacian, path, product, ring, star
 
 
@@ -88,10 +89,25 @@ def test_running_out_of_steps_raises(monkeypatch):
 
 
 def test_lanczos_goes_on_unchanged_when_it_moves_to_a_better_order():
-    A = data.nearest_neighbours(6000)
-    moving, staying = (lanczos.Lanczos(gs.laplacian(A).matrix, 40.0, steps) for steps in (16, 49))
+    A, device = data.nearest_neighbours(6000), devices.use("scipy", fused_entries=0)
+    moving, staying = (
+        lanczos.Lanczos(gs.laplacian(A, device=device).matrix, 40.0, steps) for steps in (16, 49)
+    )
     for process in moving, staying, moving, staying:
         process.advance(16)
-    assert moving._engine.order is not None
-    assert staying._engine.order is None
+    assert moving._steps._engine.order is not None
+    assert staying._steps._engine.order is None
     np.testing.assert_allclose(moving.alphas, staying.alphas, atol=1e-9)
+
+
+@pytest.mark.parametrize("make", [data.nearest_neighbours, path])
+def test_fused_steps_are_those_of_an_engine(monkeypatch, make):
+    monkeypatch.setattr(lanczos_kernel, "ENTRIES_AT_ONCE", 3000)
+    fused, plain = (
+        lanczos.Lanczos(gs.laplacian(make(300), device=devices.use(engine)).matrix, 40.0, 8)
+        for engine in ("compiled", "scipy")
+    )
+    for process in fused, plain, fused, plain:
+        process.advance(7)
+    assert isinstance(fused._steps, lanczos_kernel.FusedSteps)
+    np.testing.assert_allclose([fused.alphas, fused.betas], [plain.alphas, plain.betas], atol=1e-12)
