@@ -1,17 +1,22 @@
 """No damaged or stale file in Numba's cache is run, and no change in Numba breaks a call."""
 
+import gc
 import os
 import re
 import shutil
+import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numba
 import pytest
 from numba.core import caching
 
+from graphspec import _progress
 from graphspec._backend.cpu import disk_cache
-from graphspec._backend.cpu.jit import compile_kernel
+from graphspec._backend.cpu.jit import compile_kernel, once
 
 from ..oracles import ROOT, run_python
 
@@ -34,6 +39,44 @@ def cache(monkeypatch, tmp_path):
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
     assert not load()
     return tmp_path
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_only_a_person_is_told_of_compiling_and_only_once(cache, capsys, monkeypatch, is_terminal):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    _progress.say_once.cache_clear()
+    assert load()
+    assert not capsys.readouterr().err
+    assert not (load("second") or load("third"))
+    printed = capsys.readouterr()
+    assert (printed.out, printed.err.count("compiling")) == ("", int(is_terminal))
+
+
+@pytest.mark.parametrize("switch", [gc.disable, gc.enable])
+def test_compiling_leaves_the_garbage_collector_as_it_was(cache, switch):
+    switch()
+    try:
+        load("other")
+        assert gc.isenabled() == (switch is gc.enable)
+    finally:
+        gc.enable()
+
+
+def test_threads_that_race_make_a_kernel_once():
+    made, start = [], threading.Barrier(4)
+
+    @once
+    def make(variant):
+        time.sleep(0.01)  # so that the others arrive meanwhile
+        made.append(variant)
+
+    def ask(_):
+        start.wait()
+        make("only")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(ask, range(4)))
+    assert made == ["only"]
 
 
 def flip(content, at):

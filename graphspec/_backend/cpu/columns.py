@@ -57,20 +57,24 @@ def combine(out: Array, x: Array, a: Any, c: Any, rows: Array) -> None:
     reading = not (isinstance(c, float) and c == 0)
 
     def chunk(start: int, stop: int) -> None:
-        part = x if len(x) == 1 else x[start:stop]
-        _combine(out[start:stop], part, *factors, weights[start:stop], reading)
+        target, source = out[start:stop], x if len(x) == 1 else x[start:stop]
+        if out.shape[1] == 1:
+            _combine_one(target[:, 0], source[:, 0], *factors[:, 0], weights[start:stop], reading)
+        else:
+            _combine(target, source, *factors, weights[start:stop], reading)
 
     threads.for_chunks(chunk, len(out), out[0].nbytes)
 
 
+@kernel(float64[::1], vector(float64), float64, float64, vector(float64), int64)
+def _combine_one(out: Any, x: Any, a: float, c: float, rows: Any, reading: bool) -> None:
+    for i in range(len(out)):
+        term = a * (x[i] if len(x) > 1 else x[0]) * (rows[i] if len(rows) else 1.0)
+        out[i] = term + c * out[i] if reading else term
+
+
 @kernel(float64[:, ::1], _BLOCK, vector(float64), vector(float64), vector(float64), int64)
 def _combine(out: Any, x: Any, a: Any, c: Any, rows: Any, reading: bool) -> None:
-    if out.shape[1] == 1 and len(x) > 1:
-        one, other = a[0], c[0]
-        for i in range(len(out)):
-            term = one * x.flat[i] * (rows[i] if len(rows) else 1.0)
-            out.flat[i] = term + other * out.flat[i] if reading else term
-        return
     for i in range(len(out)):
         weight, source = rows[i] if len(rows) else 1.0, min(i, len(x) - 1)
         for j in range(out.shape[1]):

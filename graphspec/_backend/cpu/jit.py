@@ -42,6 +42,8 @@ def compile_kernel(
         "fastmath": liberties,
         "error_model": "numpy",
         "no_cfunc_wrapper": True,
+        # Only a kernel that makes arrays needs counts of references, which are slow to compile.
+        "_nrt": "np" in function.__code__.co_names,
     }
     with COMPILING:
         return uninterrupted(lambda: _compile(function, arguments, options))

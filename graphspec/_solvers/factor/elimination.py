@@ -238,7 +238,7 @@ def _finish(
                 scratch[uint64(k * WIDTH + m)] += share * scratch[uint64(j * WIDTH + m)]
     for i in range(near, height):
         row, passed = here + i * width, 0.0
-        _add_row(values, row, row, width, scratch)
+        _add_row(values, uint64(row), row, width, scratch)
         for k in range(width if len(level) else 0):
             passed += values[uint64(row + k)] * scratch[uint64(sums + k)]
         pivots[rows[uint64(start + i)]] += passed
