@@ -12,7 +12,8 @@ from .._solvers.lanczos import Lanczos
 MOST_STEPS = 200_000
 PADDING = 1e-13  # of the radius, for rounding
 _POWER_STEPS = 10
-_LONG_RUN = 200  # steps of Lanczos: a goal that may take so many is too fine for power steps
+_LONG_RUN = 200  # steps of Lanczos: a goal that may take so many is a fine one
+_FEW_ENTRIES = 100_000
 
 
 class Enclosure(NamedTuple):
@@ -64,7 +65,8 @@ def _narrowing(matrix: Matrix, facts: Facts, steps: int) -> Iterator[Enclosure]:
         mean = _mean_row_sum(matrix)
         inner_low = min(inner_low, mean)
         inner_high = max(inner_high, mean)
-    proven_top = _top_by_power_steps if steps < _LONG_RUN else _top_by_rows
+    # Power steps meet a fine goal only beside a huge hub, which a small matrix cannot have.
+    proven_top = _top_by_rows if _is_long_and_light(matrix, steps) else _top_by_power_steps
     low = -proven_top(matrix, -1) if known_low is None else known_low
     high = proven_top(matrix, +1) if known_high is None else known_high
     radius = max(-low, high)
@@ -79,6 +81,11 @@ def _narrowing(matrix: Matrix, facts: Facts, steps: int) -> Iterator[Enclosure]:
     yield from _refinements(
         matrix, facts, Enclosure(low, inner_low, inner_high, high), radius, steps
     )
+
+
+def _is_long_and_light(matrix: Matrix, steps: int) -> bool:
+    """Whether the goal is fine and the matrix small. It is the same on every device."""
+    return steps >= _LONG_RUN and matrix.total_entries < _FEW_ENTRIES
 
 
 def _refinements(
@@ -97,8 +104,10 @@ def _refinements(
 
     yield start
     lanczos = Lanczos(matrix, radius, steps)
+    # A look at the ends takes as long as several light steps.
+    fewest = 16 if _is_long_and_light(matrix, steps) else 8
     while not lanczos.exhausted and len(lanczos.alphas) < MOST_STEPS:
-        lanczos.advance(max(lanczos.fewest_steps, len(lanczos.alphas) // 4))
+        lanczos.advance(max(fewest, len(lanczos.alphas) // 4))
         if not facts.is_laplacian:
             bottom = lanczos.end(-1)
         if not facts.reaches_top:

@@ -39,7 +39,6 @@ class Lanczos:
             self._steps = lanczos_kernel.FusedSteps(*parts, 1 / radius, BREAKDOWN)
         else:
             self._steps = _EngineSteps(matrix, start, 1 / radius, expected_steps)
-        self.fewest_steps = self._steps.FEWEST  # that are worth a look at the ends
         self.alphas: Floats = np.empty(0)
         self.betas: Floats = np.empty(0)
         self.exhausted = False
@@ -107,8 +106,6 @@ def _suits_fusing(matrix: Matrix, steps: int) -> bool:
 
 class _EngineSteps:
     """The steps on any engine. The matrix is multiplied by `scale`."""
-
-    FEWEST = 8
 
     def __init__(self, matrix: Matrix, start: Array, scale: float, expected_steps: int) -> None:
         self._matrix, self._scale = matrix, scale

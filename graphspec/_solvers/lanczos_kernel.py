@@ -14,8 +14,6 @@ ENTRIES_AT_ONCE = 50_000_000  # times steps: short enough to answer Ctrl-C
 class FusedSteps:
     """The steps of `Lanczos` on one thread, in the caller's node order."""
 
-    FEWEST = 16
-
     def __init__(
         self, diagonal: Floats, off: Csr, start: Array, scale: float, least: float
     ) -> None:

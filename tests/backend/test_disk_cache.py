@@ -47,7 +47,8 @@ def test_only_a_person_is_told_of_compiling_and_only_once(cache, capsys, monkeyp
     _progress.say_once.cache_clear()
     assert load()
     assert not capsys.readouterr().err
-    assert not (load("second") or load("third"))
+    assert not load("second")
+    assert not load("third")
     printed = capsys.readouterr()
     assert (printed.out, printed.err.count("compiling")) == ("", int(is_terminal))
 
