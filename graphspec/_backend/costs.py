@@ -115,11 +115,16 @@ class Costs(NamedTuple):
     def _band_entries(self, width: int) -> float:
         return width * (self.nodes - width / 2)
 
+    def superlu_ordering(self, longest_row: int) -> float:
+        """Its search reads a hub's row again for each of the hub's neighbours."""
+        by_entry = 2 * self.rates.ordering + self.rates.superlu_hub * longest_row
+        return 20 * self.rates.call + by_entry * self.entries
+
     def superlu_factorisation(self, size: FactorSize) -> float:
-        """With its order, and with building the matrix that it takes."""
+        """In an order that is known."""
         rates = self.rates
         assembly = rates.factor_node * self.nodes + rates.superlu_entry * size.entries
-        return 30 * rates.call + assembly + rates.superlu_multiplication * size.work
+        return 20 * rates.call + assembly + rates.superlu_multiplication * size.work
 
     def superlu_solve(self, entries: float) -> float:
         """Each column after the first takes half as long."""

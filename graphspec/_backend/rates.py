@@ -28,7 +28,8 @@ class Rates(NamedTuple):
     band_entry: float = 6 * NANOSECOND  # to make LAPACK's factor of a band
     band_substitution_node: float = 25 * NANOSECOND  # to solve with it, for each column
     band_substitution_entry: float = 0.16 * NANOSECOND
-    superlu_entry: float = 50 * NANOSECOND  # to make SuperLU's factor, with its order
+    superlu_hub: float = 2 * NANOSECOND  # for SuperLU's order: by entries times the longest row
+    superlu_entry: float = 45 * NANOSECOND  # to make its factor
     superlu_multiplication: float = 0.25 * NANOSECOND
     eigh_entry: float = 60 * NANOSECOND  # of a dense matrix, beside its multiplications
     sample: float = 25 * NANOSECOND  # of a response, with its share of a cosine transform

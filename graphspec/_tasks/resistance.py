@@ -10,16 +10,12 @@ from numpy.typing import ArrayLike
 
 from .._backend import Array, Floats, from_gpu
 from .._errors import positive
-from .._filters import Filter
-from .._filters.methods import prepare
-from .._operators.coordinates import PLAIN
 from .._operators.core import Operator, on_its_device, require_local
 from .._progress import Progress
 from .._solvers.differences import EPS
 from .._solvers.goals import Goal
 from .._solvers.solver import Solver, job_for
 from .._solvers.systems import Domain, System
-from ..responses import power
 
 NUMBERS_AT_ONCE = 1 << 22
 Solve = Callable[[Floats], Array]  # from columns of currents to potentials, on the host
@@ -63,13 +59,8 @@ def effective_resistance(L: Operator, pairs: ArrayLike, *, tol: float = 1e-6) ->
     if not len(wanted):
         return resistances
 
-    # A potential's norm can be √n times the difference that is wanted of it.
-    solve_tol = max(tol / 4 / math.sqrt(n), 1e-12)
-    columns = min(len(wanted), _width(n))
-    plain = L.seen_through(PLAIN)
-    form, plan = prepare(power(-1), plain, solve_tol, columns=columns)
-    inverse = Filter(form, plan, False, plain)
-    resistances[wanted] = _voltages(inverse.__matmul__, pairs[wanted], null, tol)
+    solve = _solver(L, None, len(wanted), tol)
+    resistances[wanted] = _voltages(solve, pairs[wanted], null, tol)
 
     # Beside a very weak tie, the rounding of a current raises one whole side, and a difference
     # there is lost. Grounding one of the pair mends that, for all the pairs that are near it.
@@ -78,7 +69,7 @@ def effective_resistance(L: Operator, pairs: ArrayLike, *, tol: float = 1e-6) ->
         is_free = labels == labels[ground]
         lost = lost[is_free[pairs[lost, 0]]]
         is_free[ground] = False
-        solve = _grounded(L, is_free, columns, solve_tol)
+        solve = _solver(L, is_free, len(lost), tol)
         resistances[lost] = _voltages(solve, pairs[lost], null, tol)
         if np.isnan(resistances[lost[0]]):  # its own voltage is no difference, so only this is left
             raise ValueError(f"tol={tol:g} is finer than float64 allows; ask for 1e-14")
@@ -120,14 +111,22 @@ def _voltages(solve: Solve, pairs: Array, null: Floats, tol: float) -> Floats:
     return voltages
 
 
-def _grounded(L: Operator, is_free: Array, columns: int, tol: float) -> Solve:
-    """With every other node held at 0."""
-    domain = Domain(L.matrix, L.facts, columns, is_free[:, None])
-    solver = Solver(job_for(System(domain), solves=1))
+def _solver(L: Operator, is_free: Array, pairs: int, tol: float) -> Solve:
+    """For so many pairs. With a mask, every other node is held at 0."""
+    n = L.matrix.n
+    free = None if is_free is None else is_free[:, None]
+    domain = Domain(L.matrix, L.facts, min(pairs, _width(n)), free)
+    solver = Solver(job_for(System(domain), solves=math.ceil(pairs / _width(n))))
+    # A potential's norm can be √n times the difference that is wanted of it.
+    goal = Goal(0.0, max(tol / 4 / math.sqrt(n), 1e-12))
+    if solver.preconditioner.error <= tol / 4:  # that bounds the error of an energy too
+        goal = Goal(0.0, tol)
 
     def solve(currents: Floats) -> Array:
         sizes = np.abs(currents).max(axis=0)
-        y = solver.solve(domain.block(currents / sizes * is_free[:, None]), Goal(0.0, tol))
+        right = domain.block(currents / sizes)
+        domain.hold(right)
+        y = solver.solve(right, goal)
         return from_gpu(domain.engine.leave(y)) * (sizes / solver.system.unit)
 
     return solve

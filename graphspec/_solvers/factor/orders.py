@@ -11,6 +11,7 @@ from ..._backend.threads import loading_kernels
 from ..._errors import Refusal
 from ..._planning import Stages
 from .band import Band
+from .pattern import Pattern
 
 if TYPE_CHECKING:
     from .elimination import Elimination
@@ -54,6 +55,7 @@ class Orders:
         self.is_possible = has_one_mask and self.are_possible(matrix)
         self.is_small = self.is_possible and matrix.n <= self._policy.small_graph
         self.found: Elimination | None = None
+        self.pattern = Pattern(matrix)  # for SuperLU, whose first factor finds its order
         self._exceeded: FactorSize | None = None  # the limits of the last search that failed
 
     @staticmethod
