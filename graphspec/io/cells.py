@@ -4,35 +4,42 @@ import numpy as np
 
 from .._backend import Array
 from .._cells import BOOLEANS, MOST_NUMBERED_LEVELS
-from .formulas import unprotect
+from .columns import factorize, factorize_forms
+from .formulas import unprotect_all
 from .joining import Rows
-from .numbers import is_number, pandas, read_numbers
+from .numbers import is_number, read_numbers
 
 MISSING = "", "?", "NA", "nan", "NaN", "<NA>", "#N/A", "N/A", "n/a", "NULL"
 
 
 def read_columns(rows: Rows, separator: str, decimal: str | None) -> list[Array]:
     """Each column as floats with NaN for missing, or as text with None."""
-    cells = rows.cells.copy()
-    missing = np.zeros(cells.shape, bool)
-    columns = []
-    numeric = []  # their places: they are read together, so as to share one decimal sign
-    for k, column in enumerate(cells.T):
-        codes, texts = pandas().factorize(column)
-        absent = np.isin(texts, MISSING)
-        missing[:, k] = absent[codes]
-        present = texts[~absent]
-        words = [text for text in present if not is_number("".join(text.split()))]
-        numbers = len(present) - len(words)
-        if all(word.lower() in BOOLEANS for word in words) and numbers <= 2:
-            texts = np.array([BOOLEANS.get(text.lower(), text) for text in texts], object)
-        elif words and numbers <= max(MOST_NUMBERED_LEVELS, len(words)):
-            columns.append(np.where(absent, np.array(None), [*map(unprotect, texts)])[codes])
-            continue
-        column[:] = np.where(absent, "0", texts)[codes]
-        numeric.append(k)
+    columns = {}
+    numeric = {}  # they are read together, so as to share one decimal sign
+    missing = {}
+    for k, cells in enumerate(rows.columns):
+        codes, forms = factorize_forms(cells)
+        missing[k] = np.array([form in MISSING for form in forms])[codes]
+        cells = cells.copy()
+        if any(map(_is_word, forms)):
+            codes, texts = factorize(cells)
+            words = [*filter(_is_word, texts)]
+            numbers = sum(text not in MISSING for text in texts) - len(words)
+            if numbers <= 2 and all(word.lower() in BOOLEANS for word in words):
+                for word in words:
+                    cells[(texts == word)[codes]] = BOOLEANS[word.lower()]
+            elif numbers <= max(MOST_NUMBERED_LEVELS, len(words)):
+                columns[k] = unprotect_all(texts)[codes]
+                columns[k][missing[k]] = None
+                continue
+        cells[missing[k]] = "0"
+        numeric[k] = cells
     shown = [f"column {rows.names[k]!r}" for k in numeric]
-    values = read_numbers(cells[:, numeric], rows.lines, shown, separator, decimal)
-    for k, column in zip(numeric, np.where(missing[:, numeric], np.nan, values).T):
-        columns.insert(k, column)
-    return columns
+    values = read_numbers([*numeric.values()], rows.lines, shown, separator, decimal)
+    for k, column in zip(numeric, values.T):
+        columns[k] = np.where(missing[k], np.nan, column)
+    return [columns[k] for k in sorted(columns)]
+
+
+def _is_word(text: str) -> bool:
+    return text not in MISSING and not is_number("".join(text.split()))

@@ -8,10 +8,11 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import Array
-from .formulas import unprotect
+from .columns import factorize, pandas, stack
+from .formulas import unprotect_all
 from .headers import count_header_words, is_header
 from .listing import Listing, numbered_ids
-from .numbers import pandas, read_numbers
+from .numbers import read_numbers
 from .source import FileError, refuse
 from .table import TextTable
 
@@ -101,8 +102,9 @@ def _has_header(table: TextTable) -> bool:
     found = is_header(table.top, [0, 1], lambda cell: cell in near)
     if found is not None:
         return found
-    codes, texts, _ = table.coded(1)
-    if {*first[:2]} & {*texts[np.unique(codes[:, :2])]}:
+    columns, _ = table.columns(1)
+    _, ids = factorize(stack(columns[:2], axis=0))
+    if {*first[:2]} & {*ids}:
         return False
     raise FileError(
         f"{' '.join(first[:3])!r} could be a header or an edge, since neither name occurs again; "
@@ -189,9 +191,10 @@ def _integer_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -
 
 
 def _text_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> _Edges:
-    codes, texts, lines = table.coded(skip)
-    present, ends = _renumbered(codes.T[used[:2]])
-    ids = texts[present].tolist()
+    columns, lines = table.columns(skip)
+    codes, texts = factorize(stack([columns[k] for k in used[:2]], axis=0))
+    ends = codes.reshape(2, -1)
+    ids = texts.tolist()
     header = [table.top[0][k] for k in used[:2]] if skip else []
     _require_only_edges(ids, ends, lines, header)
     twins = {name[:-2] for name in ids if name.endswith(".0")}.intersection(ids)
@@ -200,12 +203,12 @@ def _text_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> _
 
     weights = np.ones(len(lines))
     if len(used) == 3:
-        cells = texts[codes[:, used[2:]]]
+        cells = [columns[used[2]]]
         weights = read_numbers(cells, lines, ["the weight"], table.separator, decimal)[:, 0]
         problem = f"the weight {weights[(weights < 0).argmax()]:g} is negative"
         advice = f"to leave the weights out, pass columns= (--columns {used[0]},{used[1]})"
         refuse(weights < 0, lines, f"{problem}; {advice}")
-    ids = [*map(unprotect, ids)]
+    ids = unprotect_all(ids).tolist()
     # The order of the nodes should not depend on that of the rows.
     order = sorted(range(len(ids)), key=ids.__getitem__)
     if all(map(str.isdecimal, ids)):

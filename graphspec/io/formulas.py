@@ -2,6 +2,10 @@
 
 import re
 
+import numpy as np
+
+from .._backend import Array
+
 # A leading apostrophe marks text. Text that already looks marked gets another, so this inverts.
 _RISKY = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?")
@@ -13,3 +17,9 @@ def protect(text: str) -> str:
 
 def unprotect(text: str) -> str:
     return text[1:] if text[:1] == "'" and protect(text[1:]) == text else text
+
+
+def unprotect_all(texts: Array | list[str]) -> Array:
+    if "'" in "".join(texts):
+        texts = [*map(unprotect, texts)]
+    return np.array(texts, object)

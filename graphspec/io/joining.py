@@ -10,9 +10,9 @@ import numpy as np
 
 from .._backend import Array
 from .._files import PathLike
-from .formulas import unprotect
+from .columns import is_blank, pandas, row, strings
+from .formulas import unprotect, unprotect_all
 from .headers import is_header, is_header_word
-from .numbers import pandas
 from .source import FileError, refuse
 from .table import TextTable
 
@@ -24,7 +24,7 @@ class Rows(NamedTuple):
     """A table's rows that belong to nodes, without its column of ids."""
 
     names: list[str]  # from the header, or else each column's number in the file
-    cells: Array
+    columns: list[Array]
     lines: Array
     nodes: Array
     headed: bool
@@ -53,9 +53,9 @@ def join(
     if table.width < 2:
         raise FileError("each row needs a node id and then at least one value", table.lines[0])
     index = pandas().Index([*map(str, ids)], dtype=object)
-    cells, lines = table.cells()
-    place = _id_column(cells, index, id_column)
-    given = np.array([*map(unprotect, cells[:, place])], object)
+    columns, lines = table.columns()
+    place = _id_column(columns, index, id_column)
+    given = unprotect_all(strings(columns[place]))
     nodes = _find_nodes(index, given)
 
     header = _has_header(table, place, id_column, given[0], nodes)
@@ -64,10 +64,11 @@ def join(
         header = True
     names = [str(k) for k in range(table.width)]
     if header:
-        names = [*map(unprotect, cells[0])]
-        given, nodes, cells, lines = given[1:], nodes[1:], cells[1:], lines[1:]
+        names = [*map(unprotect, row(columns, 0))]
+        columns = [column[1:] for column in columns]
+        given, nodes, lines = given[1:], nodes[1:], lines[1:]
         if not names[-1]:
-            refuse(cells[:, -1] != "", lines, "it has more cells than the header")
+            refuse(~is_blank(columns[-1]), lines, "it has more cells than the header")
     table.require_no_id_in_comments(index)
     if not len(nodes):
         raise FileError("there is a header, but no row under it", table.lines[0])
@@ -76,8 +77,9 @@ def join(
     _require_match(index, given, nodes, lines, drop_extra, complete, hint)
     first = 1 if names[0] in _ROW_NUMBERS else 0
     kept = [k for k in range(first, table.width) if k != place]
-    known = nodes >= 0
-    return Rows([names[k] for k in kept], cells[known][:, kept], lines[known], nodes[known], header)
+    known = slice(None) if nodes.min() >= 0 else nodes >= 0  # a slice copies nothing
+    columns = [columns[k][known] for k in kept]
+    return Rows([names[k] for k in kept], columns, lines[known], nodes[known], header)
 
 
 def _find_nodes(index: Any, given: Array) -> Array:
@@ -128,30 +130,31 @@ def _require_match(
         raise FileError(absent)
 
 
-def _id_column(cells: Array, index: Any, chosen: str | int | None) -> int:
+def _id_column(columns: list[Array], index: Any, chosen: str | int | None) -> int:
     """The first, unless the user or the header names another, or the first holds row numbers."""
-    width = cells.shape[1]
-    header = [*map(unprotect, cells[0])]
+    width = len(columns)
+    first = row(columns, 0)
+    header = [*map(unprotect, first)]
     if chosen in header:
         return header.index(str(chosen))
     if chosen is not None and chosen in range(width):
         return int(chosen)
     # One option serves all of a command's tables, and one with two columns is clear without it.
     if chosen is not None and width > 2:
-        raise FileError(
-            f"it has no column {chosen!r} for the ids; it starts {cells[0, :12].tolist()}"
-        )
-    named = [k for k, cell in enumerate(cells[0]) if re.fullmatch("(?i)id|node|node[ _]id", cell)]
-    if len(named) == 1 and cells[0, 0] not in index:
+        raise FileError(f"it has no column {chosen!r} for the ids; it starts {first[:12]}")
+    named = [k for k, cell in enumerate(first) if re.fullmatch("(?i)id|node|node[ _]id", cell)]
+    if len(named) == 1 and first[0] not in index:
         return named[0]
-    return 1 if _starts_with_row_numbers(cells, index) else 0
+    return 1 if _starts_with_row_numbers(columns, index) else 0
 
 
-def _starts_with_row_numbers(cells: Array, index: Any) -> bool:
+def _starts_with_row_numbers(columns: list[Array], index: Any) -> bool:
     """Whether the first column only counts the rows, and the second holds ids."""
-    if cells[0, 0] not in _ROW_NUMBERS or cells.shape[1] < 3:
+    if len(columns) < 3 or row(columns[:1], 0)[0] not in _ROW_NUMBERS:
         return False
-    first, second = cells[1:, :2].T.tolist()
+    if not all(name in index for name in strings(columns[1][1:2])):  # one row tells, as a rule
+        return False
+    first, second = (strings(column[1:]) for column in columns[:2])
     counted = any(first == [*map(str, range(start, start + len(first)))] for start in (0, 1))
     if not counted or len({*second} & {*index}) < len(second):
         return False

@@ -9,9 +9,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import Array
-from .formulas import unprotect
+from .columns import pandas, row, strings
+from .formulas import unprotect_all
 from .listing import Listing, numbered_ids
-from .numbers import is_number, pandas, read_numbers
+from .numbers import is_number, read_numbers
 from .source import FileError, blaming, require_ratio
 from .table import TextTable
 
@@ -85,27 +86,29 @@ def read_square_table(table: TextTable, decimal: str | None) -> Listing:
     margins = _margins(table)
     if margins is None:
         raise FileError("it must be square, with a row for each column of weights")
-    cells, lines = table.cells()
-    body = cells[margins.above :, margins.beside :]
-    ids, column_ids = _row_and_column_ids(cells, margins, lines[0])
+    columns, lines = table.columns()
+    body = [column[margins.above :] for column in columns[margins.beside :]]
+    ids, column_ids = _row_and_column_ids(columns, margins, lines[0])
     names = [f"column {name!r}" for name in column_ids]
     weights = read_numbers(body, lines[margins.above :], names, table.separator, decimal)
     weights = weights[:, pandas().Index(column_ids).get_indexer(ids)]
     above = "column names" if margins.above else "no column names"
     beside = "row names" if margins.beside else "no row names"
     about = f"one for each node; {above}, {beside}"
-    return Listing(np.array([*map(unprotect, ids)], object), sp.coo_array(weights), "matrix", about)
+    return Listing(unprotect_all(ids), sp.coo_array(weights), "matrix", about)
 
 
-def _row_and_column_ids(cells: Array, margins: _Margins, line: int) -> tuple[list[str], list[str]]:
+def _row_and_column_ids(
+    columns: list[Array], margins: _Margins, line: int
+) -> tuple[list[str], list[str]]:
     """The same names twice, perhaps in different orders."""
-    body = cells[margins.above :, margins.beside :]
-    n = len(body)
-    numbers = [*numbered_ids(n, body.size)]
+    first_column = columns[0][margins.above :]
+    n = len(first_column)
+    numbers = [*numbered_ids(n, n * n)]
     heads = []
     if margins.above:
-        heads = [name for name in cells[0] if name][-n:]  # R writes no corner
-    ids = [*cells[margins.above :, 0]] if margins.beside else heads or numbers
+        heads = [name for name in row(columns, 0) if name][-n:]  # R writes no corner
+    ids = strings(first_column) if margins.beside else heads or numbers
     if heads and ids == numbers and not any(map(is_number, heads)):  # as R numbers unnamed rows
         ids = heads
     unmatched = {*heads} ^ {*ids}

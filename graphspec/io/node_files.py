@@ -15,9 +15,10 @@ from .._backend import Array, Floats
 from .._errors import one_of
 from .._files import PathLike
 from .cells import MISSING, read_columns
+from .columns import factorize, is_blank, pandas, row
 from .formulas import unprotect
 from .joining import Rows, join
-from .numbers import is_number, pandas, read_numbers
+from .numbers import are_numbers, read_numbers
 from .source import FileError, as_utf8, blaming, reading, suffix
 from .table import TextTable
 
@@ -98,12 +99,15 @@ def read_table(
                 raise FileError(f"the row of node {ids[finite.argmin()]!r} is not finite")
             return Table(values, [str(k + 1) for k in range(values.shape[1])])
         table = TextTable(as_utf8(content, encoding))
-        names, cells, lines, nodes, _ = join(path, table, ids, id_column, drop_extra, complete=True)
-        if _ends_in_classes(path, cells):
-            names, cells = names[:-1], cells[:, :-1]
+        rows = join(path, table, ids, id_column, drop_extra, complete=True)
+        names, columns = rows.names, rows.columns
+        if _ends_in_classes(path, columns):
+            names, columns = names[:-1], columns[:-1]
         shown = [f"column {name!r}" for name in names]
-        values = read_numbers(cells, lines, shown, table.separator, decimal)
-    return Table(values[np.argsort(nodes)], names)
+        values = read_numbers(columns, rows.lines, shown, table.separator, decimal)
+    row_of_node = np.empty_like(rows.nodes)
+    row_of_node[rows.nodes] = np.arange(len(ids))
+    return Table(values.take(row_of_node, axis=0), names)
 
 
 def read_frame(
@@ -154,7 +158,7 @@ def read_frame(
         rows = join(path, table, ids, id_column, drop_extra, complete=not partial)
         columns = read_columns(rows, table.separator, decimal)
     only_text = [k for k, column in enumerate(columns) if column.dtype == object]
-    if not rows.headed and only_text == [len(columns) - 1] and _ends_in_classes(path, rows.cells):
+    if not rows.headed and only_text == [len(columns) - 1] and _ends_in_classes(path, rows.columns):
         columns.pop()
     frame = pandas().DataFrame(dict(enumerate(columns)), rows.nodes).reindex(range(len(ids)))
     return frame.set_axis(rows.names[: len(columns)], axis=1).set_axis(ids)
@@ -212,19 +216,19 @@ def read_named_labels(
         table = TextTable(as_utf8(content, encoding))
         rows = join(path, table, ids, id_column, drop_extra, complete=False)
         place = _label_column(rows) if label_column is None else rows.place(label_column)
-    column = rows.cells[:, place]
-    count = (column == "NA").sum()
+    codes, texts = factorize(rows.columns[place])
+    count = (texts == "NA")[codes].sum()
     if count:
         message = f"{count:,} labels 'NA' are taken as unknown; if that is a class, rename it"
         warnings.warn(f"{path}: {message}", stacklevel=2)
     # Each value keeps the first spelling that it meets, which is the shortest. None is unknown.
     spelling: dict[Any, str | None] = dict.fromkeys([*MISSING, -1])
     classes = {}
-    for cell in sorted(sorted({*column}), key=len):
+    for cell in sorted(sorted(texts), key=len):
         value = Decimal(cell.replace(",", ".")) if _QUANTITY.fullmatch(cell) else cell
         classes[cell] = spelling.setdefault(value, unprotect(cell))
     labels = np.full(len(ids), None)
-    labels[rows.nodes] = [classes[cell] for cell in column]
+    labels[rows.nodes] = np.array([classes[cell] for cell in texts], object)[codes]
     return labels, rows.names[place]
 
 
@@ -233,17 +237,17 @@ def _label_column(rows: Rows) -> int:
     if named:
         return named[0]
     if len(rows.names) > 1:  # the last column will do only if it alone holds words
-        wordy = [not all(map(is_number, {*column})) for column in rows.cells.T]
+        wordy = [not are_numbers(column).all() for column in rows.columns]
         if any(wordy[:-1]) or not wordy[-1]:
             advice = "name the labels' one 'label', or pass label_column= (--label-column)"
             raise FileError(f"there are several columns; {advice}", rows.lines[0])
     return -1
 
 
-def _ends_in_classes(path: PathLike, cells: Array) -> bool:
-    if cells.shape[1] < 2 or not all(cell and not is_number(cell) for cell in cells[:, -1]):
+def _ends_in_classes(path: PathLike, columns: list[Array]) -> bool:
+    if len(columns) < 2 or are_numbers(columns[-1]).any() or is_blank(columns[-1]).any():
         return False
-    message = f"the last column holds text such as {cells[0, -1]!r}, and is left out"
+    message = f"the last column holds text such as {row(columns, 0)[-1]!r}, and is left out"
     warnings.warn(f"{path}: {message}", stacklevel=3)
     return True
 

@@ -10,8 +10,9 @@ import scipy.io
 import scipy.sparse as sp
 
 from .._backend import Array
+from .columns import SPACE, read_csv
 from .listing import Listing, numbered_ids
-from .numbers import read_csv, to_float
+from .numbers import to_float
 from .source import FileError, blank_comments, refuse, windows
 
 METIS_HEADER = rb"(\d+)[ \t]+(\d+)(?:[ \t]+([01]{1,3})(?:[ \t]+(\d+))?)?"
@@ -20,7 +21,6 @@ _BANNER = re.compile(
     rb"(real|double|integer|pattern)\s+(general|symmetric|hermitian)"
 )
 _ONE_A_LINE = bytes.maketrans(b" \t", b"\n\n")
-_SPACE = ord(" ")  # tabs and line breaks have lower codes
 
 
 def read_mtx(text: bytes) -> Listing:
@@ -88,7 +88,7 @@ def _has_plain_lines(body: bytes, m: int, field: str) -> bool:
     """Without its numbers, each of the m lines must be just the single spaces between them."""
     signs = body.translate(bytes.maketrans(b"E+", b"e-"), b"0123456789")[1:]
     if field in ("real", "double"):
-        if any((np.maximum(part[1:], part[:-1]) <= _SPACE).any() for part in windows(body)):
+        if any((np.maximum(part[1:], part[:-1]) <= SPACE).any() for part in windows(body)):
             return False  # two blanks in a row
         for letter in b"eE":
             if letter in body and re.search(rb"%c(?![-+]?\d+\n)" % letter, body):
@@ -161,7 +161,7 @@ def _numbers(text: bytes, header: bytes, form: str) -> tuple[list[str], Array, A
         raise FileError(f"this line should give {form}", _first_line(text))
     body = text[found.end() :]
     data = np.frombuffer(body, np.uint8)
-    starts = np.flatnonzero((data[:-1] <= _SPACE) & (data[1:] > _SPACE))
+    starts = np.flatnonzero((data[:-1] <= SPACE) & (data[1:] > SPACE))
     breaks = np.flatnonzero(data == ord("\n"))
     counts = np.diff(np.searchsorted(starts, breaks), append=len(starts))
     counts = np.pad(counts, (_first_line(text) + 1, 0))  # so that a line's number is its index

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from .._backend import Array
+from .columns import WORD, as_bytes, is_blank, pandas, read_csv
 from .headers import count_header_words, is_title
-from .numbers import is_number, pandas, read_csv
+from .numbers import is_number
 from .source import FileError, blank_comments, refuse, windows
 
 # In order of preference. " " is any run of spaces and tabs.
@@ -63,39 +64,36 @@ class TextTable:
             cells.pop()
         return cells
 
-    def cells(self) -> tuple[Array, Array]:
-        """Every row, the header too, as stripped text; and the line of each."""
-        codes, texts, lines = self.coded(0)
-        return texts[codes], lines
-
-    def coded(self, skip: int) -> tuple[Array, Array, Array]:
-        """The rows from `skip` on: a code for each cell, each code's text, and the lines."""
+    def columns(self, skip: int = 0) -> tuple[list[Array], Array]:
+        """The cells of the rows from `skip` on, by column; and the line of each row."""
         if skip == len(self.lines):
             raise FileError("there is a header, but no row under it", self.lines[0])
-        codes, texts = _factorize(self._cells_by_column(skip))
-        codes = codes.reshape(self._room, -1)
-        lines = self.lines[skip] + np.arange(codes.shape[1])
-        filled = (texts != "")[codes]
-        refuse(filled[self.width :].any(axis=0), lines, _TOO_WIDE)
-        kept = slice(None) if filled[0].all() else filled.any(axis=0)
-        return codes[: self.width, kept].T, texts, lines[kept]
+        columns = self._whole_cells(skip)
+        lines = self.lines[skip] + np.arange(len(columns[0]))
+        spare = [~is_blank(column) for column in columns[self.width :]]
+        refuse(np.any(spare, axis=0), lines, _TOO_WIDE)
+        columns = columns[: self.width]
+        blank = np.flatnonzero(is_blank(columns[0]))
+        for column in columns[1:]:
+            if len(blank):
+                blank = blank[is_blank(column[blank])]
+        if len(blank):
+            return [np.delete(column, blank) for column in columns], np.delete(lines, blank)
+        return columns, lines
 
-    def _cells_by_column(self, skip: int) -> Array:
-        """Making a string for every cell is slow, so short cells come as bytes of one length."""
-
-        def read(dtype: Any) -> Array:
-            frame = self._frame(skip, dtype=dtype, skip_blank_lines=False)
-            return np.concatenate([frame[k].to_numpy(dtype) for k in frame])
-
-        longest = max(len(cell.encode()) for row in self.top[skip:] for cell in row)
-        least = 8 * (longest // 8 + 1)
-        for size in least, least + 8:
-            if size > _WIDEST_BYTES:
-                break
-            cells = read(f"S{size}")
-            if not cells.view(np.uint8)[size - 1 :: size].any():  # all end in padding: none was cut
-                return cells
-        return read(object)
+    def _whole_cells(self, skip: int) -> list[Array]:
+        """pandas cuts cells to the size that it is given, so that grows until none is cut."""
+        longest = [max(map(len, map(str.encode, cells))) for cells in zip(*self.top[skip:])]
+        longest += [0] * (self._room - self.width)
+        sizes = WORD * (np.array(longest) // WORD + 1)
+        while True:
+            dtypes = [f"S{size}" if size <= _WIDEST_BYTES else object for size in sizes]
+            frame = self._frame(skip, dtype=dict(enumerate(dtypes)), skip_blank_lines=False)
+            columns = [cells.to_numpy(dtype) for (_, cells), dtype in zip(frame.items(), dtypes)]
+            cut = [cells.dtype != object and as_bytes(cells)[:, -1].any() for cells in columns]
+            if not any(cut):
+                return columns
+            sizes[cut] *= 2
 
     def typed(self, skip: int) -> Any:
         """The same rows as pandas types them, unless that could lose something, as in 007 or +7."""
@@ -179,25 +177,3 @@ def _separator(lines: list[str]) -> str:
     if best == "," and all(has_decimal_commas(line.split()) for line in lines[1:] or lines):
         return " "
     return best
-
-
-def _factorize(cells: Array) -> tuple[Array, Array]:
-    """A code for each cell, and the stripped text of each code."""
-    factorize = pandas().factorize
-    if cells.dtype == object:
-        codes, texts = factorize(cells)
-    else:  # eight bytes at a time, as integers
-        first, *others = cells.view(np.uint64).reshape(len(cells), -1).T
-        codes, seen = factorize(first)
-        found = seen[:, None]
-        for word in (word for word in others if word.any()):
-            more, seen = factorize(word)
-            codes, pairs = factorize(codes * len(seen) + more)
-            found = np.column_stack([found[pairs // len(seen)], seen[pairs % len(seen)]])
-        texts = map(bytes.decode, found.view(f"S{8 * found.shape[1]}").ravel().tolist())
-    texts = [*texts]
-    stripped = [*map(str.strip, texts)]
-    if stripped == texts:
-        return codes, np.array(texts, object)
-    merged, texts = factorize(np.array(stripped, object))
-    return merged[codes], texts
