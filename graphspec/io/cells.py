@@ -12,12 +12,15 @@ from .numbers import is_number, read_numbers
 MISSING = "", "?", "NA", "nan", "NaN", "<NA>", "#N/A", "N/A", "n/a", "NULL"
 
 
-def read_columns(rows: Rows, separator: str, decimal: str | None) -> list[Array]:
+def read_columns(rows: Rows, separator: str) -> list[Array]:
     """Each column as floats with NaN for missing, or as text with None."""
     columns = {}
     numeric = {}  # they are read together, so as to share one decimal sign
     missing = {}
     for k, cells in enumerate(rows.columns):
+        if cells.dtype == float:
+            columns[k] = cells
+            continue
         codes, forms = factorize_forms(cells)
         missing[k] = np.array([form in MISSING for form in forms])[codes]
         cells = cells.copy()
@@ -34,10 +37,11 @@ def read_columns(rows: Rows, separator: str, decimal: str | None) -> list[Array]
                 continue
         cells[missing[k]] = "0"
         numeric[k] = cells
-    shown = [f"column {rows.names[k]!r}" for k in numeric]
-    values = read_numbers([*numeric.values()], rows.lines, shown, separator, decimal)
-    for k, column in zip(numeric, values.T):
-        columns[k] = np.where(missing[k], np.nan, column)
+    if numeric:
+        shown = [f"column {rows.names[k]!r}" for k in numeric]
+        values = read_numbers([*numeric.values()], rows.lines, shown, separator, rows.decimal)
+        for k, column in zip(numeric, values.T):
+            columns[k] = np.where(missing[k], np.nan, column)
     return [columns[k] for k in sorted(columns)]
 
 

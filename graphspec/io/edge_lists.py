@@ -102,7 +102,7 @@ def _has_header(table: TextTable) -> bool:
     found = is_header(table.top, [0, 1], lambda cell: cell in near)
     if found is not None:
         return found
-    columns, _ = table.columns(1)
+    columns = table.body(1).columns
     _, ids = factorize(stack(columns[:2], axis=0))
     if {*first[:2]} & {*ids}:
         return False
@@ -173,13 +173,13 @@ def _integer_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -
         return None
     if is_weighted and (decimal == "," or table.separator == ";"):  # 1.000 may be a thousand
         return None
-    frame = table.typed(skip)
-    if frame is None:
+    columns = table.typed(skip)
+    if columns is None:
         return None
-    ends = frame[used[:2]].to_numpy().T
+    ends = np.array([columns[k] for k in used[:2]])
     if ends.dtype != np.int64 or ends.min() < 0:
         return None
-    weights = frame[used[2]].to_numpy() if is_weighted else np.ones(len(frame))
+    weights = columns[used[2]] if is_weighted else np.ones(ends.shape[1])
     if weights.dtype.kind not in "if" or not (np.isfinite(weights) & (weights >= 0)).all():
         return None
     if ends.max() < 2 * ends.size:  # a flag for every number takes no more room than the edges
@@ -191,7 +191,7 @@ def _integer_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -
 
 
 def _text_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> _Edges:
-    columns, lines = table.columns(skip)
+    columns, lines, decimal = table.body(skip, used[2:], decimal)
     codes, texts = factorize(stack([columns[k] for k in used[:2]], axis=0))
     ends = codes.reshape(2, -1)
     ids = texts.tolist()

@@ -4,13 +4,14 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backend import Array
 from .._files import PathLike
-from .columns import is_blank, pandas, row, strings
+from .columns import find_verbatim, is_blank, pandas, strings
 from .formulas import unprotect, unprotect_all
 from .headers import is_header, is_header_word
 from .source import FileError, refuse
@@ -18,6 +19,8 @@ from .table import TextTable
 
 _ROW_NUMBERS = "", "Unnamed: 0"  # how pandas and R head them
 _OTHER_COLUMN = "if the ids are in another column, name it with id_column= (--id-column)"
+# Systems spell accents in two ways that look the same.
+_SPELLINGS = str, partial(unicodedata.normalize, "NFC"), partial(unicodedata.normalize, "NFD")
 
 
 class Rows(NamedTuple):
@@ -28,6 +31,7 @@ class Rows(NamedTuple):
     lines: Array
     nodes: Array
     headed: bool
+    decimal: str | None  # the sign, if it is settled
 
     def place(self, column: str | int) -> int:
         """The index in `names` of a column that the user named."""
@@ -48,62 +52,67 @@ def join(
     id_column: str | int | None,
     drop_extra: bool,
     complete: bool,
+    decimal: str | None = None,
+    as_text: bool = False,
 ) -> Rows:
-    """With `complete`, every node needs a row."""
+    """With `complete`, every node needs a row. With `as_text`, no column comes as floats."""
     if table.width < 2:
         raise FileError("each row needs a node id and then at least one value", table.lines[0])
-    index = pandas().Index([*map(str, ids)], dtype=object)
-    columns, lines = table.columns()
-    place = _id_column(columns, index, id_column)
-    given = unprotect_all(strings(columns[place]))
-    nodes = _find_nodes(index, given)
-
-    header = _has_header(table, place, id_column, given[0], nodes)
+    known_ids = [str(name) for name in ids]
+    place = _id_column(table, known_ids, id_column)
+    header = _has_header(table, known_ids, place, id_column)
     if header is None:
-        warnings.warn(f"{path}: line {lines[0]} is taken as the header", stacklevel=3)
+        warnings.warn(f"{path}: line {table.lines[0]} is taken as the header", stacklevel=3)
         header = True
-    names = [str(k) for k in range(table.width)]
-    if header:
-        names = [*map(unprotect, row(columns, 0))]
-        columns = [column[1:] for column in columns]
-        given, nodes, lines = given[1:], nodes[1:], lines[1:]
-        if not names[-1]:
-            refuse(~is_blank(columns[-1]), lines, "it has more cells than the header")
-    table.require_no_id_in_comments(index)
-    if not len(nodes):
-        raise FileError("there is a header, but no row under it", table.lines[0])
-
-    hint = f"; {_OTHER_COLUMN}" if table.width > 2 and id_column is None else ""
-    _require_match(index, given, nodes, lines, drop_extra, complete, hint)
+    names = [*map(unprotect, table.top[0])] if header else [*map(str, range(table.width))]
     first = 1 if names[0] in _ROW_NUMBERS else 0
     kept = [k for k in range(first, table.width) if k != place]
-    known = slice(None) if nodes.min() >= 0 else nodes >= 0  # a slice copies nothing
-    columns = [columns[k][known] for k in kept]
-    return Rows([names[k] for k in kept], columns, lines[known], nodes[known], header)
+
+    table.require_no_id_in_comments(known_ids)
+    columns, lines, decimal = table.body(header, [] if as_text else kept, decimal)
+    if not names[-1]:
+        refuse(~is_blank(columns[-1]), lines, "it has more cells than the header")
+    nodes = _find_nodes(known_ids, columns[place])
+    hint = f"; {_OTHER_COLUMN}" if table.width > 2 and id_column is None else ""
+    _require_match(known_ids, columns[place], nodes, lines, drop_extra, complete, hint)
+    rows = slice(None) if nodes.min() >= 0 else nodes >= 0  # a slice copies nothing
+    columns = [columns[k][rows] for k in kept]
+    return Rows([names[k] for k in kept], columns, lines[rows], nodes[rows], header, decimal)
 
 
-def _find_nodes(index: Any, given: Array) -> Array:
-    """The node of each id, or −1."""
-    nodes = index.get_indexer(given)
-    for form in ("NFC", "NFD"):  # systems spell accents in two ways that look the same
-        respelled = [unicodedata.normalize(form, name) for name in given[nodes < 0]]
+def _find_nodes(ids: list[str], cells: Array) -> Array:
+    """The node of each cell, or −1."""
+    nodes = find_verbatim(cells, ids)
+    if nodes.min() >= 0:
+        return nodes
+    index = pandas().Index(ids, dtype=object)
+    for spell in _SPELLINGS:
+        respelled = [*map(spell, _given_ids(cells[nodes < 0]))]
         nodes[nodes < 0] = index.get_indexer(respelled)
     return nodes
 
 
+def _given_ids(cells: Array) -> Array:
+    return unprotect_all(strings(cells))
+
+
 def _has_header(
-    table: TextTable, place: int, id_column: str | int | None, first_id: str, nodes: Array
+    table: TextTable, ids: list[str], place: int, id_column: str | int | None
 ) -> bool | None:
+    first_id = unprotect(table.top[0][place])
     if isinstance(id_column, str) and id_column == first_id:
         return True
-    # A node may be called "id" or "name", but then it has a row of its own further down.
-    is_node = nodes[0] >= 0 and not (is_header_word(first_id) and nodes[0] in nodes[1:])
+    is_node = any(name in ids for name in {spell(first_id) for spell in _SPELLINGS})
+    if is_node and is_header_word(first_id):
+        # A node may be called "id" or "name", but then it has a row of its own further down.
+        nodes = _find_nodes(ids, table.body(0).columns[place])
+        is_node = nodes[0] not in nodes[1:]
     return is_header(table.top, [place], lambda _: is_node)
 
 
 def _require_match(
-    index: Any,
-    given: Array,
+    ids: list[str],
+    cells: Array,
     nodes: Array,
     lines: Array,
     drop_extra: bool,
@@ -111,54 +120,54 @@ def _require_match(
     hint: str,
 ) -> None:
     """Refuse a row with no node, a node with two rows, or a node with none, in that order."""
-    absent = ""
-    if complete:
-        missing = index[~np.isin(np.arange(len(index)), nodes)]
-        if len(missing):
-            absent = f"there is no row for node {_first_of(missing)}"
     extra = nodes < 0
+    counts = np.bincount(nodes[~extra], minlength=len(ids))  # of each node's rows
+    absent = ""
+    if complete and not counts.all():
+        missing = [ids[node] for node in np.flatnonzero(counts == 0)]
+        absent = f"there is no row for node {_first_of(missing)}"
     if extra.all() or (extra.any() and not drop_extra):
-        problem = f"{_first_of(given[extra])} is not in the graph, whose ids look like {index[0]!r}"
+        given = _first_of(_given_ids(cells[extra]))
+        problem = f"{given} is not in the graph, whose ids look like {ids[0]!r}"
         if not extra.all():
             advice = absent or "to leave such rows out, pass drop_extra=True (--drop-extra)"
             problem += f"; {advice}"
         refuse(extra, lines, problem + hint)
-    twice = pandas().Index(nodes).duplicated() & ~extra
-    if twice.any():
-        refuse(twice, lines, f"node {given[twice.argmax()]!r} has a second row{hint}")
+    if counts.max() > 1:
+        twice = pandas().Index(nodes).duplicated() & ~extra
+        refuse(twice, lines, f"node {_given_ids(cells[twice])[0]!r} has a second row{hint}")
     if absent:
         raise FileError(absent)
 
 
-def _id_column(columns: list[Array], index: Any, chosen: str | int | None) -> int:
+def _id_column(table: TextTable, ids: list[str], chosen: str | int | None) -> int:
     """The first, unless the user or the header names another, or the first holds row numbers."""
-    width = len(columns)
-    first = row(columns, 0)
+    first = table.top[0]
     header = [*map(unprotect, first)]
     if chosen in header:
         return header.index(str(chosen))
-    if chosen is not None and chosen in range(width):
+    if chosen is not None and chosen in range(table.width):
         return int(chosen)
     # One option serves all of a command's tables, and one with two columns is clear without it.
-    if chosen is not None and width > 2:
+    if chosen is not None and table.width > 2:
         raise FileError(f"it has no column {chosen!r} for the ids; it starts {first[:12]}")
     named = [k for k, cell in enumerate(first) if re.fullmatch("(?i)id|node|node[ _]id", cell)]
-    if len(named) == 1 and first[0] not in index:
+    if len(named) == 1 and (named[0] == 0 or first[0] not in ids):
         return named[0]
-    return 1 if _starts_with_row_numbers(columns, index) else 0
+    return 1 if _starts_with_row_numbers(table, ids) else 0
 
 
-def _starts_with_row_numbers(columns: list[Array], index: Any) -> bool:
+def _starts_with_row_numbers(table: TextTable, ids: list[str]) -> bool:
     """Whether the first column only counts the rows, and the second holds ids."""
-    if len(columns) < 3 or row(columns[:1], 0)[0] not in _ROW_NUMBERS:
+    if table.top[0][0] not in _ROW_NUMBERS or table.width < 3:
         return False
-    if not all(name in index for name in strings(columns[1][1:2])):  # one row tells, as a rule
+    if any(row[1] not in ids for row in table.top[1:2]):  # as a rule, one row tells
         return False
-    first, second = (strings(column[1:]) for column in columns[:2])
+    first, second = (strings(column[1:]) for column in table.body(0).columns[:2])
     counted = any(first == [*map(str, range(start, start + len(first)))] for start in (0, 1))
-    if not counted or len({*second} & {*index}) < len(second):
+    if not counted or len({*second} & {*ids}) < len(second):
         return False
-    if first != second and {*first} <= {*index}:
+    if first != second and {*first} <= {*ids}:
         raise FileError("either of the first two columns could hold the node ids; name one 'node'")
     return True
 

@@ -33,7 +33,7 @@ def numbered_ids(n: int, entries: int, first: int = 1) -> Array:
             f"{FREE_NODES:,} plus {NODES_PER_ENTRY} for each entry, or {MAX_NODES:,} in all; "
             "correct the count, or save the edges alone as an edge list"
         )
-    return np.array([*map(str, range(first, first + n))], object)
+    return np.array([f"{k}" for k in range(first, first + n)], object)
 
 
 @np.errstate(over="ignore")
@@ -89,9 +89,15 @@ def _from_matrix(listing: Listing, symmetrize: str | None, directed: bool) -> sp
         return A + mirror
     if symmetrize == "mean":
         return (A + mirror) / 2
+    if _are_identical(A, mirror):
+        return A
     if not symmetrize:
         _require_symmetry(listing, A, mirror)
     return A.maximum(mirror)
+
+
+def _are_identical(A: sp.csr_array, B: sp.csr_array) -> bool:
+    return all(map(np.array_equal, (A.indptr, A.indices, A.data), (B.indptr, B.indices, B.data)))
 
 
 def _require_symmetry(listing: Listing, A: sp.csr_array, mirror: sp.csr_array) -> None:

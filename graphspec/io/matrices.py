@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import Array
-from .columns import pandas, row, strings
+from .columns import pandas, strings
 from .formulas import unprotect_all
 from .listing import Listing, numbered_ids
 from .numbers import is_number, read_numbers
@@ -86,11 +86,11 @@ def read_square_table(table: TextTable, decimal: str | None) -> Listing:
     margins = _margins(table)
     if margins is None:
         raise FileError("it must be square, with a row for each column of weights")
-    columns, lines = table.columns()
-    body = [column[margins.above :] for column in columns[margins.beside :]]
-    ids, column_ids = _row_and_column_ids(columns, margins, lines[0])
+    values = range(margins.beside, table.width)
+    columns, lines, decimal = table.body(margins.above, values, decimal)
+    ids, column_ids = _row_and_column_ids(table, columns[0], margins)
     names = [f"column {name!r}" for name in column_ids]
-    weights = read_numbers(body, lines[margins.above :], names, table.separator, decimal)
+    weights = read_numbers(columns[margins.beside :], lines, names, table.separator, decimal)
     weights = weights[:, pandas().Index(column_ids).get_indexer(ids)]
     above = "column names" if margins.above else "no column names"
     beside = "row names" if margins.beside else "no row names"
@@ -99,15 +99,15 @@ def read_square_table(table: TextTable, decimal: str | None) -> Listing:
 
 
 def _row_and_column_ids(
-    columns: list[Array], margins: _Margins, line: int
+    table: TextTable, first_column: Array, margins: _Margins
 ) -> tuple[list[str], list[str]]:
     """The same names twice, perhaps in different orders."""
-    first_column = columns[0][margins.above :]
+    line = table.lines[0]
     n = len(first_column)
     numbers = [*numbered_ids(n, n * n)]
     heads = []
     if margins.above:
-        heads = [name for name in row(columns, 0) if name][-n:]  # R writes no corner
+        heads = [name for name in table.top[0] if name][-n:]  # R writes no corner
     ids = strings(first_column) if margins.beside else heads or numbers
     if heads and ids == numbers and not any(map(is_number, heads)):  # as R numbers unnamed rows
         ids = heads

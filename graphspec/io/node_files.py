@@ -15,7 +15,7 @@ from .._backend import Array, Floats
 from .._errors import one_of
 from .._files import PathLike
 from .cells import MISSING, read_columns
-from .columns import factorize, is_blank, pandas, row
+from .columns import factorize, is_blank, pandas, strings
 from .formulas import unprotect
 from .joining import Rows, join
 from .numbers import are_numbers, read_numbers
@@ -99,12 +99,12 @@ def read_table(
                 raise FileError(f"the row of node {ids[finite.argmin()]!r} is not finite")
             return Table(values, [str(k + 1) for k in range(values.shape[1])])
         table = TextTable(as_utf8(content, encoding))
-        rows = join(path, table, ids, id_column, drop_extra, complete=True)
+        rows = join(path, table, ids, id_column, drop_extra, complete=True, decimal=decimal)
         names, columns = rows.names, rows.columns
         if _ends_in_classes(path, columns):
             names, columns = names[:-1], columns[:-1]
         shown = [f"column {name!r}" for name in names]
-        values = read_numbers(columns, rows.lines, shown, table.separator, decimal)
+        values = read_numbers(columns, rows.lines, shown, table.separator, rows.decimal)
     row_of_node = np.empty_like(rows.nodes)
     row_of_node[rows.nodes] = np.arange(len(ids))
     return Table(values.take(row_of_node, axis=0), names)
@@ -155,8 +155,8 @@ def read_frame(
             values = _read_npy(content, len(ids), "biuf").reshape(len(ids), -1)
             return pandas().DataFrame(values, ids, [str(k + 1) for k in range(values.shape[1])])
         table = TextTable(as_utf8(content, encoding))
-        rows = join(path, table, ids, id_column, drop_extra, complete=not partial)
-        columns = read_columns(rows, table.separator, decimal)
+        rows = join(path, table, ids, id_column, drop_extra, complete=not partial, decimal=decimal)
+        columns = read_columns(rows, table.separator)
     only_text = [k for k, column in enumerate(columns) if column.dtype == object]
     if not rows.headed and only_text == [len(columns) - 1] and _ends_in_classes(path, rows.columns):
         columns.pop()
@@ -214,7 +214,7 @@ def read_named_labels(
         if suffix(path) == ".npy":
             return _read_npy(content, len(ids), "biufU"), "1"
         table = TextTable(as_utf8(content, encoding))
-        rows = join(path, table, ids, id_column, drop_extra, complete=False)
+        rows = join(path, table, ids, id_column, drop_extra, complete=False, as_text=True)
         place = _label_column(rows) if label_column is None else rows.place(label_column)
     codes, texts = factorize(rows.columns[place])
     count = (texts == "NA")[codes].sum()
@@ -247,7 +247,7 @@ def _label_column(rows: Rows) -> int:
 def _ends_in_classes(path: PathLike, columns: list[Array]) -> bool:
     if len(columns) < 2 or are_numbers(columns[-1]).any() or is_blank(columns[-1]).any():
         return False
-    message = f"the last column holds text such as {row(columns, 0)[-1]!r}, and is left out"
+    message = f"the last column holds text such as {strings(columns[-1][:1])[0]!r}, and is left out"
     warnings.warn(f"{path}: {message}", stacklevel=3)
     return True
 

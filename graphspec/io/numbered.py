@@ -10,7 +10,7 @@ import scipy.io
 import scipy.sparse as sp
 
 from .._backend import Array
-from .columns import SPACE, read_csv
+from .columns import SPACE, parse
 from .listing import Listing, numbered_ids
 from .numbers import to_float
 from .source import FileError, blank_comments, refuse, windows
@@ -135,7 +135,7 @@ def read_metis(text: bytes) -> Listing:
 
 def read_dimacs(text: bytes) -> Listing:
     text = blank_comments(text, b"cn")[0]  # an "n" line describes a node
-    text = re.sub(rb"\n[ \t]*[ae](?=[ \t])", b"\n", text)
+    text = _without_line_letters(text)
     header = rb"p[ \t]+(sp|max|edges?|col|clq|tw|ds)[ \t]+(\d+)[ \t]+(\d+)"
     (problem, n, m), values, counts = _numbers(text, header, "'p sp|edge|tw nodes edges'")
     has_arcs = problem in ("sp", "max")
@@ -148,6 +148,17 @@ def read_dimacs(text: bytes) -> Listing:
     if width == 3:
         about += ", weight"
     return Listing(ids, entries, "arcs" if has_arcs else "edges", about)
+
+
+def _without_line_letters(text: bytes) -> bytes:
+    """With a space for the "a" or "e" that begins a line and has a blank after it."""
+    text = re.sub(rb"\n[ \t]+", b"\n", text)
+    data = np.frombuffer(text, np.uint8).copy()
+    before, letter, after = data[:-2], data[1:-1], data[2:]
+    is_letter = (letter == ord("a")) | (letter == ord("e"))
+    blank_follows = (after == SPACE) | (after == ord("\t"))
+    np.putmask(letter, (before == ord("\n")) & is_letter & blank_follows, SPACE)
+    return data.tobytes()
 
 
 def _first_line(text: bytes) -> int:
@@ -166,8 +177,8 @@ def _numbers(text: bytes, header: bytes, form: str) -> tuple[list[str], Array, A
     counts = np.diff(np.searchsorted(starts, breaks), append=len(starts))
     counts = np.pad(counts, (_first_line(text) + 1, 0))  # so that a line's number is its index
     try:
-        stream = io.BytesIO(b"0" + body.translate(_ONE_A_LINE))  # pandas refuses an empty text
-        values = read_csv(stream, dtype=float, sep=" ", quoting=csv.QUOTE_NONE)[0].to_numpy()[1:]
+        options = {"dtype": float, "quoting": csv.QUOTE_NONE, "skip_blank_lines": True}
+        [values] = parse(body.translate(_ONE_A_LINE), 0, 1, "\t", **options)
     except ValueError:
         values = np.array([to_float(word.decode()) for word in re.findall(rb"[^\0- ]+", body)])
     finite = np.isfinite(values)

@@ -1,15 +1,14 @@
 """Cells as numbers, with a decimal point or a decimal comma."""
 
 import csv
-import io
 import re
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import NoReturn
 
 import numpy as np
 
 from .._backend import Array
-from .columns import SPACE, as_bytes, factorize_forms, read_csv, stack, strings
+from .columns import SPACE, as_bytes, factorize_forms, is_blank, parse, stack, strings
 from .source import FileError
 
 # In either notation. For judging a table's layout, not for reading values.
@@ -25,6 +24,8 @@ _OTHER_SIGN = {".": ",", ",": "."}
 
 def are_numbers(cells: Array) -> Array:
     """`is_number` for each cell of a column."""
+    if cells.dtype == float:
+        return ~is_blank(cells)
     codes, forms = factorize_forms(cells)
     return np.array([bool(is_number(form)) for form in forms])[codes]
 
@@ -36,42 +37,59 @@ def to_float(cell: str) -> float:
         return np.nan
 
 
+def plain_numbers(
+    sample: dict[int, list[str]], decimal: str | None
+) -> tuple[list[int], str | None]:
+    """Judging by their first cells, the columns that pandas can read as floats, and their sign.
+
+    There are none while the decimal sign is open, because floats could not settle it.
+    """
+
+
+    def shown_by(places: Iterable[int]) -> str | None:
+        rows = zip(*(sample[k] for k in places))
+        numbers = [cell + "\n" for row in rows for cell in row if is_number(cell)]
+        return decimal or _shown_sign("".join(numbers).encode())
+
+    sign = shown_by(sample)
+    if sign is None:
+        return [], None
+    is_plain = re.compile(rf"[-+0-9eE{sign}]*[0-9]").fullmatch
+    plain = [k for k, cells in sample.items() if is_plain("".join(cells))]
+    # The other columns may prove to be text, which has no say.
+    return (plain, sign) if shown_by(plain) == sign else ([], None)
+
+
 def read_numbers(
     columns: list[Array], lines: Array, names: list[str], separator: str, decimal: str | None
 ) -> Array:
-    """Columns of cells as a matrix of finite numbers, or an error that names the cell.
+    """Columns as a matrix of finite numbers, or an error that names the cell.
 
-    The cells become one text with a line for each, so that it is searched and parsed whole.
+    Those that are not yet floats become one text, which is searched and parsed whole.
     """
-    if not columns:
-        return np.empty((len(lines), 0))
-    text = _one_a_line(columns)
+    places = [k for k, column in enumerate(columns) if column.dtype != float]
 
-    def refuse(cell: int, problem: str) -> NoReturn:
-        row, column = divmod(cell, len(columns))
-        [content] = strings(columns[column][row : row + 1])
-        shown = repr(content) if content else "empty"
-        raise FileError(f"{names[column]} is {shown}, {problem}", lines[row])
+    def refuse(row: int, k: int, problem: str) -> NoReturn:
+        cell = columns[k][row : row + 1]
+        shown = "empty" if is_blank(cell)[0] else repr(strings(cell)[0])
+        raise FileError(f"{names[k]} is {shown}, {problem}", lines[row])
 
-    def refuse_any(found: re.Match[bytes] | None, problem: str) -> None:
+    numbers = dict(enumerate(columns))
+    if places:
+        text = _one_a_line([columns[k] for k in places])
+        decimal = decimal or _shown_sign(text)
+        found, problem = _misplaced_sign(text, separator, decimal)
         if found:
-            refuse(text.count(b"\n", 0, found.start(1)), problem)
-
-    if decimal is None:
-        example = _first_with(".,", text, unless=_EITHER)
-        if not example:
-            doubtful = _first_with(".," if separator == ";" else ",", text)
-            advice = "name the decimal sign with decimal= (--decimal)"
-            refuse_any(doubtful, f"which may have thousands or decimals; {advice}")
-        decimal = _decimal_sign(example[1].decode()) if example else "."
-    other = _OTHER_SIGN[decimal]
-    mixed = _first_with(other, text, unless=_GROUPED[decimal])
-    refuse_any(mixed, f"but the decimal sign here is {decimal!r}")
-    values = _to_floats(text.replace(other.encode(), b"").replace(b",", b"."))
+            row, place = divmod(text.count(b"\n", 0, found.start(1)), len(places))
+            refuse(row, places[place], problem)
+        text = text.replace(_OTHER_SIGN[decimal or "."].encode(), b"").replace(b",", b".")
+        numbers.update(zip(places, _to_floats(text).reshape(len(lines), -1).T))
+    values = np.stack([*numbers.values()], axis=1)
     finite = np.isfinite(values)
     if not finite.all():
-        refuse(int(finite.argmin()), "where a finite number is needed")
-    return values.reshape(len(lines), len(columns))
+        row, k = np.argwhere(~finite)[0]
+        refuse(row, k, "where a finite number is needed")
+    return values
 
 
 def _one_a_line(columns: list[Array]) -> bytes:
@@ -99,18 +117,31 @@ def _first_with(signs: str, text: bytes, unless: bytes = b"") -> re.Match[bytes]
     return re.match(rb"(?:%b)*+(.+)" % passed_over, text)
 
 
-def _decimal_sign(number: str) -> str:
-    """Its last point or comma, unless that repeats and so marks thousands."""
+def _shown_sign(text: bytes) -> str | None:
+    """The decimal sign of the first number that leaves no doubt, if there is one."""
+    found = _first_with(".,", text, unless=_EITHER)
+    if not found:
+        return None
+    number = found[1].decode()
     last = max(".,", key=number.rfind)
-    return last if number.count(last) < 2 else _OTHER_SIGN[last]
+    return last if number.count(last) < 2 else _OTHER_SIGN[last]  # if it repeats, it groups
+
+
+def _misplaced_sign(
+    text: bytes, separator: str, decimal: str | None
+) -> tuple[re.Match[bytes] | None, str]:
+    """The first line whose points or commas cannot be read, if any, and the reason."""
+    if decimal is None:
+        found = _first_with(".," if separator == ";" else ",", text)
+        advice = "name the decimal sign with decimal= (--decimal)"
+        return found, f"which may have thousands or decimals; {advice}"
+    found = _first_with(_OTHER_SIGN[decimal], text, unless=_GROUPED[decimal])
+    return found, f"but the decimal sign here is {decimal!r}"
 
 
 def _to_floats(text: bytes) -> Array:
     """The number on each line, or NaN."""
-    if not any(letter in text for letter in b"uUlL"):  # pandas takes true and false for 1 and 0
-        with suppress(ValueError):
-            stream = io.BytesIO(text)
-            frame = read_csv(stream, dtype=float, quoting=csv.QUOTE_NONE, skip_blank_lines=False)
-            return frame[0].to_numpy(copy=True)
-    # pandas does not say which line it refuses.
-    return np.array([*map(to_float, text.decode().split("\n")[:-1])])
+    try:
+        return parse(text, 0, 1, ",", dtype=float, quoting=csv.QUOTE_NONE)[0]
+    except ValueError:  # pandas does not say which line it refuses
+        return np.array([*map(to_float, text.decode().split("\n")[:-1])])

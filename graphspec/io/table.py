@@ -3,18 +3,17 @@
 import csv
 import io
 import re
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backend import Array
-from .columns import WORD, as_bytes, is_blank, pandas, read_csv
+from .columns import WORD, as_bytes, is_blank, pandas, parse
 from .headers import count_header_words, is_title
-from .numbers import is_number
+from .numbers import is_number, plain_numbers
 from .source import FileError, blank_comments, refuse, windows
 
 # In order of preference. " " is any run of spaces and tabs.
@@ -23,8 +22,17 @@ _FAILED_FORMULA = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL)!)")
 _UNCLOSED = "a quote is never closed"
 _TOO_WIDE = "it has more cells than the rows above"
 _SAMPLE_LINES = 300  # from which the dialect is judged
+_KIND_ROWS = 30  # from which a column's kind is guessed
 _MOST_TITLES = 10
 _WIDEST_BYTES = 64  # wider cells are read as strings, since all would be padded to the widest
+
+
+class Body(NamedTuple):
+    """A table's rows, by column."""
+
+    columns: list[Array]
+    lines: Array  # of each row in the file
+    decimal: str | None  # the sign, if it is settled
 
 
 class TextTable:
@@ -41,17 +49,39 @@ class TextTable:
         if not sample:
             raise FileError("it has no rows")
         self.separator = _separator([*sample.values()])
-        rows = [self.split(line) for line in sample.values()]
+        padded = {number: _split(line, self.separator) for number, line in sample.items()}
+        rows = [*map(_trimmed, padded.values())]
         widths = [*map(len, rows)]
         usual = max(set(widths[len(rows) // 2 :]), key=lambda width: (widths.count(width), width))
         titles = 0
         while titles < _MOST_TITLES and is_title(rows[titles:], usual, self.separator == " "):
             titles += 1
-        self.width = max(widths[titles:])
         self.lines = [*sample][titles:]
-        self.top = [row + [""] * (self.width - len(row)) for row in rows[titles:]]
+        first = self.lines[0]
+        if sample[first].count('"') % 2:  # a spreadsheet's heading may hold line breaks
+            with suppress(csv.Error):
+                cells, last = self._row_at(first)
+                if last < self.lines[-1]:
+                    padded[first] = cells
+                    self.lines[1:] = [line for line in self.lines if line > last]
+        rows = [_trimmed(padded[line]) for line in self.lines]
+        self.width = max(map(len, rows))
+        self.top = [row + [""] * (self.width - len(row)) for row in rows]
         # The width with any empty cells at the ends of rows, which pandas must be told of.
-        self._room = max(len(_split(sample[line], self.separator)) for line in self.lines)
+        self._room = max(len(padded[line]) for line in self.lines)
+
+    def _stream_at(self, line: int) -> io.BytesIO:
+        stream = io.BytesIO(self._text)
+        for _ in range(line - 1):
+            stream.readline()
+        return stream
+
+    def _row_at(self, line: int) -> tuple[list[str], int]:
+        """The cells of the row that begins on this line, and the line on which it ends."""
+        lines = map(bytes.decode, self._stream_at(line))
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        cells = [*map(str.strip, next(reader))]
+        return cells, line + reader.line_num - 1
 
     def filled_lines(self) -> Iterator[tuple[int, str]]:
         lines = enumerate((line.decode().strip("\n") for line in io.BytesIO(self._text)), 1)
@@ -59,16 +89,19 @@ class TextTable:
 
     def split(self, line: str) -> list[str]:
         """A line's cells, without the empty ones at its end."""
-        cells = _split(line, self.separator)
-        while cells and not cells[-1]:
-            cells.pop()
-        return cells
+        return _trimmed(_split(line, self.separator))
 
-    def columns(self, skip: int = 0) -> tuple[list[Array], Array]:
-        """The cells of the rows from `skip` on, by column; and the line of each row."""
+    def body(self, skip: int, values: Iterable[int] = (), decimal: str | None = None) -> Body:
+        """The rows from `skip` on. Of the columns in `values`, plain numbers come as floats."""
         if skip == len(self.lines):
             raise FileError("there is a header, but no row under it", self.lines[0])
-        columns = self._whole_cells(skip)
+        sample = self.top[skip : skip + _KIND_ROWS]
+        plain, sign = plain_numbers({k: [row[k] for row in sample] for k in values}, decimal)
+        try:
+            columns = self._columns(skip, plain, sign)
+            decimal = sign
+        except ValueError:  # only the text can say what is wrong, if anything is
+            columns = self._columns(skip, [], None)
         lines = self.lines[skip] + np.arange(len(columns[0]))
         spare = [~is_blank(column) for column in columns[self.width :]]
         refuse(np.any(spare, axis=0), lines, _TOO_WIDE)
@@ -78,24 +111,36 @@ class TextTable:
             if len(blank):
                 blank = blank[is_blank(column[blank])]
         if len(blank):
-            return [np.delete(column, blank) for column in columns], np.delete(lines, blank)
-        return columns, lines
+            columns = [np.delete(column, blank) for column in columns]
+            lines = np.delete(lines, blank)
+        return Body(columns, lines, decimal)
 
-    def _whole_cells(self, skip: int) -> list[Array]:
-        """pandas cuts cells to the size that it is given, so that grows until none is cut."""
-        longest = [max(map(len, map(str.encode, cells))) for cells in zip(*self.top[skip:])]
-        longest += [0] * (self._room - self.width)
-        sizes = WORD * (np.array(longest) // WORD + 1)
-        while True:
-            dtypes = [f"S{size}" if size <= _WIDEST_BYTES else object for size in sizes]
-            frame = self._frame(skip, dtype=dict(enumerate(dtypes)), skip_blank_lines=False)
-            columns = [cells.to_numpy(dtype) for (_, cells), dtype in zip(frame.items(), dtypes)]
-            cut = [cells.dtype != object and as_bytes(cells)[:, -1].any() for cells in columns]
-            if not any(cut):
+    def _columns(self, skip: int, plain: list[int], decimal: str | None) -> list[Array]:
+        """Floats for the plain columns, and text for the others."""
+        options: dict[str, Any] = {}
+        if plain:
+            empty = {k: [""] for k in plain}
+            options = {"na_filter": True, "keep_default_na": False, "na_values": empty}
+            options["decimal"] = decimal
+        sizes = dict.fromkeys({*range(self._room)} - {*plain}, WORD)
+        for k in sizes.keys() & range(self.width):
+            longest = max(len(row[k].encode()) for row in self.top[skip:])
+            sizes[k] += longest - longest % WORD
+        while True:  # pandas cuts text to the size that it is given, so that grows until it fits
+            dtypes: dict[int, Any] = dict.fromkeys(plain, float)
+            dtypes |= {k: f"S{n}" if n <= _WIDEST_BYTES else object for k, n in sizes.items()}
+            columns = self._parse(skip, dtype=dtypes, **options)
+            if any(np.isinf(columns[k]).any() for k in plain):
+                raise ValueError("a number is not finite")
+            for k in sizes:
+                columns[k] = columns[k].astype(dtypes[k], copy=False)  # pandas 2 gives objects
+            short = [k for k, size in sizes.items() if size <= _WIDEST_BYTES]
+            cut = [k for k in short if as_bytes(columns[k])[:, -1].any()]
+            if not cut:
                 return columns
-            sizes[cut] *= 2
+            sizes |= {k: 2 * sizes[k] for k in cut}
 
-    def typed(self, skip: int) -> Any:
+    def typed(self, skip: int) -> list[Array] | None:
         """The same rows as pandas types them, unless that could lose something, as in 007 or +7."""
         for part in windows(b"\n" + self._text):
             before, sign, after = part[:-2], part[1:-1], part[2:]
@@ -105,24 +150,21 @@ class TextTable:
             digit_follows = after - ord("0") < 10  # unsigned, so lower codes wrap around
             if (starts_cell & is_prefix & digit_follows).any():
                 return None
-        with warnings.catch_warnings(action="ignore", category=pandas().errors.DtypeWarning):
-            frame = self._frame(skip)
-        spare = frame.iloc[:, self.width :]
-        return frame if (spare == "").all(axis=None) else None
+        columns = self._parse(skip, skip_blank_lines=True)
+        is_too_wide = any((column != "").any() for column in columns[self.width :])
+        return None if is_too_wide else columns
 
-    def _frame(self, skip: int, **options: Any) -> Any:
-        stream = io.BytesIO(self._text)
+    def _parse(self, skip: int, **options: Any) -> list[Array]:
         start = self.lines[skip]
-        for _ in range(start - 1):
-            stream.readline()
-        separator = r"\s+" if self.separator == " " else self.separator
-        names = range(self._room)
+        offset = self._stream_at(start).tell()
+        # Looking for spaces at the start of each cell slows pandas by a third.
+        options["skipinitialspace"] = self._text.find(b" ", offset) >= 0
         try:
-            return read_csv(stream, sep=separator, names=names, index_col=False, **options)
+            return parse(self._text, offset, self._room, self.separator, **options)
         except pandas().errors.ParserError:
             for number, line in self.filled_lines():
                 unclosed = line.count('"') % 2
-                if number >= start and (unclosed or len(_split(line, self.separator)) > len(names)):
+                if number >= start and (unclosed or len(_split(line, self.separator)) > self._room):
                     raise FileError(_UNCLOSED if unclosed else _TOO_WIDE, number) from None
             raise FileError(_UNCLOSED) from None
 
@@ -151,10 +193,20 @@ class TextTable:
 def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
         line = line.replace("\t", " ").strip()
+    elif line and '"' not in line:  # several times quicker than `csv`
+        return [*map(str.strip, line.split(separator))]
     with suppress(csv.Error):
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        return [cell.strip() for cell in cells]
+        return [*map(str.strip, cells)]
     return [line]
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    """Without the empty cells at the end."""
+    count = len(cells)
+    while count and not cells[count - 1]:
+        count -= 1
+    return cells[:count]
 
 
 def _separator(lines: list[str]) -> str:
