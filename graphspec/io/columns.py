@@ -134,20 +134,24 @@ def factorize_forms(cells: Array) -> tuple[Array, Array]:
 def find_verbatim(cells: Array, names: list[str]) -> Array:
     """The place in `names` of each cell that has the very same bytes, and −1 for any other.
 
-    It finds none if the cells are strings, or if names repeat within the cells' length.
+    It may miss some, and finds none if the cells are strings.
     """
     places = np.full(len(cells), -1)
     if cells.dtype == object:
         return places
+    # A name that is cut to fit has no padding, and so equals no cell.
     try:
         encoded = np.array(names, cells.dtype)
     except UnicodeEncodeError:  # NumPy encodes only ASCII
         encoded = np.array([name.encode(errors="surrogatepass") for name in names], cells.dtype)
-    codes = _codes(np.concatenate([encoded, cells]), len(names))
-    of_names, of_cells = np.split(codes, [len(names)])
-    if np.array_equal(of_names, np.arange(len(names))):
-        places = np.where(of_cells < len(names), of_cells, places)
-    places[as_bytes(cells)[:, 0] == ord("'")] = -1  # it may be no part of the name
+    if np.array_equal(as_bytes(encoded), as_bytes(cells)):
+        places = np.arange(len(cells))
+    else:
+        codes = _codes(np.concatenate([encoded, cells]), len(names))
+        of_names, of_cells = np.split(codes, [len(names)])
+        if np.array_equal(of_names, np.arange(len(names))):  # no two names have the same code
+            places = np.where(of_cells < len(names), of_cells, -1)
+    places[as_bytes(cells)[:, 0] == ord("'")] = -1  # it may only guard against a formula
     return places
 
 

@@ -105,9 +105,11 @@ def read_table(
             names, columns = names[:-1], columns[:-1]
         shown = [f"column {name!r}" for name in names]
         values = read_numbers(columns, rows.lines, shown, table.separator, rows.decimal)
-    row_of_node = np.empty_like(rows.nodes)
-    row_of_node[rows.nodes] = np.arange(len(ids))
-    return Table(values.take(row_of_node, axis=0), names)
+    if (np.diff(rows.nodes) < 0).any():
+        row_of_node = np.empty_like(rows.nodes)
+        row_of_node[rows.nodes] = np.arange(len(ids))
+        values = values.take(row_of_node, axis=0)
+    return Table(values, names)
 
 
 def read_frame(

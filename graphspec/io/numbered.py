@@ -20,6 +20,7 @@ _BANNER = re.compile(
     rb"(?i)%MatrixMarket\s+matrix\s+(coordinate|array)\s+(?:unsigned-)?"
     rb"(real|double|integer|pattern)\s+(general|symmetric|hermitian)"
 )
+_DIGITS = b"0123456789"
 _ONE_A_LINE = bytes.maketrans(b" \t", b"\n\n")
 
 
@@ -70,32 +71,52 @@ def _plain_mtx(text: bytes, field: str) -> tuple[Array, sp.coo_array] | None:
     size = re.match(rb"(?:%.*+\n)++(\d+) \1 (\d+)(?=\n)", text)
     if not size:
         return None
-    body = text[size.end() :]
     m = int(size[2])
-    if not _has_plain_lines(body, m, field):
+    if not _has_plain_lines(text, size.end(), m, field):
         return None
     ids = numbered_ids(int(size[1]), m)
     field = "pattern" if field == "pattern" else "real"
     head = f"%%MatrixMarket matrix coordinate {field} general\n{len(ids)} {len(ids)} {m}"
     try:
-        entries = scipy.io.mmread(io.BytesIO(head.encode() + body), spmatrix=False)
+        stream = io.BytesIO(head.encode() + memoryview(text)[size.end() :])
+        entries = scipy.io.mmread(stream, spmatrix=False)
     except (ValueError, OverflowError):
         return None
     return (ids, entries) if np.isfinite(entries.data).all() else None
 
 
-def _has_plain_lines(body: bytes, m: int, field: str) -> bool:
+def _has_plain_lines(text: bytes, start: int, m: int, field: str) -> bool:
     """Without its numbers, each of the m lines must be just the single spaces between them."""
-    signs = body.translate(bytes.maketrans(b"E+", b"e-"), b"0123456789")[1:]
+    above = len(text[:start].translate(None, _DIGITS))
+    signs = text.translate(bytes.maketrans(b"E+", b"e-"), _DIGITS)[above + 1 :]
     if field in ("real", "double"):
-        if any((np.maximum(part[1:], part[:-1]) <= SPACE).any() for part in windows(body)):
-            return False  # two blanks in a row
-        for letter in b"eE":
-            if letter in body and re.search(rb"%c(?![-+]?\d+\n)" % letter, body):
-                return False  # an exponent that is not a whole number at the end of its line
-        signs = signs.replace(b"e-\n", b"\n").replace(b"e\n", b"\n").replace(b".\n", b"\n")
+        if any(map(_has_odd_spelling, windows(memoryview(text)[start:]))):
+            return False
+        if any(map(_has_signs_out_of_order, windows(signs))):
+            return False
+        if not text.endswith(b"\n"):
+            return False
+        signs = signs.translate(None, b".e-")
     line = b" \n" if field == "pattern" else b"  \n"
     return len(signs) == m * len(line) and signs == line * m  # the length first: m may be huge
+
+
+def _has_odd_spelling(data: Array) -> bool:
+    """Two blanks in a row, a sign that is not an exponent's, or an exponent without digits."""
+    is_blank = data <= SPACE
+    is_letter = (data == ord("e")) | (data == ord("E"))
+    is_sign = (data == ord("-")) | (data == ord("+"))
+    ends_early = (is_blank | is_letter | is_sign)[:-1] & is_blank[1:]
+    return bool(ends_early.any() or (is_sign[1:] & ~is_letter[:-1]).any())
+
+
+def _has_signs_out_of_order(signs: Array) -> bool:
+    """Without digits, a line may end in a point, an "e" and a minus, in that order."""
+    this, following = signs[:-1], signs[1:]
+    is_in_order = following == ord("\n")
+    is_in_order |= (this == ord(".")) & (following == ord("e"))
+    is_in_order |= (this == ord("e")) & (following == ord("-"))
+    return bool(((this > SPACE) & ~is_in_order).any())
 
 
 def read_metis(text: bytes) -> Listing:

@@ -45,11 +45,11 @@ def plain_numbers(
     There are none while the decimal sign is open, because floats could not settle it.
     """
 
-
     def shown_by(places: Iterable[int]) -> str | None:
         rows = zip(*(sample[k] for k in places))
-        numbers = [cell + "\n" for row in rows for cell in row if is_number(cell)]
-        return decimal or _shown_sign("".join(numbers).encode())
+        texts = ("\n".join(filter(is_number, row)) + "\n" for row in rows)
+        signs = (_shown_sign(text.encode()) for text in texts)
+        return decimal or next(filter(None, signs), None)
 
     sign = shown_by(sample)
     if sign is None:

@@ -121,7 +121,7 @@ def as_utf8(content: bytes, encoding: str, errors: str = "strict") -> bytes:
     return text.removeprefix("\ufeff").rstrip("\x1a").encode()
 
 
-def windows(text: bytes) -> Iterator[Array]:
+def windows(text: bytes | memoryview) -> Iterator[Array]:
     """The bytes in pieces that stay in the cache, and overlap by two."""
     data = np.frombuffer(text, np.uint8)
     size = 1 << 18

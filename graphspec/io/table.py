@@ -122,23 +122,31 @@ class TextTable:
             empty = {k: [""] for k in plain}
             options = {"na_filter": True, "keep_default_na": False, "na_values": empty}
             options["decimal"] = decimal
-        sizes = dict.fromkeys({*range(self._room)} - {*plain}, WORD)
-        for k in sizes.keys() & range(self.width):
-            longest = max(len(row[k].encode()) for row in self.top[skip:])
-            sizes[k] += longest - longest % WORD
+        sizes = self._likely_sizes(skip, {*range(self._room)} - {*plain})
         while True:  # pandas cuts text to the size that it is given, so that grows until it fits
-            dtypes: dict[int, Any] = dict.fromkeys(plain, float)
-            dtypes |= {k: f"S{n}" if n <= _WIDEST_BYTES else object for k, n in sizes.items()}
+            short = [k for k, size in sizes.items() if size <= _WIDEST_BYTES]
+            dtypes: dict[int, Any] = dict.fromkeys(sizes, np.dtype(object))
+            dtypes |= {k: np.dtype(f"S{sizes[k]}") for k in short}
+            dtypes |= dict.fromkeys(plain, np.dtype(float))
             columns = self._parse(skip, dtype=dtypes, **options)
             if any(np.isinf(columns[k]).any() for k in plain):
                 raise ValueError("a number is not finite")
-            for k in sizes:
+            for k in short:
                 columns[k] = columns[k].astype(dtypes[k], copy=False)  # pandas 2 gives objects
-            short = [k for k, size in sizes.items() if size <= _WIDEST_BYTES]
             cut = [k for k in short if as_bytes(columns[k])[:, -1].any()]
             if not cut:
                 return columns
             sizes |= {k: 2 * sizes[k] for k in cut}
+
+    def _likely_sizes(self, skip: int, places: set[int]) -> dict[int, int]:
+        """The bytes that these columns' cells need. Ids that count up are longest at the end."""
+        last_line = self._text[self._text.rfind(b"\n", 0, -1) + 1 :]
+        rows = [*self.top[skip:], self.split(last_line.decode())]
+        sizes = {}
+        for k in places:
+            longest = max((len(row[k].encode()) for row in rows if k < len(row)), default=0)
+            sizes[k] = WORD * (longest // WORD + 1)
+        return sizes
 
     def typed(self, skip: int) -> list[Array] | None:
         """The same rows as pandas types them, unless that could lose something, as in 007 or +7."""
