@@ -21,6 +21,8 @@ from .._errors import optional_import
 
 WORD = 8  # bytes, which are compared together as one integer
 SPACE = ord(" ")  # tabs and line breaks have lower codes
+# Given a bare type, pandas changes the warning filters for a moment, which threads cannot share.
+FLOAT = np.dtype(float)
 _PIECE_BYTES = 1 << 22
 _PIECE_BYTES_PER_COLUMN = 1 << 16  # enough to repay pandas' set-up for a column
 
@@ -33,7 +35,9 @@ def parse(text: bytes, start: int, width: int, separator: str, **options: Any) -
     """The columns of `text[start:]`, from `pandas.read_csv`. " " separates as any run of blanks."""
     options = {"na_filter": False, "skip_blank_lines": False} | options
     options["sep"] = r"\s+" if separator == " " else separator
-    if pandas().__version__.startswith(("2.", "3.0.")):  # these get the last digits wrong
+    # Older versions get the last digits wrong, unless they take the GIL for every number.
+    is_old = pandas().__version__.startswith(("2.", "3.0."))
+    if is_old:
         options["float_precision"] = "round_trip"
     # A row of zeros leads each piece. Otherwise pandas would drop any extra cells of its first row,
     # and take a piece of true and false for 1 and 0.
@@ -54,7 +58,10 @@ def parse(text: bytes, start: int, width: int, separator: str, **options: Any) -
             pieces[k] = parse_piece(cuts[k], cuts[k + 1])
 
     try:
-        for_chunks(parse_pieces, len(pieces), CHUNK_BYTES)
+        if is_old:
+            parse_pieces(0, len(pieces))
+        else:
+            for_chunks(parse_pieces, len(pieces), CHUNK_BYTES)
     except pandas().errors.ParserError:  # a cut may have fallen between quotes
         pieces = [parse_piece(start, len(text))]
     return [np.concatenate(parts) for parts in zip(*pieces)]

@@ -10,7 +10,7 @@ import scipy.io
 import scipy.sparse as sp
 
 from .._backend import Array
-from .columns import SPACE, parse
+from .columns import FLOAT, SPACE, parse
 from .listing import Listing, numbered_ids
 from .numbers import to_float
 from .source import FileError, blank_comments, refuse, windows
@@ -198,7 +198,7 @@ def _numbers(text: bytes, header: bytes, form: str) -> tuple[list[str], Array, A
     counts = np.diff(np.searchsorted(starts, breaks), append=len(starts))
     counts = np.pad(counts, (_first_line(text) + 1, 0))  # so that a line's number is its index
     try:
-        options = {"dtype": float, "quoting": csv.QUOTE_NONE, "skip_blank_lines": True}
+        options = {"dtype": FLOAT, "quoting": csv.QUOTE_NONE, "skip_blank_lines": True}
         [values] = parse(body.translate(_ONE_A_LINE), 0, 1, "\t", **options)
     except ValueError:
         values = np.array([to_float(word.decode()) for word in re.findall(rb"[^\0- ]+", body)])

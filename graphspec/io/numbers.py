@@ -8,7 +8,7 @@ from typing import NoReturn
 import numpy as np
 
 from .._backend import Array
-from .columns import SPACE, as_bytes, factorize_forms, is_blank, parse, stack, strings
+from .columns import FLOAT, SPACE, as_bytes, factorize_forms, is_blank, parse, stack, strings
 from .source import FileError
 
 # In either notation. For judging a table's layout, not for reading values.
@@ -142,6 +142,6 @@ def _misplaced_sign(
 def _to_floats(text: bytes) -> Array:
     """The number on each line, or NaN."""
     try:
-        return parse(text, 0, 1, ",", dtype=float, quoting=csv.QUOTE_NONE)[0]
+        return parse(text, 0, 1, ",", dtype=FLOAT, quoting=csv.QUOTE_NONE)[0]
     except ValueError:  # pandas does not say which line it refuses
         return np.array([*map(to_float, text.decode().split("\n")[:-1])])

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend import Array
-from .columns import WORD, as_bytes, is_blank, pandas, parse
+from .columns import FLOAT, WORD, as_bytes, is_blank, pandas, parse
 from .headers import count_header_words, is_title
 from .numbers import is_number, plain_numbers
 from .source import FileError, blank_comments, refuse, windows
@@ -127,7 +127,7 @@ class TextTable:
             short = [k for k, size in sizes.items() if size <= _WIDEST_BYTES]
             dtypes: dict[int, Any] = dict.fromkeys(sizes, np.dtype(object))
             dtypes |= {k: np.dtype(f"S{sizes[k]}") for k in short}
-            dtypes |= dict.fromkeys(plain, np.dtype(float))
+            dtypes |= dict.fromkeys(plain, FLOAT)
             columns = self._parse(skip, dtype=dtypes, **options)
             if any(np.isinf(columns[k]).any() for k in plain):
                 raise ValueError("a number is not finite")
