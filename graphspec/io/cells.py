@@ -37,11 +37,10 @@ def read_columns(rows: Rows, separator: str) -> list[Array]:
                 continue
         cells[missing[k]] = "0"
         numeric[k] = cells
-    if numeric:
-        shown = [f"column {rows.names[k]!r}" for k in numeric]
-        values = read_numbers([*numeric.values()], rows.lines, shown, separator, rows.decimal)
-        for k, column in zip(numeric, values.T):
-            columns[k] = np.where(missing[k], np.nan, column)
+    shown = [f"column {rows.names[k]!r}" for k in numeric]
+    values = read_numbers([*numeric.values()], rows.lines, shown, separator, rows.decimal)
+    for k, column in zip(numeric, values.T):
+        columns[k] = np.where(missing[k], np.nan, column)
     return [columns[k] for k in sorted(columns)]
 
 

@@ -67,6 +67,8 @@ def read_numbers(
 
     Those that are not yet floats become one text, which is searched and parsed whole.
     """
+    if not columns:
+        return np.empty((len(lines), 0))
     places = [k for k, column in enumerate(columns) if column.dtype != float]
 
     def refuse(row: int, k: int, problem: str) -> NoReturn:

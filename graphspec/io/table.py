@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,7 +61,7 @@ class TextTable:
         if sample[first].count('"') % 2:  # a spreadsheet's heading may hold line breaks
             with suppress(csv.Error):
                 cells, last = self._row_at(first)
-                if last < self.lines[-1]:
+                if last <= self.lines[-1]:
                     padded[first] = cells
                     self.lines[1:] = [line for line in self.lines if line > last]
         rows = [_trimmed(padded[line]) for line in self.lines]
@@ -78,7 +78,8 @@ class TextTable:
 
     def _row_at(self, line: int) -> tuple[list[str], int]:
         """The cells of the row that begins on this line, and the line on which it ends."""
-        lines = map(bytes.decode, self._stream_at(line))
+        # The extra line puts the end of a quote that is never closed beyond every row.
+        lines = chain(map(bytes.decode, self._stream_at(line)), ["\n"])
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
         cells = [*map(str.strip, next(reader))]
         return cells, line + reader.line_num - 1
