@@ -3,17 +3,17 @@
 import csv
 import io
 import re
-import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backend import Array
+from .columns import FLOAT, WORD, as_bytes, is_blank, pandas, parse
 from .headers import count_header_words, is_title
-from .numbers import is_number, pandas, read_csv
+from .numbers import is_number, plain_numbers
 from .source import FileError, blank_comments, refuse, windows
 
 # In order of preference. " " is any run of spaces and tabs.
@@ -22,8 +22,17 @@ _FAILED_FORMULA = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL)!)")
 _UNCLOSED = "a quote is never closed"
 _TOO_WIDE = "it has more cells than the rows above"
 _SAMPLE_LINES = 300  # from which the dialect is judged
+_KIND_ROWS = 30  # from which a column's kind is guessed
 _MOST_TITLES = 10
 _WIDEST_BYTES = 64  # wider cells are read as strings, since all would be padded to the widest
+
+
+class Body(NamedTuple):
+    """A table's rows, by column."""
+
+    columns: list[Array]
+    lines: Array  # of each row in the file
+    decimal: str | None  # the sign, if it is settled
 
 
 class TextTable:
@@ -40,17 +49,40 @@ class TextTable:
         if not sample:
             raise FileError("it has no rows")
         self.separator = _separator([*sample.values()])
-        rows = [self.split(line) for line in sample.values()]
+        padded = {number: _split(line, self.separator) for number, line in sample.items()}
+        rows = [*map(_trimmed, padded.values())]
         widths = [*map(len, rows)]
         usual = max(set(widths[len(rows) // 2 :]), key=lambda width: (widths.count(width), width))
         titles = 0
         while titles < _MOST_TITLES and is_title(rows[titles:], usual, self.separator == " "):
             titles += 1
-        self.width = max(widths[titles:])
         self.lines = [*sample][titles:]
-        self.top = [row + [""] * (self.width - len(row)) for row in rows[titles:]]
+        first = self.lines[0]
+        if sample[first].count('"') % 2:  # a spreadsheet's heading may hold line breaks
+            with suppress(csv.Error):
+                cells, last = self._row_at(first)
+                if last <= self.lines[-1]:
+                    padded[first] = cells
+                    self.lines[1:] = [line for line in self.lines if line > last]
+        rows = [_trimmed(padded[line]) for line in self.lines]
+        self.width = max(map(len, rows))
+        self.top = [row + [""] * (self.width - len(row)) for row in rows]
         # The width with any empty cells at the ends of rows, which pandas must be told of.
-        self._room = max(len(_split(sample[line], self.separator)) for line in self.lines)
+        self._room = max(len(padded[line]) for line in self.lines)
+
+    def _stream_at(self, line: int) -> io.BytesIO:
+        stream = io.BytesIO(self._text)
+        for _ in range(line - 1):
+            stream.readline()
+        return stream
+
+    def _row_at(self, line: int) -> tuple[list[str], int]:
+        """The cells of the row that begins on this line, and the line on which it ends."""
+        # The extra line puts the end of a quote that is never closed beyond every row.
+        lines = chain(map(bytes.decode, self._stream_at(line)), ["\n"])
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True)
+        cells = [*map(str.strip, next(reader))]
+        return cells, line + reader.line_num - 1
 
     def filled_lines(self) -> Iterator[tuple[int, str]]:
         lines = enumerate((line.decode().strip("\n") for line in io.BytesIO(self._text)), 1)
@@ -58,46 +90,66 @@ class TextTable:
 
     def split(self, line: str) -> list[str]:
         """A line's cells, without the empty ones at its end."""
-        cells = _split(line, self.separator)
-        while cells and not cells[-1]:
-            cells.pop()
-        return cells
+        return _trimmed(_split(line, self.separator))
 
-    def cells(self) -> tuple[Array, Array]:
-        """Every row, the header too, as stripped text; and the line of each."""
-        codes, texts, lines = self.coded(0)
-        return texts[codes], lines
-
-    def coded(self, skip: int) -> tuple[Array, Array, Array]:
-        """The rows from `skip` on: a code for each cell, each code's text, and the lines."""
+    def body(self, skip: int, values: Iterable[int] = (), decimal: str | None = None) -> Body:
+        """The rows from `skip` on. Of the columns in `values`, plain numbers come as floats."""
         if skip == len(self.lines):
             raise FileError("there is a header, but no row under it", self.lines[0])
-        codes, texts = _factorize(self._cells_by_column(skip))
-        codes = codes.reshape(self._room, -1)
-        lines = self.lines[skip] + np.arange(codes.shape[1])
-        filled = (texts != "")[codes]
-        refuse(filled[self.width :].any(axis=0), lines, _TOO_WIDE)
-        kept = slice(None) if filled[0].all() else filled.any(axis=0)
-        return codes[: self.width, kept].T, texts, lines[kept]
+        sample = self.top[skip : skip + _KIND_ROWS]
+        plain, sign = plain_numbers({k: [row[k] for row in sample] for k in values}, decimal)
+        try:
+            columns = self._columns(skip, plain, sign)
+            decimal = sign
+        except ValueError:  # only the text can say what is wrong, if anything is
+            columns = self._columns(skip, [], None)
+        lines = self.lines[skip] + np.arange(len(columns[0]))
+        spare = [~is_blank(column) for column in columns[self.width :]]
+        refuse(np.any(spare, axis=0), lines, _TOO_WIDE)
+        columns = columns[: self.width]
+        blank = np.flatnonzero(is_blank(columns[0]))
+        for column in columns[1:]:
+            if len(blank):
+                blank = blank[is_blank(column[blank])]
+        if len(blank):
+            columns = [np.delete(column, blank) for column in columns]
+            lines = np.delete(lines, blank)
+        return Body(columns, lines, decimal)
 
-    def _cells_by_column(self, skip: int) -> Array:
-        """Making a string for every cell is slow, so short cells come as bytes of one length."""
+    def _columns(self, skip: int, plain: list[int], decimal: str | None) -> list[Array]:
+        """Floats for the plain columns, and text for the others."""
+        options: dict[str, Any] = {}
+        if plain:
+            empty = {k: [""] for k in plain}
+            options = {"na_filter": True, "keep_default_na": False, "na_values": empty}
+            options["decimal"] = decimal
+        sizes = self._likely_sizes(skip, {*range(self._room)} - {*plain})
+        while True:  # pandas cuts text to the size that it is given, so that grows until it fits
+            short = [k for k, size in sizes.items() if size <= _WIDEST_BYTES]
+            dtypes: dict[int, Any] = dict.fromkeys(sizes, np.dtype(object))
+            dtypes |= {k: np.dtype(f"S{sizes[k]}") for k in short}
+            dtypes |= dict.fromkeys(plain, FLOAT)
+            columns = self._parse(skip, dtype=dtypes, **options)
+            if any(np.isinf(columns[k]).any() for k in plain):
+                raise ValueError("a number is not finite")
+            for k in short:
+                columns[k] = columns[k].astype(dtypes[k], copy=False)  # pandas 2 gives objects
+            cut = [k for k in short if as_bytes(columns[k])[:, -1].any()]
+            if not cut:
+                return columns
+            sizes |= {k: 2 * sizes[k] for k in cut}
 
-        def read(dtype: Any) -> Array:
-            frame = self._frame(skip, dtype=dtype, skip_blank_lines=False)
-            return np.concatenate([frame[k].to_numpy(dtype) for k in frame])
+    def _likely_sizes(self, skip: int, places: set[int]) -> dict[int, int]:
+        """The bytes that these columns' cells need. Ids that count up are longest at the end."""
+        last_line = self._text[self._text.rfind(b"\n", 0, -1) + 1 :]
+        rows = [*self.top[skip:], self.split(last_line.decode())]
+        sizes = {}
+        for k in places:
+            longest = max((len(row[k].encode()) for row in rows if k < len(row)), default=0)
+            sizes[k] = WORD * (longest // WORD + 1)
+        return sizes
 
-        longest = max(len(cell.encode()) for row in self.top[skip:] for cell in row)
-        least = 8 * (longest // 8 + 1)
-        for size in least, least + 8:
-            if size > _WIDEST_BYTES:
-                break
-            cells = read(f"S{size}")
-            if not cells.view(np.uint8)[size - 1 :: size].any():  # all end in padding: none was cut
-                return cells
-        return read(object)
-
-    def typed(self, skip: int) -> Any:
+    def typed(self, skip: int) -> list[Array] | None:
         """The same rows as pandas types them, unless that could lose something, as in 007 or +7."""
         for part in windows(b"\n" + self._text):
             before, sign, after = part[:-2], part[1:-1], part[2:]
@@ -107,24 +159,21 @@ class TextTable:
             digit_follows = after - ord("0") < 10  # unsigned, so lower codes wrap around
             if (starts_cell & is_prefix & digit_follows).any():
                 return None
-        with warnings.catch_warnings(action="ignore", category=pandas().errors.DtypeWarning):
-            frame = self._frame(skip)
-        spare = frame.iloc[:, self.width :]
-        return frame if (spare == "").all(axis=None) else None
+        columns = self._parse(skip, skip_blank_lines=True)
+        is_too_wide = any((column != "").any() for column in columns[self.width :])
+        return None if is_too_wide else columns
 
-    def _frame(self, skip: int, **options: Any) -> Any:
-        stream = io.BytesIO(self._text)
+    def _parse(self, skip: int, **options: Any) -> list[Array]:
         start = self.lines[skip]
-        for _ in range(start - 1):
-            stream.readline()
-        separator = r"\s+" if self.separator == " " else self.separator
-        names = range(self._room)
+        offset = self._stream_at(start).tell()
+        # Looking for spaces at the start of each cell slows pandas by a third.
+        options["skipinitialspace"] = self._text.find(b" ", offset) >= 0
         try:
-            return read_csv(stream, sep=separator, names=names, index_col=False, **options)
+            return parse(self._text, offset, self._room, self.separator, **options)
         except pandas().errors.ParserError:
             for number, line in self.filled_lines():
                 unclosed = line.count('"') % 2
-                if number >= start and (unclosed or len(_split(line, self.separator)) > len(names)):
+                if number >= start and (unclosed or len(_split(line, self.separator)) > self._room):
                     raise FileError(_UNCLOSED if unclosed else _TOO_WIDE, number) from None
             raise FileError(_UNCLOSED) from None
 
@@ -153,10 +202,20 @@ class TextTable:
 def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
         line = line.replace("\t", " ").strip()
+    elif line and '"' not in line:  # several times quicker than `csv`
+        return [*map(str.strip, line.split(separator))]
     with suppress(csv.Error):
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-        return [cell.strip() for cell in cells]
+        return [*map(str.strip, cells)]
     return [line]
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    """Without the empty cells at the end."""
+    count = len(cells)
+    while count and not cells[count - 1]:
+        count -= 1
+    return cells[:count]
 
 
 def _separator(lines: list[str]) -> str:
@@ -179,25 +238,3 @@ def _separator(lines: list[str]) -> str:
     if best == "," and all(has_decimal_commas(line.split()) for line in lines[1:] or lines):
         return " "
     return best
-
-
-def _factorize(cells: Array) -> tuple[Array, Array]:
-    """A code for each cell, and the stripped text of each code."""
-    factorize = pandas().factorize
-    if cells.dtype == object:
-        codes, texts = factorize(cells)
-    else:  # eight bytes at a time, as integers
-        first, *others = cells.view(np.uint64).reshape(len(cells), -1).T
-        codes, seen = factorize(first)
-        found = seen[:, None]
-        for word in (word for word in others if word.any()):
-            more, seen = factorize(word)
-            codes, pairs = factorize(codes * len(seen) + more)
-            found = np.column_stack([found[pairs // len(seen)], seen[pairs % len(seen)]])
-        texts = map(bytes.decode, found.view(f"S{8 * found.shape[1]}").ravel().tolist())
-    texts = [*texts]
-    stripped = [*map(str.strip, texts)]
-    if stripped == texts:
-        return codes, np.array(texts, object)
-    merged, texts = factorize(np.array(stripped, object))
-    return merged[codes], texts
