@@ -79,7 +79,8 @@ class Samples:
     def _angles(self, points: Floats) -> Floats:
         """θ, for which Tₖ is cos kθ."""
         low, high = self.interval
-        return 2 * np.arccos(np.sqrt((points - low) / ((high - low) or 1.0)).clip(0, 1))
+        angles: Floats = 2 * np.arccos(np.sqrt((points - low) / ((high - low) or 1.0)).clip(0, 1))
+        return angles
 
     def _at_extra_points(self, coefficients: Array) -> Array:
         """A series at the points off the grid. The search for a degree shares one table of Tₖ."""
