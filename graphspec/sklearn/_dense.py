@@ -14,6 +14,7 @@ from .._backend import Floats
 
 THREAD_POOLS = ThreadpoolController()  # which searches the loaded libraries, so it is made once
 SHIFT = 1e-8  # makes the Laplacian definite, and is the least gap that is resolved
+TIED = 1e-2  # of the first unwanted value: a smaller gap counts as this one
 SPARE = 4  # vectors beyond those wanted
 FEWEST_BLOCKS, MOST_BLOCKS = 4, 30
 DEGREE_RANGE = 1e16  # beyond it, the rounding of heavy rows swamps the light ones
@@ -58,9 +59,10 @@ def _davidson(
             return None
         vectors = basis @ rotation[:, :width]
         residuals = images @ rotation[:, :width] - vectors * values[:width]
-        # The first test is beside the next value, so that weak cuts are told apart. The second is
-        # in the random walk's coordinates, which magnify the light rows.
-        is_separated = _norms(residuals) <= tol * values[count]
+        # A residual over its gap to the unwanted values bounds the angle from the true span.
+        gaps = np.maximum(values[count] - values[:width], TIED * values[count])
+        is_separated = _norms(residuals) <= tol * gaps
+        # The random walk's coordinates magnify the light rows.
         is_accurate = _norms(residuals / roots) <= tol * _norms(vectors / roots)
         if (is_separated & is_accurate)[:count].all():
             return values[:count], vectors[:, :count] / roots
