@@ -89,7 +89,7 @@ def is_settled(first):
     return ours > VERY_LONG or min(peers, default=0) > max(LONG, ours)
 
 
-def race(contest, budget):
+def race(contest, budget, pause=PAUSE):
     """Both sides' best times, over interleaved rounds that take about `budget` seconds in all."""
     best = require_agreement(contest)
     sides = {"graphspec": contest.ours, **contest.peers}
@@ -97,7 +97,7 @@ def race(contest, budget):
     for _ in range(0 if is_settled(best) else MOST_ROUNDS):
         counts = {name: math.ceil(BATCH / seconds) for name, seconds in best.items()}
         batches = {name: partial(repeat, run, counts[name]) for name, run in sides.items()}
-        for name, seconds in best_times(batches, 1, PAUSE).items():
+        for name, seconds in best_times(batches, 1, pause).items():
             best[name] = min(best[name], seconds / counts[name])
         if time.perf_counter() + sum(best.values()) > deadline:
             break

@@ -33,6 +33,7 @@ HEAT = responses.heat(1)
 TIMES = np.geomspace(0.01, 100, 16)
 HEATS = [responses.heat(t) for t in TIMES]
 MOLECULES = 500
+PAUSE = 0.12  # seconds: BLAS's threads spin for a tenth of one, and slow whoever is timed next
 
 
 def signal(n):
@@ -98,7 +99,7 @@ def meyer():
     )
 
 
-# Many graphs. The peer is always a loop of dense eigh.
+# Many graphs. The peer is a loop of dense eigh.
 
 
 @cache
@@ -127,8 +128,13 @@ def each_solve():
     return each_filtered(lambda values: 1 / (values + 1))
 
 
-def each_trace():
-    spectra = (np.linalg.eigvalsh(by_hand.dense_laplacian(A)) for A in molecules()[0])
+def each_trace(solver):
+    """A trace needs no vectors, so a user who knows `eigvalsh` can take half the time of `eigh`."""
+    laplacians = map(by_hand.dense_laplacian, molecules()[0])
+    if solver == "eigh":
+        spectra = (np.linalg.eigh(L).eigenvalues for L in laplacians)
+    else:
+        spectra = map(np.linalg.eigvalsh, laplacians)
     return [np.exp(-np.outer(TIMES, values)).sum(axis=1) for values in spectra]
 
 
@@ -152,9 +158,9 @@ def loop_of_bases():
     )
 
 
-def loop_of_traces():
+def loop_of_traces(solver):
     ours = in_a_loop(lambda L, _: gs.trace(HEATS, L).estimate)
-    return Contest(ours, {"eigvalsh": each_trace}, 0.01)
+    return Contest(ours, {solver: partial(each_trace, solver)}, 0.01)
 
 
 def as_one_graph(job):
@@ -196,9 +202,9 @@ def union_basis():
     return Contest(ours, {"eigh": peer}, error=basis_error)
 
 
-def union_traces():
+def union_traces(solver):
     ours = as_one_graph(lambda L, _: gs.trace(HEATS, L).estimate)
-    return Contest(ours, {"eigvalsh": lambda: sum(each_trace())}, 0.01)
+    return Contest(ours, {solver: lambda: sum(each_trace(solver))}, 0.01)
 
 
 def union_diagonals():
@@ -207,7 +213,7 @@ def union_diagonals():
     def traces(L, _):
         return np.add.reduceat(gs.diagonal(HEATS, L).estimate, starts, axis=1)
 
-    return Contest(as_one_graph(traces), {"eigvalsh": lambda: np.transpose(each_trace())}, 0.05)
+    return Contest(as_one_graph(traces), {"eigh": lambda: np.transpose(each_trace("eigh"))}, 0.05)
 
 
 # Builders, estimators and tables
@@ -333,11 +339,13 @@ SUITE = [
     ("Loop of 500: heat", 0.25, loop_of_heats),
     ("Loop of 500: shifted solve", 0.25, loop_of_solves),
     ("Loop of 500: eigenbasis of 5 pairs", 0.25, loop_of_bases),
-    ("Loop of 500: 16 heat traces", 0.25, loop_of_traces),
+    ("Loop of 500: 16 heat traces", 0.25, partial(loop_of_traces, "eigh")),
+    ("Loop of 500: the same, beside values alone", 0.25, partial(loop_of_traces, "eigvalsh")),
     ("Union of 500: heat", 1.5, union_heat),
     ("Union of 500: shifted solve", 1.5, union_solve),
     ("Union of 500: eigenbasis of its 500 zeros and the next 16 pairs", 1.5, union_basis),
-    ("Union of 500: 16 heat traces, summed over the graphs", 1.5, union_traces),
+    ("Union of 500: 16 heat traces, summed over the graphs", 1.5, partial(union_traces, "eigh")),
+    ("Union of 500: the same, beside values alone", 1.5, partial(union_traces, "eigvalsh")),
     ("Union of 500: each graph's 16 heat traces, by diagonal", 1.5, union_diagonals),
     ("lambda_max, 3,000 nodes", 0.7, lambda_max),
     ("Magnetic Laplacian and heat, 300 nodes", 0.5, partial(magnetic_heat, 300)),
@@ -364,12 +372,12 @@ SUITE = [
 def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", metavar="REGEX", help="the jobs whose names match")
-    parser.add_argument("--budget", type=float, default=1, help="seconds of timing for each job")
+    parser.add_argument("--budget", type=float, default=2, help="seconds of timing for each job")
     options = parser.parse_args(arguments)
     rows = []
     for name, target, make in SUITE:
         if re.search(options.only, name, re.IGNORECASE):
-            times = race(make(), options.budget)
+            times = race(make(), options.budget, PAUSE)
             met = "yes" if times["ratio"] >= target else "NO"
             rows.append({"job": name, **times, "target": target, "met": met})
             print(f"{name}: {times['ratio']:.3g}", file=sys.stderr)

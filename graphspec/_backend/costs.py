@@ -12,6 +12,9 @@ from .policy import Policy
 from .rates import NANOSECOND, Rates
 from .seam import Matrix
 
+SCIPY_CALLS = 15  # what it takes to hand a matrix to one of its graph routines
+PYTHON_SEARCH = 100 * NANOSECOND  # for each entry
+
 
 class FactorSize(NamedTuple):
     entries: float
@@ -71,6 +74,11 @@ class Costs(NamedTuple):
         rates = self.rates
         one_column = rates.substitution_node * self.nodes + rates.substitution_entry * entries
         return 8 * rates.call + one_column * (11 + self.columns) / 12
+
+    def searching(self) -> float:
+        """For the components. Python searches a tiny graph before SciPy would have begun."""
+        starting = min(SCIPY_CALLS * self.rates.call, PYTHON_SEARCH * self.entries)
+        return starting + self.rates.searching * self.entries
 
     def ordering(self) -> float:
         """Finding an order of elimination."""

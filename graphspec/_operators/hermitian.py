@@ -142,27 +142,31 @@ def _require_hermitian(halves: sp.csr_array, adjoint: sp.csr_array, dtype: Any) 
 def _embedded(M: Csr) -> Csr:
     """Each entry a + ib becomes the block [[a, −b], [b, a]], without its zeros.
 
-    Most blocks are half zeros, so they are made for a run of rows at a time, and not all held.
+    So a part that is not 0 gives one entry to each of its node's two rows. That is done for a run
+    of nodes at a time, whose temporary arrays stay in the cache.
     """
     n = len(M.indptr) - 1
-    parts = np.add(M.data.real != 0, M.data.imag != 0, dtype=np.int8)
-    row_lengths = HOST.row_sums(M._replace(data=parts)).astype(np.int64)
-    indptr = np.append(0, row_lengths.repeat(2).cumsum())
+    is_whole = (M.data.real != 0) & (M.data.imag != 0)
+    parts = np.add(M.data != 0, is_whole, dtype=np.int8)
+    lengths = HOST.row_sums(M._replace(data=parts)).astype(np.int64)
+    indptr = np.append(0, lengths.repeat(2).cumsum())
     whole = Csr(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1]))
 
     def fill(start: int, stop: int) -> None:
-        starts = M.indptr[start : stop + 1]
-        entries = slice(starts[0], starts[-1])
-        values = M.data[entries]
-        blocks = np.empty((len(values), 2, 2))
-        blocks[:, 0, 0] = blocks[:, 1, 1] = values.real
-        blocks[:, 1, 0] = values.imag
-        blocks[:, 0, 1] = -values.imag
-        pattern = M.indices[entries], (starts - starts[0]).astype(np.int32)
-        rows = sp.bsr_array((blocks, *pattern), (2 * (stop - start), 2 * n)).tocsr()
-        rows.eliminate_zeros()
-        places = slice(indptr[2 * start], indptr[2 * stop])
-        whole.indices[places], whole.data[places] = rows.indices, rows.data
+        entries = slice(M.indptr[start], M.indptr[stop])
+        numbers = M.data[entries].view(np.float64)  # a, b, a, b, …
+        kept = (numbers != 0).nonzero()[0]
+        values, entry = numbers.take(kept), kept >> 1
+        is_imaginary = (kept & 1).astype(np.int32)
+        signs = 1 - 2 * is_imaginary
+        columns = 2 * M.indices[entries].take(entry) + is_imaginary
+
+        own = lengths[start:stop]
+        upper = np.arange(len(kept)) + (indptr[2 * start] + own.cumsum() - own).repeat(own)
+        whole.indices[upper], whole.data[upper] = columns, signs * values
+        # In the lower row b comes before a.
+        lower = upper + own.repeat(own) + signs * is_whole[entries].take(entry)
+        whole.indices[lower], whole.data[lower] = columns ^ 1, values
 
     threads.for_chunks(fill, n, BLOCK_BYTES * (1 + len(M.data) // n))
     return whole

@@ -31,8 +31,7 @@ def estimate(job: FilterJob) -> float:
     if job.L.comm.is_distributed:
         raise Unsuited("the matrix is distributed")
     costs = job.costs
-    searching = RISK * costs.rates.searching * costs.entries
-    return searching + costs.nodes / SMALLEST_ROWS * costs.eigh(SMALLEST_ROWS)
+    return RISK * costs.searching() + costs.nodes / SMALLEST_ROWS * costs.eigh(SMALLEST_ROWS)
 
 
 def build(job: FilterJob, budget: float) -> Stages[Form]:
