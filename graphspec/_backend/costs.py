@@ -44,11 +44,15 @@ class Costs(NamedTuple):
             return policy.small_graphs_job * policy.long_job * NANOSECOND
         return policy.long_job / 10 * NANOSECOND if self.entries < policy.large_graph else 0.0
 
+    def is_compiled(self, steps: float) -> bool:
+        """Whether a recurrence of so many steps gets the compiled kernels."""
+        least = self.policy.least_job_to_compile(self.nodes, self.entries)
+        return self.entries * self.columns * steps >= least
+
     def product(self, steps: float = 1) -> float:
         """One step of a recurrence of so many. SciPy takes a short one on a small graph."""
         rates = self.rates
-        least = self.policy.least_job_to_compile(self.nodes, self.entries)
-        if self.entries * self.columns * steps < least:
+        if not self.is_compiled(steps):
             return rates.call + rates.scipy_entry * self.entries * self.columns
         return rates.call / 3 + self.entries * (rates.entry + rates.entry_by_column * self.columns)
 

@@ -25,7 +25,10 @@ def estimate(job: EigenJob) -> float:
     costs = job.costs(width_for(job.count + 1))
     # Low eigenvectors are smooth, so a polynomial has to cross the graph, as a solve does.
     products = max(LEAST_PRODUCTS, guess_steps(job.domain, 0.0))
-    seconds = products * costs.product(products) + USUAL_PASSES * pass_seconds(costs)
+    steps = costs.policy.usual_steps  # that its engine is chosen for
+    seconds = products * costs.product(steps) + USUAL_PASSES * pass_seconds(costs)
+    if costs.is_compiled(steps):
+        seconds += costs.loading()
     return seconds + ITERATION_CALLS * costs.rates.call
 
 
