@@ -12,6 +12,8 @@ from .policy import Policy
 from .rates import NANOSECOND, Rates
 from .seam import Matrix
 
+UNTHREADED_BAND = 64  # LAPACK factorises a wider one by blocks, which BLAS shares among threads
+
 
 class FactorSize(NamedTuple):
     entries: float
@@ -107,7 +109,8 @@ class Costs(NamedTuple):
         rates = self.rates
         by_entry = rates.band_entry + rates.multiplication * width / 3
         bounding = 6 * rates.call + self.with_columns(1).band_solve(width)
-        return by_entry * self._band_entries(width) + bounding
+        waking = rates.waking_blas if width > UNTHREADED_BAND else 0.0
+        return by_entry * self._band_entries(width) + bounding + waking
 
     def band_solve(self, width: int) -> float:
         """LAPACK takes the columns one at a time."""

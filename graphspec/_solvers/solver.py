@@ -35,7 +35,7 @@ Methods = Sequence[Method[SystemJob, Preconditioner]]
 METHODS: list[Method[SystemJob, Preconditioner]] = [
     diagonal,  # "conjugate gradients": any device; hubs, small diameters and large shifts
     approximate,  # "approximate factor": conjugate gradients on other large Laplacians
-    banded,  # "banded factor": small graphs that are long and thin, or dense
+    banded,  # "banded factor": small graphs that are long and thin
     superlu,  # "SuperLU factor": other small graphs
     exact,  # "exact factor": flat graphs, and edges that are lost in a degree
     cover,  # "factor of the double cover": such edges in a signed graph
