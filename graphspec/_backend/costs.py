@@ -14,6 +14,7 @@ from .seam import Matrix
 
 SCIPY_CALLS = 15  # what it takes to hand a matrix to one of its graph routines
 PYTHON_SEARCH = 100 * NANOSECOND  # for each entry
+UNTHREADED_BAND = 64  # LAPACK factorises a wider one by blocks, which BLAS shares among threads
 
 
 class FactorSize(NamedTuple):
@@ -47,11 +48,15 @@ class Costs(NamedTuple):
             return policy.small_graphs_job * policy.long_job * NANOSECOND
         return policy.long_job / 10 * NANOSECOND if self.entries < policy.large_graph else 0.0
 
+    def is_compiled(self, steps: float) -> bool:
+        """Whether a recurrence of so many steps gets the compiled kernels."""
+        least = self.policy.least_job_to_compile(self.nodes, self.entries)
+        return self.entries * self.columns * steps >= least
+
     def product(self, steps: float = 1) -> float:
         """One step of a recurrence of so many. SciPy takes a short one on a small graph."""
         rates = self.rates
-        least = self.policy.least_job_to_compile(self.nodes, self.entries)
-        if self.entries * self.columns * steps < least:
+        if not self.is_compiled(steps):
             return rates.call + rates.scipy_entry * self.entries * self.columns
         return rates.call / 3 + self.entries * (rates.entry + rates.entry_by_column * self.columns)
 
@@ -111,7 +116,8 @@ class Costs(NamedTuple):
         rates = self.rates
         by_entry = rates.band_entry + rates.multiplication * width / 3
         bounding = 6 * rates.call + self.with_columns(1).band_solve(width)
-        return by_entry * self._band_entries(width) + bounding
+        waking = rates.waking_blas if width > UNTHREADED_BAND else 0.0
+        return by_entry * self._band_entries(width) + bounding + waking
 
     def band_solve(self, width: int) -> float:
         """LAPACK takes the columns one at a time."""
