@@ -13,7 +13,7 @@ from .request import ROUNDING, TINY
 
 NUMBERS_AT_ONCE = 1 << 18
 LIFT = 1.5  # times the top of the spectrum
-UNTHREADED_ROWS = 100
+UNTHREADED_ROWS, UNTHREADED_WITH_VECTORS = 100, 25
 BYTES_WORTH = 200  # of a plain pass: what diagonalising takes for each number of a small matrix
 
 
@@ -63,8 +63,9 @@ class Components:
             for k in range(start, stop):
                 found[k] = self.spectra(batches[k], with_vectors)
 
-        # LAPACK takes one thread for a small matrix, and all of them for a large one.
-        small = sum(batch.shape[1] <= UNTHREADED_ROWS for batch in batches)
+        # Our threads take only the matrices on which LAPACK would not use its own.
+        unthreaded = UNTHREADED_WITH_VECTORS if with_vectors else UNTHREADED_ROWS
+        small = sum(batch.shape[1] <= unthreaded for batch in batches)
         numbers = sum(batch.size * batch.shape[1] for batch in batches[:small])
         threads.for_chunks(solve, small, 1 + BYTES_WORTH * numbers // max(1, small))
         solve(small, len(batches))
