@@ -1,6 +1,5 @@
 """The engine that runs the compiled kernels on threads."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -50,9 +49,12 @@ class CompiledEngine(HostEngine):
     def __init__(self, matrix: Matrix, reorder: bool) -> None:
         diagonal, off = matrix.diagonal, matrix.off
         self._policy = matrix.policy
+        self._found_levels: Array = None
+        self._found_strips: Strips | None = None
         if reorder:
             least = self._policy.smallest_level
-            self.order, self._levels = ordering.locality_order(off, lambda: matrix.search, least)
+            found = ordering.locality_order(off, lambda: matrix.search, least)
+            self.order, self._found_levels = found
         if self.order is not None:
             self.position = ordering.invert(self.order)
             diagonal, off = diagonal[self.order], ordering.renumber(off, self.order, self.position)
@@ -66,10 +68,14 @@ class CompiledEngine(HostEngine):
         self._scattered = not ordering.is_stencil(off)
         self._pool = pool.shared()
 
-    @functools.cached_property
+    # Not `cached_property`, which turns a Ctrl-C during this import into a RuntimeError.
+    @property
     def _levels(self) -> Array:
-        """In the caller's order, where a solve with a factor may never need them."""
-        return ordering.find_levels(Csr(*self._matrices[8][:3]), self._policy.smallest_level)
+        """A solve with a factor may never need them."""
+        if self._found_levels is None:
+            off = Csr(*self._matrices[8][:3])
+            self._found_levels = ordering.find_levels(off, self._policy.smallest_level)
+        return self._found_levels
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return self._pool.empty(shape, dtype)
@@ -151,9 +157,11 @@ class CompiledEngine(HostEngine):
 
         threads.together(work, abandon, team)
 
-    @functools.cached_property
+    @property
     def _strips(self) -> Strips:
-        return Strips(self._matrices[8][0], self._matrices[8][1], self._policy)
+        if self._found_strips is None:
+            self._found_strips = Strips(self._matrices[8][0], self._matrices[8][1], self._policy)
+        return self._found_strips
 
     def _plan(self, row_bytes: int, steps: int, n_threads: int) -> schedule.Schedule:
         in_strips = self._plan_strips(row_bytes, steps, n_threads)
