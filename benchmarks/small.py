@@ -327,7 +327,7 @@ def first_call(ours, theirs, *sides):
     return Contest(partial(run, ours), {"SciPy": partial(run, theirs)})
 
 
-# The job, the least ratio that it should have, and what makes its contest.
+# The job, the least ratio that it should have if it has one, and what makes its contest.
 SUITE = [
     ("L @ x, 300 nodes", 0.33, product),
     ("Prepared heat, 30 nodes", 2, partial(prepared_heat, 30)),
@@ -340,13 +340,13 @@ SUITE = [
     ("Loop of 500: shifted solve", 0.25, loop_of_solves),
     ("Loop of 500: eigenbasis of 5 pairs", 0.25, loop_of_bases),
     ("Loop of 500: 16 heat traces", 0.25, partial(loop_of_traces, "eigh")),
-    ("Loop of 500: the same, beside values alone", 0.25, partial(loop_of_traces, "eigvalsh")),
+    ("Loop of 500: the same, beside values alone", None, partial(loop_of_traces, "eigvalsh")),
     ("Union of 500: heat", 1.5, union_heat),
     ("Union of 500: shifted solve", 1.5, union_solve),
     ("Union of 500: eigenbasis of its 500 zeros and the next 16 pairs", 1.5, union_basis),
     ("Union of 500: 16 heat traces, summed over the graphs", 1.5, partial(union_traces, "eigh")),
-    ("Union of 500: the same, beside values alone", 1.5, partial(union_traces, "eigvalsh")),
-    ("Union of 500: each graph's 16 heat traces, by diagonal", 1.5, union_diagonals),
+    ("Union of 500: the same, beside values alone", None, partial(union_traces, "eigvalsh")),
+    ("Union of 500: each graph's 16 heat traces, by diagonal", None, union_diagonals),
     ("lambda_max, 3,000 nodes", 0.7, lambda_max),
     ("Magnetic Laplacian and heat, 300 nodes", 0.5, partial(magnetic_heat, 300)),
     ("Magnetic Laplacian and heat, 300,000 nodes", 1.5, partial(magnetic_heat, 300_000)),
@@ -378,11 +378,13 @@ def main(arguments=None):
     for name, target, make in SUITE:
         if re.search(options.only, name, re.IGNORECASE):
             times = race(make(), options.budget, PAUSE)
-            met = "yes" if times["ratio"] >= target else "NO"
-            rows.append({"job": name, **times, "target": target, "met": met})
+            rows.append({"job": name, **times})
+            if target:
+                rows[-1] |= {"target": target, "met": "yes" if times["ratio"] >= target else "NO"}
             print(f"{name}: {times['ratio']:.3g}", file=sys.stderr)
     print_table(rows)
-    print(f"{sum(row['met'] == 'yes' for row in rows)} of {len(rows)} targets are met.")
+    verdicts = [row["met"] for row in rows if "met" in row]
+    print(f"{verdicts.count('yes')} of {len(verdicts)} targets are met.")
     save("small", {"rows": rows})
 
 

@@ -26,8 +26,8 @@ class Rates(NamedTuple):
     substitution_node: float = 11 * NANOSECOND  # to solve with one, for one column
     substitution_entry: float = 0.6 * NANOSECOND
     band_entry: float = 6 * NANOSECOND  # to make LAPACK's factor of a band
-    # On average. SciPy's BLAS waits for a time slice if NumPy's threads are still spinning.
-    waking_blas: float = 2_000_000 * NANOSECOND
+    # On average. SciPy's BLAS waits about 2 ms if NumPy's threads are still spinning.
+    waking_blas: float = 600_000 * NANOSECOND
     band_substitution_node: float = 25 * NANOSECOND  # to solve with it, for each column
     band_substitution_entry: float = 0.16 * NANOSECOND
     superlu_hub: float = 2 * NANOSECOND  # for SuperLU's order: by entries times the longest row

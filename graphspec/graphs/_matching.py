@@ -8,15 +8,17 @@ NEIGHBOURS, THIRD, SIBLINGS, STRANGERS = range(4)
 
 def match(
     indptr: Any, indices: Any, data: Any, degree: Any, order: Any,
-    leader: Any, kind: Any, strength: Any,
+    leader: Any, kind: Any, strength: Any, size: Any, waiting: Any,
 ) -> None:  # fmt: skip
     """For each node, write the node that it would join, the kind of merge, and its strength.
 
     The rows have no diagonal, and `leader` starts at −1. A node that is joined never joins another.
+
+    The last two arrays are room to work. `size` starts at 1, and holds that of the group that a
+    node leads, or 0 if it follows. `waiting` starts at −1, and holds a lone node next to each node,
+    and then one for strangers.
     """
     n = len(order)
-    size = [1] * n  # of the group that a node leads; 0 if it follows
-    waiting = [-1] * (n + 1)  # a lone node next to each node; the last is for strangers
     for stage in range(STRANGERS + 1):
         for node in order:
             if size[node] != 1:

@@ -176,7 +176,8 @@ def _merge(graph: sp.csr_array, size: int, match: Callable[..., None]) -> Any:
     order = np.argsort(np.diff(off.indptr).clip(0, 2**15).astype(np.uint16), kind="stable")
     pattern = off.indptr.astype(np.int64), off.indices.astype(np.int32)
     leader, kind, strength = np.full(n, -1), np.zeros(n, np.int64), np.zeros(n)
-    match(*pattern, off.data, graph.sum(axis=1), order, leader, kind, strength)
+    room = np.ones(n, np.int64), np.full(n + 1, -1)
+    match(*pattern, off.data, graph.sum(axis=1), order, leader, kind, strength, *room)
     joining = np.flatnonzero(leader >= 0)
     allowed = n - size
     if len(joining) > allowed:
