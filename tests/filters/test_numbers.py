@@ -92,3 +92,15 @@ def test_error_bars_hold_beside_much_larger_entries(n):
     assert n > 10 or abs(found[-1] - expected) < 1e-4
     found, error = gs.trace(lambda lam: lam * np.exp(-2 * lam), gs.laplacian(1 - np.eye(20)))
     assert abs(found - 380 * np.exp(-40)) <= 2 * error < 1e-9
+
+
+@pytest.mark.parametrize("sides", [(60, 60), (3, 900)])
+def test_a_few_plain_probes_know_their_own_error(monkeypatch, sides):
+    monkeypatch.setattr("graphspec._tasks.probing._Prober", None)
+    L, bank = gs.laplacian(gs.graphs.grid(*sides)), [gs.responses.heat(0.3), lambda lam: 1j + lam]
+    lines = [4 * np.sin(np.pi * np.arange(side) / (2 * side)) ** 2 for side in sides]
+    exact = [g(np.add.outer(*lines)).sum() for g in bank]
+    estimates, errors = np.stack([gs.trace(bank, L, rng=seed) for seed in range(100)], axis=1)
+    assert (4 * errors.real <= 0.01 * abs(estimates)).all()
+    scores = np.sqrt((abs((estimates - exact) / errors) ** 2).mean(axis=0))
+    assert_allclose(scores, 1, atol=0.25)
