@@ -44,10 +44,12 @@ def by_plain_probes(
     except Refusal:
         return None
     peaks = form.certificate.ceilings[:, None]
-    if not ((peaks > 1e-100) & (peaks < 1e100)).all():  # their squares must be ordinary numbers
+    if not ((peaks > 0) & (peaks < np.inf)).all():
         return None
+    # All that follows is in units of each band's peak, so that squares neither overflow nor vanish.
+    units = xp.asarray(peaks[..., None])
     H = Filter(form, plan, True, L)
-    bias = form.certificate.errors[:, None] * peaks * (n if is_trace else 1)
+    bias = form.certificate.errors[:, None] * (n if is_trace else 1)
 
     sums, squares = xp.zeros((len(bank), n), H.dtype), xp.zeros((len(bank), n))
     count, needed = 0, WIDTH if is_trace else FEWEST_FOR_A_DIAGONAL
@@ -56,6 +58,7 @@ def by_plain_probes(
             width = WIDTH * min(math.ceil((needed - count) / WIDTH), most_widths)
             signs = xp.asarray(random_signs(rng, n, width))
             image = H @ signs
+            image /= units
             sums += xp.einsum("kij,ij->ki", image, signs)
             squares += xp.einsum("kij,kij->ki", image, image.conj()).real
             count += width
@@ -63,14 +66,15 @@ def by_plain_probes(
         variances = np.maximum(from_gpu(squares) - count * abs(means) ** 2, 0) / (count - 1)
         if is_trace:
             means = means.sum(axis=1, keepdims=True)
-            variances = 2 * (variances.sum(axis=1, keepdims=True) + HIDDEN_DIRECTIONS * peaks**2)
+            variances = 2 * (variances.sum(axis=1, keepdims=True) + HIDDEN_DIRECTIONS)
 
         room = goal**2 * (abs(means) ** 2).sum(axis=1) - means.shape[1] * bias[:, 0] ** 2
         if not (room > 0).all():
             return None
         needed = math.ceil((variances.sum(axis=1) / room).max())
         if needed <= count:
-            return means, np.sqrt(variances / count + bias**2)
+            with np.errstate(over="ignore"):  # the caller checks
+                return peaks * means, peaks * np.sqrt(variances / count + bias**2)
     return None
 
 
