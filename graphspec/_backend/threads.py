@@ -107,7 +107,10 @@ def together(work: Action, abandon: Action, threads: int) -> None:
     busy with other callers. It must refer to every block that it uses, so that they outlive it
     whatever becomes of the caller. `abandon` empties the queue, after an error or Ctrl-C.
     """
-    _Job(work, abandon, _pool.hire(threads - 1)).lead(work, _pool.offers.put)
+    if threads == 1:
+        work()
+    else:
+        _Job(work, abandon, _pool.hire(threads - 1)).lead(work, _pool.offers.put)
 
 
 def uninterrupted(function: Callable[[], T]) -> T:

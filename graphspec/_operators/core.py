@@ -268,7 +268,7 @@ class Operator(LinearMap):
                 confirmed = low <= found.low and found.high <= high
                 return found.within(slack if confirmed else min(slack, 1e-3))
 
-            found = enclose(self.matrix, self.facts, enough, _steps_for(slack) // 4)
+            found = enclose(self.matrix, self.facts, enough, _steps_for(slack) // 2)
             rounding = 1e-12 * found.radius
             if found.inner_low < low - rounding or found.inner_high > high + rounding:
                 raise ValueError(

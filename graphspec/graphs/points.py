@@ -145,8 +145,12 @@ def from_neighbours(
             f"point {i} has the neighbour {indices[i, j]} at the distance {lengths[i, j]}; "
             f"neighbours are numbered from 0 to {n - 1}, and distances are 0 or more"
         )
-    once = np.unique(first[kept] * n + indices[kept].astype(np.int64), return_index=True)[1]
-    edges = first[kept][once], indices[kept][once], lengths[kept][once].astype(float).clip(0)
+    edges = first[kept], indices[kept], lengths[kept].astype(float, copy=False).clip(0)
+    in_order = np.sort(indices, axis=1)
+    if ((in_order[:, 1:] == in_order[:, :-1]) & (in_order[:, 1:] != -1)).any():
+        # A neighbour that is listed twice counts once.
+        once = np.unique(edges[0] * n + edges[1].astype(np.int64), return_index=True)[1]
+        edges = edges[0][once], edges[1][once], edges[2][once]
     return _joined(_weighted(n, *edges, sigma, 1.0), alpha, symmetrize)
 
 

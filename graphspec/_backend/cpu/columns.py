@@ -9,14 +9,19 @@ from .. import threads
 from ..arrays import Array
 from .jit import compile_kernel, kernel, once, vector
 
+_DOUBLE = np.dtype(np.float64)
 _BLOCK = types.Array(float64, 2, "C", readonly=True)
 _NO_ROWS = np.empty(0)
 
 
 def suits(u: Array, v: Array, rows: Array) -> bool:
-    blocks = (u, v) if rows is None else (u, v, rows)
-    plain = all(block.dtype == np.float64 and block.flags.c_contiguous for block in blocks)
-    return plain and u.size > 0 and (rows is None or rows.shape[1] == 1)
+    if rows is not None and not (rows.shape[1] == 1 and _is_plain(rows)):
+        return False
+    return u.size > 0 and _is_plain(u) and _is_plain(v)
+
+
+def _is_plain(block: Array) -> bool:
+    return bool(block.dtype == _DOUBLE and block.flags.c_contiguous)
 
 
 def dot(u: Array, v: Array, rows: Array) -> Array:
