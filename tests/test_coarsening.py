@@ -68,3 +68,8 @@ def test_python_and_the_kernel_pair_alike(monkeypatch):
     monkeypatch.setattr(coarsening, "PYTHON_STEPS", np.inf)
     for compiled, level in zip(coarsen(A, 5), plain):
         assert_array_equal(compiled.parent, level.parent)
+
+
+def test_ties_on_a_grid_are_broken_as_in_released_versions():
+    levels = coarsen(data.grid(28), 4)
+    assert [level.adjacency.nnz for level in levels] == [2008, 1056, 604, 293]

@@ -472,3 +472,17 @@ def test_a_very_loose_tolerance_for_a_fractional_power():
     g, L, x = R.power(-0.25, 1), gs.laplacian(path(300)), noise(300)
     expected = gs.testing.reference(g, L, x)
     assert distance(gs.RationalFilter(g, L, tol=0.9) @ x, expected) <= 0.9 * norm(expected)
+
+
+def test_light_nodes_amplify_the_rounding_of_a_small_graphs_eigenvalues():
+    A = np.diag([1, 1e-7, 1, 1e-17, 1e-10], 1)
+    order = [1, 5, 2, 3, 4, 0]
+    L = gs.laplacian((A + A.T)[order][:, order], "random_walk")
+    expected = testing.reference(R.heat(1e7), L, np.eye(6))
+    assert_allclose(gs.apply_filter(R.heat(1e7), L, np.eye(6)), expected, atol=1e-6)
+
+
+def test_a_tiny_graphs_product_with_float32_keeps_its_digits():
+    L = gs.laplacian(0.1 * gs.graphs.path(141))
+    x = (1000 + np.sin(np.arange(141))).astype(np.float32)
+    assert_allclose(L @ x, L.tocsr() @ x.astype(float), atol=1e-7)

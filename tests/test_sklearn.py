@@ -178,3 +178,8 @@ def test_a_full_kernel_that_is_disconnected_or_invalid_is_still_named():
     A[0, 1] = A[1, 0] = -1
     with pytest.raises(ValueError, match="negative weight"):
         ours.SpectralClustering(2, affinity="precomputed").fit(A)
+
+
+def test_clustering_refuses_affinities_near_the_limits_of_float64():
+    with pytest.raises(ValueError, match="limits of float64"):
+        ours.SpectralClustering(2, affinity="precomputed").fit(np.full((100, 100), 1e-310))

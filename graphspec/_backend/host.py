@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from . import machine, network, reading, tall, threads
 from .arrays import Array, Csr, Floats, as_scipy, from_gpu, on_gpu
 from .engine import Engine
-from .host_engines import DenseEngine, ScipyEngine
+from .host_engines import TINY_PRODUCT, DenseEngine, ScipyEngine
 from .seam import Backend, Matrix
 from .threads import loading_kernels
 
@@ -18,7 +18,6 @@ LARGE_PRODUCT = 3_000  # entries: rectangular products serve training, which rep
 # On fewer columns BLAS waits for memory, so the matrix must be so many times denser to gain by it.
 WIDE_FOR_BLAS, NARROW_HANDICAP = 8, 2.5
 PRODUCTS_TO_FILL = 12  # columns times steps: fewer do not repay making the dense array
-TINY_PRODUCT = 20_000  # multiplications: BLAS has finished these before SciPy has begun
 FEW_ENTRIES = 600  # Python has searched these before SciPy has checked its arguments
 SHORT_DOT = 4096  # numbers: BLAS would share a longer one among threads that then spin beside ours
 ROWS_END_TO_END = 256  # enough to hide what NumPy spends on starting each row

@@ -7,6 +7,8 @@ from .arrays import Array, Csr, as_scipy
 from .engine import Engine, Step
 from .seam import Matrix
 
+TINY_PRODUCT = 20_000  # multiplications: BLAS has finished these before SciPy has begun
+
 
 class HostEngine(Engine):
     """Sums over nodes in fixed chunks, so that their bits do not depend on the threads."""
@@ -52,9 +54,11 @@ class DenseEngine(HostEngine):
 
     def step(self, step: Step) -> None:
         out, x, z = step[:3]
-        if out.itemsize not in self._matrices:
-            self._matrices[out.itemsize] = self._matrices[8].astype(out.dtype)
-        total = self._matrices[out.itemsize] @ x
+        # Rounding the matrix to float32 would cost a tiny product digits, and save it no time.
+        itemsize = 8 if len(x) * x.size <= TINY_PRODUCT else out.itemsize
+        if itemsize not in self._matrices:
+            self._matrices[itemsize] = self._matrices[8].astype(out.dtype)
+        total = self._matrices[itemsize] @ x
         if out.nbytes <= threads.CHUNK_BYTES:
             return _finish(step, total)
 

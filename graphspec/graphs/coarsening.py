@@ -10,10 +10,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from .._backend import HOST, Csr, as_scipy
+from .._backend import HOST, as_scipy
 from .._backend.threads import loading_kernels
 from .._errors import integer, real
-from .._operators.adjacency import read_symmetric, read_weights, split_diagonal, square
+from .._operators.adjacency import read_symmetric, read_weights, square
 from .._types import GraphLike
 from . import _matching
 
@@ -170,7 +170,7 @@ def _matcher(n: int, entries: int) -> Callable[..., None]:
 def _merge(graph: sp.csr_array, size: int, match: Callable[..., None]) -> Any:
     """Each node's cluster after one round of the best merges, leaving at least `size`."""
     n = graph.shape[0]
-    off = split_diagonal(HOST, Csr(graph.indptr, graph.indices, graph.data))[1]
+    off = graph - sp.diags_array(graph.diagonal())
     # Nodes with few neighbours choose first, so that fewer are left alone.
     # NumPy sorts 16-bit integers in linear time.
     order = np.argsort(np.diff(off.indptr).clip(0, 2**15).astype(np.uint16), kind="stable")

@@ -4,6 +4,7 @@ A kernel has no zeros to exploit, and making a sparse operator of it takes longe
 Clusters depend only on the span, so values that are lost in rounding need not be told apart.
 """
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from scipy.linalg import cho_factor, cho_solve
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from .._backend import Floats
+from .._operators.adjacency import require_moderate
 
 THREAD_POOLS = ThreadpoolController()  # which searches the loaded libraries, so it is made once
+_LIMITING = threading.Lock()  # a limit on BLAS is the whole process's, so two must not overlap
 SHIFT = 1e-8  # makes the Laplacian definite, and is the least gap that is resolved
 TIED = 1e-2  # of the first unwanted value: a smaller gap counts as this one
 SPARE = 4  # vectors beyond those wanted
@@ -27,6 +30,7 @@ def lowest_span(A: Floats, count: int, tol: float) -> tuple[Floats, Floats] | No
     very uneven degrees, or has more values lost in rounding than are wanted.
     """
     blocks = min(MOST_BLOCKS, len(A) // (2 * (count + SPARE)))
+    require_moderate(float(A.max()))
     degrees = A.sum(axis=1)
     is_even = degrees.max() / DEGREE_RANGE < degrees.min()
     if blocks < FEWEST_BLOCKS or not (is_even and A.min() >= 0 and _is_connected(A)):
@@ -37,7 +41,7 @@ def lowest_span(A: Floats, count: int, tol: float) -> tuple[Floats, Floats] | No
     np.fill_diagonal(shifted, 1 + SHIFT)
     factor = cho_factor(shifted.T, overwrite_a=True, check_finite=False)
     # NumPy and SciPy each have a BLAS, whose threads would spin while the other's work.
-    with THREAD_POOLS.limit(limits=1, user_api="blas"):
+    with _LIMITING, THREAD_POOLS.limit(limits=1, user_api="blas"):
         return _davidson(A, roots, factor, count, blocks, tol)
 
 

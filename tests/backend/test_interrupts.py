@@ -105,10 +105,10 @@ def test_filters_give_the_same_bits_after_interrupts_from_the_first_call_on():
     from benchmarks import data
     L = gs.laplacian(data.grid(100), "normalized")
     x = np.random.default_rng(0).normal(size=(10_000, 8))
-    H = gs.ChebyshevFilter.from_coefficients(np.ones(12), L)
     assert "numba" not in sys.modules
     for _ in range(20):  # these land in importing and compiling
-        interrupted(lambda: H @ x, 0.05)
+        interrupted(lambda: gs.ChebyshevFilter.from_coefficients(np.ones(12), L) @ x, 0.05)
+    H = gs.ChebyshevFilter.from_coefficients(np.ones(12), L)
     first = H @ x
     for k in range(500):
         interrupted(lambda: H @ (3 * x), 2e-3, times=1 + k % 2)

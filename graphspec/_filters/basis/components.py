@@ -12,7 +12,6 @@ from ..._backend import Array, from_gpu
 from ..._planning import Plan, Stages, Unsuited, as_part
 from ..._spectrum.pieces import Components
 from ..._spectrum.request import ROUNDING
-from ..certificate import matrix_tol
 from ..combined import Combined, Piece
 from ..form import Form
 from ..job import RISK, SPLIT_HANDICAP, FilterJob
@@ -36,15 +35,17 @@ def estimate(job: FilterJob) -> float:
 
 def build(job: FilterJob, budget: float) -> Stages[Form]:
     components = Components(job.L)
-    is_dense = _is_dense(job, components)
+    amplifications = _amplifications(job, components)
+    is_dense = _is_dense(job, components, amplifications)
     sizes = components.sizes[is_dense]
     if not len(sizes):
         raise Unsuited("no component suits plain dense algebra")
+    tol = job.tol / float(amplifications[is_dense].max())  # in the matrix's coordinates
     applying = job.costs.projection(float(sizes @ sizes) / job.L.matrix.n)
     seconds = seconds_to_diagonalise(job.costs, sizes) + (1 + len(job.bank)) / 2 * applying
     if len(sizes) == components.count:
         yield seconds
-        return _blockwise(job, components, is_dense)
+        return _blockwise(job, components, is_dense, tol)
 
     if job.powers:
         raise Unsuited("solves take all the components together")
@@ -53,37 +54,44 @@ def build(job: FilterJob, budget: float) -> Stages[Form]:
     others = job.with_operator(components.operator_on(rows))
     rest, plan = yield from as_part(others.race(), seconds, SPLIT_HANDICAP)
     bands = list(range(len(job.bank)))
+    small = _blockwise(job, components, is_dense, tol)
     pieces = [
-        Piece(_blockwise(job, components, is_dense), Plan("exact", job.L.device, seconds), bands),
+        Piece(small, Plan("exact", job.L.device, seconds), bands),
         Piece(rest, plan, bands, job.L.backend.xp.asarray(rows)),
     ]
     return Combined(job.L, len(bands), pieces)
 
 
-def _is_dense(job: FilterJob, components: Components) -> Array:
+def _is_dense(job: FilterJob, components: Components, amplifications: Array) -> Array:
     """Which components go through their own eigenvectors."""
     L, sizes = job.L, components.sizes
     is_dense = sizes <= dense.MOST_ROWS
     if sizes.max() > L.matrix.policy.plain_nodes:
         is_dense[sizes.argmax()] = False
-    # The range of a component's masses amplifies its rounding.
-    if 100 * ROUNDING * L.coordinates.amplification > job.tol:
-        roots = np.sqrt(from_gpu(L.coordinates.weights))
-        heaviest, lightest = np.zeros(len(sizes)), np.full(len(sizes), np.inf)
-        np.maximum.at(heaviest, components.labels, roots)
-        np.minimum.at(lightest, components.labels, roots)
-        is_dense &= 100 * ROUNDING * heaviest <= job.tol * lightest
-    return is_dense
+    return is_dense & (100 * ROUNDING * amplifications <= job.tol)
 
 
-def _blockwise(job: FilterJob, components: Components, is_dense: Array) -> Blockwise:
+def _amplifications(job: FilterJob, components: Components) -> Array:
+    """√(m_max / m_min) for each component: the range of its masses amplifies its rounding."""
+    coordinates, count = job.L.coordinates, components.count
+    if coordinates.amplification == 1:
+        return np.ones(count)
+    roots = np.sqrt(from_gpu(coordinates.weights))
+    heaviest, lightest = np.zeros(count), np.full(count, np.inf)
+    np.maximum.at(heaviest, components.labels, roots)
+    np.minimum.at(lightest, components.labels, roots)
+    with np.errstate(over="ignore"):
+        return heaviest / lightest
+
+
+def _blockwise(job: FilterJob, components: Components, is_dense: Array, tol: float) -> Blockwise:
     spectrum, batches = diagonalised(job.L, components, is_dense, with_vectors=True)
     for g in job.powers.values():
-        require_conditioned(g, spectrum, matrix_tol(job.L, job.tol))
+        require_conditioned(g, spectrum, tol)
     if len(job.powers) == len(job.bank):  # which that has shown to be settled
         table = sample_bank(job.bank, spectrum.merged)
         require_finite(table, spectrum.merged)
     else:
-        table = multipliers(job.bank, spectrum, job.tol)
+        table = multipliers(job.bank, spectrum, tol)
     promised = np.full(len(table), job.tol)
     return Blockwise(job.L, spectrum.values, batches, table, promised)
