@@ -1,5 +1,6 @@
 """The graphs that the benchmarks and the tests share."""
 
+import itertools
 import lzma
 import os
 from pathlib import Path
@@ -112,3 +113,35 @@ def sphere(level):
         edges = sp.triu(undirected(faces.ravel(), np.roll(faces, 1, 1).ravel(), len(vertices)))
         points = np.vstack([vertices, vertices[edges.row] + vertices[edges.col]])
     return vertices, faces
+
+
+def tetrahedra(side):
+    """The stiffness matrix of linear elements on a jittered cubic lattice, in random order."""
+    rng = np.random.default_rng(0)
+    nodes = rng.permutation(side**3).reshape(side, side, side)
+    points = np.empty((side**3, 3))
+    points[nodes] = np.moveaxis(np.indices(nodes.shape), 0, -1)
+    points += rng.uniform(-0.15, 0.15, points.shape)
+    # Each path along a cube's edges, from one corner to the opposite one, spans a tetrahedron.
+    steps = np.eye(3, dtype=int)[list(itertools.permutations(range(3)))]
+    paths = np.pad(steps.cumsum(axis=1), [(0, 0), (1, 0), (0, 0)])
+    origins = np.indices((side - 1,) * 3).reshape(3, -1).T
+    cells = nodes[*np.moveaxis(origins[:, None, None] + paths, -1, 0)].reshape(-1, 4)
+    frames = np.pad(points[cells], [(0, 0), (0, 0), (0, 1)], constant_values=1)
+    gradients = np.linalg.inv(frames)[:, :3]
+    local = gradients.swapaxes(1, 2) @ gradients * abs(np.linalg.det(frames))[:, None, None] / 6
+    ends = cells.repeat(4, axis=1).ravel(), np.tile(cells, 4).ravel()
+    stiffness = sp.csr_array((local.ravel(), np.array(ends, np.int32)))
+    return (stiffness + stiffness.T) / 2
+
+
+def links(n, degree, locality):
+    """Directed, with popular targets. Each link stays in its group of 100 with this chance."""
+    rng = np.random.default_rng(0)
+    sources = np.repeat(np.arange(n), rng.geometric(1 / (degree + 1), n) - 1)
+    popularity = rng.permutation(np.arange(1, n + 1) ** -0.7)
+    anywhere = rng.choice(n, len(sources), p=popularity / popularity.sum())
+    nearby = sources // 100 * 100 + rng.integers(100, size=len(sources))
+    targets = np.where(rng.random(len(sources)) < locality, nearby, anywhere)
+    ends = np.array([sources, targets], np.int32)
+    return sp.csr_array((np.ones(len(sources)), ends), shape=(n, n))

@@ -25,6 +25,7 @@ from ._filters.rational.fitting import Fraction
 from ._filters.rational.form import Resolvents
 from ._operators.linear_map import LinearMap, View
 from ._planning import Plan
+from ._solvers.solver import EXACT_METHODS, METHODS
 from ._solvers.systems import Domain
 from ._spectrum import Eigenbasis
 
@@ -107,11 +108,14 @@ class _StoredChebyshev(Filter):
 
 class _StoredRational(Filter):
     def __setstate__(self, state: dict[str, Any]) -> None:
-        L, design, measured = state["_operator"], state["_design"], None
+        L, design = state["_operator"], state["_design"]
+        methods, measured = METHODS, None
         if must_measure(L, state["_tol"]):
+            methods = EXACT_METHODS
             measured = np.full(len(design.scales), state["_measured"] or state["_tol"])
         with L.backend.active():
-            form = Resolvents(L, Domain(L.matrix, L.facts, USUAL_COLUMNS), design, {}, measured)
+            domain = Domain(L.matrix, L.facts, USUAL_COLUMNS)
+            form = Resolvents(L, domain, design, {}, methods, measured)
         _become(self, RationalFilter, form, state["_is_bank"], L)
 
 

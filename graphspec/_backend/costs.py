@@ -14,6 +14,7 @@ from .seam import Matrix
 
 SCIPY_CALLS = 15  # what it takes to hand a matrix to one of its graph routines
 PYTHON_SEARCH = 100 * NANOSECOND  # for each entry
+SERIAL = 1.8  # times as long: a substitution on one thread, with its columns in no helpful order
 UNTHREADED_BAND = 64  # LAPACK factorises a wider one by blocks, which BLAS shares among threads
 
 
@@ -72,13 +73,14 @@ class Costs(NamedTuple):
 
     def cg_step(self) -> float:
         """A product on its own has to fetch the matrix, and takes twice as long as in a sweep."""
-        return 2 * self.product() + self.passes(5)
+        steps = 1 if self.nodes <= self.policy.small_graph else self.policy.usual_steps
+        return 2 * self.product(steps) + self.passes(5)
 
     def substitution(self, entries: float) -> float:
-        """A solve with a factor of so many entries. Twelve columns take twice as long as one."""
+        """A solve with a factor of so many entries. Nine columns take twice as long as one."""
         rates = self.rates
         one_column = rates.substitution_node * self.nodes + rates.substitution_entry * entries
-        return 8 * rates.call + one_column * (11 + self.columns) / 12
+        return 8 * rates.call + one_column * (7 + self.columns) / 8
 
     def searching(self) -> float:
         """For the components. Python searches a tiny graph before SciPy would have begun."""
@@ -89,10 +91,14 @@ class Costs(NamedTuple):
         """Finding an order of elimination."""
         return self.loading() + self.rates.ordering * self.entries
 
+    def dissecting(self) -> float:
+        """Finding one by nested dissection."""
+        return self.rates.dissecting * self.entries
+
     def factorisation(self, size: FactorSize) -> float:
         rates = self.rates
         assembly = rates.factor_node * self.nodes + rates.factor_entry * size.entries
-        return assembly + rates.multiplication * size.work
+        return assembly + rates.factor_multiplication * size.work
 
     def flat_factor(self) -> FactorSize:
         """A guess before any order is found. It is about right for road maps and meshes."""
@@ -137,14 +143,14 @@ class Costs(NamedTuple):
     def superlu_factorisation(self, size: FactorSize) -> float:
         """In an order that is known."""
         rates = self.rates
-        assembly = rates.factor_node * self.nodes + rates.superlu_entry * size.entries
+        assembly = rates.superlu_node * self.nodes + rates.superlu_entry * size.entries
         return 20 * rates.call + assembly + rates.superlu_multiplication * size.work
 
     def superlu_solve(self, entries: float) -> float:
         """Each column after the first takes half as long."""
         rates = self.rates
         one_column = rates.substitution_node * self.nodes + rates.substitution_entry * entries
-        return rates.call + one_column * (1 + self.columns) / 2
+        return rates.call + SERIAL * one_column * (1 + self.columns) / 2
 
     def eigh(self, rows: float) -> float:
         """All the eigenpairs of a dense matrix, with the passes over them that follow."""

@@ -14,6 +14,7 @@ from .._errors import Refusal
 from .._operators.bounds import Enclosure
 from .._operators.core import Operator
 from .._planning import Method, Plan, Stages, least_estimate, race
+from .._solvers import solver
 from .._solvers.systems import Domain
 from ..responses import Power
 from .degrees import Degrees
@@ -54,6 +55,7 @@ class FilterJob:
     degree: int | None = None  # of a polynomial, whatever its error
     max_degree: int = USUAL_MAX_DEGREE
     easy_degree: int = EASY_DEGREE
+    solvers: solver.Methods = tuple(solver.METHODS)  # for those systems
 
     def race(self) -> Stages[tuple[Form, Plan]]:
         """The planner's loop over its methods. `finish` runs that to the end."""

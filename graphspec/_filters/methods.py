@@ -59,6 +59,26 @@ def prepare(
     `columns` is given for a filter that is used once, and `is_sparse` says whether its signal is.
     With a `budget` in seconds, the automatic choice refuses a filter that would take longer.
     """
+    job = state_job(response, L, tol, method, degree, max_degree, columns, is_sparse)
+    with L.backend.active():
+        if job.methods is METHODS:
+            form, plan = finish(job.race(), budget)
+        else:
+            form, plan = _by_eigenvectors(job) if method == "exact" else _by_a_fit(job)
+        return tabulated(job, form), plan
+
+
+def state_job(
+    response: Responses,
+    L: Operator,
+    tol: float,
+    method: str = "auto",
+    degree: int | None = None,
+    max_degree: int | None = None,
+    columns: int | None = None,
+    is_sparse: bool = False,
+) -> FilterJob:
+    """The checked request, with what every method needs to know of the spectrum."""
     bank, tol = require_operator(L).comm.agree(
         "the filter",
         lambda: _checked(response, tol, method, degree, max_degree),
@@ -79,7 +99,7 @@ def prepare(
             span = L.outline() if columns is None else first_span(bank, L)
         if degree is None and L.facts.null_vector is not None:
             L.comm.together(lambda: _require_defined_at_zero(bank, span.high))
-        job = FilterJob(
+        return FilterJob(
             L,
             bank,
             tol,
@@ -93,11 +113,6 @@ def prepare(
             max_degree=max_degree,
             easy_degree=0 if is_brief else EASY_DEGREE,
         )
-        if method == "auto":
-            form, plan = finish(job.race(), budget)
-        else:
-            form, plan = _by_eigenvectors(job) if method == "exact" else _by_a_fit(job)
-        return tabulated(job, form), plan
 
 
 def _checked(

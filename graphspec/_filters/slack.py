@@ -20,6 +20,9 @@ VAST = 300  # and one this large wastes more than the first Lanczos steps would 
 
 def first_span(bank: Sequence[Response], L: Operator) -> Enclosure:
     """For a filter that is used once. Lanczos finds the low end only if the bank may need that."""
+    is_solve = all(isinstance(g, Power) and g.p == -1 for g in bank)
+    if is_solve and L.facts.ends == (None, None):  # the solver finds the low end for itself
+        return L.discs()
     sketch = L.sketch
     if L.facts.is_laplacian or not L.facts.is_positive:
         return sketch

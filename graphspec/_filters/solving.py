@@ -11,15 +11,26 @@ error reaches the user, since the first race is over.
 
 from __future__ import annotations
 
+import dataclasses
+
+import numpy as np
 from numpy.typing import ArrayLike
 
+from .._errors import one_of
 from .._operators.core import Operator, require_operator
+from .._planning import finish
+from .._solvers.solver import FACTORS
+from .._solvers.systems import NO_SHIFT, Domain
 from .._types import DenseOrSparse
 from ..responses import power
 from .apply import apply_filter
+from .contract import Filter
+from .methods import state_job
 
 
-def solve(L: Operator, b: ArrayLike, *, shift: float = 0.0, tol: float = 1e-6) -> DenseOrSparse:
+def solve(
+    L: Operator, b: ArrayLike, *, shift: float = 0.0, tol: float = 1e-6, method: str = "auto"
+) -> DenseOrSparse:
     """(L + shift·I)⁻¹ b. With a Laplacian and no shift, it is the pseudo-inverse.
 
     To solve many times, prepare ``prepare_filter(responses.power(-1, shift), L)`` once instead.
@@ -36,6 +47,9 @@ def solve(L: Operator, b: ArrayLike, *, shift: float = 0.0, tol: float = 1e-6) -
     tol : float
         The error allowed in each column, relative to the result's norm. If rounding `b` would move
         the result by more, that is the limit.
+    method : {"auto", "factor"}
+        "factor" always solves with an exact factor, on the CPU. With a positive shift, the tiny
+        entries of the result are then accurate too, as those of SciPy's ``splu`` are.
 
     Returns
     -------
@@ -64,4 +78,16 @@ def solve(L: Operator, b: ArrayLike, *, shift: float = 0.0, tol: float = 1e-6) -
     array([ 1.5,  0.5, -0.5, -1.5])
     """
     response = require_operator(L).comm.agree("the shift", lambda: power(-1, shift))
-    return apply_filter(response, L, b, tol=tol)
+    L.comm.together(lambda: one_of("method", method, ("auto", "factor")))
+    if method == "auto":
+        return apply_filter(response, L, b, tol=tol)
+
+    b, columns = L.read(b)
+    job = state_job(response, L, tol, "rational", columns=columns)
+    job.domain.orders.require_possible()
+    if shift > NO_SHIFT * L.matrix.largest_entry:
+        # Taking the null space apart would add its rounding to every entry. A mask prevents that.
+        everything = np.ones((L.matrix.n, 1), bool)
+        job = dataclasses.replace(job, domain=Domain(L.matrix, L.facts, columns, everything))
+    form, plan = finish(dataclasses.replace(job, solvers=FACTORS).race())
+    return Filter(form, plan, False, L) @ b

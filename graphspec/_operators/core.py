@@ -236,10 +236,19 @@ class Operator(LinearMap):
             return Enclosure(0.0, inner_low, inner_high, facts.ends[1])
         if facts.attracts:  # with no negative weight, L ⪯ 2D
             return Enclosure(0.0, inner_low, inner_high, 2 * inner_high * (1 + PADDING))
-        with self.backend.active():  # Gershgorin's bound
+        return Enclosure(0.0, inner_low, inner_high, self.discs().high)
+
+    def discs(self) -> Enclosure:
+        """Gershgorin's enclosure.
+
+        :meta private:
+        """
+        matrix, largest = self.matrix, self.comm.largest
+        with self.backend.active():
             radii = self.backend.row_sums(matrix.off._replace(data=abs(matrix.off.data)))
-            top = self.comm.largest(matrix.diagonal + radii)
-        return Enclosure(0.0, inner_low, inner_high, top * (1 + PADDING))
+            radii += PADDING * (radii + abs(matrix.diagonal))
+            low, high = -largest(radii - matrix.diagonal), largest(matrix.diagonal + radii)
+            return Enclosure(low, -largest(-matrix.diagonal), largest(matrix.diagonal), high)
 
     @functools.cached_property
     def _one_product_enclosure(self) -> Enclosure:

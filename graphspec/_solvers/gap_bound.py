@@ -13,7 +13,7 @@ from .cg import OVERSTATEMENT, Iteration, State
 from .differences import EPS
 from .goals import Goal, Norm
 from .lanczos import FAILURE_PROBABILITY
-from .systems import NEGLIGIBLE_SHIFT, Breakdown, System
+from .systems import Breakdown, System
 
 PROBES = 4  # columns of noise, in the search for the gap
 # Together they have at least this share of any direction, but for the chance of failure. Near 0, χ²
@@ -48,7 +48,7 @@ class GapBound:
     def solve(self, iteration: Iteration, right: Array, goal: Goal) -> Array:
         """To within half the goal, but for rounding."""
         system = self._system
-        if system.floor < NEGLIGIBLE_SHIFT and (goal.relative or not system.floor):
+        if system.is_negligible(system.floor) and (goal.relative or not system.floor):
             self.gap(iteration)
         floor = max(system.floor, self._gap.floor)
 
@@ -84,18 +84,28 @@ class GapBound:
         system.engine.combine(rest, rest, system.engine.xp.asarray(1.0 * is_real), 0.0)
         return rest
 
-    def rounding(self, iteration: Iteration, right: Array, y: Array) -> Floats:
-        """A bound on what rounding has done to each column."""
+    def rounding(self, iteration: Iteration, right: Array, y: Array, aim: Floats) -> Floats:
+        """A bound on what rounding has done to each column. It need be no tighter than `aim`."""
         system, preconditioner = self._system, iteration.preconditioner
+        per_force = self._norm.stretch / max(system.floor, self._gap.floor, self._gap.estimate / 4)
         force = np.zeros(y.shape[1])
         if not preconditioner.is_exact:
             force = system.roundoff * system.lengths(y, system.diagonal**2)
         elif not preconditioner.is_direct:
             force = self._factors_blur(iteration) * system.lengths(right)
+            if not (per_force * force <= aim).all():
+                force = np.minimum(force, self._residuals(right, y))
         if system.domain.loses_weak_edges:
             force = force + EPS * system.lengths(y, system.diagonal**2)
-        gap = max(system.floor, self._gap.floor, self._gap.estimate / 4)
-        return self._norm.stretch * force / gap
+        return per_force * force
+
+    def _residuals(self, right: Array, y: Array) -> Floats:
+        """A bound on each ‖b − K y‖, from one product."""
+        system = self._system
+        residual = system.engine.empty(y.shape, float)
+        system.apply(y, residual)
+        system.engine.combine(residual, right, 1.0, -1.0)
+        return system.lengths(residual) + system.roundoff * system.lengths(y, system.diagonal**2)
 
     def sensitivity(self, iteration: Iteration, right: Array) -> Floats:
         """How far the rounding of the right side could move each column."""

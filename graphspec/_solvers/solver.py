@@ -1,8 +1,8 @@
 """The one solver of positive definite systems: it solves K y = b to a stated error, or raises.
 
 It plans a preconditioner from `METHODS`, solves with it, bounds the error, and refines the result
-if rounding may have spoilt it. It plans again if the diagonal proves slow, or if any method
-breaks down.
+if rounding may have spoilt it. It plans again if an iteration proves slow or is used again
+and again, and if any method breaks down.
 """
 
 from __future__ import annotations
@@ -41,7 +41,11 @@ METHODS: list[Method[SystemJob, Preconditioner]] = [
     cover,  # "factor of the double cover": such edges in a signed graph
 ]
 EXACT_METHODS: list[Method[SystemJob, Preconditioner]] = [exact, cover]  # which keep weak edges
+FACTORS: list[Method[SystemJob, Preconditioner]] = [banded, superlu, *EXACT_METHODS]
 MOST_REFINEMENTS = 12
+FUTURE_USE = (
+    3  # a solver that has outlived its job is expected to serve so many times as long again
+)
 
 
 class Singular(Refusal):
@@ -65,6 +69,22 @@ class _Choice(NamedTuple):
     plan: Plan
     bound: GapBound | WalkBound
     stronger: Methods  # what is left if this breaks down
+
+
+class _Staying:
+    """The iteration that is in use, as a method. Whatever it needed is paid for."""
+
+    def __init__(self, choice: _Choice) -> None:
+        self.NAME = choice.plan.method
+        self._preconditioner = choice.preconditioner
+
+    def estimate(self, job: SystemJob) -> float:
+        if not self._preconditioner.factor:
+            return diagonal.estimate(job)
+        return job.systems * job.solves * job.steps * approximate.step_seconds(job.costs)
+
+    def build(self, job: SystemJob, budget: float) -> Preconditioner:
+        return self._preconditioner
 
 
 def job_for(
@@ -108,6 +128,7 @@ class Solver:
         self._job = job
         self._methods = methods
         self._norm = Norm(job.system, scales)
+        self._served = 0  # solves
         self._choice = self._choose(job, methods)
 
     @property
@@ -120,6 +141,7 @@ class Solver:
 
     def solve(self, right: Array, goal: Goal) -> Array:
         """A new block. `right` lies in the domain, and its norms are not extreme."""
+        self._served += 1
         return self._attempt(functools.partial(self._solve, right, goal))
 
     def gap(self, closely: bool = False) -> Gap:
@@ -172,13 +194,14 @@ class Solver:
                 self._swap(choice, following._replace(plan=plan))
 
     def _reconsider(self, choice: _Choice, pace: Pace) -> None:
-        """Plan again, now that the diagonal has shown its pace."""
-        if self._choice is choice and not choice.preconditioner.factor:
+        """Plan again, now that the iteration has shown its pace, and the caller its needs."""
+        if self._choice is choice:
+            solves = max(self._job.solves, FUTURE_USE * (self._served - self._job.solves))
             # Later solves need all their steps, and this one only those that are still to come.
-            steps = pace.steps_to_come + pace.steps_taken * (1 - 1 / self._job.solves)
-            job = self._job._replace(columns=pace.columns, steps=steps)
-            following = self._choose(job, self._methods)
-            if following.preconditioner.factor:
+            steps = pace.steps_to_come + pace.steps_taken * (1 - 1 / solves)
+            job = self._job._replace(columns=pace.columns, solves=solves, steps=steps)
+            following = self._choose(job, [_Staying(choice), *choice.stronger])
+            if following.preconditioner is not choice.preconditioner:
                 self._swap(choice, following._replace(bound=choice.bound))
         if self._choice is not choice:
             raise _Superseded
@@ -194,10 +217,7 @@ class Solver:
     ) -> Array:
         if iteration.preconditioner.is_direct and self.system.domain.facts.is_graph:
             return self._substitute(right, goal, iteration)
-        y, rounding = self._solve_once(right, goal, iteration, bound)
-        allowed = np.full(y.shape[1], goal.absolute)
-        if goal.relative:
-            allowed += goal.relative * self._norm(y)
+        y, allowed, rounding = self._solve_once(right, goal, iteration, bound)
         if (rounding <= allowed / 2).all():
             return y
         if goal.relative:  # no more is promised than the right side's last digit allows
@@ -212,16 +232,23 @@ class Solver:
 
     def _solve_once(
         self, right: Array, goal: Goal, iteration: Iteration, bound: GapBound | WalkBound
-    ) -> tuple[Array, Floats]:
-        """A solution, and a bound on what rounding has done to each of its columns."""
+    ) -> tuple[Array, Floats, Floats]:
+        """A solution; and for each column the error allowed, and a bound on its rounding."""
         error = iteration.preconditioner.error
         if error == math.inf:
             y = bound.solve(iteration, right, goal)
-            return y, bound.rounding(iteration, right, y)
+            allowed = self._allowed(goal, y)
+            return y, allowed, bound.rounding(iteration, right, y, allowed / 2)
         y = iteration.precondition(right)
         lengths = self.system.lengths(y)  # with its null part, which is rounded too
         self.system.domain.projector.remove(y)
-        return y, goal.margin * self._norm.stretch * error * lengths
+        return y, self._allowed(goal, y), goal.margin * self._norm.stretch * error * lengths
+
+    def _allowed(self, goal: Goal, y: Array) -> Floats:
+        allowed = np.full(y.shape[1], goal.absolute)
+        if goal.relative:
+            allowed += goal.relative * self._norm(y)
+        return allowed
 
     def _substitute(self, right: Array, goal: Goal, iteration: Iteration) -> Array:
         """With a factor in which nothing cancels, which needs no bound and no refinement."""
@@ -276,6 +303,8 @@ class Solver:
     def _unsolvable(self, refusal: Refusal | None, excess: float) -> Exception:
         """`refusal` says why no stronger method could be built, if any was left."""
         facts, shift = self.system.domain.facts, self.system.shift
+        if refusal and not isinstance(refusal, Unsuited) and diagonal not in self._methods:
+            return refusal  # only a factor would do
         if not (facts.is_laplacian or (facts.is_positive and shift >= 0)):
             shifted = f" plus {shift:g}·I" if shift else ""
             return Singular(

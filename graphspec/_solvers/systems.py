@@ -14,7 +14,9 @@ from .factor.orders import Orders
 from .facts import Facts
 from .null_space import NullSpace, Projector
 
-NEGLIGIBLE_SHIFT = 1e-9  # of the entries: below this, a Laplacian is treated as singular
+NEGLIGIBLE_SHIFT = (
+    1e-9  # of the mean diagonal entry: below this, a Laplacian is treated as singular
+)
 NO_SHIFT = 1e-280  # of the entries: a smaller shift would underflow in a factor
 FEW_PRODUCTS = 40  # with a factor there are so few that no new order of the nodes repays itself
 
@@ -182,9 +184,13 @@ class System:
             self.engine.combine(out, block, 1.0, rows=self._pull)
         self.domain.hold(out)
 
+    def is_negligible(self, eigenvalue: float) -> bool:
+        """Whether an eigenvalue of K is too near to the rounding of a typical row."""
+        return eigenvalue <= NEGLIGIBLE_SHIFT * self.domain.mean_diagonal / self.unit
+
     def confine(self, block: Array) -> None:
         """Remove what rounding has put where K is singular."""
-        if self.shift < NEGLIGIBLE_SHIFT * self.unit:
+        if self.is_negligible(self.shift / self.unit):
             self.domain.projector.remove(block)
 
     def residual(self, right: Array, y: Array) -> tuple[Array, Array]:
@@ -218,7 +224,7 @@ class System:
         added = np.full(self.matrix.n, self.shift / self.unit)
         if self.pull is not None:
             added += self.pull[:, 0] / self.unit
-        if self.domain.null.size and abs(self.shift) / self.unit < NO_SHIFT:
+        if abs(self.shift) / self.unit < NO_SHIFT and self.domain.null.size:
             # Tying one node of each component to the ground only adds a null vector to the result.
             diagonal = self.matrix.diagonal / self.unit
             tied = self.domain.null.heaviest(diagonal)

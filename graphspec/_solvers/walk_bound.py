@@ -37,7 +37,7 @@ class WalkBound:
         """To within half the goal's absolute part, but for rounding."""
         return self._until(iteration, right, goal.absolute / 2 / self._longest_time(iteration))
 
-    def rounding(self, iteration: Iteration, right: Array, y: Array) -> Floats:
+    def rounding(self, iteration: Iteration, right: Array, y: Array, aim: Floats) -> Floats:
         """A bound on what rounding has done to each column."""
         return 2 * self._longest_time(iteration) * self._product_rounding * self._norm(y)
 
@@ -51,7 +51,8 @@ class WalkBound:
         """
         noise = self._roundoff * terms
         effect = self.solve(iteration, noise, Goal(allowed / 4))
-        return self._norm(effect) + self.rounding(iteration, noise, effect) + EPS * self._norm(y)
+        rounding = self.rounding(iteration, noise, effect, allowed)
+        return self._norm(effect) + rounding + EPS * self._norm(y)
 
     def _longest_time(self, iteration: Iteration) -> Floats:
         """2h at its largest, for each mask."""

@@ -3,15 +3,16 @@
 from typing import Any
 
 import numpy as np
-from numba import float64, int64, types
+from numba import float64, int64, uint64
 
 from .. import threads
 from ..arrays import Array
-from .jit import compile_kernel, kernel, once, vector
+from .intrinsics import load, multiply_add, scale, store, zeros
+from .jit import compile_kernel, once, vector
 
 _DOUBLE = np.dtype(np.float64)
-_BLOCK = types.Array(float64, 2, "C", readonly=True)
 _NO_ROWS = np.empty(0)
+COMPILED_WIDTHS = 1, 2, 4, 8
 
 
 def suits(u: Array, v: Array, rows: Array) -> bool:
@@ -27,31 +28,14 @@ def _is_plain(block: Array) -> bool:
 def dot(u: Array, v: Array, rows: Array) -> Array:
     """Σᵢ uᵢⱼ·rowsᵢ·vᵢⱼ for each j, in fixed chunks so that threads do not change the bits."""
     weights = _NO_ROWS if rows is None else rows[:, 0]
-    sums = {}
+    kernel, sums = _dot(_known_width(u)), {}
 
     def chunk(start: int, stop: int) -> None:
         sums[start] = total = np.zeros(u.shape[1])
-        _dot()(u[start:stop], v[start:stop], weights[start:stop], total)
+        kernel(u[start:stop].ravel(), v[start:stop].ravel(), weights[start:stop], total)
 
-    threads.for_chunks(chunk, len(u), u[0].nbytes)
+    threads.for_chunks(chunk, len(u), 2 * u[0].nbytes)
     return sum(sums[start] for start in sorted(sums))
-
-
-@once
-def _dot() -> Any:
-    def dot(u: Any, v: Any, rows: Any, total: Any) -> None:
-        if u.shape[1] == 1:
-            one = 0.0
-            for i in range(len(u)):
-                one += u.flat[i] * (rows[i] if len(rows) else 1.0) * v.flat[i]
-            total[0] = one
-            return
-        for i in range(len(u)):
-            weight = rows[i] if len(rows) else 1.0
-            for j in range(u.shape[1]):
-                total[j] += u[i, j] * weight * v[i, j]
-
-    return compile_kernel(dot, (_BLOCK, _BLOCK, vector(float64), float64[::1]), reorder_sums=True)
 
 
 def combine(out: Array, x: Array, a: Any, c: Any, rows: Array) -> None:
@@ -60,28 +44,72 @@ def combine(out: Array, x: Array, a: Any, c: Any, rows: Array) -> None:
     factors = np.empty((2, out.shape[1]))
     factors[0], factors[1] = a, c
     reading = not (isinstance(c, float) and c == 0)
+    kernel = _combine(_known_width(out))
 
     def chunk(start: int, stop: int) -> None:
-        target, source = out[start:stop], x if len(x) == 1 else x[start:stop]
-        if out.shape[1] == 1:
-            _combine_one(target[:, 0], source[:, 0], *factors[:, 0], weights[start:stop], reading)
+        source = x if len(x) == 1 else x[start:stop]
+        kernel(out[start:stop].ravel(), source.ravel(), *factors, weights[start:stop], reading)
+
+    threads.for_chunks(chunk, len(out), 2 * out[0].nbytes)
+
+
+def _known_width(block: Array) -> int:
+    """A short loop over the columns is slow unless its length is compiled in. 0 stands for any."""
+    return block.shape[1] if block.shape[1] in COMPILED_WIDTHS else 0
+
+
+@once
+def _dot(known: int) -> Any:
+    def dot(u: Any, v: Any, rows: Any, total: Any) -> None:
+        if known == 1:
+            one = 0.0
+            for i in range(len(u)):
+                one += u[i] * (rows[i] if len(rows) else 1.0) * v[i]
+            total[0] = one
+        elif known:
+            sums = empty = zeros(8, lanes, 1)
+            for i in range(len(u) // lanes):
+                first = load(empty, int64(u.ctypes.data) + 8 * lanes * i)
+                second = load(empty, int64(v.ctypes.data) + 8 * lanes * i)
+                sums = multiply_add(sums, scale(first, rows[i] if len(rows) else 1.0), second)
+            store(sums, int64(total.ctypes.data), 0)
         else:
-            _combine(target, source, *factors, weights[start:stop], reading)
+            width = uint64(len(total))
+            for i in range(uint64(len(u)) // width):
+                weight = rows[i] if len(rows) else 1.0
+                for j in range(width):
+                    total[j] += u[i * width + j] * weight * v[i * width + j]
 
-    threads.for_chunks(chunk, len(out), out[0].nbytes)
-
-
-@kernel(float64[::1], vector(float64), float64, float64, vector(float64), int64)
-def _combine_one(out: Any, x: Any, a: float, c: float, rows: Any, reading: bool) -> None:
-    for i in range(len(out)):
-        term = a * (x[i] if len(x) > 1 else x[0]) * (rows[i] if len(rows) else 1.0)
-        out[i] = term + c * out[i] if reading else term
+    lanes = known or 1
+    return compile_kernel(dot, (*[vector(float64)] * 3, float64[::1]), known, reorder_sums=True)
 
 
-@kernel(float64[:, ::1], _BLOCK, vector(float64), vector(float64), vector(float64), int64)
-def _combine(out: Any, x: Any, a: Any, c: Any, rows: Any, reading: bool) -> None:
-    for i in range(len(out)):
-        weight, source = rows[i] if len(rows) else 1.0, min(i, len(x) - 1)
-        for j in range(out.shape[1]):
-            term = a[j] * x[source, j] * weight
-            out[i, j] = term + c[j] * out[i, j] if reading else term
+@once
+def _combine(known: int) -> Any:
+    def combine(out: Any, x: Any, a: Any, c: Any, rows: Any, reading: bool) -> None:
+        width = uint64(known if known else len(a))
+        pitch = width if len(x) == len(out) else uint64(0)
+        if known == 1:
+            gain, kept = a[0], c[0]
+            for i in range(len(out)):
+                term = gain * (x[i] if pitch else x[0]) * (rows[i] if len(rows) else 1.0)
+                out[i] = term + kept * out[i] if reading else term
+        elif known:
+            empty = zeros(8, lanes, 1)
+            gains, keeps = load(empty, int64(a.ctypes.data)), load(empty, int64(c.ctypes.data))
+            for i in range(len(out) // lanes):
+                here = int64(out.ctypes.data) + 8 * lanes * i
+                source = load(empty, int64(x.ctypes.data) + 8 * int64(pitch) * i)
+                row = multiply_add(empty, keeps, load(empty, here)) if reading else empty
+                store(
+                    multiply_add(row, scale(gains, rows[i] if len(rows) else 1.0), source), here, 0
+                )
+        else:
+            for i in range(uint64(len(out)) // width):
+                weight = rows[i] if len(rows) else 1.0
+                for j in range(width):
+                    term = a[j] * x[i * pitch + j] * weight
+                    out[i * width + j] = term + c[j] * out[i * width + j] if reading else term
+
+    lanes = known or 1
+    return compile_kernel(combine, (float64[::1], *[vector(float64)] * 4, int64), known)

@@ -196,8 +196,8 @@ class CompiledEngine(HostEngine):
         return dot(u, v, rows) if suits(u, v, rows) else super().dot(u, v, rows)
 
     def inner(self, u: Array, v: Array) -> Array:
-        if u.shape[1:] == v.shape[1:] == (1,):  # a kernel would gain nothing on NumPy
-            return super().dot(u, v)[None]
+        if u.shape[1:] == v.shape[1:] == (1,):
+            return self.dot(u, v)[None]
         return super().inner(u, v)
 
     def combine(self, out: Array, x: Array, a: Any, c: Any = 1.0, rows: Array = None) -> None:

@@ -216,6 +216,22 @@ def add(_: Any, row: Any, other: Any) -> Any:
 
 
 @intrinsic
+def add_lanes(_: Any, row: Any) -> Any:
+    """The sum of a row's numbers, by halves, so that its bits are the same on every CPU."""
+
+    def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
+        total, lanes = b.extract_value(args[0], 0), row.lanes
+        for k in range(1, row.count):
+            total = b.fadd(total, b.extract_value(args[0], k))
+        while lanes := lanes // 2:
+            halves = (ir.VectorType(I32, lanes)([*range(k, k + lanes)]) for k in (0, lanes))
+            total = b.fadd(*(b.shuffle_vector(total, total, half) for half in halves))
+        return b.extract_element(total, I32(0))
+
+    return row.scalar(row), emit
+
+
+@intrinsic
 def store(_: Any, row: Any, address: Any, last: Any) -> Any:
     def emit(context: Any, b: Any, signature: Any, args: Any) -> Any:
         for k, pointer in enumerate(_pointers(b, row, *args[1:])):

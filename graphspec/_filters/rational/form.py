@@ -16,12 +16,13 @@ from ..._progress import Progress
 from ..._solvers import recurrences
 from ..._solvers.differences import EPS
 from ..._solvers.goals import Goal
-from ..._solvers.solver import EXACT_METHODS, METHODS, Solver, job_for
+from ..._solvers.solver import METHODS, Methods, Solver, job_for
 from ..._solvers.systems import Domain, System
 from ..certificate import proven
 from ..form import Form
 from ..slack import HUGE
 from .design import FIT_SHARE, Design, Part
+from .fitting import PLAIN
 
 COLUMNS_AT_ONCE = 32
 NUMBERS_AT_ONCE = 1 << 22  # a small graph takes more columns
@@ -33,8 +34,8 @@ Tick = Callable[[], None]  # is called after each solve
 class Resolvents(Form):
     """The table holds each band's value on the null space, and then each part's coefficients.
 
-    `made` holds solvers that it may take over, by shift. Errors that were `measured` hold only with
-    exact factors, so it then uses no others.
+    `made` holds solvers that it may take over, by shift. New ones choose among `methods`. Errors
+    may have been `measured`, in the place of a proof.
     """
 
     method = "rational"
@@ -45,12 +46,13 @@ class Resolvents(Form):
         domain: Domain,
         design: Design,
         made: dict[float, Solver],
+        methods: Methods,
         measured: Floats | None = None,
     ) -> None:
         self._L = L
         self._domain = domain
         self._design = design
-        self._is_measured = measured is not None
+        self._methods = [METHODS.index(method) for method in methods]  # modules cannot be pickled
         self.table = _table(design)
         self.solves = sum(part.solves for part in design.parts)
 
@@ -139,7 +141,7 @@ class Resolvents(Form):
                 job = job_for(system, part.fraction.solves / count, count)
             else:
                 job = job_for(system, -part.whole)
-            solver = Solver(job, EXACT_METHODS if self._is_measured else METHODS)
+            solver = Solver(job, [METHODS[place] for place in self._methods])
             if self._has_room():
                 self.solvers[shift - part.base] = solver
         return solver
@@ -148,6 +150,9 @@ class Resolvents(Form):
 
     def apply(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
         signals = columns if backward else columns[None]
+        if solver := self._direct_solver():
+            y = self._substitute(solver, float(table[0, 0]), signals[0])
+            return y if backward else y[None]
         width = max(COLUMNS_AT_ONCE, NUMBERS_AT_ONCE // self._L.matrix.n)
         starts = range(0, signals.shape[2], width)
         total, done = self.solves * len(starts), 0
@@ -164,6 +169,30 @@ class Resolvents(Form):
             ]
         y = pieces[0] if len(pieces) == 1 else self._L.backend.xp.concatenate(pieces, axis=2)
         return y[0] if backward else y
+
+    def _direct_solver(self) -> Solver | None:
+        """If the one band is c / (λ + σ), on the null space too, and a substitution gives that.
+
+        Nothing cancels in such a factor. So it passes the null space to rounding, with no
+        projection, and it squares nothing, so the signal needs no scaling.
+        """
+        if not (self.solves == len(self.table) == len(self.solvers) == 1 and self.table[0, 0]):
+            return None
+        (part,), (solver,) = self._design.parts, self.solvers.values()
+        fraction, system = part.fraction, solver.system
+        is_one_pole = part.power == -1 or (
+            fraction.intervals == [PLAIN] and fraction.coefficients.tolist() == [[[0, 1]]]
+        )
+        is_plain = solver.preconditioner.is_direct and self._L.facts.is_laplacian
+        is_shifted = not system.is_negligible(system.shift / system.unit)
+        return solver if is_one_pole and is_plain and is_shifted else None
+
+    def _substitute(self, solver: Solver, at_null: float, x: Array) -> Array:
+        system, engine = solver.system, self._domain.engine
+        y = engine.empty(x.shape, float)
+        factor: Any = solver.preconditioner.factor
+        factor.solve(engine.enter(np.ascontiguousarray(x), float), y, at_null * (system.shift / system.unit))
+        return engine.leave(y)
 
     def _on_few(self, table: Floats, signals: Array, backward: bool, tick: Tick) -> Array:
         """From a stack of one block to one for each band, or backward from those to one."""

@@ -54,9 +54,9 @@ def build(job: FilterJob, budget: float) -> Stages[Resolvents]:
     if must_measure(job.L, job.tol):
         form = yield from _measured_form(job, pricing, budget)
     else:
-        designer = Designer(job, matrix_tol(job.L, job.tol), solver.METHODS)
+        designer = Designer(job, matrix_tol(job.L, job.tol), job.solvers)
         design = yield from _design(designer, pricing, budget)
-        form = Resolvents(job.L, job.domain, design, designer.solvers)
+        form = Resolvents(job.L, job.domain, design, designer.solvers, job.solvers)
     if job.L.comm.is_distributed:
         require_same_table(job.L.comm, form.fingerprint(), job.tol)
     return form
@@ -158,14 +158,14 @@ def _measured_form(job: FilterJob, pricing: "_Pricing", budget: float) -> Stages
             designer = Designer(job, min(job.tol, finest), methods)
             design = yield from _design(designer, pricing, budget)
             errors = np.full(len(job.bank), design.tol)  # whole powers have no fit to be amplified
-            form = Resolvents(L, job.domain, design, designer.solvers, errors)
+            form = Resolvents(L, job.domain, design, designer.solvers, methods, errors)
             if any(part.fraction.solves for part in design.parts):
                 detuned = Designer(job, designer.tol, methods, DETUNING, designer.solvers)
                 other = yield from _design(detuned, pricing, budget)
-                better = Resolvents(L, job.domain, other, designer.solvers, errors)
+                better = Resolvents(L, job.domain, other, designer.solvers, methods, errors)
                 errors = measured(L, form, better, design.scales, job.tol).errors
             if errors.max() <= job.tol:
-                return Resolvents(L, job.domain, design, form.solvers, errors)
+                return Resolvents(L, job.domain, design, form.solvers, methods, errors)
     raise Unfit(
         "along weak ties the operator amplifies this response's errors beyond tol, since its "
         f"degrees or masses span {2 * np.log10(L.coordinates.amplification):.0f} decades. "
@@ -180,7 +180,7 @@ class _Pricing:
         self._job = job
         self._costs = job.costs
         is_measured = must_measure(job.L, job.tol)
-        self._methods = solver.EXACT_METHODS if is_measured else solver.METHODS
+        self._methods = solver.EXACT_METHODS if is_measured else job.solvers
         self._repeats = 1 + MEASURED_COLUMNS / job.domain.columns if is_measured else 1
 
     def designing(self, samples: float) -> float:

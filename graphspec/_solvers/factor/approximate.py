@@ -6,6 +6,7 @@ The factor is about as sparse as the graph, and the steps hardly depend on its s
 import numpy as np
 
 from ..._backend import Engine
+from ..._backend.costs import SERIAL, Costs
 from ..._backend.rates import NANOSECOND
 from ..._backend.threads import loading_kernels
 from ..._errors import Refusal
@@ -25,8 +26,11 @@ def estimate(job: SystemJob) -> float:
     if domain.facts.null_vector is not None and not domain.facts.attracts:
         raise Unsuited("some edges repel")
     making = costs.loading() + domain.matrix.policy.sparsifying * NANOSECOND * costs.entries
-    step = costs.cg_step() + costs.substitution(FILL * costs.entries)
-    return job.systems * (making + job.solves * STEPS * step)
+    return job.systems * (making + job.solves * STEPS * step_seconds(costs))
+
+
+def step_seconds(costs: Costs) -> float:
+    return costs.cg_step() + SERIAL * costs.substitution(FILL * costs.entries)
 
 
 def build(job: SystemJob, budget: float) -> Preconditioner:

@@ -6,60 +6,49 @@ node's remaining edges, and keeps its digits (Grassmann, Taksar and Heyman, 1985
 
 With edges wᵢⱼ = −mᵢⱼ and the product r = M s, eliminating node k takes the pivot
 pₖ = (rₖ + Σᵢ wᵢₖ sᵢ) / sₖ, and then adds wᵢₖ wⱼₖ / pₖ to each wᵢⱼ, and wᵢₖ rₖ / pₖ to each rᵢ.
+
+Threads claim *runs* of panels in order. Each panel gathers from its sources in a fixed order, and
+waits for any that is not finished. So the bits are the same on any number of threads.
 """
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import float64, int32, int64, types, uint32, uint64
+from numba import float64, int64, uint32, uint64
 
+from ..._backend import threads
 from ..._backend.arrays import Array, Csr
-from ..._backend.cpu.intrinsics import add_product, store, zeros
+from ..._backend.costs import FactorSize
+from ..._backend.cpu.intrinsics import (
+    add_product,
+    atomic_increment,
+    atomic_read,
+    prefetch,
+    store,
+    zeros,
+)
 from ..._backend.cpu.jit import inlined, kernel, vector
-from ..._backend.cpu.ordering import invert
 from ..._backend.pool import aligned
-from .minimum_degree import minimum_degree
-from .substitution import WIDTH, Factor, Layout
+from .layout import GRAPH_TYPES, LAYOUT_TYPES, NARROW, WIDTH, Structure
+from .substitution import Factor, Sweeps
+from .tree import Tree, schedule
 
-NARROW = 4  # a panel with fewer columns is not worth vector instructions
-WORK_AT_ONCE = 2e9  # multiplications: short enough to answer Ctrl-C
-
-_GRAPH = vector(int64), vector(uint32), vector(uint32), vector(uint32)
-_LAYOUT = vector(int64), vector(int64), vector(int64), vector(uint32)
+SHORTEST_RUN = 100_000  # multiplications: less is not worth a wait for another thread
+# A thread returns to Python this often, to answer Ctrl-C and to yield a contended CPU.
+WORK_AT_ONCE, SPINS_AT_ONCE = 2_000_000_000, 100_000
+PREFETCHED = 2048  # bytes: a large source comes from memory
+RUN, PANEL, CURSOR = range(3)  # a thread's state: where it is among its panel's sources
 
 
 class Elimination:
-    """The layout of the factor of every matrix with one pattern."""
+    """What the factors of all the matrices with one pattern share."""
 
-    def __init__(self, off: Csr, order: Array, sizes: Array) -> None:
-        """`sizes` are of the groups of columns that share their rows. Each is cut into panels."""
-        pieces = -(-sizes // WIDTH)
-        widths = np.full(pieces.sum(), WIDTH)
-        widths[np.cumsum(pieces) - 1] = sizes - WIDTH * (pieces - 1)
-        self._order = order
-        self._firsts = np.append(0, np.cumsum(widths))
-        self._graph = off.indptr, off.indices.view(np.uint32), order, invert(order)
-        self._owners = np.repeat(np.arange(len(widths), dtype=np.uint32), widths)
-        self._heights = heights = np.zeros(len(widths), np.int64)
-        self._walk(heights, np.empty(0, np.uint32))
-        self._works = np.cumsum(widths * (heights - widths / 2) ** 2 / 2)
-        self.entries, self.work = int(widths @ heights), float(self._works[-1])
-        self.bytes = 8 * self.entries + 4 * int(heights.sum())
-        self._layout: Layout | None = None
-
-    def _walk(self, places: Array, rows: Array) -> None:
-        parents, visited = np.full((2, len(places)), -1, np.int32)
-        _find_rows(*self._graph, self._owners, places, rows, parents, visited)
-
-    def _laid_out(self) -> Layout:
-        if self._layout is None:
-            starts = np.append(0, np.cumsum(self._heights))
-            offsets = np.append(0, np.cumsum(self._heights * np.diff(self._firsts)))
-            rows = np.empty(starts[-1], np.uint32)
-            self._walk(starts[:-1].copy(), rows)
-            self._layout = Layout(self._firsts, starts, offsets, rows)
-        return self._layout
+    def __init__(self, off: Csr, tree: Tree) -> None:
+        self.structure = Structure(off, schedule(tree))
+        self.size = FactorSize(self.structure.entries, self.structure.work)
+        self._sweeps: Sweeps | None = None
+        self._cuts: Array = None
 
     def factorise(
         self, data: Array, unit: float, own: Array, level: Array, report: Callable[[float], None]
@@ -68,163 +57,197 @@ class Elimination:
 
         `own` is its product with `level`, which has no zero; or its diagonal, if that is None.
         """
-        layout, order, panels = self._laid_out(), self._order, len(self._heights)
-        values = np.zeros(self.entries + WIDTH)  # `_add_row` may run over the end
-        pivots = own[order]
-        level = np.empty(0) if level is None else level[order]
-        queues, slots = np.full((3, panels), -1, np.int64), np.empty(len(order), np.uint32)
-        scratch = aligned(8 * WIDTH * (WIDTH + 1)).view(np.float64)
-        cuts = np.searchsorted(self._works, np.arange(0, self.work, WORK_AT_ONCE)[1:]).tolist()
-        for start, stop in zip([0, *cuts], [*cuts, panels]):
-            _factorise(
-                *self._graph, data, -1 / unit, *layout, self._owners, values, pivots, level,
-                *queues, slots, scratch, start, stop,
-            )  # fmt: skip
-            report(self._works[stop - 1] / self.work)
-        return Factor(order, layout, values, pivots)
+        structure, cuts = self.structure, self._runs()
+        (layout, sources), order = structure.listed(), structure.order
+        values = np.zeros(layout.offsets[-1] + WIDTH)
+        pivots = np.empty(len(order))
+        given = own[order], np.empty(0) if level is None else level[order]
+        runs = np.repeat(np.arange(len(cuts) - 1, dtype=np.uint32), np.diff(cuts))
+        counters = np.zeros(len(cuts), np.int64)  # whether each run is done, and then the next one
+        abandoned: list[bool] = []
 
+        def work() -> None:
+            state, slots = np.array([-1, 0, -1]), np.empty(len(order), np.uint32)
+            scratch = aligned(8 * WIDTH * (WIDTH + 1)).view(np.float64)
+            while not abandoned and not _factorise(
+                *structure.graph, data, -1 / unit, *layout, *sources, values, pivots, *given,
+                cuts, runs, counters, state, slots, scratch,
+            ):  # fmt: skip
+                threads.give_way()
+                if not threads.number():
+                    report(structure.works[: state[PANEL]].sum() / structure.work)
 
-def plan_elimination(off: Csr, most_entries: float, most_work: float) -> Elimination | None:
-    """None if the factor would have more entries, or take more multiplications."""
-    found = minimum_degree(off, most_entries, most_work)
-    if found is None:
-        return None
-    planned = Elimination(off, *found)
-    if planned.entries > most_entries or planned.work > most_work:
-        return None
-    return planned
+        team = min(threads.get_num_threads(), len(cuts) - 1)
+        threads.together(work, lambda: abandoned.append(True), team)
+        if self._sweeps is None:
+            self._sweeps = Sweeps(layout, structure.rounds)
+        return Factor(order, self._sweeps, values, pivots)
 
-
-@kernel(*_GRAPH, vector(uint32), int64[::1], uint32[::1], int32[::1], int32[::1])
-def _find_rows(
-    indptr: Any, indices: Any, order: Any, position: Any, owners: Any,
-    places: Any, rows: Any, parents: Any, visited: Any,
-) -> None:  # fmt: skip
-    """A row lies in each panel on the tree's paths from its neighbours. With no `rows`, count."""
-    for row in range(len(order)):
-        own = owners[row]
-        if len(rows):
-            rows[places[own]] = row
-        places[own] += 1
-        for p in range(uint64(indptr[order[row]]), uint64(indptr[order[row] + 1])):
-            panel = owners[position[indices[p]]]
-            while panel < own and visited[panel] != row:
-                if len(rows):
-                    rows[uint64(places[panel])] = row
-                places[panel] += 1
-                visited[panel] = row
-                if parents[panel] < 0:
-                    parents[panel] = own
-                panel = uint32(parents[panel])
+    def _runs(self) -> Array:
+        """The first round's tasks are runs. Above them, large panels go one at a time."""
+        if self._cuts is None:
+            structure = self.structure
+            first_round, sources = structure.rounds[0], structure.listed()[1]
+            top = first_round[-1]
+            works = np.cumsum(structure.works[top:]) // SHORTEST_RUN
+            above = top + np.flatnonzero(np.diff(works, prepend=0))
+            for panel in above.tolist():  # so that it waits for the latest sources last
+                sources.items[sources.starts[panel] : sources.starts[panel + 1]].sort()
+            self._cuts = np.unique(np.concatenate([first_round, above, [len(structure.works)]]))
+        return self._cuts
 
 
 @kernel(
-    *_GRAPH, vector(float64), float64, *_LAYOUT, vector(uint32), float64[::1], float64[::1],
-    vector(float64), *[types.int64[::1]] * 3, uint32[::1], float64[::1], int64, int64,
+    *GRAPH_TYPES, vector(float64), float64, *LAYOUT_TYPES, vector(int64), vector(int64),
+    float64[::1], float64[::1], float64[::1], vector(float64),
+    vector(int64), vector(uint32), int64[::1], int64[::1], uint32[::1], float64[::1],
 )  # fmt: skip
 def _factorise(
     indptr: Any, indices: Any, order: Any, position: Any, data: Any, gain: float,
-    firsts: Any, starts: Any, offsets: Any, rows: Any, owners: Any,
-    values: Any, pivots: Any, level: Any,
-    waiting: Any, after: Any, cursors: Any, slots: Any, scratch: Any, begin: int, end: int,
-) -> None:  # fmt: skip
-    """Each panel gathers the edges that the earlier ones gave it. Those wait in a list for it."""
-    for panel in range(begin, end):
+    firsts: Any, starts: Any, offsets: Any, rows: Any, source_starts: Any, sources: Any,
+    values: Any, pivots: Any, own: Any, level: Any,
+    cuts: Any, runs: Any, counters: Any, state: Any, slots: Any, scratch: Any,
+) -> bool:  # fmt: skip
+    """Each panel gathers the edges that the earlier ones gave it. True if no run is left."""
+    run, panel, cursor = state[RUN], state[PANEL], state[CURSOR]
+    done, work, spins = int64(counters.ctypes.data), 0, 0
+    while work < WORK_AT_ONCE and spins < SPINS_AT_ONCE:
+        if run < 0 or panel == cuts[run + 1]:
+            if run >= 0:
+                atomic_increment(done + 8 * run)
+            run = atomic_increment(done + 8 * (len(cuts) - 1))
+            if run >= len(cuts) - 1:
+                return True
+            panel = cuts[run]
         first, start, stop, here = firsts[panel], starts[panel], starts[panel + 1], offsets[panel]
         width = firsts[panel + 1] - first
-        for q in range(start, stop):
-            slots[rows[uint64(q)]] = (q - start) * width
-        for k in range(width):
-            node = order[uint64(first + k)]
-            for p in range(uint64(indptr[node]), uint64(indptr[node + 1])):
-                if position[indices[p]] > first + k:
-                    values[uint64(here + slots[position[indices[p]]] + k)] = gain * data[p]
-        source = waiting[panel]
-        while source >= 0:
-            following, top, bottom = after[source], cursors[source], starts[source + 1]
-            past = top + 1
-            while past < bottom and rows[uint64(past)] < first + width:
-                past += 1
-            depth = firsts[source + 1] - firsts[source]
-            there = offsets[source] + (top - starts[source]) * depth
-            if width >= NARROW:
-                for q in range(depth * WIDTH):
-                    scratch[uint64(q)] = 0
-            for k in range(depth):
-                pivot = pivots[uint64(firsts[source] + k)]
-                for j in range(past - top):
-                    share = values[uint64(there + j * depth + k)] / pivot
-                    column = rows[uint64(top + j)] - first
-                    if width >= NARROW:
-                        scratch[uint64(k * WIDTH + column)] = share
-                        continue
-                    for i in range(j, bottom - top):
-                        target = uint64(here + slots[rows[uint64(top + i)]] + column)
-                        values[target] += share * values[uint64(there + i * depth + k)]
-            if width >= NARROW:
-                for i in range(bottom - top):
-                    target = uint64(here + slots[rows[uint64(top + i)]])
-                    _add_row(values, target, there + i * depth, depth, scratch)
-            _wait(source, past, bottom, rows, owners, waiting, after, cursors)
-            source = following
-        _finish(first, width, start, stop - start, here, rows, values, pivots, level, scratch)
-        _wait(panel, start + width, stop, rows, owners, waiting, after, cursors)
+        if cursor < 0:
+            cursor = source_starts[panel]
+            for q in range(start, stop):
+                slots[rows[uint64(q)]] = (q - start) * width
+            for k in range(width):
+                node = order[uint64(first + k)]
+                for p in range(uint64(indptr[node]), uint64(indptr[node + 1])):
+                    if position[indices[p]] > first + k:
+                        values[uint64(here + slots[position[indices[p]]] + k)] = gain * data[p]
+
+        while cursor < source_starts[panel + 1] and spins < SPINS_AT_ONCE:
+            source, skipped = sources[uint64(cursor)] >> 32, sources[uint64(cursor)] & 0xFFFFFFFF
+            if source < cuts[run] and not atomic_read(done + 8 * runs[uint64(source)]):
+                spins += 1
+                continue
+            depth = firsts[uint64(source + 1)] - firsts[uint64(source)]
+            top, bottom = starts[uint64(source)] + skipped, starts[uint64(source + 1)]
+            there = offsets[uint64(source)] + skipped * depth
+            _gather(
+                first, width, here, firsts[uint64(source)], depth, there, top, bottom,
+                rows, slots, values, pivots, own, len(level) > 0, scratch,
+            )  # fmt: skip
+            work += (bottom - top) * depth * WIDTH
+            cursor += 1
+        if cursor == source_starts[panel + 1]:
+            _finish(
+                first,
+                width,
+                start,
+                stop - start,
+                here,
+                rows,
+                values,
+                pivots,
+                own,
+                level,
+                scratch,
+                slots,
+            )
+            panel, cursor = panel + 1, -1
+    state[RUN], state[PANEL], state[CURSOR] = run, panel, cursor
+    return False
 
 
 @inlined
-def _wait(
-    panel: int, cursor: int, stop: int, rows: Any, owners: Any,
-    waiting: Any, after: Any, cursors: Any,
+def _gather(
+    first: int, width: int, here: int, its_first: int, depth: int, there: int, top: int,
+    bottom: int, rows: Any, slots: Any, values: Any, pivots: Any, own: Any, by_sums: bool,
+    scratch: Any,
 ) -> None:  # fmt: skip
-    """Put a panel in the list of the next one that it has rows in, if there is one."""
-    if cursor < stop:
-        owner = owners[rows[uint64(cursor)]]
-        cursors[panel], after[panel], waiting[owner] = cursor, waiting[owner], panel
+    """Add what one source gives to a panel. Its rows from `top` to `bottom` start at `there`."""
+    if width >= NARROW:
+        for q in range(depth * WIDTH):
+            scratch[uint64(q)] = 0
+    for j in range(bottom - top):
+        column = rows[uint64(top + j)] - first
+        if column >= width:
+            break
+        for k in range(depth):
+            share = values[uint64(there + j * depth + k)] / pivots[uint64(its_first + k)]
+            if by_sums:
+                own[uint64(first + column)] += share * own[uint64(its_first + k)]
+            if width >= NARROW:
+                scratch[uint64(k * WIDTH + column)] = share
+                continue
+            for i in range(j, bottom - top):
+                target = uint64(here + slots[rows[uint64(top + i)]] + column)
+                values[target] += share * values[uint64(there + i * depth + k)]
+    if width >= NARROW:
+        _add_rows(values, here, there, depth, top, bottom, rows, slots, scratch)
 
 
 @inlined
-def _add_row(values: Any, target: int, source: int, depth: int, table: Any) -> None:
-    """Add a row times the table. Its spare columns are zero, so running over does no harm."""
-    row, address = zeros(8, 8, 2), int64(values.ctypes.data) + 8 * int64(target)
-    for k in range(depth):
-        line = int64(table.ctypes.data) + 8 * WIDTH * k
-        row = add_product(row, values[uint64(source + k)], line, 64)
-    store(add_product(row, 1, address, 64), address, 64)
+def _add_rows(
+    values: Any, here: int, there: int, depth: int, top: int, bottom: int,
+    rows: Any, slots: Any, table: Any,
+) -> None:  # fmt: skip
+    """Add each row times the table. Its spare columns are zero, so running over does no harm.
+
+    Four rows go at a time, so that each load of the table serves four sums.
+    """
+    for i in range(top, bottom, 4):
+        a, last = there + (i - top) * depth, bottom - 1 - i
+        b, c, d = a + min(1, last) * depth, a + min(2, last) * depth, a + min(3, last) * depth
+        one = two = three = four = zeros(8, 8, 2)
+        for k in range(depth):
+            line = int64(table.ctypes.data) + 8 * WIDTH * k
+            prefetch(int64(values.ctypes.data) + 8 * (a + 4 * k) + PREFETCHED)
+            one = add_product(one, values[uint64(a + k)], line, 64)
+            two = add_product(two, values[uint64(b + k)], line, 64)
+            three = add_product(three, values[uint64(c + k)], line, 64)
+            four = add_product(four, values[uint64(d + k)], line, 64)
+        for j, row in enumerate((one, two, three, four)):
+            if j <= last:
+                at = int64(values.ctypes.data) + 8 * (here + slots[rows[uint64(i + j)]])
+                store(add_product(row, 1, at, 64), at, 64)
 
 
 @inlined
 def _finish(
     first: int, width: int, start: int, height: int, here: int, rows: Any,
-    values: Any, pivots: Any, level: Any, scratch: Any,
+    values: Any, pivots: Any, own: Any, level: Any, scratch: Any, slots: Any,
 ) -> None:  # fmt: skip
-    """Eliminate a panel's own nodes. Until then `pivots` holds what `factorise` was given."""
+    """Eliminate a panel's own nodes."""
     near, sums = height if width < NARROW else width, WIDTH * WIDTH
-    for k in range(width):
-        scratch[uint64(sums + k)] = 0  # the far rows' sum stands for them all
+    far_sums = zeros(8, 8, 2)  # the far rows' sum stands for them all
     for i in range(near, height if len(level) else 0):
-        for k in range(width):
-            weight = values[uint64(here + i * width + k)]
-            scratch[uint64(sums + k)] += weight * level[rows[uint64(start + i)]]
+        row = int64(values.ctypes.data) + 8 * (here + i * width)
+        far_sums = add_product(far_sums, level[rows[uint64(start + i)]], row, 64)
+    store(far_sums, int64(scratch.ctypes.data) + 8 * sums, 64)
     for k in range(width):
-        own, far = pivots[uint64(first + k)], scratch[uint64(sums + k)]
-        pivot = own - values[uint64(here + k * width + k)]
+        given, far = own[uint64(first + k)], scratch[uint64(sums + k)]
+        pivot = given - values[uint64(here + k * width + k)]
         if len(level):
-            pivot = own + far
+            pivot = given + far
             for i in range(k + 1, near):
                 pivot += values[uint64(here + i * width + k)] * level[rows[uint64(start + i)]]
             pivot /= level[uint64(first + k)]
-            for i in range(k + 1, near):
-                pivots[rows[uint64(start + i)]] += (
-                    values[uint64(here + i * width + k)] / pivot * own
-                )
         pivots[uint64(first + k)] = pivot
         for j in range(k + 1, width):
             share = values[uint64(here + j * width + k)] / pivot
-            scratch[uint64(sums + j)] += share * far
+            if len(level):
+                own[uint64(first + j)] += share * given
+                scratch[uint64(sums + j)] += share * far
             for i in range(j, near):
                 row = here + i * width
                 values[uint64(row + j)] += share * values[uint64(row + k)]
-        scratch[uint64(sums + k)] = own / pivot
     if near == height:
         return
     # The far rows are multiplied by the inverse of the triangle, less its diagonal of ones.
@@ -236,9 +259,5 @@ def _finish(
             scratch[uint64(k * WIDTH + j)] += share
             for m in range(j + 1, width):
                 scratch[uint64(k * WIDTH + m)] += share * scratch[uint64(j * WIDTH + m)]
-    for i in range(near, height):
-        row, passed = here + i * width, 0.0
-        _add_row(values, uint64(row), row, width, scratch)
-        for k in range(width if len(level) else 0):
-            passed += values[uint64(row + k)] * scratch[uint64(sums + k)]
-        pivots[rows[uint64(start + i)]] += passed
+    there = here + near * width
+    _add_rows(values, here, there, width, start + near, start + height, rows, slots, scratch)

@@ -2,19 +2,34 @@
 
 Eliminating a node joins its neighbours into a *clique*. That is kept as a list of members under the
 node's number, and never as edges. Nodes with the same neighbours merge, and are eliminated as one.
+
+A large flat graph is first cut into *regions*, in which threads eliminate the nodes of low degree
+side by side. A node with a neighbour in another region is *frozen* until they have finished.
 """
 
 from typing import Any
 
 import numpy as np
-from numba import float64, int32, int64, uint32
+from numba import float64, int32, int64, uint8, uint32, uint64
 
+from ..._backend import threads
 from ..._backend.arrays import Array, Csr
+from ..._backend.cpu.intrinsics import AHEAD, prefetch
 from ..._backend.cpu.jit import inlined, kernel, vector
+from ..._backend.pool import aligned
+from .tree import Tree
 
-# The columns of the table of nodes, which keeps each node within a cache line. Node n is none.
+REGIONS = 4  # whatever the threads, so that the order does not depend on them
+REGIONAL_DEGREE = 24  # beyond this, leaving out the frozen nodes would spoil the order
+KEYS = 4096  # checksums of lists
+NONE = -1
+# Each region's linked lists end at a spare row of its own, so far from the next one's.
+SPARE_ROWS = 4
+USED, ENTRIES, WORK, LEFT = range(4)  # the tally of a run of eliminations
+
+# The columns of the table of nodes, which keeps each node within a cache line.
 START, LENGTH, CLIQUES, WEIGHT, DEGREE, MARK, OUTSIDE, PARENT = range(8)
-BEFORE, AFTER, KEY, FOLLOWER, LAST, SIZE, TWIN_MARK = range(8, 15)
+BEFORE, AFTER, KEY, FOLLOWER, LAST, SIZE, TWIN_MARK, FROZEN = range(8, 16)
 # START, LENGTH    its run of `lists`, whose first CLIQUES items are cliques
 # WEIGHT           how many nodes it stands for; 0 once it is merged or eliminated
 # DEGREE           a bound on its neighbours' weight; for a clique, its members' weight
@@ -26,60 +41,112 @@ BEFORE, AFTER, KEY, FOLLOWER, LAST, SIZE, TWIN_MARK = range(8, 15)
 # SIZE             how many were eliminated with it
 
 
-def minimum_degree(off: Csr, most_entries: float, most_work: float) -> tuple[Array, Array] | None:
-    """The order, and the sizes of the groups in it whose columns of the factor share their rows.
+def minimum_degree(
+    off: Csr, most_entries: float, most_work: float, levels: Array = None
+) -> Tree | None:
+    """None as soon as the factor is sure to pass a limit on its entries or its multiplications.
 
-    None as soon as the factor is sure to pass a limit on its entries or its multiplications.
+    `levels` lists the nodes in a breadth-first order, if the graph is to be cut into regions.
     """
-    n, lengths = len(off.indptr) - 1, np.diff(off.indptr)
-    room = 3 * len(off.indices) + 2 * n + int(most_entries / 4)
-    if len(off.indices) + n >= 2**30:  # places in the lists must fit in 32 bits as they grow
+    n, stored = len(off.indptr) - 1, len(off.indices)
+    if stored + n >= 2**30:  # places in the lists must fit in 32 bits as they grow
         return None
-    nodes, lists = np.zeros((n + 1, 16), np.int32), np.empty(min(room, 2**31 - 1), np.uint32)
-    lists[: len(off.indices)] = off.indices
+    members = [] if levels is None else np.array_split(levels, REGIONS)
+    regions = np.zeros(n, np.uint8)
+    for region, own in enumerate(members):
+        regions[own] = region
     # A hub would be scanned once for each neighbour, and ends up last anyway.
     hub_length = int(max(16, 10 * np.sqrt(n)))
-    hubs = np.flatnonzero(lengths > hub_length)
-    pivots, order = np.empty(n, np.uint32), np.empty(n, np.uint32)
-    heads = np.full((2, n + 1), n, np.int32)
-    count = _eliminate(
-        off.indptr, hub_length, nodes, lists, *heads, pivots, most_entries, most_work
-    )
-    if count < 0:
-        return None
-    sizes = np.zeros(n, np.int32)
-    _place(nodes, pivots[:count], order, sizes)
-    if len(hubs):
-        order[-len(hubs) :], sizes[-len(hubs)] = hubs, len(hubs)
-    return order, sizes[sizes > 0]
+    hubs = np.flatnonzero(np.diff(off.indptr) > hub_length)
+
+    nodes = aligned(64 * (n + SPARE_ROWS * REGIONS)).view(np.int32).reshape(-1, 16)
+    lists = np.empty(min(5 * stored + 2 * n + int(most_entries / 4), 2**31 - 1), np.uint32)
+    graph = off.indptr, off.indices.view(np.uint32), regions, hub_length
+    threads.for_chunks(lambda start, stop: _fill(*graph, nodes, lists, start, stop), n, 64)
+    limits = most_entries, most_work
+
+    def eliminate(region: int, candidates: Array, room: int, most_degree: int) -> Array:
+        end = n + SPARE_ROWS * region
+        by_degree, by_key = np.full(n + 1, end, np.int32), np.full(KEYS, end, np.int32)
+        pivots = np.empty(len(candidates), np.uint32)
+        count = _eliminate(
+            candidates, nodes[: end + 1], lists[:room], by_degree, by_key, pivots,
+            tallies[region], most_degree, *limits,
+        )  # fmt: skip
+        return pivots[:count]
+
+    # Each region gets its own stretch of the lists for its cliques.
+    cuts = np.linspace(stored, min(3 * stored, len(lists)), len(members) + 1).astype(int)
+    tallies = np.zeros((len(cuts), 4))
+    tallies[:, USED], tallies[:, LEFT] = cuts, n - len(hubs)
+    found: list[Array] = [None] * len(members)
+
+    def in_region(region: int, _: int) -> None:
+        own = np.flatnonzero(regions == region).astype(np.uint32)
+        found[region] = eliminate(region, own, cuts[region + 1], REGIONAL_DEGREE)
+
+    if members:
+        threads.for_chunks(in_region, len(members), threads.CHUNK_BYTES)
+    (rest,) = nodes[:n, WEIGHT].nonzero()
+    nodes[rest, FROZEN] = 0
+    tallies[0] = cuts[-1], *tallies[:, ENTRIES:LEFT].sum(axis=0), nodes[rest, WEIGHT].sum()
+    found.append(eliminate(0, rest.astype(np.uint32), len(lists), n))
+    return None if tallies[0, LEFT] else _tree(nodes[:n], np.concatenate(found), hubs)
+
+
+def _tree(nodes: Array, pivots: Array, hubs: Array) -> Tree:
+    """Each clique hangs from the one that absorbed it. Any hubs are one more group, at the root."""
+    n, count = len(nodes), len(pivots)
+    groups = count + bool(len(hubs))
+    order, (sizes, heights) = np.empty(n, np.uint32), np.full((2, groups), len(hubs))
+    parents = np.full(groups, groups, np.uint32)
+    _list_groups(nodes, pivots, order, sizes, heights, parents)
+    order[n - len(hubs) :] = hubs
+    group_of = np.full(n + 1, count, np.uint32)  # the last is for NONE
+    group_of[pivots] = np.arange(count, dtype=np.uint32)
+    parents[:count] = group_of.take(parents[:count].view(np.int32))
+    return Tree(order, sizes, heights, parents)
 
 
 @kernel(
-    vector(int64), int64, int32[:, ::1], uint32[::1], int32[::1], int32[::1], uint32[::1],
-    float64, float64,
-)  # fmt: skip
-def _eliminate(
-    indptr: Any, hub_length: int, nodes: Any, lists: Any, by_degree: Any, by_key: Any, pivots: Any,
-    most_entries: float, most_work: float,
-) -> int:  # fmt: skip
-    """A node's list holds its cliques and then its neighbours. Gives the pivots' number, or −1."""
-    n, left, count, least, entries, work = len(nodes) - 1, 0, 0, 0, 0.0, 0.0
-    used = indptr[n]
-    for i in range(n):
+    vector(int64), vector(uint32), vector(uint8), int64, int32[:, ::1], uint32[::1], int64, int64
+)
+def _fill(
+    indptr: Any, indices: Any, regions: Any, hub_length: int, nodes: Any, lists: Any,
+    start: int, stop: int,
+) -> None:  # fmt: skip
+    for i in range(uint64(start), uint64(stop)):
+        for column in range(16):
+            nodes[i, column] = 0
         length = indptr[i + 1] - indptr[i]
         nodes[i, START], nodes[i, LENGTH], nodes[i, DEGREE] = indptr[i], length, length
-        nodes[i, MARK] = nodes[i, PARENT] = nodes[i, FOLLOWER] = nodes[i, TWIN_MARK] = n
-        nodes[i, LAST] = i
-        if length <= hub_length:
-            nodes[i, WEIGHT] = 1
-            left += 1
-            _link(nodes, by_degree, uint32(i))
+        nodes[i, MARK] = nodes[i, PARENT] = nodes[i, FOLLOWER] = nodes[i, TWIN_MARK] = NONE
+        nodes[i, LAST], nodes[i, WEIGHT] = i, length <= hub_length
+        for p in range(uint64(indptr[i]), uint64(indptr[i + 1])):
+            lists[p] = indices[p]
+            nodes[i, FROZEN] |= regions[indices[p]] != regions[i]
+
+
+@kernel(
+    vector(uint32), int32[:, ::1], uint32[::1], int32[::1], int32[::1], uint32[::1],
+    float64[::1], int64, float64, float64,
+)  # fmt: skip
+def _eliminate(
+    candidates: Any, nodes: Any, lists: Any, by_degree: Any, by_key: Any, pivots: Any,
+    tally: Any, most_degree: int, most_entries: float, most_work: float,
+) -> int:  # fmt: skip
+    """A node's list holds its cliques and then its neighbours. Gives the number of pivots."""
+    spare, count, least = len(nodes) - 1, 0, 0
+    used, left, entries, work = int64(tally[USED]), int64(tally[LEFT]), tally[ENTRIES], tally[WORK]
+    for node in candidates:
+        if nodes[node, WEIGHT]:
+            _link(nodes, by_degree, node)
     while left:
-        while by_degree[least] == n:
+        while least < most_degree and by_degree[least] == spare:
             least += 1
         pivot, begin = uint32(by_degree[least]), used
-        if used + left > len(lists):
-            return -1
+        if pivot == spare or used + nodes[pivot, DEGREE] > len(lists):
+            break
         _unlink(nodes, by_degree, pivot)
         nodes[pivot, SIZE], nodes[pivot, WEIGHT] = nodes[pivot, WEIGHT], 0
         used = _gather(nodes, lists, by_degree, pivot, used)
@@ -110,12 +177,16 @@ def _eliminate(
         entries += size * height
         work += size * height * height / 2
         if entries + clique > most_entries or work + clique * reach / 3 > most_work:
-            return -1
+            left += 1  # so that even the last pivot leaves it unfinished
+            break
+    tally[ENTRIES], tally[WORK], tally[LEFT] = entries, work, left
     return count
 
 
 @inlined
 def _link(nodes: Any, by_degree: Any, node: int) -> None:
+    if nodes[node, FROZEN]:
+        return
     degree = uint32(nodes[node, DEGREE])
     nodes[node, BEFORE], nodes[node, AFTER] = len(nodes) - 1, by_degree[degree]
     nodes[uint32(by_degree[degree]), BEFORE], by_degree[degree] = node, node
@@ -123,6 +194,8 @@ def _link(nodes: Any, by_degree: Any, node: int) -> None:
 
 @inlined
 def _unlink(nodes: Any, by_degree: Any, node: int) -> None:
+    if nodes[node, FROZEN]:
+        return
     before, after = uint32(nodes[node, BEFORE]), uint32(nodes[node, AFTER])
     nodes[after, BEFORE], nodes[before, AFTER] = before, after
     if before == len(nodes) - 1:
@@ -168,11 +241,11 @@ def _measure_overlaps(nodes: Any, lists: Any, pivot: int, member: int) -> None:
 @inlined
 def _update(nodes: Any, lists: Any, by_key: Any, pivot: int, member: int) -> None:
     """Drop from a member's list what the new clique covers, and bound its degree beyond that."""
-    n, start, degree, key = len(nodes) - 1, int64(nodes[member, START]), 0, 0
+    start, degree, key = int64(nodes[member, START]), 0, 0
     kept, middle = start, start + nodes[member, CLIQUES]
     for q in range(start, middle):
         clique = lists[uint32(q)]
-        if nodes[clique, PARENT] == n:
+        if nodes[clique, PARENT] == NONE:
             if nodes[clique, OUTSIDE] == 0:
                 nodes[clique, PARENT] = pivot
             else:
@@ -191,23 +264,24 @@ def _update(nodes: Any, lists: Any, by_key: Any, pivot: int, member: int) -> Non
     lists[uint32(kept)] = lists[uint32(start + cliques)]
     lists[uint32(start + cliques)] = pivot
     nodes[member, CLIQUES], nodes[member, LENGTH] = cliques + 1, kept + 1 - start
-    nodes[member, DEGREE], key = min(nodes[member, DEGREE], degree), key & 4095
-    key = uint32(key if key <= n else key % n)
-    nodes[member, KEY], nodes[member, AFTER], by_key[key] = key, by_key[key], member
+    nodes[member, DEGREE] = min(nodes[member, DEGREE], degree)
+    if not nodes[member, FROZEN]:  # another region may be reading its weight
+        key = uint32(key & (KEYS - 1))
+        nodes[member, KEY], nodes[member, AFTER], by_key[key] = key, by_key[key], member
 
 
 @inlined
 def _merge_twins(nodes: Any, lists: Any, by_key: Any, key: int) -> None:
     """Among the members whose lists have one checksum, merge those whose lists are equal."""
-    n, node = len(nodes) - 1, uint32(by_key[key])
-    by_key[key] = n
-    while node != n and nodes[node, AFTER] != n:
+    end, node = len(nodes) - 1, uint32(by_key[key])
+    by_key[key] = end
+    while node != end and nodes[node, AFTER] != end:
         if nodes[node, WEIGHT]:
             start, length = nodes[node, START], nodes[node, LENGTH]
             for q in range(start, start + length):
                 nodes[lists[uint32(q)], TWIN_MARK] = node
             other = uint32(nodes[node, AFTER])
-            while other != n:
+            while other != end:
                 same, q = nodes[other, WEIGHT] > 0 and nodes[other, LENGTH] == length, 0
                 while same and q < length:
                     same = nodes[lists[uint32(nodes[other, START] + q)], TWIN_MARK] == node
@@ -219,21 +293,15 @@ def _merge_twins(nodes: Any, lists: Any, by_key: Any, key: int) -> None:
         node = uint32(nodes[node, AFTER])
 
 
-@kernel(int32[:, ::1], vector(uint32), uint32[::1], int32[::1])
-def _place(nodes: Any, pivots: Any, order: Any, sizes: Any) -> None:
-    """Each subtree of cliques gets a run of the order, so that its work stays in the cache."""
-    n = len(nodes) - 1
-    for pivot in pivots:
-        nodes[pivot, OUTSIDE] = nodes[pivot, SIZE]
-    nodes[n, OUTSIDE] = 0
-    for pivot in pivots:
-        nodes[uint32(nodes[pivot, PARENT]), OUTSIDE] += nodes[pivot, OUTSIDE]
-    nodes[n, START] = nodes[n, OUTSIDE]
-    for k in range(len(pivots) - 1, -1, -1):
-        node = pivots[k]
-        parent = uint32(nodes[node, PARENT])
-        place = nodes[node, START] = nodes[parent, START] - nodes[node, SIZE]
-        nodes[parent, START] -= nodes[node, OUTSIDE]
-        sizes[place] = nodes[node, SIZE]
-        while node != n:
-            order[place], node, place = node, uint32(nodes[node, FOLLOWER]), place + 1
+@kernel(int32[:, ::1], vector(uint32), uint32[::1], int64[::1], int64[::1], uint32[::1])
+def _list_groups(
+    nodes: Any, pivots: Any, order: Any, sizes: Any, heights: Any, parents: Any
+) -> None:
+    place = 0
+    for group, node in enumerate(pivots):
+        prefetch(int64(nodes.ctypes.data) + 64 * pivots[min(group + AHEAD, len(pivots) - 1)])
+        sizes[group], parents[group] = nodes[node, SIZE], nodes[node, PARENT]
+        heights[group] = nodes[node, SIZE] + nodes[node, DEGREE]
+        follower = int64(node)
+        while follower != NONE:
+            order[place], follower, place = follower, nodes[follower, FOLLOWER], place + 1

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
+import math
+import operator
 from typing import TYPE_CHECKING, NamedTuple
 
 from ..._backend import Matrix
@@ -20,9 +23,14 @@ MEMORY_SHARE = 0.25  # the most for the factors of one filter or solver
 BYTES_PER_ENTRY = 9  # a value, and its share of the row numbers
 NARROWEST_LEVEL = 64  # nodes: a breadth-first search joins narrower levels together
 # Most graphs that are not flat fill in. A search there must be a small share of a rival's time.
-UNPROMISING = 45
+UNPROMISING, SOLID_RISK = 45, 8
 # After a search has failed, the next is worth making only for a budget this much larger.
 RETRY = 4
+# On a solid graph, nested dissection leaves about these shares of minimum degree's factor.
+DISSECTED = FactorSize(0.55, 0.25)
+SOLID = 4  # times the nodes: the most that a level's width can be, to the power 3/2
+SOLID_WORK = 100  # times n^(3/2). On a flat graph a factor takes about a tenth of that.
+FEWEST_FOR_REGIONS = 20_000  # nodes: fewer are ordered before a second thread is of use
 
 
 class Use(NamedTuple):
@@ -56,6 +64,7 @@ class Orders:
         self.is_small = self.is_possible and matrix.n <= self._policy.small_graph
         self.found: Elimination | None = None
         self.pattern = Pattern(matrix)  # for SuperLU, whose first factor finds its order
+        self._is_dissected = False
         self._exceeded: FactorSize | None = None  # the limits of the last search that failed
 
     @staticmethod
@@ -103,6 +112,14 @@ class Orders:
         return self._width**2 <= self._policy.flatness * matrix.n
 
     @property
+    def is_solid(self) -> bool:
+        """Whether the levels are no wider than surfaces through a body in three dimensions."""
+        matrix = self._matrix
+        if not self.is_possible or matrix.n <= self._policy.flat_nodes:
+            return False
+        return bool(self._width**1.5 <= SOLID * matrix.n)
+
+    @property
     def is_promising(self) -> bool:
         """Whether the graph is small, nearly a tree, or flat."""
         is_small = self.is_small or self._matrix.entries < self._policy.small_factor
@@ -113,12 +130,13 @@ class Orders:
         """What the use would take, with any search that is still to be made. It may refuse."""
         self.require_possible()
         if self.found:
-            return use.seconds(FactorSize(self.found.entries, self.found.work))
+            return min(use.seconds(self.found.size), self._seconds_dissected(use))
         searching = use.costs.ordering()
         seconds = searching + use.seconds(use.costs.flat_factor())
         if not self.is_promising:
             filled = FactorSize(self._policy.usual_fill * self._matrix.entries, 0)
-            seconds = max(seconds, UNPROMISING * searching, use.seconds(filled))
+            risk = SOLID_RISK if self.is_solid else UNPROMISING
+            seconds = max(seconds, risk * searching, use.seconds(filled))
         if self._exceeded == self.largest or not self.largest.work:
             raise Refusal("an exact factor would take too much memory or time")
         if self._exceeded:
@@ -129,19 +147,53 @@ class Orders:
             seconds = max(seconds, RETRY * least)
         return seconds
 
+    def _seconds_dissected(self, use: Use) -> float:
+        """With the time to find that order, in the place of the one that has been found."""
+        assert self.found is not None
+        if not self._can_dissect:
+            return math.inf
+        if self.found.size.work < SOLID_WORK * self._matrix.n**1.5:  # it is flat after all
+            return math.inf
+        guess = FactorSize(*map(operator.mul, DISSECTED, self.found.size))
+        return use.costs.dissecting() + use.seconds(guess)
+
+    @property
+    def _can_dissect(self) -> bool:
+        return not self._is_dissected and _has_metis() and self.is_solid
+
     def search(self, use: Use, budget: float) -> Stages[None]:
         """Find an order, in stages that each stay within the budget."""
         while not self.found:
             self.try_within(use, budget)
             budget = yield self.seconds(use)
+        if self._seconds_dissected(use) < use.seconds(self.found.size):
+            with loading_kernels():
+                from .dissection import nested_dissection
+                from .elimination import Elimination
+            dissected = Elimination(self._matrix.off, nested_dissection(self._matrix.off))
+            self.found = min(self.found, dissected, key=lambda each: use.seconds(each.size))
+            self._is_dissected = True
+            yield self.seconds(use)
 
     def try_within(self, use: Use, budget: float) -> None:
-        """One search, which stops as soon as the use is sure to be over the budget."""
+        """One search by minimum degree. It stops as soon as the use is sure to be over budget."""
         with loading_kernels():
-            from .elimination import plan_elimination
-        limits = FactorSize(*map(min, use.affordable(budget), self.largest))
+            from .elimination import Elimination
+            from .minimum_degree import minimum_degree
+        matrix, affordable = self._matrix, use.affordable(budget)
+        if self._can_dissect and budget > use.costs.dissecting():
+            affordable = FactorSize(*map(operator.truediv, affordable, DISSECTED))
+        limits = FactorSize(*map(min, affordable, self.largest))
+        has_regions = matrix.n >= FEWEST_FOR_REGIONS and self.is_flat
+        tree = minimum_degree(matrix.off, *limits, matrix.search[0] if has_regions else None)
+        found = Elimination(matrix.off, tree) if tree else None
         # A failure must not undo the order that another thread has found meanwhile.
-        if found := plan_elimination(self._matrix.off, *limits):
+        if found and all(map(operator.le, found.size, limits)):
             self.found = found
         else:
             self._exceeded = limits
+
+
+@functools.cache
+def _has_metis() -> bool:
+    return importlib.util.find_spec("pymetis") is not None

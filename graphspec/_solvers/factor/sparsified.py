@@ -16,7 +16,8 @@ from numba import float64, int32, int64, uint32, uint64
 from ..._backend.arrays import Array, Csr
 from ..._backend.cpu.jit import inlined, kernel, vector
 from ..._backend.cpu.ordering import invert
-from .substitution import Factor, Layout
+from .layout import Layout
+from .substitution import Factor, Sweeps
 
 NONE = 2**32 - 1
 HEAD, DEGREE, ROUND, SLOT = range(4)  # the columns of the table of nodes
@@ -61,7 +62,9 @@ def sparsified(off: Csr, unit: float, excess: Array, level: Array, visits: Array
     rows.resize(starts[-1], refcheck=False)
     values.resize(starts[-1], refcheck=False)
     layout = Layout(np.arange(n + 1), starts, starts, invert(order)[rows])
-    return Factor(visits[order], layout, values, pivots[order] / level[order] ** 2)
+    return Factor(
+        visits[order], Sweeps(layout, [[0, n]]), values, pivots[order] / level[order] ** 2
+    )
 
 
 @kernel(
