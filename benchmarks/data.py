@@ -127,9 +127,9 @@ def tetrahedra(side):
     paths = np.pad(steps.cumsum(axis=1), [(0, 0), (1, 0), (0, 0)])
     origins = np.indices((side - 1,) * 3).reshape(3, -1).T
     cells = nodes[*np.moveaxis(origins[:, None, None] + paths, -1, 0)].reshape(-1, 4)
-    frames = np.pad(points[cells], [(0, 0), (0, 0), (0, 1)], constant_values=1)
-    gradients = np.linalg.inv(frames)[:, :3]
-    local = gradients.swapaxes(1, 2) @ gradients * abs(np.linalg.det(frames))[:, None, None] / 6
+    sides = points[cells[:, 1:]] - points[cells[:, :1]]
+    gradients = np.linalg.inv(sides) @ np.column_stack([-np.ones(3), np.eye(3)])
+    local = gradients.swapaxes(1, 2) @ gradients * abs(np.linalg.det(sides))[:, None, None] / 6
     ends = cells.repeat(4, axis=1).ravel(), np.tile(cells, 4).ravel()
     stiffness = sp.csr_array((local.ravel(), np.array(ends, np.int32)))
     return (stiffness + stiffness.T) / 2

@@ -222,7 +222,7 @@ def pagerank(repeats):
     for name, make in graphs.items():
         A = make()
         row = contest(
-            partial(gs.pagerank, A), {"SciPy": partial(power_iteration, A)}, repeats, 1e-5
+            partial(gs.pagerank, A), {"SciPy": partial(power_iteration, A)}, repeats, 1e-4
         )
         rows.append({"graph": name, "edges": A.nnz} | row)
     return rows

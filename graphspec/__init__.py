@@ -35,7 +35,16 @@ if TYPE_CHECKING:
         eigenbasis,
         spectral_density,
     )
-    from ._tasks import Estimate, diagonal, effective_resistance, fit_spline, interpolate, trace
+    from ._tasks import (
+        Estimate,
+        diagonal,
+        effective_resistance,
+        fit_spline,
+        interpolate,
+        logdet,
+        pagerank,
+        trace,
+    )
 
 __version__ = "0.2.0"
 
@@ -65,10 +74,12 @@ __all__ = [
     "lambda_max",
     "laplacian",
     "load",
+    "logdet",
     "magnetic_laplacian",
     "mesh_laplacian",
     "nn",
     "operator",
+    "pagerank",
     "plot",
     "prepare_filter",
     "propagator",

@@ -15,7 +15,8 @@ from graphspec._backend import machine
 from graphspec._backend.costs import Costs
 from graphspec._solvers.cg import OVERSTATEMENT
 from graphspec._solvers.factor import approximate, banded, exact, superlu
-from graphspec._solvers.factor.elimination import plan_elimination
+from graphspec._solvers.factor.elimination import Elimination
+from graphspec._solvers.factor.minimum_degree import minimum_degree
 from graphspec._solvers.factor.orders import Orders, Use
 from graphspec._solvers.factor.rounding import Cancellation
 from graphspec._solvers.facts import Facts
@@ -152,8 +153,9 @@ def test_the_order_is_as_sparse_as_superlus():
     options = {"diag_pivot_thresh": 0.0, "options": {"SymmetricMode": True}}
     theirs = splu(K.tocsc(), permc_spec="MMD_AT_PLUS_A", **options).L.nnz
     off = gs.operator(K).matrix.off
-    assert plan_elimination(off, 1.35 * theirs, np.inf)  # panels are whole rectangles
-    assert not plan_elimination(off, 0.7 * theirs, np.inf)
+    ours = Elimination(off, minimum_degree(off, 2 * theirs, np.inf)).size.entries
+    assert ours <= 1.35 * theirs  # panels are whole rectangles
+    assert not minimum_degree(off, 0.7 * theirs, np.inf)
 
 
 @pytest.mark.parametrize("A", [*awkward_graphs()], ids=lambda A: f"{A.shape[0]}-{A.nnz}")

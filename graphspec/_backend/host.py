@@ -130,6 +130,15 @@ class HostBackend(Backend):
             from .cpu.product import CompiledProduct
         return CompiledProduct(pattern)
 
+    def transposed_product(self, matrix: Csr, rows: Array, steps: int) -> Callable[[Array], Array]:
+        """From a float64 block x to Mᵀx, for any square matrix. `rows` holds each entry's row."""
+        if len(rows) * steps < self.policy.least_job_to_compile(len(matrix.indptr) - 1, len(rows)):
+            product: Callable[[Array], Array] = as_scipy(matrix).T.__matmul__
+            return product
+        with loading_kernels():
+            from .cpu.product import CompiledTransposedProduct
+        return CompiledTransposedProduct(matrix, rows)
+
     def column_peaks(self, block: Array) -> Array:
         n, width = block.shape
         if n <= ROWS_END_TO_END:

@@ -23,6 +23,7 @@ from .sampling import Response
 from .spikes import Knots
 
 USUAL_COLUMNS = 8  # that a prepared filter is taken to serve in all
+FEW_CALLS = 4  # where the question is whether to pay for a stronger solver at once
 USUAL_CALLS = 200  # where the question is whether to make its calls quicker
 USUAL_MAX_DEGREE = 150_000
 # Work that may only show a method to be too dear counts so many times in its estimate. So a method
@@ -92,7 +93,8 @@ class FilterJob:
 
     def with_operator(self, L: Operator) -> FilterJob:
         span = L.outline()
-        degrees, domain = Degrees(L, span, self.tol), Domain(L.matrix, L.facts, self.domain.columns)
+        degrees = Degrees(L, span, self.tol)
+        domain = Domain(L.matrix, L.facts, self.domain.columns, calls=self.domain.calls)
         return dataclasses.replace(
             self, L=L, span=span, degrees=degrees, domain=domain, easy_degree=0
         )

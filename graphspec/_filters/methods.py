@@ -14,7 +14,7 @@ from .basis import components, dense, few_pairs
 from .basis.sensitivity import FINEST_TOL, TooLight
 from .degrees import Degrees
 from .form import Form
-from .job import EASY_DEGREE, USUAL_COLUMNS, USUAL_MAX_DEGREE, FilterJob, Unfit
+from .job import EASY_DEGREE, FEW_CALLS, USUAL_COLUMNS, USUAL_MAX_DEGREE, FilterJob, Unfit
 from .polynomial import method as polynomial
 from .rational import method as rational
 from .sampling import Response, Responses, as_bank, require_finite, sample_bank
@@ -107,7 +107,7 @@ def state_job(
             span,
             Knots(L, span),
             Degrees(L, span, tol),
-            Domain(L.matrix, L.facts, columns or USUAL_COLUMNS),
+            Domain(L.matrix, L.facts, columns or USUAL_COLUMNS, calls=1 if columns else FEW_CALLS),
             is_single_use=columns is not None,
             degree=degree,
             max_degree=max_degree,

@@ -58,6 +58,9 @@ class Factor(Protocol):
     entries: int
     negatives: int  # pivots, and so eigenvalues
 
+    @property
+    def pivots(self) -> Floats: ...
+
     def solve(self, right: Array, out: Array) -> None:
         """On an engine's float64 blocks, which may be the same."""
 

@@ -37,10 +37,13 @@ class Domain:
     and has one column, or one for each right side.
     """
 
-    def __init__(self, matrix: Matrix, facts: Facts, columns: int, free: Array = None) -> None:
+    def __init__(
+        self, matrix: Matrix, facts: Facts, columns: int, free: Array = None, calls: int = 1
+    ) -> None:
         self.matrix = matrix
         self.facts = facts
         self.columns = columns  # about how many the right sides will have
+        self.calls = calls  # and how often the same solves are expected to be repeated
         self.free = free
         self.has_one_mask = free is None or free.shape[1] == 1
 
@@ -224,12 +227,22 @@ class System:
         added = np.full(self.matrix.n, self.shift / self.unit)
         if self.pull is not None:
             added += self.pull[:, 0] / self.unit
-        if abs(self.shift) / self.unit < NO_SHIFT and self.domain.null.size:
-            # Tying one node of each component to the ground only adds a null vector to the result.
-            diagonal = self.matrix.diagonal / self.unit
-            tied = self.domain.null.heaviest(diagonal)
-            added[tied] = np.where(diagonal[tied] > 0, diagonal[tied], 1)
+        if self.is_tied:
+            nodes, ties = self.ties
+            added[nodes] = ties
         return added
+
+    @property
+    def is_tied(self) -> bool:
+        """Whether a factor needs ties to the ground. They only add a null vector to a result."""
+        return abs(self.shift) / self.unit < NO_SHIFT and self.domain.null.size > 0
+
+    @functools.cached_property
+    def ties(self) -> tuple[Array, Floats]:
+        """One node of each component that has a null vector, and the weight of its tie."""
+        diagonal = self.matrix.diagonal / self.unit
+        nodes = self.domain.null.heaviest(diagonal)
+        return nodes, np.where(diagonal[nodes] > 0, diagonal[nodes], 1)
 
     @functools.cached_property
     def grounded_diagonal(self) -> Floats:

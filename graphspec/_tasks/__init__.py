@@ -1,8 +1,18 @@
 """Jobs that are done with filters and solvers."""
 
 from .interpolation import interpolate
-from .probing import Estimate, diagonal, trace
+from .random_walks import pagerank
 from .resistance import effective_resistance
 from .spline_fitting import fit_spline
+from .sums.estimates import Estimate, diagonal, logdet, trace
 
-__all__ = ["Estimate", "diagonal", "effective_resistance", "fit_spline", "interpolate", "trace"]
+__all__ = [
+    "Estimate",
+    "diagonal",
+    "effective_resistance",
+    "fit_spline",
+    "interpolate",
+    "logdet",
+    "pagerank",
+    "trace",
+]

@@ -156,6 +156,21 @@ def parser() -> argparse.ArgumentParser:
     add("--near", type=float, metavar="VALUE", help="take the eigenvalues nearest to this")
     add("--whole", action="store_true", help="go on to the end of a repeated eigenvalue")
 
+    add = command(
+        "pagerank", "rank the nodes, following any directions", "graph", "tables", "output"
+    )
+    add("--damping", type=float, default=0.85, help="the chance of following an edge")
+    add("--restart", metavar="FILE", help="a table of restart weights; each column is ranked")
+    add(
+        "--from",
+        dest="start",
+        metavar="ID",
+        action="append",
+        help="restart only at this node; repeat it for several",
+    )
+    add("--undirected", action="store_true", help="let the walker follow each edge both ways")
+    add("--tol", type=float, default=1e-6)
+
     for name, what in ("classify", "label"), ("regress", "value"):
         summary = f"predict every node's {what} from a few"
         add = command(name, summary, "graph", "tables", "output", "seed")

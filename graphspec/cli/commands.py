@@ -15,6 +15,7 @@ from .._filters import prepare_filter
 from .._operators import Operator, lambda_max
 from .._progress import Progress
 from .._spectrum import eigenbasis, spectral_density
+from .._tasks import pagerank
 from . import files
 from .arguments import RESPONSES
 
@@ -134,3 +135,31 @@ def run_eigs(arguments: Namespace) -> None:
             plot.signal(canvas, vectors[shown], coords, ax=left, label=f"eigenvector {shown + 1}")
             right.plot(range(1, len(vectors) + 1), basis.values, "o")
             right.set(xlabel="eigenvector", ylabel="λ")
+
+
+def run_pagerank(arguments: Namespace) -> None:
+    graph = files.read_graph(arguments, directed=not arguments.undirected)
+    coords = files.read_coords(arguments, graph.ids)
+    restart, names = _restarts(arguments, graph.ids)
+    ranks = pagerank(graph.A, arguments.damping, restart, tol=arguments.tol).T
+    files.write_result(arguments, graph.ids, zip(names, ranks))
+    if arguments.plot:
+        edges = graph.A.maximum(graph.A.T)
+        if coords is None:
+            coords = graph.mesh.vertices if graph.mesh else plot.layout(edges)
+        with files.picture(arguments.plot, coords) as (ax,):
+            plot.signal(edges, ranks[0], coords, ax=ax, label=names[0])
+
+
+def _restarts(arguments: Namespace, ids: Any) -> tuple[Any, list[str]]:
+    """A column of weights for each ranking, and the rankings' names."""
+    if arguments.restart and arguments.start:
+        raise ValueError("give --restart or --from, and not both")
+    if arguments.restart:
+        weights, names = files.read_table(arguments, arguments.restart, ids)
+        return weights, [f"pagerank {name}" for name in names]
+    if not arguments.start:
+        return np.ones((len(ids), 1)), ["pagerank"]
+    if unknown := set(arguments.start).difference(ids):
+        raise ValueError(f"--from {min(unknown)!r} is not a node; the first node is {ids[0]!r}")
+    return np.isin(ids, arguments.start)[:, None], ["pagerank"]

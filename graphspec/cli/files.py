@@ -20,7 +20,7 @@ from ..io.mesh_files import MESH_ENDINGS
 from ..io.source import suffix
 from ..io.writing import require_csv_name
 
-_INPUTS = "graph", "signals", "features", "labels", "coords", "load_model"
+_INPUTS = "graph", "signals", "restart", "features", "labels", "coords", "load_model"
 _OUTPUTS = "output", "plot", "save_model"
 
 
@@ -65,13 +65,13 @@ class Input(NamedTuple):
         return L if L.surface else self.A, coords
 
 
-def read_graph(arguments: Namespace) -> Input:
+def read_graph(arguments: Namespace, directed: bool = False) -> Input:
     check_outputs(arguments)
     if suffix(arguments.graph) in MESH_ENDINGS and not arguments.format:
         return _from_mesh(io.read_mesh(arguments.graph))
     names = "format", "symmetrize", "header", "columns", "decimal", "encoding"
     options = {name: getattr(arguments, name) for name in names}
-    graph, decisions = read_and_explain(arguments.graph, directed=False, **options)
+    graph, decisions = read_and_explain(arguments.graph, directed=directed, **options)
     return Input(*graph, decisions)
 
 

@@ -34,7 +34,7 @@ def dot(u: Array, v: Array, rows: Array) -> Array:
         sums[start] = total = np.zeros(u.shape[1])
         kernel(u[start:stop].ravel(), v[start:stop].ravel(), weights[start:stop], total)
 
-    threads.for_chunks(chunk, len(u), 2 * u[0].nbytes)
+    threads.for_chunks(chunk, len(u), u[0].nbytes)
     return sum(sums[start] for start in sorted(sums))
 
 
@@ -50,7 +50,7 @@ def combine(out: Array, x: Array, a: Any, c: Any, rows: Array) -> None:
         source = x if len(x) == 1 else x[start:stop]
         kernel(out[start:stop].ravel(), source.ravel(), *factors, weights[start:stop], reading)
 
-    threads.for_chunks(chunk, len(out), 2 * out[0].nbytes)
+    threads.for_chunks(chunk, len(out), out[0].nbytes)
 
 
 def _known_width(block: Array) -> int:

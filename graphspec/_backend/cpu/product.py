@@ -4,15 +4,16 @@ import functools
 from typing import Any
 
 import numpy as np
-from numba import int64, types, uint32, uint64
+from numba import float64, int64, types, uint32, uint64
 
-from .. import threads
+from .. import pool, threads
 from ..arrays import Array, Csr
 from .intrinsics import add_product, store, zeros
-from .jit import compile_kernel, once, vector
+from .jit import compile_kernel, kernel, once, vector
 from .panels import panels
 
 ENTRIES_PER_TASK = 150_000  # enough to repay handing a task to another thread
+LONG_ROW = 40  # entries
 
 
 class CompiledProduct:
@@ -29,8 +30,8 @@ class CompiledProduct:
         plan = _plan(x.shape[1], x.itemsize)
 
         def task(k: int, _: int) -> None:
-            for kernel, first, last in plan:
-                kernel(*self._pattern, data, x, out, first, last, self._cuts[k], self._cuts[k + 1])
+            for product, first, last in plan:
+                product(*self._pattern, data, x, out, first, last, self._cuts[k], self._cuts[k + 1])
 
         threads.for_chunks(task, len(self._cuts) - 1, threads.CHUNK_BYTES)
         return out
@@ -62,3 +63,41 @@ def _kernel(itemsize: int, lanes: int, count: int) -> Any:
     blocks = types.Array(real, 2, "C", readonly=True), real[:, ::1]
     arguments = vector(int64), vector(uint32), vector(real), *blocks, *[int64] * 4
     return compile_kernel(product, arguments, itemsize, lanes, count)
+
+
+class CompiledTransposedProduct:
+    """outⱼ = Σ data[p]·xᵢ over the entries p = (i, j), for float64 blocks, with no transposing.
+
+    One loop runs over all the entries, since the CPU would mispredict the end of each row. Each
+    task sums into a block of its own, so there are few tasks unless rows are long.
+    """
+
+    def __init__(self, matrix: Csr, rows: Array) -> None:
+        tasks = 2 if len(rows) < LONG_ROW * len(matrix.indptr) else 4
+        arrays = rows.view(np.uint32), matrix.indices.view(np.uint32), matrix.data
+        self._tasks = list(zip(*(np.array_split(array, tasks) for array in arrays)))
+        self._pool = pool.shared()
+
+    def __call__(self, x: Array) -> Array:
+        parts = [self._pool.empty(x.shape, np.float64) for _ in self._tasks]
+
+        def task(k: int, _: int) -> None:
+            _scatter(*self._tasks[k], x.ravel(), parts[k].ravel(), x.shape[1])
+
+        threads.for_chunks(task, len(parts), threads.CHUNK_BYTES)
+        for part in parts[1:]:
+            parts[0] += part
+        return parts[0]
+
+
+@kernel(vector(uint32), vector(uint32), vector(float64), vector(float64), float64[::1], uint64)
+def _scatter(rows: Any, columns: Any, data: Any, x: Any, out: Any, width: int) -> None:
+    for i in range(len(out)):
+        out[i] = 0
+    if width == 1:
+        for p in range(len(data)):
+            out[columns[p]] += data[p] * x[rows[p]]
+        return
+    for p in range(len(data)):
+        for k in range(width):
+            out[columns[p] * width + k] += data[p] * x[rows[p] * width + k]

@@ -69,7 +69,8 @@ class Resolvents(Form):
 
     def __getstate__(self) -> dict[str, Any]:
         """Factors are made again on demand."""
-        domain = Domain(self._L.matrix, self._L.facts, self._domain.columns)
+        columns, calls = self._domain.columns, self._domain.calls
+        domain = Domain(self._L.matrix, self._L.facts, columns, calls=calls)
         return vars(self) | {"_domain": domain, "solvers": {}}
 
     def _errors(self) -> Floats:
@@ -136,11 +137,9 @@ class Resolvents(Form):
         solver = self.solvers.get(shift - part.base)
         if not solver:
             system = System(self._domain, shift - part.base, part.low + shift)
-            if shift:
-                count = len(part.fraction.shifts)
-                job = job_for(system, part.fraction.solves / count, count)
-            else:
-                job = job_for(system, -part.whole)
+            count = len(part.fraction.shifts) if shift else 1
+            solves = part.fraction.solves / count if shift else -part.whole
+            job = job_for(system, solves * self._domain.calls, count)
             solver = Solver(job, [METHODS[place] for place in self._methods])
             if self._has_room():
                 self.solvers[shift - part.base] = solver
@@ -191,7 +190,9 @@ class Resolvents(Form):
         system, engine = solver.system, self._domain.engine
         y = engine.empty(x.shape, float)
         factor: Any = solver.preconditioner.factor
-        factor.solve(engine.enter(np.ascontiguousarray(x), float), y, at_null * (system.shift / system.unit))
+        factor.solve(
+            engine.enter(np.ascontiguousarray(x), float), y, at_null * (system.shift / system.unit)
+        )
         return engine.leave(y)
 
     def _on_few(self, table: Floats, signals: Array, backward: bool, tick: Tick) -> Array:

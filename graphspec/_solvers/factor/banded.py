@@ -38,5 +38,9 @@ class _Cholesky:
         if engine.position is not None:
             self._rows = engine.position[self._rows]
 
+    @property
+    def pivots(self) -> Array:
+        return self._triangle[0] ** 2
+
     def solve(self, right: Array, out: Array) -> None:
         out[self._rows], _ = lapack.dpbtrs(self._triangle, right[self._rows], lower=True)

@@ -26,13 +26,13 @@ def estimate(job: SystemJob) -> float:
 
 
 def build(job: SystemJob, budget: float) -> Stages[Preconditioner]:
-    cover = _double_cover(job.system)
+    cover = double_cover(job.system)
     built = yield from exact.build(job._replace(system=cover), budget)
     assert built.factor is not None
     return built._replace(factor=_OddPart(built.factor, job.system.engine, cover.engine))
 
 
-def _double_cover(system: System) -> System:
+def double_cover(system: System) -> System:
     matrix, domain = system.matrix, system.domain
     entries = as_scipy(matrix.off)
     alike, opposite = entries.minimum(0), -entries.maximum(0)
@@ -53,7 +53,7 @@ class _OddPart:
     negatives = 0
 
     def __init__(self, factor: Factor, engine: Engine, cover_engine: Engine) -> None:
-        self.entries = factor.entries
+        self.entries, self.pivots = factor.entries, factor.pivots
         self._factor = factor
         self._engine = engine
         self._cover_engine = cover_engine

@@ -80,7 +80,7 @@ class Elimination:
         team = min(threads.get_num_threads(), len(cuts) - 1)
         threads.together(work, lambda: abandoned.append(True), team)
         if self._sweeps is None:
-            self._sweeps = Sweeps(layout, structure.rounds)
+            self._sweeps = Sweeps(layout, structure.rounds, structure)
         return Factor(order, self._sweeps, values, pivots)
 
     def _runs(self) -> Array:

@@ -8,17 +8,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..._backend import Engine
+from ..._backend.threads import loading_kernels
 from ..._planning import Stages
 from ..._progress import Progress
-from ..goals import Factor, Preconditioner, SystemJob
+from ..goals import Preconditioner, SystemJob
 from ..systems import Breakdown, Domain, System
 from .orders import Use
 
 if TYPE_CHECKING:
     from . import substitution
+    from .selected import SelectedInverse
 
 NAME = "exact factor"
 BY_SUMS = True  # whether a Laplacian's pivots are sums, in which weak edges keep their digits
+WITH_INVERSION = 3  # a factor and its selected inverse take as long as so many factors
 LEAST_PIVOT = 1e-290  # below this, sums have lost terms to underflow
 
 
@@ -48,7 +51,7 @@ def search(domain: Domain, use: Use, budget: float) -> Stages[None]:
     return domain.orders.search(use, budget)
 
 
-def factorise(system: System) -> Factor:
+def factorise(system: System) -> substitution.Factor:
     """In the order that its domain has found. The system may be indefinite, but not singular."""
     edges, elimination = system.domain.edges, system.domain.orders.found
     assert elimination is not None
@@ -58,7 +61,13 @@ def factorise(system: System) -> Factor:
     return for_engine(factor, system.engine)
 
 
-def for_engine(factor: substitution.Factor, engine: Engine) -> Factor:
+def selected_inverse(factor: substitution.Factor, as_resistances: bool = False) -> SelectedInverse:
+    with loading_kernels():
+        from .selected import SelectedInverse
+    return SelectedInverse(factor, as_resistances)
+
+
+def for_engine(factor: substitution.Factor, engine: Engine) -> substitution.Factor:
     """Check the pivots, and take blocks in the engine's node order."""
     sizes = np.abs(factor.pivots)
     if not (sizes.min() >= LEAST_PIVOT and sizes.max() < math.inf):

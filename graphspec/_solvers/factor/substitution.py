@@ -23,7 +23,7 @@ from ..._backend.cpu.intrinsics import (
 )
 from ..._backend.cpu.jit import compile_kernel, once, vector
 from ..._backend.cpu.panels import panels
-from .layout import LAYOUT_TYPES, WIDTH, Layout, Rounds, for_tasks
+from .layout import LAYOUT_TYPES, WIDTH, Layout, Rounds, Structure, for_tasks
 
 FORWARDS, BACKWARDS = range(2)
 
@@ -35,7 +35,9 @@ class Sweeps:
     of the block that it works on. They are summed in a fixed order once the round is over.
     """
 
-    def __init__(self, layout: Layout, rounds: Rounds) -> None:
+    def __init__(self, layout: Layout, rounds: Rounds, structure: Structure | None = None) -> None:
+        """Only an exact factor has a structure."""
+        self.structure = structure
         self.layout = layout
         self.rounds = rounds
 
@@ -69,7 +71,7 @@ class Factor:
         with np.errstate(all="ignore"):  # callers check the pivots
             self.inverses = 1 / pivots
         self.negatives = int(np.count_nonzero(pivots < 0))
-        self._sweeps = sweeps
+        self.sweeps = sweeps
         self._pool = pool.shared()
 
     def renumber(self, position: Array) -> None:
@@ -80,7 +82,7 @@ class Factor:
     def solve(self, right: Array, out: Array, gain: float = 1.0) -> None:
         """out ← gain·(P − W)⁻ᵀ P (P − W)⁻¹ right, on row-major float64 blocks. They may be one."""
         columns = right.shape[1]
-        parts = panels(columns, 8, most=2 if len(self._sweeps.rounds[0]) > 2 or columns > 16 else 1)
+        parts = panels(columns, 8, most=2 if len(self.sweeps.rounds[0]) > 2 or columns > 16 else 1)
         if right is out and columns % parts[0].lanes:  # the last part overlaps the one before
             right = right.copy()
 
@@ -95,7 +97,7 @@ class Factor:
 
     def _sweep(self, kernel: Any, width: int, blocks: tuple[int, ...], gain: float) -> None:
         """The work is done on a copy in the factor's own order, where it is local."""
-        (layout, ghosts, rows), rounds = self._sweeps.with_ghosts, self._sweeps.rounds
+        (layout, ghosts, rows), rounds = self.sweeps.with_ghosts, self.sweeps.rounds
         work = self._pool.empty((rows + WIDTH, width), np.float64)
         later = layout.firsts[rounds[0][-1]]  # these rows are added to before their own turn
         work[later:] = 0

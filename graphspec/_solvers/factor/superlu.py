@@ -80,7 +80,7 @@ def factorise(system: System) -> "_Factor":
 class _Factor:
     def __init__(self, lu: SuperLU, upper: sp.csc_array, position: Array, engine: Engine) -> None:
         """`position` holds each node's row in the matrix that was factorised."""
-        pivots = upper.diagonal()
+        self.pivots = pivots = upper.diagonal()
         sizes = np.abs(pivots)
         if not (sizes.min() >= LEAST_PIVOT and sizes.max() < math.inf):
             raise Cancellation

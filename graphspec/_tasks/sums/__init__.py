@@ -1,0 +1,1 @@
+"""Sums over a spectrum: traces, diagonals and log-determinants. Start at estimates.py."""

@@ -1,0 +1,213 @@
+"""Traces, diagonals and log-determinants. The planner's loop (_planning.py) picks each method."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._errors import positive, real
+from ..._filters.sampling import Responses, as_bank
+from ..._operators.coordinates import PLAIN
+from ..._operators.core import Operator, on_its_device, require_local
+from ..._planning import Method, Plan, cheapest
+from ..._types import DeviceArray, Rng
+from . import dense, inversion, pivots, probing
+from .job import SumJob, Sums
+
+METHODS: list[Method[SumJob, Sums]] = [
+    dense,  # "eigenvalues": graphs whose components are all small
+    inversion,  # "selected inversion": responses of a few poles, where a factor is affordable
+    probing,  # "probing": anything else
+]
+DETERMINANT_METHODS: list[Method[SumJob, Sums]] = [dense, *pivots.METHODS, probing]
+
+TRACE_MARGIN, DIAGONAL_MARGIN = 4.0, 1.25  # standard errors that fit within `tol`
+# An exact result may take so many times as long as probing. A log-determinant is mostly wanted for
+# the small differences between likelihoods.
+WORTH, WORTH_OF_A_DETERMINANT = 3, 100
+
+
+class _Pair(NamedTuple):
+    estimate: DeviceArray
+    standard_error: DeviceArray
+
+
+class Estimate(_Pair):
+    """A result and its standard error, as a pair. A bank's have a leading axis for its bands.
+
+    Attributes
+    ----------
+    estimate : float or ndarray
+        The result.
+    standard_error : float or ndarray
+        Of each number in it. After probing, the true value is within two of these about 19 times in
+        20. After any other method, it is a bound on the error.
+    method : str
+        "probing", "eigenvalues", "selected inversion", or a kind of factor.
+    plan : Plan
+        What was chosen, and why the other methods lost. Print it to read it.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> found = gs.trace(gs.responses.heat(1), gs.laplacian(gs.graphs.ring(10)))
+    >>> value, error = found
+    >>> round(value, 3), found.method
+    (3.085, 'eigenvalues')
+    """
+
+    plan: Plan = Plan("probing", "cpu")
+
+    @property
+    def method(self) -> str:
+        return self.plan.method
+
+
+def trace(response: Responses, L: Operator, *, tol: float = 0.01, rng: Rng = 0) -> Estimate:
+    """The sum of g(λ) over all the eigenvalues, such as a heat trace.
+
+    Random probes estimate it. If a few are not enough, a Laplacian's null space is counted exactly,
+    and so are the directions in which g(L) is largest. The sum is exact if that takes no more work.
+
+    The response must be finite at every eigenvalue. For a log-determinant, use `logdet`.
+
+    Parameters
+    ----------
+    response : callable or list of callables
+        g(λ). A list gives a trace for each, from the same probes.
+    L : Operator, shape (n, n)
+        The operator whose eigenvalues the response takes.
+    tol : float
+        Probes are added until four standard errors are within this share of the estimate.
+    rng : Generator or int, optional
+        The source of the probes. The default repeats exactly.
+
+    Returns
+    -------
+    Estimate
+        The sum and its standard error.
+
+    References
+    ----------
+    Meyer, Musco, Musco and Woodruff (2021). Hutch++: optimal stochastic trace estimation. SOSA.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> round(gs.trace(lambda lam: lam, gs.laplacian(gs.graphs.ring(10))).estimate, 6)
+    20.0
+    """
+    return _estimate(L, response, tol, rng, is_trace=True)
+
+
+def diagonal(response: Responses, L: Operator, *, tol: float = 0.05, rng: Rng = 0) -> Estimate:
+    """The diagonal of g(L): a heat kernel signature, a centrality or a field's variances.
+
+    That of an inverse, such as ``responses.power(-1, shift)``, is exact wherever a sparse factor is
+    affordable. So are those of its first four powers, to fewer digits, and other responses may be
+    fitted by a few poles. Otherwise random probes estimate it.
+
+    With a mass M it is the diagonal of g(M⁻¹S). Divide by ``L.mass`` for that of the kernel.
+
+    Parameters
+    ----------
+    response : callable or list of callables
+        g(λ). A list gives a diagonal for each. A response that is never negative needs at most
+        about 3 / tol² probes, and any other may need far more.
+    L : Operator, shape (n, n)
+        The operator whose eigenvalues the response takes.
+    tol : float
+        The error allowed in the diagonal's norm. The result is exact if that takes no more work.
+    rng : Generator or int, optional
+        The source of the probes. The default repeats exactly.
+
+    Returns
+    -------
+    Estimate
+        Of arrays of shape (n,) or (bands, n), on the host.
+
+    References
+    ----------
+    Bekas, Kokiopoulou and Saad (2007). An estimator for the diagonal of a matrix. Applied Numerical
+    Mathematics 57, 1214–1229.
+
+    Examples
+    --------
+    >>> import graphspec as gs
+    >>> gs.diagonal(lambda lam: lam, gs.laplacian(gs.graphs.path(3))).estimate.round(6)
+    array([1., 2., 1.])
+    """
+    return _estimate(L, response, tol, rng, is_trace=False)
+
+
+@on_its_device
+def logdet(L: Operator, shift: float = 0.0, *, tol: float = 0.01, rng: Rng = 0) -> Estimate:
+    """The log-determinant of L + shift·I, which is the sum of log(λ + shift).
+
+    It is exact, from the pivots of a factor, unless probing is a hundred times quicker.
+
+    Parameters
+    ----------
+    L : Operator, shape (n, n)
+        The operator, such as a graph's Laplacian.
+    shift : float
+        Added to every eigenvalue. If it is 0, a Laplacian's known zeros are left out of the sum.
+    tol : float
+        If probes are used, they are added until four standard errors are within this share of the
+        estimate. A tiny `tol` therefore asks for a factor, however long that takes.
+    rng : Generator or int, optional
+        The source of any probes. The default repeats exactly.
+
+    Returns
+    -------
+    Estimate
+        The sum and its standard error. Its ``method`` says how it was found.
+
+    Raises
+    ------
+    ValueError
+        If any other λ + shift is not positive.
+
+    Examples
+    --------
+    By the matrix-tree theorem, a ring of five nodes has five spanning trees:
+
+    >>> import math
+    >>> import graphspec as gs
+    >>> round(math.exp(gs.logdet(gs.laplacian(gs.graphs.ring(5))).estimate) / 5, 9)
+    5.0
+    """
+    shift, has_null = real("shift", shift), require_local(L).facts.null_vector is not None
+    if has_null and shift < 0:
+        raise pivots.not_definite(shift)
+    goal = positive("tol", tol, 1) / TRACE_MARGIN
+    bank = [pivots.Logarithm(shift, has_null and shift == 0)]
+    job = SumJob(L.seen_through(PLAIN), bank, goal, True, rng, WORTH_OF_A_DETERMINANT)
+    return _run(job, DETERMINANT_METHODS, L.coordinates.width, is_bank=False)
+
+
+@on_its_device
+def _estimate(L: Operator, response: Responses, tol: float, rng: Rng, is_trace: bool) -> Estimate:
+    bank, is_bank = as_bank(response)
+    goal = positive("tol", tol, 1) / (TRACE_MARGIN if is_trace else DIAGONAL_MARGIN)
+    job = SumJob(require_local(L).seen_through(PLAIN), bank, goal, is_trace, rng, WORTH)
+    return _run(job, METHODS, L.coordinates.width, is_bank)
+
+
+def _run(
+    job: SumJob, methods: Sequence[Method[SumJob, Sums]], width: int, is_bank: bool
+) -> Estimate:
+    """A complex operator's real matrix has each eigenvalue and each node `width` times."""
+    sums, plan = cheapest(job, methods, job.L.device)
+    if not all(np.isfinite(part).all() for part in sums[:2]):
+        raise ValueError("the result would overflow float64; scale the response down")
+    if job.is_trace:
+        traces = (part[:, 0] / width for part in (sums.values, sums.errors))
+        found = Estimate(*(part if is_bank else part[0].item() for part in traces))
+    else:
+        diagonals = (part[:, ::width] for part in (sums.values, sums.errors))
+        found = Estimate(*(part if is_bank else part[0] for part in diagonals))
+    found.plan = plan.described(sums.detail, ())
+    return found

@@ -1,0 +1,65 @@
+"""The job of finding a trace or a diagonal, as every method sees it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._backend import Array, Floats
+from ..._backend.costs import Costs
+from ..._filters.job import FilterJob
+from ..._filters.methods import state_job
+from ..._filters.sampling import Response
+from ..._operators.core import Operator
+from ..._solvers.systems import Domain
+from ..._types import Rng
+
+PROBES_AT_ONCE = 8
+# A unit in which every entry rounds differently. Two results that agree to d are right to about d.
+OTHER_UNIT, ROUNDING_MARGIN = 1.3183, 30
+
+
+class Sums(NamedTuple):
+    """With a row for each band. A trace has one column, and a diagonal one for each node."""
+
+    values: Array
+    errors: Floats
+    detail: str = ""  # for the plan
+
+
+@dataclasses.dataclass(frozen=True)
+class SumJob:
+    L: Operator  # in plain coordinates
+    bank: Sequence[Response]
+    goal: float  # for each band's standard error, relative to its norm
+    is_trace: bool
+    rng: Rng
+    worth: float  # an exact result may take so many times as long as an estimate
+
+    @functools.cached_property
+    def domain(self) -> Domain:
+        return Domain(self.L.matrix, self.L.facts, 1)
+
+    def costs(self, columns: int = 1) -> Costs:
+        return Costs.of(self.L.matrix, columns)
+
+    def filter_job(self, tol: float, columns: int) -> FilterJob:
+        job = state_job(self.bank, self.L, tol, columns=columns)
+        job.domain.orders = self.domain.orders  # so that no order is sought twice
+        return job
+
+    def is_met_by(self, sums: Sums) -> bool:
+        """It is not, by a result that has overflowed."""
+        with np.errstate(all="ignore"):
+            units = abs(sums.values).max(axis=1, keepdims=True).clip(1e-300)
+            errors, sizes = (np.linalg.norm(part / units, axis=1) for part in sums[1::-1])
+        return bool((errors <= self.goal * sizes).all())
+
+
+def measured(values: Array, in_unit: Callable[[float], Array]) -> Array:
+    """The rounding in a result from a factor that subtracts, by a repeat in another unit."""
+    return ROUNDING_MARGIN * abs(values - in_unit(OTHER_UNIT))

@@ -1,0 +1,242 @@
+"""A method for sums: the products of g(L) with random signs, which are called *probes*.
+
+A few plain ones come first (plain_probes.py). If those foresee many more, the null space and the
+directions in which g(L) is largest are taken exactly, and the probes see only the rest.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..._backend import Array, from_gpu
+from ..._filters import Filter, prepare_filter
+from ..._filters.basis.sensitivity import FINEST_TOL
+from ..._filters.methods import prepare
+from ..._filters.sampling import sample
+from ..._filters.series import unit_grid
+from ..._planning import Stages, as_part
+from ..._progress import Progress
+from ..._solvers.null_space import NullSpace
+from .job import PROBES_AT_ONCE, SumJob, Sums
+from .plain_probes import by_plain_probes, filter_for, random_signs, seconds_for_a_probe
+
+NAME = "probing"
+FIRST_PROBES = 48  # enough to trust their own variance
+RANK = 32  # of the directions that are taken exactly
+LEAST_COLUMNS = 2 * RANK + FIRST_PROBES
+NUMBERS_AT_ONCE = 1 << 23
+FILTER_SHARE = 1 / 30  # of the error allowed
+PRODUCTS, PASSES = 30, 60  # the least that probing takes, on all its columns
+
+
+def estimate(job: SumJob) -> float:
+    is_small = job.L.matrix.n <= 4 * LEAST_COLUMNS  # so that plain probes are seldom enough
+    costs = job.costs(LEAST_COLUMNS if is_small else PROBES_AT_ONCE)
+    return job.worth * (PRODUCTS * costs.product(PRODUCTS) + costs.passes(PASSES))
+
+
+def build(job: SumJob, budget: float) -> Stages[Sums]:
+    return (yield from as_part(_probed(job), 0.0, job.worth))
+
+
+def _probed(job: SumJob) -> Stages[Sums]:
+    """Taking the largest directions exactly costs `LEAST_COLUMNS` itself."""
+    n, rng = job.L.matrix.n, np.random.default_rng(job.rng)
+    found, mean = yield from by_plain_probes(job, rng, most=min(2 * LEAST_COLUMNS, n // 4))
+    if found:
+        return found
+    # A filter's error has the same sign at many eigenvalues, so it adds up over the nodes.
+    tol = float(np.clip(FILTER_SHARE * job.goal * max(mean, 1 / n), 1e-11, 1e-4))
+    H = None
+    if n <= 4 * LEAST_COLUMNS:
+        with suppress(ValueError):
+            H = prepare_filter(job.bank, job.L, tol=FINEST_TOL, method="exact")
+    H = H or (yield from filter_for(job, tol, LEAST_COLUMNS))
+    with Progress("probing") as bar:
+        return (yield from _Prober(job, H, tol, rng, bar).run())
+
+
+class _Prober:
+    """For random signs z, the mean of z ∘ g(L) z is the diagonal, and its sum is the trace.
+
+    Results have shape (bands, n), or (bands, 1) for a trace. `goal` is for their standard error.
+    """
+
+    def __init__(
+        self, job: SumJob, H: Filter, tol: float, rng: np.random.Generator, bar: Progress
+    ) -> None:
+        self._L = job.L
+        self._bank = job.bank
+        self._goal = job.goal
+        self._is_trace = job.is_trace
+        self._H = H
+        self._tol = tol
+        self._rng = rng
+        self._bar = bar
+        self._n = job.L.matrix.n
+        self._xp = job.L.backend.xp
+        self._peaks = np.abs(self._band_values()).max(axis=1, keepdims=True, initial=0)
+        self._null = NullSpace(job.L.matrix, job.L.facts.whole_null)
+        self._width = int(np.clip(NUMBERS_AT_ONCE // (self._n * len(job.bank)), 4, 64))
+        self._probe_seconds = seconds_for_a_probe(job, H)
+
+    def _band_values(self) -> Array:
+        """A row for each band, all over the spectrum."""
+        form = self._H._form
+        if form.multipliers is not None:
+            return form.table
+        _, low, high, _ = self._L.enclosure()
+        shares = np.append(unit_grid(1024), np.geomspace(1e-20, 1, 200))
+        return form.values(np.append(low + (high - low) * shares, form.eigenvalues))
+
+    def run(self) -> Stages[Sums]:
+        estimate, errors, detail = yield from self._found()
+        # The filter's error is a share of max|g| in every entry, however small that entry is.
+        entries = self._n if self._is_trace else 1
+        return Sums(estimate, np.hypot(errors, self._H.error_bound * self._peaks * entries), detail)
+
+    def _found(self) -> Stages[Sums]:
+        """By plain probes if they are few, or else by the root's, or else exactly."""
+        if self._n <= 4 * LEAST_COLUMNS:
+            return self._exact()
+        yield LEAST_COLUMNS * self._probe_seconds
+        basis = self._largest_directions()
+        by_root = 2 / self._goal**2  # probes that the root needs at most
+        root = self._root(by_root)
+        most = 1.5 * by_root if root else math.inf
+        found, needed = yield from self._probe(self._H, basis, False, most)
+        if not found and root and by_root < needed:
+            found, _ = yield from self._probe(root, basis, True, math.inf)
+        if found:
+            return found
+        yield self._n * self._probe_seconds
+        return self._exact()
+
+    def _root(self, probes: float) -> Filter | None:
+        """√g(L). Its rows' squares sum to the diagonal, and nothing cancels in estimating those.
+
+        It is None if g is not positive, or if the exact result would be quicker.
+        """
+        H = self._H
+        if self._is_trace or H.dtype.kind != "f" or probes >= self._n:
+            return None
+        if (self._band_values() < -2 * self._tol * self._peaks).any():
+            return None
+        exactly = self._n * self._probe_seconds
+        roots = [functools.partial(_square_root, g) for g in self._bank]
+        with suppress(ValueError):
+            tol, columns = min(1e3 * self._tol, 1e-3), math.ceil(probes)
+            form, plan = prepare(roots, self._L, tol, columns=columns, budget=exactly)
+            return Filter(form, plan, True, self._L)
+        return None
+
+    @np.errstate(over="ignore")
+    def _reduced(self, values: Array) -> Array:
+        return from_gpu(values.sum(axis=1, keepdims=True) if self._is_trace else values)
+
+    @np.errstate(over="ignore")  # the caller checks
+    def _exact(self) -> Sums:
+        entries = np.zeros((len(self._bank), self._n), self._H.dtype)
+        for start in range(0, self._n, self._width):
+            nodes = np.arange(start, min(self._n, start + self._width))
+            image = self._H @ np.eye(self._n, len(nodes), -start)
+            entries[:, nodes] = image[:, nodes, nodes - start]
+            self._bar.show(start / self._n)
+        total = self._reduced(entries)
+        return Sums(total, np.zeros(total.shape), "an impulse at every node")
+
+    def _signs(self, columns: int, basis: Array = None) -> tuple[Array, Array]:
+        """Random signs, and their part outside the null space and the basis."""
+        signs = random_signs(self._rng, self._n, columns)
+        rest = self._xp.asarray(self._null.split(signs)[1])
+        return self._xp.asarray(signs), rest if basis is None else rest - basis @ (basis.T @ rest)
+
+    def _chunks(self, block: Array) -> Iterator[Array]:
+        return (block[:, k : k + self._width] for k in range(0, block.shape[1], self._width))
+
+    def _largest_directions(self) -> Array:
+        """Orthonormal, and outside the null space. Any would do, but these take most variance."""
+        parts = []
+        for part in self._chunks(self._signs(RANK)[1]):
+            columns = np.arange(part.shape[1])
+            bands = self._rng.integers(len(self._bank), size=len(columns))
+            parts.append(from_gpu(self._H @ part).real[bands, :, columns].T)
+        sketch = np.hstack(parts)
+        vectors, sizes, _ = np.linalg.svd(self._null.split(sketch)[1], full_matrices=False)
+        # Where g(L) is nearly diagonal, projecting would only spoil what signs do well.
+        kept = vectors[:, sizes > 1e-6 * sizes[0]] if sizes[-1] < 0.7 * sizes[0] else vectors[:, :0]
+        return self._xp.asarray(self._null.split(kept)[1])
+
+    def _probe(
+        self, H: Filter, basis: Array, is_root: bool, most: float
+    ) -> Stages[tuple[Sums | None, float]]:
+        """The estimate, and the probes that it needs.
+
+        It is None once it foresees more probes than `most`, or than the exact result takes.
+        """
+
+        @np.errstate(over="ignore")
+        def terms(left: Array, right: Array) -> Array:
+            image = H @ right
+            return self._reduced(image * (image if is_root else left))
+
+        known = self._on_null_space()
+        known = known + sum(terms(part, part).sum(axis=2) for part in self._chunks(basis))
+        # Sums are in units of each band's size, so that squares neither overflow nor vanish.
+        units = np.where(self._peaks > 0, self._peaks, 1.0)
+        mean, needed = _Mean(), float(FIRST_PROBES)
+        while mean.count < needed:
+            signs, rest = self._signs(self._width, basis)
+            mean.add(terms(rest if self._is_trace else signs, rest) / units[..., None])
+            estimate, errors = known / units + mean.value(), mean.standard_error()
+            if mean.count >= FIRST_PROBES:
+                allowed = np.maximum(self._goal * np.linalg.norm(estimate, axis=1), 1e-100)
+                needed = mean.count * float((np.linalg.norm(errors, axis=1) / allowed).max()) ** 2
+                if needed > max(mean.count, min(most, 0.8 * self._n)):
+                    return None, needed
+                yield max(0.0, needed - mean.count) * self._probe_seconds
+            self._bar.show(mean.count / max(needed, 1))
+        errors = np.hypot(errors, FILTER_SHARE * self._goal * abs(estimate))
+        with np.errstate(over="ignore"):  # the caller checks
+            return Sums(units * estimate, units * errors, f"{mean.count:,} probes"), needed
+
+    def _on_null_space(self) -> Array:
+        at_zero = np.zeros((len(self._bank), 1))
+        if self._null.size:
+            at_zero = np.stack([sample(g, np.zeros(1), False) for g in self._bank])
+        return self._reduced(at_zero * self._null.diagonal())
+
+
+def _square_root(g: Any, lam: Array) -> Array:
+    return np.sqrt(sample(g, np.atleast_1d(lam), False))
+
+
+class _Mean:
+    """Of samples along a last axis. Sums are taken about the first, so that nothing cancels."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._first: Array = None
+        self._total: Array = 0.0
+        self._squares: Array = 0.0
+
+    def add(self, samples: Array) -> None:
+        if self._first is None:
+            self._first = samples[..., 0].copy()
+        deviations = samples - self._first[..., None]
+        self._total = self._total + deviations.sum(axis=-1)
+        self._squares = self._squares + (abs(deviations) ** 2).sum(axis=-1)
+        self.count += samples.shape[-1]
+
+    def value(self) -> Array:
+        return self._first + self._total / self.count
+
+    def standard_error(self) -> Array:
+        scatter = np.maximum(self._squares - abs(self._total) ** 2 / self.count, 0)
+        return np.sqrt(scatter / (self.count - 1) / self.count)
