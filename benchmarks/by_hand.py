@@ -150,3 +150,16 @@ def gaussian_graph(indices, distances):
 def knn(points, k=10):
     distances, indices = cKDTree(points).query(points, k + 1, workers=-1)
     return gaussian_graph(indices[:, 1:], distances[:, 1:])
+
+
+def pagerank(A, damping=0.85, tol=1e-6):
+    """Power iteration. It never transposes or scales the matrix, and stops when its error is surely small."""
+    degrees = A.sum(axis=1)
+    shares = np.divide(damping, degrees, out=np.zeros(len(degrees)), where=degrees > 0)
+    x, backwards = np.full(len(degrees), 1 / len(degrees)), A.T
+    while True:
+        before, x = x, backwards @ (x * shares)
+        x += (1 - x.sum()) / len(x)
+        before -= x
+        if np.abs(before, out=before).sum() * damping / (1 - damping) <= tol:
+            return x

@@ -16,7 +16,7 @@ from sksparse.cholmod import cholesky
 
 import graphspec as gs
 
-from . import data, stiff
+from . import by_hand, data, stiff
 from .harness import best_times, geometric_mean, print_table, require_agreement, save
 
 SHIFT = 1e-6
@@ -198,19 +198,6 @@ def numbers(repeats):
     return [{"job": "logdet"} | row, *others[1:]]
 
 
-def power_iteration(A, damping=0.85, tol=1e-6):
-    """It never transposes or scales the matrix, and stops when its error is sure to be small."""
-    degrees = A.sum(axis=1)
-    shares = np.divide(damping, degrees, out=np.zeros(len(degrees)), where=degrees > 0)
-    x, backwards = np.full(len(degrees), 1 / len(degrees)), A.T
-    while True:
-        before, x = x, backwards @ (x * shares)
-        x += (1 - x.sum()) / len(x)
-        before -= x
-        if np.abs(before, out=before).sum() * damping / (1 - damping) <= tol:
-            return x
-
-
 def pagerank(repeats):
     graphs = {
         "Random links": lambda: data.links(100_000, 10, 0.0),
@@ -222,7 +209,7 @@ def pagerank(repeats):
     for name, make in graphs.items():
         A = make()
         row = contest(
-            partial(gs.pagerank, A), {"SciPy": partial(power_iteration, A)}, repeats, 1e-4
+            partial(gs.pagerank, A), {"SciPy": partial(by_hand.pagerank, A)}, repeats, 1e-4
         )
         rows.append({"graph": name, "edges": A.nnz} | row)
     return rows

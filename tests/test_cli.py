@@ -292,3 +292,20 @@ def test_eigs_anywhere_in_the_spectrum(run):
     assert "lambda=4" in run("eigs g.csv -k 1 --which highest")[1].replace("3.99999999999", "4")
     names = [*columns(run("eigs g.csv -k 2 --near 2.01")[1])][1:]
     assert_allclose([float(name.split("=")[1]) for name in names], 2)
+
+
+def test_pagerank_follows_the_directions_of_an_edge_list(run):
+    def ranks(options, name="pagerank"):
+        status, out, _ = run(f"pagerank g.csv {options}")
+        assert status == 0
+        return np.array(columns(out)[name], float)
+
+    decay = 0.5 ** np.arange(40)
+    assert_allclose(ranks("--plot r.png"), 1 / 40)
+    assert_allclose(ranks("--from n00 --damping 0.5"), decay / decay.sum(), atol=1e-6)
+    both_ways = ranks("--from n00 --undirected")
+    assert_allclose(both_ways[1:], both_ways[:0:-1], atol=1e-6)
+    Path("r.csv").write_text("id,a,b\n" + "".join(f"n{k:02},1,{k == 0:d}\n" for k in range(40)))
+    assert_allclose(ranks("--restart r.csv", "pagerank b"), ranks("--from n00"), atol=2e-6)
+    assert "'nobody' is not a node" in run("pagerank g.csv --from nobody")[2]
+    assert run("pagerank g.csv --restart r.csv -o r.csv")[0] == 1

@@ -13,6 +13,7 @@ import graphspec as gs
 from benchmarks import data
 from graphspec._backend import machine
 from graphspec._backend.costs import Costs
+from graphspec._planning import finish
 from graphspec._solvers.cg import OVERSTATEMENT
 from graphspec._solvers.factor import approximate, banded, exact, superlu
 from graphspec._solvers.factor.elimination import Elimination
@@ -208,3 +209,51 @@ def test_a_singular_system_has_no_factor():
     system = System(ordered(L.matrix, Facts()))  # which does not know the null space
     with pytest.raises(Breakdown):
         exact.factorise(system)
+
+
+def large_graphs():
+    yield data.rough_grid(170)  # which is ordered in regions
+    yield data.cube(22)
+    yield sp.block_diag([data.power_law(4000), data.grid(100), path(30_000)], "csr")
+
+
+@pytest.mark.parametrize("A", [*large_graphs()], ids=["flat", "solid", "mixed"])
+def test_a_factor_of_many_tasks_has_the_same_bits_on_any_number_of_threads(A):
+    L, b, results = gs.laplacian(A), noise(A.shape[0], 21), []
+    try:
+        for threads in None, 1:
+            gs.set_num_threads(threads)
+            factor = exact.factorise(System(ordered(L.matrix, L.facts), 0.01, unit=1))
+            assert len(factor.sweeps.rounds[0]) > 3
+            for columns in 1, 21:
+                factor.solve(y := b[:, :columns].copy(), y)
+                assert_allclose(L @ y + 0.01 * y, b[:, :columns], atol=1e-9)
+                results.append(y.tobytes())
+    finally:
+        gs.set_num_threads(None)
+    assert results[:2] == results[2:]
+
+
+def test_nested_dissection_is_taken_where_it_repays_its_time():
+    pytest.importorskip("pymetis")
+    L = gs.laplacian(sp.block_diag([data.cube(24), path(3), [[0]]]))
+    domain = ordered(L.matrix, L.facts)
+    by_degree, costs = domain.orders.found, Costs.of(L.matrix, 1)
+    finish(domain.orders.search(Use(costs, 1, 1), np.inf))
+    assert domain.orders.found is by_degree
+    finish(domain.orders.search(Use(costs, 100, 100), np.inf))
+    assert domain.orders.found.size.work < 0.7 * by_degree.size.work
+    exact.factorise(System(domain, 0.01, unit=1)).solve(y := (b := noise(L.shape[0], 1)).copy(), y)
+    assert_allclose(L @ y + 0.01 * y, b, atol=1e-11)
+
+
+def test_a_solver_that_is_used_again_and_again_moves_to_an_exact_factor():
+    L = gs.laplacian(data.cube(28))
+    domain, methods = Domain(L.matrix, L.facts, 1), []
+    solver = Solver(job_for(System(domain, 1e-3, 1e-3, unit=1), 1))
+    domain.project(b := noise(L.shape[0], 1))
+    for _ in range(40):
+        y = domain.engine.leave(solver.solve(b, Goal(0.0, 1e-8)))
+        assert_allclose(L @ y + 1e-3 * y, domain.engine.leave(b), atol=1e-6)
+        methods.append(solver.plan.method)
+    assert methods[0] != "exact factor" == methods[-1]

@@ -38,6 +38,13 @@ scale = sp.diags_array(degrees**-0.5)
 vectors = eigsh(scale @ A @ scale, {CLASSES}, which="LA", tol=1e-8)[1]
 pd.DataFrame(vectors[:, ::-1], ids).to_csv(sys.stdout)
 """
+PAGERANK = """
+x, change = np.full(len(ids), 1 / len(ids)), 1
+while change > 1e-7:
+    before, x = x, 0.85 * (A @ (x / degrees)) + 0.15 / len(ids)
+    change = abs(x - before).sum()
+pd.DataFrame({"x": x}, ids).to_csv(sys.stdout)
+"""
 NO_SUCH_MODEL = "no few lines fit the same blend of models"
 
 
@@ -85,6 +92,16 @@ def eigs(scene):
         script(EIGS, scene.edge_file),
         1e-4,
         lambda *outputs: relative_error(*(abs(values_in(output)) for output in outputs)),
+    )
+
+
+@job("graphspec pagerank")
+def pagerank(scene):
+    return Contest(
+        graphspec("pagerank", scene.edge_file, "--undirected"),
+        script(PAGERANK, scene.edge_file),
+        1e-4,
+        lambda *outputs: relative_error(*map(values_in, outputs)),
     )
 
 

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from scipy.fft import dct
 from scipy.integrate import cumulative_trapezoid
-from scipy.sparse.linalg import eigsh
+from scipy.sparse.linalg import eigsh, splu
 
 import graphspec as gs
 from graphspec import responses
@@ -149,3 +149,22 @@ def diagonal(scene):
     peers = {"probes": lambda: probed(scene, np.asarray, 0.05)}
     peers |= by_hand.if_small(scene.A, {"eigh": exact})
     return Contest(lambda: gs.diagonal(responses.heat(1), normalized(scene)).estimate, peers, 0.1)
+
+
+@job("logdet", families=("grid",))
+def logdet(scene):
+    def shifted():
+        L = by_hand.laplacian(scene.A)
+        return L + 0.01 * by_hand.identity(L)
+
+    options = {"permc_spec": "MMD_AT_PLUS_A", "diag_pivot_thresh": 0.0}
+    peers = {"splu": lambda: np.log(splu(shifted().tocsc(), **options).U.diagonal()).sum()}
+    dense = {"slogdet": lambda: np.linalg.slogdet(shifted().toarray())[1]}
+    peers |= by_hand.if_small(scene.A, dense)
+    return Contest(lambda: gs.logdet(gs.laplacian(scene.A), 0.01).estimate, peers)
+
+
+@job("pagerank")
+def pagerank(scene):
+    peers = {"power iteration": partial(by_hand.pagerank, scene.A)}
+    return Contest(partial(gs.pagerank, scene.A), peers, 1e-4)

@@ -191,13 +191,9 @@ def filtering_an_offset(problem, rng):
 
 
 def solving(problem, rng):
-    low, high = problem.values[[0, -1]]
-    shift = (high - low) * 10 ** rng.uniform(-9, 0) - min(low, 0)
-    if low >= 0 and rng.random() < 0.5:
-        shift = 0.0
-    elif low < 0:  # the matrix's own rounding limits how near to singular it may be
-        shift += 1e-7 * (high - low)
+    shift = draw_shift(problem, rng)
     g, b = responses.power(-1, shift), draw_signal(problem, rng)
+    method = "factor" if len(b) < 10_000 and rng.random() < 0.3 else "auto"
 
     def check(y):
         expected = problem.reference(g, b)
@@ -205,8 +201,8 @@ def solving(problem, rng):
             allowed = allowed_error(g, problem, *columns[:2], tol_for(b))
             yield "a column", norm(columns[2] - columns[1]), allowed
 
-    text = f"solve with shift={shift:.3g}, {b.dtype}{list(b.shape)}"
-    return Call(text, lambda: gs.solve(problem.operator, b, shift=shift), check)
+    text = f"solve with shift={shift:.3g}, {method=}, {b.dtype}{list(b.shape)}"
+    return Call(text, lambda: gs.solve(problem.operator, b, shift=shift, method=method), check)
 
 
 def diagonalising(problem, rng):
@@ -295,12 +291,99 @@ def tracing(problem, rng):
     return Call(f"trace of {gain:g} × {shape}", lambda: gs.trace(g, problem.operator), check)
 
 
+def draw_shift(problem, rng):
+    """One that makes the operator definite, or 0 if only its known zeros need that."""
+    low, high = problem.values[[0, -1]]
+    shift = (high - low or 1.0) * 10 ** rng.uniform(-9, 0) - min(low, 0)
+    if low >= 0 and rng.random() < 0.5:
+        return 0.0
+    if low < 0:  # the matrix's own rounding limits how near to singular it may be
+        shift += 1e-7 * (high - low)
+    return float(shift)
+
+
+def determining(problem, rng):
+    shift = draw_shift(problem, rng)
+    terms = problem.values[problem.values + shift > 0] + shift
+
+    def check(found):
+        expected = np.log(terms).sum()
+        # An exact value is good to the rounding of its root, or else of the spectrum's radius.
+        radius, is_root = np.abs(problem.values).max(), problem.values[0] >= 0
+        oracle = 50 * EPS * (np.sqrt(radius / terms) if is_root else radius / terms).sum()
+        allowed = 6 * found.standard_error + oracle + 100 * EPS * np.abs(np.log(terms)).sum()
+        yield "the logarithm", abs(found.estimate - expected), allowed
+        yield "its standard error", found.standard_error, 0.01 * abs(expected) + TOL * len(terms)
+
+    return Call(f"logdet with shift={shift:.3g}", lambda: gs.logdet(problem.operator, shift), check)
+
+
+def finding_variances(problem, rng):
+    n, shift = problem.operator.shape[0], draw_shift(problem, rng)
+    g = responses.power(pick(rng, -1, -1, -2, -3, -1.5) if shift else -1, shift)
+    nodes = rng.integers(n, size=8)
+    impulses = (np.arange(n)[:, None] == nodes).astype(float)
+
+    def check(found):
+        expected = problem.reference(g, impulses)[nodes, np.arange(8)].real
+        estimates, errors = (part[nodes] for part in found)
+        allowed = 6 * errors + ORACLE * peak(g, problem.values) + 1e-7 * np.abs(expected)
+        yield "an entry, beyond its own error", (np.abs(estimates - expected) - allowed).max(), 0
+        unit = np.abs(found.estimate).max() or 1.0
+        yield (
+            "the errors",
+            norm(found.standard_error / unit),
+            0.05 * norm(found.estimate / unit) + TOL,
+        )
+
+    return Call(f"diagonal of {g}", lambda: gs.diagonal(g, problem.operator), check)
+
+
+def resisting(problem, rng):
+    """Every edge of the operator's pattern, against Foster's theorem and a few solves."""
+    entries = sp.triu(problem.operator.tocsr(), 1)
+    if not 0 < entries.nnz < 200_000:
+        return solving(problem, rng)
+    A = abs(entries) + abs(entries).T
+    L, pairs = gs.laplacian(A), np.transpose(entries.coords)[rng.integers(entries.nnz, size=3)]
+
+    def check(found):
+        rank = A.shape[0] - connected_components(A != 0)[0]
+        yield "Foster's sum", abs((found * A).sum() / 2 - rank), TOL * rank
+        by_solves = gs.effective_resistance(L, pairs)
+        yield "an edge", np.abs(found[*pairs.T] / by_solves - 1).max(), 2 * TOL
+
+    return Call("every resistance", lambda: gs.effective_resistance(L), check)
+
+
+def ranking(problem, rng):
+    """With some directions dropped. The residual bounds the error, and is found in long double."""
+    A = sp.coo_array(abs(problem.operator.tocsr()))
+    A.data *= (rng.random(A.nnz) < rng.uniform(0.3, 1)) & (A.row != A.col)
+    n, damping = A.shape[0], pick(rng, 0.85, 0.85, 0.5, 0.99)
+    restart = pick(rng, np.ones(n), 1.0 * (np.arange(n) == rng.integers(n)), rng.random(n) ** 20)
+
+    def check(x):
+        walk = A.astype(np.longdouble)
+        degrees = walk.sum(axis=1)
+        followed = damping * (walk.T @ (x / np.where(degrees > 0, degrees, 1)))
+        residual = followed + (1 - followed.sum()) * restart / restart.sum() - x
+        yield "the ranks", float(np.abs(residual).sum()) / (1 - damping), TOL
+        yield "their sum", abs(x.sum() - 1), 1e-12
+
+    return Call(f"pagerank with damping={damping}", lambda: gs.pagerank(A, damping, restart), check)
+
+
 # With the share of the seeds that each gets.
 JOBS = {
-    filtering: 0.47,
-    filtering_an_offset: 0.08,
-    solving: 0.14,
-    diagonalising: 0.13,
-    interpolating: 0.12,
-    tracing: 0.06,
+    filtering: 0.41,
+    filtering_an_offset: 0.07,
+    solving: 0.13,
+    diagonalising: 0.12,
+    interpolating: 0.11,
+    tracing: 0.05,
+    determining: 0.04,
+    finding_variances: 0.03,
+    resisting: 0.02,
+    ranking: 0.02,
 }

@@ -96,7 +96,7 @@ def test_error_bars_hold_beside_much_larger_entries(n):
 
 @pytest.mark.parametrize("sides", [(60, 60), (3, 900)])
 def test_a_few_plain_probes_know_their_own_error(monkeypatch, sides):
-    monkeypatch.setattr("graphspec._tasks.probing._Prober", None)
+    monkeypatch.setattr("graphspec._tasks.sums.probing._Prober", None)
     L, bank = gs.laplacian(gs.graphs.grid(*sides)), [gs.responses.heat(0.3), lambda lam: 1j + lam]
     lines = [4 * np.sin(np.pi * np.arange(side) / (2 * side)) ** 2 for side in sides]
     exact = [g(np.add.outer(*lines)).sum() for g in bank]
