@@ -153,7 +153,7 @@ def knn(points, k=10):
 
 
 def pagerank(A, damping=0.85, tol=1e-6):
-    """Power iteration. It never transposes or scales the matrix, and stops when its error is surely small."""
+    """By power iteration, which neither transposes nor scales the matrix."""
     degrees = A.sum(axis=1)
     shares = np.divide(damping, degrees, out=np.zeros(len(degrees)), where=degrees > 0)
     x, backwards = np.full(len(degrees), 1 / len(degrees)), A.T

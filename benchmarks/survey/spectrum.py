@@ -151,7 +151,7 @@ def diagonal(scene):
     return Contest(lambda: gs.diagonal(responses.heat(1), normalized(scene)).estimate, peers, 0.1)
 
 
-@job("logdet", families=("grid",))
+@job("logdet", most_nodes=10_000)  # beyond that, splu takes minutes on these graphs
 def logdet(scene):
     def shifted():
         L = by_hand.laplacian(scene.A)
