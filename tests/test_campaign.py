@@ -11,7 +11,8 @@ from .campaign.verdicts import Outcome, judge
 from .campaign.workers import Worker
 
 # These are quick, and reach every job. `make campaign` counts the refusals and the slow calls.
-SEEDS, SMALLER = [0, 1, 3, 4, 5, *range(7, 26), 27, 28, 29, 31, *range(33, 45)], 20_000
+SEEDS = [0, 1, 3, 4, 5, *range(7, 26), 27, 28, 29, 31, *range(33, 42), 43, 44, 82, 133]
+SMALLER = 20_000
 
 
 def large(rng):
