@@ -309,3 +309,20 @@ def test_pagerank_follows_the_directions_of_an_edge_list(run):
     assert_allclose(ranks("--restart r.csv", "pagerank b"), ranks("--from n00"), atol=2e-6)
     assert "'nobody' is not a node" in run("pagerank g.csv --from nobody")[2]
     assert run("pagerank g.csv --restart r.csv -o r.csv")[0] == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Source,Target,Type,Weight\na,b,Undirected,1\nb,c,Undirected,1\n", [1, 2, 1]),
+        ("Source,Target,Type\n1,2,Undirected\n2,3,Directed\n3,1,Directed\n", [2, 2, 1]),
+        ("# Undirected graph: roads.txt\n# FromNodeId\tToNodeId\n1\t2\n2\t3\n", [1, 2, 1]),
+    ],
+)
+def test_pagerank_on_files_that_say_which_edges_are_undirected(run, text, expected):
+    Path("u.txt").write_text(text)
+    _, out, err = run("pagerank u.txt --damping 0.9999")
+    assert_allclose(
+        np.array(columns(out)["pagerank"], float), np.divide(expected, sum(expected)), 1e-3
+    )
+    assert not err

@@ -257,3 +257,14 @@ def test_a_solver_that_is_used_again_and_again_moves_to_an_exact_factor():
         assert_allclose(L @ y + 1e-3 * y, domain.engine.leave(b), atol=1e-6)
         methods.append(solver.plan.method)
     assert methods[0] != "exact factor" == methods[-1]
+
+
+def test_threads_may_make_the_first_factors_in_one_order_together():
+    L = gs.laplacian(data.cube(20))
+    pivots = exact.factorise(System(ordered(L.matrix, L.facts), 0.01)).pivots
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(15):
+            system = System(ordered(L.matrix, L.facts), 0.01)
+            assert all(
+                (each.pivots == pivots).all() for each in pool.map(exact.factorise, [system] * 4)
+            )

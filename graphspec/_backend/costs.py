@@ -59,7 +59,9 @@ class Costs(NamedTuple):
         rates = self.rates
         if not self.is_compiled(steps):
             return rates.call + rates.scipy_entry * self.entries * self.columns
-        return rates.call / 3 + self.entries * (rates.entry + rates.entry_by_column * self.columns)
+        loading = self.loading() / steps if self.nodes <= self.policy.small_graph else 0.0
+        by_entry = rates.entry + rates.entry_by_column * self.columns
+        return loading + rates.call / 3 + self.entries * by_entry
 
     def passes(self, count: float) -> float:
         """So many sums or inner products of blocks."""

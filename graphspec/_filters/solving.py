@@ -20,12 +20,14 @@ from .._errors import one_of
 from .._operators.core import Operator, require_operator
 from .._planning import finish
 from .._solvers.solver import FACTORS
-from .._solvers.systems import NO_SHIFT, Domain
+from .._solvers.systems import Domain
 from .._types import DenseOrSparse
 from ..responses import power
 from .apply import apply_filter
 from .contract import Filter
 from .methods import state_job
+
+LOST = 1e-12  # of the mean degree: so small a shift would magnify the rounding of the null part
 
 
 def solve(
@@ -48,8 +50,9 @@ def solve(
         The error allowed in each column, relative to the result's norm. If rounding `b` would move
         the result by more, that is the limit.
     method : {"auto", "factor"}
-        "factor" always solves with an exact factor, on the CPU. With a positive shift, the tiny
-        entries of the result are then accurate too, as those of SciPy's ``splu`` are.
+        "factor" always solves with an exact factor, on the CPU. The shifted matrix must be positive
+        definite. The tiny entries of the result are then as accurate as those of SciPy's ``splu``,
+        unless the shift is lost beside a Laplacian's degrees.
 
     Returns
     -------
@@ -85,7 +88,7 @@ def solve(
     b, columns = L.read(b)
     job = state_job(response, L, tol, "rational", columns=columns)
     job.domain.orders.require_possible()
-    if shift > NO_SHIFT * L.matrix.largest_entry:
+    if shift > LOST * job.domain.mean_diagonal:
         # Taking the null space apart would add its rounding to every entry. A mask prevents that.
         everything = np.ones((L.matrix.n, 1), bool)
         job = dataclasses.replace(job, domain=Domain(L.matrix, L.facts, columns, everything))

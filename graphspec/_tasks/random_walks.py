@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from .._backend import HOST, Array, Floats, from_gpu, tall
 from .._errors import ConvergenceError, positive, real
 from .._operators.adjacency import read_weights, require_moderate, square
-from .._operators.signals import read_signal
+from .._operators.core import Operator
 from .._progress import Progress
 from .._types import GraphLike
 
@@ -23,6 +23,7 @@ HIGHEST_DAMPING = 0.9999  # at which a long cycle takes 240,000 steps
 ROUNDING = 1e-14  # the least residual that float64 is sure to reach
 USUAL_STEPS = 20
 CYCLE = 8  # steps between two extrapolations
+RIDGE = 1e-13  # since the residuals may be all but dependent
 NUMBERS_AT_ONCE = 1 << 21
 
 
@@ -73,7 +74,11 @@ def pagerank(
             f"tol={tol:g} is finer than float64 allows at this damping; "
             f"ask for {4 * ROUNDING / (1 - damping):.0e}"
         )
-    walk = read_weights(HOST, square(A))
+    if isinstance(A, Operator):
+        raise TypeError("PageRank takes the graph's adjacency matrix itself, and not an operator")
+    walk = read_weights(HOST, square(A), signed=True)
+    if walk.data.min(initial=0) < 0:
+        raise ValueError("a walker cannot follow a negative weight; drop such edges, or use abs(A)")
     n = len(walk.indptr) - 1
     restarts = _read_restarts(restart, n)
     columns = restarts.reshape(n, -1)
@@ -100,8 +105,10 @@ def _read_restarts(restart: ArrayLike | None, n: int) -> Floats:
             "pass [restart.get(node, 0) for node in G]"
         )
     dense = restart.toarray() if hasattr(restart, "toarray") else restart
-    weights = read_signal(from_gpu(dense), (n,))
-    if weights.dtype.kind == "c" or not ((weights >= 0) & (weights < np.inf)).all():
+    weights = np.asarray(from_gpu(dense))
+    if weights.shape[:1] != (n,):
+        raise ValueError(f"restart must have shape ({n},) or ({n}, columns), not {weights.shape}")
+    if weights.dtype.kind not in "biuf" or not ((weights >= 0) & (weights < np.inf)).all():
         raise ValueError("the entries of restart must be real, finite and not negative")
     peaks = weights.max(axis=0).astype(np.float64)
     if not peaks.all():
@@ -119,7 +126,7 @@ def _iterate(
     bar: Progress,
 ) -> Floats:
     """Power iteration, in which each cycle of steps ends in a reduced-rank extrapolation."""
-    if not damping:
+    if 2 * damping <= allowed:
         return restarts
 
     def advance(x: Floats, total: float, out: Floats) -> None:
@@ -158,7 +165,8 @@ def _extrapolation(residuals: Floats, last_size: float) -> Floats:
     flat = residuals.reshape(len(residuals), -1).T
     gram = tall.inner(flat, flat)
     lengths = np.sqrt(gram.diagonal())
-    weights = np.linalg.lstsq(gram / np.outer(lengths, lengths), 1 / lengths, 1e-13)[0] / lengths
+    cosines = gram / np.outer(lengths, lengths) + RIDGE * np.eye(len(gram))
+    weights = np.linalg.solve(cosines, 1 / lengths) / lengths
     weights /= weights.sum()
     # Iterate k is the first plus the residuals before k. The mix takes one more step, for free.
     steps = np.cumsum(weights[::-1])[::-1]

@@ -140,6 +140,8 @@ def run_eigs(arguments: Namespace) -> None:
 def run_pagerank(arguments: Namespace) -> None:
     graph = files.read_graph(arguments, directed=not arguments.undirected)
     coords = files.read_coords(arguments, graph.ids)
+    if graph.A.nnz and not graph.A.multiply(graph.A.T).nnz:
+        files.report("every edge is taken as one-way; pass --undirected if they go both ways")
     restart, names = _restarts(arguments, graph.ids)
     ranks = pagerank(graph.A, arguments.damping, restart, tol=arguments.tol).T
     files.write_result(arguments, graph.ids, zip(names, ranks))

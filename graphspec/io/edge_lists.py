@@ -29,6 +29,7 @@ _NO_WEIGHT = r"(edge[\s_]?)?(id|key|label|type|kind|date|year|time|timestamp)"
 _NO_NODE = (
     r"(edge[\s_]?)?(weight|value|cost|distance|length|score|count|rating|time|timestamp|type)"
 )
+_UNDIRECTED_GRAPH = r"(?i)\W*undirected (graph|network)"
 _CHOOSE = "name the columns to use with columns= (--columns)"
 
 
@@ -54,7 +55,20 @@ def read_edge_list(table: TextTable, header: bool | None, columns: Any, decimal:
     weight = shown[2] if len(shown) == 3 else "none"
     heading = "a header" if header else "no header"
     about = f"from {shown[0]}, to {shown[1]}, weight {weight}; {heading}"
-    return Listing(ids, entries, "arcs", about, f"{used[0]},{used[1]}")
+    listing = Listing(ids, entries, "arcs", about, f"{used[0]},{used[1]}")
+    return _with_directions(listing, table, header, names)
+
+
+def _with_directions(listing: Listing, table: TextTable, skip: int, names: list[str]) -> Listing:
+    """SNAP's files say in a comment that they are undirected, and Gephi's in a column."""
+    if any(re.match(_UNDIRECTED_GRAPH, text) for text in table.comments.values()):
+        return listing._replace(kind="edges")
+    for k in _named("type", names):
+        if table.top[-1][k].lower() in ("directed", "undirected"):
+            codes, words = factorize(table.body(skip).columns[k])
+            is_undirected = np.array([word.lower() == "undirected" for word in words.tolist()])
+            return listing._replace(both_ways=is_undirected[codes])
+    return listing
 
 
 def read_konect(table: TextTable, columns: Any, decimal: Any) -> Listing:

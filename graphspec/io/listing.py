@@ -23,6 +23,7 @@ class Listing(NamedTuple):
     kind: Literal["arcs", "edges", "matrix", "half"]
     columns: str  # where the nodes and weights were found, in words
     unweighted: str = ""  # the columns to choose so as to leave the weights out
+    both_ways: Array = None  # among arcs, a mask of those that the file calls undirected
 
 
 def numbered_ids(n: int, entries: int, first: int = 1) -> Array:
@@ -47,6 +48,8 @@ def assemble(listing: Listing, symmetrize: str | None, directed: bool) -> tuple[
         edge = f"the edge from {ids[entries.row[k]]!r} to {ids[entries.col[k]]!r}"
         raise FileError(f"{edge} has a weight that is negative or not finite: {entries.data[k]:g}")
     directed = directed and listing.kind != "edges"
+    if directed and listing.both_ways is not None:
+        listing = listing._replace(entries=_with_reverses(entries, listing.both_ways))
     account = _fate_of_directions(listing, symmetrize, directed)
     if listing.kind in ("matrix", "half"):
         A = _from_matrix(listing, symmetrize, directed)
@@ -60,6 +63,13 @@ def assemble(listing: Listing, symmetrize: str | None, directed: bool) -> tuple[
     if np.isinf(A.data).any():
         raise FileError("the sum of an edge's weights is too large for float64; scale them down")
     return A, account
+
+
+def _with_reverses(entries: sp.coo_array, chosen: Array) -> sp.coo_array:
+    rows, columns = entries.coords
+    chosen = chosen & (rows != columns)
+    ends = np.append(rows, columns[chosen]), np.append(columns, rows[chosen])
+    return sp.coo_array((np.append(entries.data, entries.data[chosen]), ends), entries.shape)
 
 
 def _fate_of_directions(listing: Listing, symmetrize: str | None, directed: bool) -> str:

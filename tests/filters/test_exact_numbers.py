@@ -19,7 +19,7 @@ from graphspec import testing
 from graphspec._backend.host import HostBackend
 from graphspec._backend.policy import Policy
 
-from ..oracles import dense_laplacian, graphs, path, ring
+from ..oracles import dense_laplacian, graphs, path, ring, run_python
 
 # It takes small graphs to our own factor.
 FACTORING = HostBackend(Policy(small_graph=0, plain_nodes=0, long_job=0, short_job=0))
@@ -227,3 +227,29 @@ def test_solve_says_why_it_has_no_factor():
         gs.solve(L, np.ones(3600), shift=1, method="factor")
     with pytest.raises(ValueError, match="method must be one of"):
         gs.solve(L, np.ones(3600), method="exact")
+
+
+@pytest.mark.parametrize("penalty", [1e13, 1e15, 1e30])
+def test_variances_of_a_path_that_a_penalty_holds_at_one_end(penalty):
+    K = gs.operator(gs.laplacian(path(50)).tocsr() + sp.diags_array(penalty * np.eye(50)[0]))
+    assert_allclose(gs.diagonal(R.power(-1), K).estimate, np.arange(50), atol=1e-6)
+    assert gs.trace(R.power(-1), K).estimate == pytest.approx(1225)
+
+
+def test_the_standard_error_of_a_steep_power_is_in_proportion():
+    value, error = gs.trace(R.power(-2), gs.laplacian(ring(600)))
+    assert abs(value - (600**2 - 1) * (600**2 + 11) / 720) <= 4 * error <= 0.01 * value
+
+
+def test_variances_on_a_small_graph_are_exact_and_load_no_kernels():
+    script = """
+import sys, graphspec as gs
+for A in gs.graphs.path(1500), gs.graphs.grid(30, 30), gs.graphs.grid(43, 43):
+    print(gs.diagonal(gs.responses.power(-1, 0.01), gs.laplacian(A)).method, end=" ")
+print("numba" in sys.modules)"""
+    assert run_python(script) == "impulses impulses impulses False"
+
+
+def test_logdet_sees_at_once_that_an_expander_is_indefinite():
+    with pytest.raises(ValueError, match="has no logarithm"):
+        gs.logdet(gs.operator(data.power_law(30_000)), 3)

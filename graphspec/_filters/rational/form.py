@@ -108,6 +108,8 @@ class Resolvents(Form):
             mu = lam - part.base
             if part.fraction.solves:
                 mu = mu.clip(part.low, part.high)
+            elif part.whole < 0:
+                mu = mu.clip(part.low)
             if part.whole < 0 and not part.low:
                 with self._L.backend.active():
                     solver = self._solver(part, 0.0)
@@ -175,9 +177,10 @@ class Resolvents(Form):
         Nothing cancels in such a factor. So it passes the null space to rounding, with no
         projection, and it squares nothing, so the signal needs no scaling.
         """
-        if not (self.solves == len(self.table) == len(self.solvers) == 1 and self.table[0, 0]):
+        if not (self.solves == len(self.table) == 1 and self.table[0, 0]):
             return None
-        (part,), (solver,) = self._design.parts, self.solvers.values()
+        (part,) = self._design.parts
+        solver = self._solver(part, *_shifts(part))
         fraction, system = part.fraction, solver.system
         is_one_pole = part.power == -1 or (
             fraction.intervals == [PLAIN] and fraction.coefficients.tolist() == [[[0, 1]]]

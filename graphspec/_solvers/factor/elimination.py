@@ -34,7 +34,6 @@ from .layout import GRAPH_TYPES, LAYOUT_TYPES, NARROW, WIDTH, Structure
 from .substitution import Factor, Sweeps
 from .tree import Tree, schedule
 
-SHORTEST_RUN = 100_000  # multiplications: less is not worth a wait for another thread
 # A thread returns to Python this often, to answer Ctrl-C and to yield a contended CPU.
 WORK_AT_ONCE, SPINS_AT_ONCE = 2_000_000_000, 100_000
 PREFETCHED = 2048  # bytes: a large source comes from memory
@@ -48,7 +47,6 @@ class Elimination:
         self.structure = Structure(off, schedule(tree))
         self.size = FactorSize(self.structure.entries, self.structure.work)
         self._sweeps: Sweeps | None = None
-        self._cuts: Array = None
 
     def factorise(
         self, data: Array, unit: float, own: Array, level: Array, report: Callable[[float], None]
@@ -57,7 +55,7 @@ class Elimination:
 
         `own` is its product with `level`, which has no zero; or its diagonal, if that is None.
         """
-        structure, cuts = self.structure, self._runs()
+        structure, cuts = self.structure, self.structure.runs
         (layout, sources), order = structure.listed(), structure.order
         values = np.zeros(layout.offsets[-1] + WIDTH)
         pivots = np.empty(len(order))
@@ -82,19 +80,6 @@ class Elimination:
         if self._sweeps is None:
             self._sweeps = Sweeps(layout, structure.rounds, structure)
         return Factor(order, self._sweeps, values, pivots)
-
-    def _runs(self) -> Array:
-        """The first round's tasks are runs. Above them, large panels go one at a time."""
-        if self._cuts is None:
-            structure = self.structure
-            first_round, sources = structure.rounds[0], structure.listed()[1]
-            top = first_round[-1]
-            works = np.cumsum(structure.works[top:]) // SHORTEST_RUN
-            above = top + np.flatnonzero(np.diff(works, prepend=0))
-            for panel in above.tolist():  # so that it waits for the latest sources last
-                sources.items[sources.starts[panel] : sources.starts[panel + 1]].sort()
-            self._cuts = np.unique(np.concatenate([first_round, above, [len(structure.works)]]))
-        return self._cuts
 
 
 @kernel(

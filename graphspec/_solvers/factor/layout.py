@@ -16,6 +16,7 @@ from .tree import Schedule
 
 WIDTH = 16  # the most columns in a panel: two cache lines of float64, which stay in registers
 NARROW = 4  # a panel with fewer columns is not worth vector instructions
+SHORTEST_RUN = 100_000  # multiplications: less is not worth a wait for another thread
 
 GRAPH_TYPES = vector(int64), vector(uint32), vector(uint32), vector(uint32)
 LAYOUT_TYPES = vector(int64), vector(int64), vector(int64), vector(uint32)
@@ -67,6 +68,12 @@ class Structure:
         self._walk(self.heights, np.empty(0, np.uint32), self._source_counts, np.empty(0, np.int64))
         self.works = self.widths * (self.heights - self.widths / 2) ** 2 / 2  # multiplications
         self.entries, self.work = int(self.widths @ self.heights), float(self.works.sum())
+
+        # A factorisation's threads claim the first round's tasks, and then large panels singly.
+        top = self.rounds[0][-1]
+        works = np.cumsum(self.works[top:]) // SHORTEST_RUN
+        self._large = top + np.flatnonzero(np.diff(works, prepend=0))
+        self.runs = np.unique(np.concatenate([self.rounds[0], self._large, ends[-1:]]))
         self._listed: tuple[Layout, Sources] | None = None
 
     def listed(self) -> tuple[Layout, Sources]:
@@ -78,7 +85,9 @@ class Structure:
             places = _starts(self._source_counts)
             sources = Sources(places, np.empty(places[-1], np.int64))
             self._walk(starts[:-1].copy(), layout.rows, places[:-1].copy(), sources.items)
-            self._listed = layout, sources
+            for panel in self._large.tolist():  # so that it waits for the latest sources last
+                sources.items[places[panel] : places[panel + 1]].sort()
+            self._listed = layout, sources  # only now, since other threads may be reading it
         return self._listed
 
     def _walk(self, places: Array, rows: Array, source_places: Array, sources: Array) -> None:

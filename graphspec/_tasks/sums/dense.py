@@ -23,6 +23,8 @@ def build(job: SumJob, budget: float) -> Sums:
     L, components = job.L, Components(job.L)
     everything = np.ones(components.count, bool)
     spectrum, batches = diagonalised(L, components, everything, with_vectors=not job.is_trace)
+    if job.has_pole and spectrum.errors[spectrum.values == 0].any():
+        raise Unsuited("an eigenvalue is lost in rounding")
     table = multipliers(job.bank, spectrum, FINEST_TOL)
     errors = FINEST_TOL * abs(table).max(axis=1, keepdims=True)
     with np.errstate(over="ignore", invalid="ignore"):  # the caller checks

@@ -7,26 +7,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._errors import positive, real
+from ..._errors import Refusal, positive, real
 from ..._filters.sampling import Responses, as_bank
 from ..._operators.coordinates import PLAIN
 from ..._operators.core import Operator, on_its_device, require_local
 from ..._planning import Method, Plan, cheapest
 from ..._types import DeviceArray, Rng
-from . import dense, inversion, pivots, probing
+from . import dense, impulses, inversion, pivots, probing
 from .job import SumJob, Sums
+from .poles import closed_form
 
 METHODS: list[Method[SumJob, Sums]] = [
     dense,  # "eigenvalues": graphs whose components are all small
     inversion,  # "selected inversion": responses of a few poles, where a factor is affordable
-    probing,  # "probing": anything else
+    probing,  # "probing": any response, to a few digits
+    impulses,  # "impulses": any response, with a filter for each node
 ]
-DETERMINANT_METHODS: list[Method[SumJob, Sums]] = [dense, *pivots.METHODS, probing]
+DETERMINANT_METHODS: list[Method[SumJob, Sums]] = [dense, *pivots.METHODS]
 
 TRACE_MARGIN, DIAGONAL_MARGIN = 4.0, 1.25  # standard errors that fit within `tol`
 # An exact result may take so many times as long as probing. A log-determinant is mostly wanted for
-# the small differences between likelihoods.
-WORTH, WORTH_OF_A_DETERMINANT = 3, 100
+# the small differences between likelihoods, and variances are wanted one by one.
+WORTH, WORTH_OF_VARIANCES, WORTH_OF_A_DETERMINANT = 3, 30, 100
+FINEST_GOAL = 1e-16
 
 
 class _Pair(NamedTuple):
@@ -43,9 +46,9 @@ class Estimate(_Pair):
         The result.
     standard_error : float or ndarray
         Of each number in it. After probing, the true value is within two of these about 19 times in
-        20. After any other method, it is a bound on the error.
+        20. After any other method, it is a generous figure for the rounding and any fit.
     method : str
-        "probing", "eigenvalues", "selected inversion", or a kind of factor.
+        "probing", "eigenvalues", "selected inversion", "impulses", or a kind of factor.
     plan : Plan
         What was chosen, and why the other methods lost. Print it to read it.
 
@@ -58,7 +61,7 @@ class Estimate(_Pair):
     (3.085, 'eigenvalues')
     """
 
-    plan: Plan = Plan("probing", "cpu")
+    plan: Plan
 
     @property
     def method(self) -> str:
@@ -106,7 +109,7 @@ def diagonal(response: Responses, L: Operator, *, tol: float = 0.05, rng: Rng = 
     """The diagonal of g(L): a heat kernel signature, a centrality or a field's variances.
 
     That of an inverse, such as ``responses.power(-1, shift)``, is exact wherever a sparse factor is
-    affordable. So are those of its first four powers, to fewer digits, and other responses may be
+    affordable. So are those of its first four powers, to fewer digits, and other powers may be
     fitted by a few poles. Otherwise random probes estimate it.
 
     With a mass M it is the diagonal of g(M⁻¹S). Divide by ``L.mass`` for that of the kernel.
@@ -182,17 +185,25 @@ def logdet(L: Operator, shift: float = 0.0, *, tol: float = 0.01, rng: Rng = 0) 
     shift, has_null = real("shift", shift), require_local(L).facts.null_vector is not None
     if has_null and shift < 0:
         raise pivots.not_definite(shift)
-    goal = positive("tol", tol, 1) / TRACE_MARGIN
+    goal = max(positive("tol", tol, 1) / TRACE_MARGIN, FINEST_GOAL)
     bank = [pivots.Logarithm(shift, has_null and shift == 0)]
     job = SumJob(L.seen_through(PLAIN), bank, goal, True, rng, WORTH_OF_A_DETERMINANT)
-    return _run(job, DETERMINANT_METHODS, L.coordinates.width, is_bank=False)
+    try:
+        return _run(job, DETERMINANT_METHODS, L.coordinates.width, is_bank=False)
+    except Refusal:
+        if L.facts.is_laplacian or (L.facts.is_positive and shift > 0):
+            raise
+        raise pivots.not_definite(shift) from None
 
 
 @on_its_device
 def _estimate(L: Operator, response: Responses, tol: float, rng: Rng, is_trace: bool) -> Estimate:
     bank, is_bank = as_bank(response)
     goal = positive("tol", tol, 1) / (TRACE_MARGIN if is_trace else DIAGONAL_MARGIN)
-    job = SumJob(require_local(L).seen_through(PLAIN), bank, goal, is_trace, rng, WORTH)
+    plain = require_local(L).seen_through(PLAIN)
+    are_variances = not is_trace and all(closed_form(g, L) for g in bank)
+    worth = WORTH_OF_VARIANCES if are_variances else WORTH
+    job = SumJob(plain, bank, max(goal, FINEST_GOAL), is_trace, rng, worth)
     return _run(job, METHODS, L.coordinates.width, is_bank)
 
 

@@ -17,10 +17,12 @@ from ..._filters.sampling import Response
 from ..._operators.core import Operator
 from ..._solvers.systems import Domain
 from ..._types import Rng
+from ...responses import Power
 
 PROBES_AT_ONCE = 8
-# A unit in which every entry rounds differently. Two results that agree to d are right to about d.
-OTHER_UNIT, ROUNDING_MARGIN = 1.3183, 30
+# Units in which every entry rounds differently. Results that agree to d are right to about d.
+OTHER_UNITS, ROUNDING_MARGIN = (1.3183, 1.7071, 1.1447), 30
+SLIGHT = 1e-11  # of a result: so small a difference is no mere luck
 
 
 class Sums(NamedTuple):
@@ -44,6 +46,11 @@ class SumJob:
     def domain(self) -> Domain:
         return Domain(self.L.matrix, self.L.facts, 1)
 
+    @property
+    def has_pole(self) -> bool:
+        """Whether a band is a negative power, which is 0 only on a null space that is known."""
+        return any(isinstance(g, Power) and g.p < 0 for g in self.bank)
+
     def costs(self, columns: int = 1) -> Costs:
         return Costs.of(self.L.matrix, columns)
 
@@ -61,5 +68,10 @@ class SumJob:
 
 
 def measured(values: Array, in_unit: Callable[[float], Array]) -> Array:
-    """The rounding in a result from a factor that subtracts, by a repeat in another unit."""
-    return ROUNDING_MARGIN * abs(values - in_unit(OTHER_UNIT))
+    """The rounding in a result from a factor that subtracts, by repeats in other units."""
+    differences = np.zeros(np.shape(values))
+    for change in OTHER_UNITS:
+        differences = np.maximum(differences, abs(values - in_unit(change)))
+        if (differences <= SLIGHT * abs(values)).all():
+            break
+    return ROUNDING_MARGIN * differences

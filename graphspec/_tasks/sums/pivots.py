@@ -1,24 +1,25 @@
-"""Methods for a log-determinant: the logarithms of a factor's pivots, with each kind of factor."""
+"""Methods for a log-determinant: the pivots of each kind of factor, or else probing."""
 
+import dataclasses
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from ..._errors import Refusal
-from ..._planning import Method, Stages, Unsuited, finish, race
+from ..._planning import Method, Stages, Unsuited, as_part, finish, race
 from ..._solvers.differences import EPS
 from ..._solvers.factor import banded, cover, exact, superlu
 from ..._solvers.factor.rounding import Cancellation
 from ..._solvers.facts import Facts
 from ..._solvers.goals import Factor, Preconditioner, SystemJob
 from ..._solvers.systems import Breakdown, Domain, System
+from . import impulses, probing
 from .job import SumJob, Sums, measured
 
 EXACT = 1e-11  # for each row: the most rounding that a result from pivots may have
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Logarithm:
     """log(λ + shift), and 0 on a known null space that no shift has moved."""
 
@@ -105,7 +106,28 @@ class _ByCover:
         return Sums(np.array([[whole - even]]), np.array([[rounding + more_rounding]]))
 
 
-METHODS: list[Method[SumJob, Sums]] = [*map(_ByFactor, (banded, superlu, exact)), _ByCover()]
+class _ByProbing:
+    """It needs the spectrum's ends, which may show that no method can succeed.
+
+    Impulses are a part of it here, since a filter leaves far more error than pivots do.
+    """
+
+    NAME = probing.NAME
+    estimate = staticmethod(probing.estimate)
+
+    def build(self, job: SumJob, budget: float) -> Stages[Sums]:
+        if job.L.outline().inner_low + _shift(job) < 0:
+            raise not_definite(_shift(job))
+        rough = race(dataclasses.replace(job, worth=1), [probing, impulses], job.L.device)
+        sums, _ = yield from as_part(rough, 0.0, job.worth)
+        return sums
+
+
+METHODS: list[Method[SumJob, Sums]] = [
+    *map(_ByFactor, (banded, superlu, exact)),
+    _ByCover(),
+    _ByProbing(),
+]
 
 
 def _shift(job: SumJob) -> float:

@@ -25,15 +25,13 @@ HIDDEN_DIRECTIONS = 2
 NUMBERS_AT_ONCE = 1 << 23
 
 
-def filter_for(job: SumJob, tol: float, columns: int) -> Stages[Filter]:
+def filter_for(job: SumJob, tol: float, columns: int) -> Stages[tuple[Filter, float]]:
+    """A filter for about so many columns, and the seconds that each takes."""
     form, plan = yield from job.filter_job(tol, columns).race()
-    return Filter(form, plan, True, job.L)
-
-
-def seconds_for_a_probe(job: SumJob, H: Filter) -> float:
-    """A plan's estimate counts the preparation too, and is 0 for a short polynomial."""
-    products = H.degree * job.costs(WIDEST).product(H.degree)
-    return max(products + job.costs(WIDEST).passes(6), H.plan.seconds) / WIDEST
+    # A plan's estimate counts the preparation too, and is 0 for a short polynomial.
+    costs = job.costs(columns)
+    seconds = max(form.degree * costs.product(form.degree) + costs.passes(6), plan.seconds)
+    return Filter(form, plan, True, job.L), seconds / columns
 
 
 def by_plain_probes(
@@ -46,10 +44,10 @@ def by_plain_probes(
     tol, mean = FIRST_SHARE * job.goal, 0.0
     while most >= PROBES_AT_ONCE and tol >= FINEST:
         try:
-            H = yield from filter_for(job, tol, PROBES_AT_ONCE)
+            H, seconds = yield from filter_for(job, tol, PROBES_AT_ONCE)
         except Refusal:  # the caller will ask for another, and report why that fails
             break
-        found, mean, is_too_coarse = yield from _probed(job, H, rng, most)
+        found, mean, is_too_coarse = yield from _probed(job, H, seconds, rng, most)
         if not is_too_coarse:
             return found, mean
         tol = min(tol / 2, FILTER_SHARE * job.goal * max(mean, 1 / job.L.matrix.n))
@@ -57,7 +55,7 @@ def by_plain_probes(
 
 
 def _probed(
-    job: SumJob, H: Filter, rng: np.random.Generator, most: int
+    job: SumJob, H: Filter, probe_seconds: float, rng: np.random.Generator, most: int
 ) -> Stages[tuple[Sums | None, float, bool]]:
     n, xp, bands = job.L.matrix.n, job.L.backend.xp, len(job.bank)
     certificate = H._form.certificate
@@ -73,7 +71,7 @@ def _probed(
     sums, squares = xp.zeros((bands, n), H.dtype), xp.zeros((bands, n))
     count, needed, mean = 0, PROBES_AT_ONCE if job.is_trace else FEWEST_FOR_A_DIAGONAL, 0.0
     while needed <= most:
-        yield (needed - count) * seconds_for_a_probe(job, H)
+        yield (needed - count) * probe_seconds
         while count < needed:
             lines = min(math.ceil((needed - count) / PROBES_AT_ONCE), widest // PROBES_AT_ONCE)
             signs = xp.asarray(random_signs(rng, n, lines * PROBES_AT_ONCE))

@@ -15,28 +15,29 @@ from typing import Any
 import numpy as np
 
 from ..._backend import Array, from_gpu
-from ..._filters import Filter, prepare_filter
-from ..._filters.basis.sensitivity import FINEST_TOL
+from ..._filters import Filter
 from ..._filters.methods import prepare
 from ..._filters.sampling import sample
 from ..._filters.series import unit_grid
-from ..._planning import Stages, as_part
+from ..._planning import Stages, Unsuited, as_part
 from ..._progress import Progress
 from ..._solvers.null_space import NullSpace
 from .job import PROBES_AT_ONCE, SumJob, Sums
-from .plain_probes import by_plain_probes, filter_for, random_signs, seconds_for_a_probe
+from .plain_probes import by_plain_probes, filter_for, random_signs
 
 NAME = "probing"
 FIRST_PROBES = 48  # enough to trust their own variance
 RANK = 32  # of the directions that are taken exactly
 LEAST_COLUMNS = 2 * RANK + FIRST_PROBES
+FEW_NODES = 4 * LEAST_COLUMNS
+TOO_MANY = "it needs about as many probes as there are nodes"
 NUMBERS_AT_ONCE = 1 << 23
 FILTER_SHARE = 1 / 30  # of the error allowed
 PRODUCTS, PASSES = 30, 60  # the least that probing takes, on all its columns
 
 
 def estimate(job: SumJob) -> float:
-    is_small = job.L.matrix.n <= 4 * LEAST_COLUMNS  # so that plain probes are seldom enough
+    is_small = job.L.matrix.n <= FEW_NODES  # so that plain probes are seldom enough
     costs = job.costs(LEAST_COLUMNS if is_small else PROBES_AT_ONCE)
     return job.worth * (PRODUCTS * costs.product(PRODUCTS) + costs.passes(PASSES))
 
@@ -51,15 +52,29 @@ def _probed(job: SumJob) -> Stages[Sums]:
     found, mean = yield from by_plain_probes(job, rng, most=min(2 * LEAST_COLUMNS, n // 4))
     if found:
         return found
+    if n <= FEW_NODES:
+        raise Unsuited(TOO_MANY)
     # A filter's error has the same sign at many eigenvalues, so it adds up over the nodes.
     tol = float(np.clip(FILTER_SHARE * job.goal * max(mean, 1 / n), 1e-11, 1e-4))
-    H = None
-    if n <= 4 * LEAST_COLUMNS:
-        with suppress(ValueError):
-            H = prepare_filter(job.bank, job.L, tol=FINEST_TOL, method="exact")
-    H = H or (yield from filter_for(job, tol, LEAST_COLUMNS))
+    H, probe_seconds = yield from filter_for(job, tol, LEAST_COLUMNS)
     with Progress("probing") as bar:
-        return (yield from _Prober(job, H, tol, rng, bar).run())
+        return (yield from _Prober(job, H, tol, probe_seconds, rng, bar).run())
+
+
+def band_values(job: SumJob, H: Filter) -> Array:
+    """A row for each band, all over the spectrum."""
+    form = H._form
+    if form.multipliers is not None:
+        return form.table
+    _, low, high, _ = job.L.enclosure()
+    shares = np.append(unit_grid(1024), np.geomspace(1e-20, 1, 200))
+    return form.values(np.append(low + (high - low) * shares, form.eigenvalues))
+
+
+def filters_error(job: SumJob, H: Filter, values: Array) -> Array:
+    """It is a share of max|g| in every entry, however small that entry is."""
+    entries = job.L.matrix.n if job.is_trace else 1
+    return H.error_bound * np.abs(values).max(axis=1, keepdims=True, initial=0) * entries
 
 
 class _Prober:
@@ -69,7 +84,13 @@ class _Prober:
     """
 
     def __init__(
-        self, job: SumJob, H: Filter, tol: float, rng: np.random.Generator, bar: Progress
+        self,
+        job: SumJob,
+        H: Filter,
+        tol: float,
+        probe_seconds: float,
+        rng: np.random.Generator,
+        bar: Progress,
     ) -> None:
         self._L = job.L
         self._bank = job.bank
@@ -81,30 +102,16 @@ class _Prober:
         self._bar = bar
         self._n = job.L.matrix.n
         self._xp = job.L.backend.xp
-        self._peaks = np.abs(self._band_values()).max(axis=1, keepdims=True, initial=0)
+        self._values = band_values(job, H)
+        self._bias = filters_error(job, H, self._values)
+        self._peaks = np.abs(self._values).max(axis=1, keepdims=True, initial=0)
         self._null = NullSpace(job.L.matrix, job.L.facts.whole_null)
-        self._width = int(np.clip(NUMBERS_AT_ONCE // (self._n * len(job.bank)), 4, 64))
-        self._probe_seconds = seconds_for_a_probe(job, H)
-
-    def _band_values(self) -> Array:
-        """A row for each band, all over the spectrum."""
-        form = self._H._form
-        if form.multipliers is not None:
-            return form.table
-        _, low, high, _ = self._L.enclosure()
-        shares = np.append(unit_grid(1024), np.geomspace(1e-20, 1, 200))
-        return form.values(np.append(low + (high - low) * shares, form.eigenvalues))
+        fitting = int(np.clip(NUMBERS_AT_ONCE // (self._n * len(job.bank)), 4, 64))
+        self._width = 1 << (fitting.bit_length() - 1)  # so that its rows fill whole cache lines
+        self._probe_seconds = probe_seconds
 
     def run(self) -> Stages[Sums]:
-        estimate, errors, detail = yield from self._found()
-        # The filter's error is a share of max|g| in every entry, however small that entry is.
-        entries = self._n if self._is_trace else 1
-        return Sums(estimate, np.hypot(errors, self._H.error_bound * self._peaks * entries), detail)
-
-    def _found(self) -> Stages[Sums]:
-        """By plain probes if they are few, or else by the root's, or else exactly."""
-        if self._n <= 4 * LEAST_COLUMNS:
-            return self._exact()
+        """By plain probes if they are few, or else by the root's."""
         yield LEAST_COLUMNS * self._probe_seconds
         basis = self._largest_directions()
         by_root = 2 / self._goal**2  # probes that the root needs at most
@@ -113,10 +120,9 @@ class _Prober:
         found, needed = yield from self._probe(self._H, basis, False, most)
         if not found and root and by_root < needed:
             found, _ = yield from self._probe(root, basis, True, math.inf)
-        if found:
-            return found
-        yield self._n * self._probe_seconds
-        return self._exact()
+        if not found:
+            raise Unsuited(TOO_MANY)
+        return found._replace(errors=np.hypot(found.errors, self._bias))
 
     def _root(self, probes: float) -> Filter | None:
         """√g(L). Its rows' squares sum to the diagonal, and nothing cancels in estimating those.
@@ -126,7 +132,7 @@ class _Prober:
         H = self._H
         if self._is_trace or H.dtype.kind != "f" or probes >= self._n:
             return None
-        if (self._band_values() < -2 * self._tol * self._peaks).any():
+        if (self._values < -2 * self._tol * self._peaks).any():
             return None
         exactly = self._n * self._probe_seconds
         roots = [functools.partial(_square_root, g) for g in self._bank]
@@ -139,17 +145,6 @@ class _Prober:
     @np.errstate(over="ignore")
     def _reduced(self, values: Array) -> Array:
         return from_gpu(values.sum(axis=1, keepdims=True) if self._is_trace else values)
-
-    @np.errstate(over="ignore")  # the caller checks
-    def _exact(self) -> Sums:
-        entries = np.zeros((len(self._bank), self._n), self._H.dtype)
-        for start in range(0, self._n, self._width):
-            nodes = np.arange(start, min(self._n, start + self._width))
-            image = self._H @ np.eye(self._n, len(nodes), -start)
-            entries[:, nodes] = image[:, nodes, nodes - start]
-            self._bar.show(start / self._n)
-        total = self._reduced(entries)
-        return Sums(total, np.zeros(total.shape), "an impulse at every node")
 
     def _signs(self, columns: int, basis: Array = None) -> tuple[Array, Array]:
         """Random signs, and their part outside the null space and the basis."""

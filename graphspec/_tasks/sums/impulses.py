@@ -1,0 +1,44 @@
+"""A method for sums: filter an impulse at every node, and keep its value there."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from ..._filters import prepare_filter
+from ..._filters.basis.sensitivity import FINEST_TOL
+from ..._planning import Stages
+from ..._progress import Progress
+from .job import SumJob, Sums
+from .plain_probes import filter_for
+from .probing import FEW_NODES, FILTER_SHARE, NUMBERS_AT_ONCE, PRODUCTS, band_values, filters_error
+
+NAME = "impulses"
+
+
+def estimate(job: SumJob) -> float:
+    costs = job.costs(job.L.matrix.n)
+    return PRODUCTS * costs.product(PRODUCTS) / 4 + costs.passes(6)
+
+
+def build(job: SumJob, budget: float) -> Stages[Sums]:
+    n, H = job.L.matrix.n, None
+    if n <= FEW_NODES and not job.has_pole:
+        with suppress(ValueError):
+            H = prepare_filter(job.bank, job.L, tol=FINEST_TOL, method="exact")
+    if H is None:
+        # A filter's error has the same sign at many eigenvalues, so it adds up over the nodes.
+        tol = float(np.clip(FILTER_SHARE * job.goal / n, 1e-11, 1e-6))
+        H, probe_seconds = yield from filter_for(job, tol, n)
+        yield n * probe_seconds
+
+    entries = np.zeros((len(job.bank), n), H.dtype)
+    width = max(4, NUMBERS_AT_ONCE // 16 // (n * len(job.bank)))
+    with Progress("filtering impulses") as bar:
+        for start in range(0, n, width):
+            nodes = np.arange(start, min(n, start + width))
+            image = H @ np.eye(n, len(nodes), -start)
+            entries[:, nodes] = image[:, nodes, nodes - start]
+            bar.show(start / n)
+    with np.errstate(over="ignore"):  # the caller checks
+        sums = entries.sum(axis=1, keepdims=True) if job.is_trace else entries
+    return Sums(sums, filters_error(job, H, band_values(job, H)) * np.ones(sums.shape))
