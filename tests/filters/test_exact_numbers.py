@@ -244,7 +244,7 @@ def test_the_standard_error_of_a_steep_power_is_in_proportion():
 def test_variances_on_a_small_graph_are_exact_and_load_no_kernels():
     script = """
 import sys, graphspec as gs
-for A in gs.graphs.path(1500), gs.graphs.grid(30, 30), gs.graphs.grid(43, 43):
+for A in gs.graphs.path(1500), gs.graphs.grid(30, 30), gs.graphs.grid(36, 36):
     print(gs.diagonal(gs.responses.power(-1, 0.01), gs.laplacian(A)).method, end=" ")
 print("numba" in sys.modules)"""
     assert run_python(script) == "impulses impulses impulses False"

@@ -118,7 +118,8 @@ class _ByProbing:
     def build(self, job: SumJob, budget: float) -> Stages[Sums]:
         if job.L.outline().inner_low + _shift(job) < 0:
             raise not_definite(_shift(job))
-        rough = race(dataclasses.replace(job, worth=1), [probing, impulses], job.L.device)
+        methods: list[Method[SumJob, Sums]] = [probing, impulses]
+        rough = race(dataclasses.replace(job, worth=1), methods, job.L.device)
         sums, _ = yield from as_part(rough, 0.0, job.worth)
         return sums
 
