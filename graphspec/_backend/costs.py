@@ -14,7 +14,7 @@ from .seam import Matrix
 
 SCIPY_CALLS = 15  # what it takes to hand a matrix to one of its graph routines
 PYTHON_SEARCH = 100 * NANOSECOND  # for each entry
-SERIAL = 1.8  # times as long: a substitution on one thread, with its columns in no helpful order
+SERIAL = 1.5  # times as long: a substitution on one thread, with its columns in no helpful order
 UNTHREADED_BAND = 64  # LAPACK factorises a wider one by blocks, which BLAS shares among threads
 
 
@@ -108,6 +108,10 @@ class Costs(NamedTuple):
         density = min(1.0, cycles / self.nodes) ** 3
         fill = 2 * density * cycles * math.log2(self.nodes + 1)
         return FactorSize(self.entries + fill, 2.4 * density * cycles**1.6)
+
+    def solid_factor(self) -> FactorSize:
+        """The same for a graph that fills three dimensions, in a minimum-degree order."""
+        return FactorSize(8 * self.nodes ** (4 / 3), 4 * float(self.nodes) ** 2)
 
     def factor_within(self, width: int) -> FactorSize:
         """A guess for a small graph that fits in a band so wide.

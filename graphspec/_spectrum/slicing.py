@@ -11,6 +11,8 @@ from .job import BLOCK_COLUMNS, DENSE_FLOOR, ITERATION_CALLS, EigenJob, Solution
 from .spectrum_walk import SLICE, SpectrumWalk
 
 NAME = "shift and invert"
+# On a graph of small diameter even the lowest eigenvalues crowd, and Lanczos needs more vectors.
+CROWDED = 2.5
 
 
 def estimate(job: EigenJob) -> float:
@@ -68,6 +70,9 @@ def _use(job: EigenJob, count: float) -> Use:
     costs = job.costs(BLOCK_COLUMNS)
     slices = math.ceil(count / SLICE)
     vectors = 2.5 * min(count, SLICE) + 30  # in a run's Krylov basis
+    orders = job.domain.orders
+    if job.request.near is None and not (orders.is_small or orders.is_flat):
+        vectors *= CROWDED
     steps = slices * vectors / BLOCK_COLUMNS
     orthogonalising = steps * (costs.projection(vectors) + costs.passes(25))
     factors = 1 + slices if job.request.near is None else 1 + 2 * slices

@@ -17,7 +17,6 @@ from .._solvers.goals import Goal
 from .._solvers.solver import Singular, Solver, TooWeak, job_for
 from .._solvers.systems import Domain, System
 
-SOLVES = 2  # one for the bound on the error, and one for the result
 USEFUL_TOL = 0.1
 
 
@@ -67,7 +66,8 @@ class Harmonic:
         known = float(self._L.comm.sum(np.array(self._known.sum() / self._known.shape[1])))
         degree = domain.mean_diagonal
         lowest = degree * known / self._L.matrix.n / (1 + self._tau * degree)
-        solves = SOLVES if domain.has_walk else SOLVES + PROBES / domain.columns
+        # The bound on the error takes a solve too: on one column, or on the probes for the gap.
+        solves = 1 + (1 if domain.has_walk else 1 + PROBES) / domain.columns
         return Solver(job_for(system, solves, lowest=lowest), scales=self._scales)
 
     def _solve(self, given: Array, tol: float) -> Array:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import importlib.util
-import math
 import operator
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,7 +22,7 @@ MEMORY_SHARE = 0.25  # the most for the factors of one filter or solver
 BYTES_PER_ENTRY = 9  # a value, and its share of the row numbers
 NARROWEST_LEVEL = 64  # nodes: a breadth-first search joins narrower levels together
 # Most graphs that are not flat fill in. A search there must be a small share of a rival's time.
-UNPROMISING, SOLID_RISK = 45, 8
+UNPROMISING = 45
 # After a search has failed, the next is worth making only for a budget this much larger.
 RETRY = 4
 # On a solid graph, nested dissection leaves about these shares of minimum degree's factor.
@@ -130,13 +129,15 @@ class Orders:
         """What the use would take, with any search that is still to be made. It may refuse."""
         self.require_possible()
         if self.found:
-            return min(use.seconds(self.found.size), self._seconds_dissected(use))
+            return self._best_seconds(use, self.found.size)
         searching = use.costs.ordering()
         seconds = searching + use.seconds(use.costs.flat_factor())
         if not self.is_promising:
             filled = FactorSize(self._policy.usual_fill * self._matrix.entries, 0)
-            risk = SOLID_RISK if self.is_solid else UNPROMISING
-            seconds = max(seconds, risk * searching, use.seconds(filled))
+            doubt = UNPROMISING * searching
+            if self.is_solid:
+                doubt = min(doubt, searching + self._best_seconds(use, use.costs.solid_factor()))
+            seconds = max(seconds, doubt, use.seconds(filled))
         if self._exceeded == self.largest or not self.largest.work:
             raise Refusal("an exact factor would take too much memory or time")
         if self._exceeded:
@@ -147,15 +148,12 @@ class Orders:
             seconds = max(seconds, RETRY * least)
         return seconds
 
-    def _seconds_dissected(self, use: Use) -> float:
-        """With the time to find that order, in the place of the one that has been found."""
-        assert self.found is not None
-        if not self._can_dissect:
-            return math.inf
-        if self.found.size.work < SOLID_WORK * self._matrix.n**1.5:  # it is flat after all
-            return math.inf
-        guess = FactorSize(*map(operator.mul, DISSECTED, self.found.size))
-        return use.costs.dissecting() + use.seconds(guess)
+    def _best_seconds(self, use: Use, size: FactorSize) -> float:
+        """With a factor of this size by minimum degree, or by dissection and its time to find."""
+        if not self._can_dissect or size.work < SOLID_WORK * self._matrix.n**1.5:
+            return use.seconds(size)
+        dissected = FactorSize(*map(operator.mul, DISSECTED, size))
+        return min(use.seconds(size), use.costs.dissecting() + use.seconds(dissected))
 
     @property
     def _can_dissect(self) -> bool:
@@ -166,7 +164,7 @@ class Orders:
         while not self.found:
             self.try_within(use, budget)
             budget = yield self.seconds(use)
-        if self._seconds_dissected(use) < use.seconds(self.found.size):
+        if self._best_seconds(use, self.found.size) < use.seconds(self.found.size):
             with loading_kernels():
                 from .dissection import nested_dissection
                 from .elimination import Elimination

@@ -5,18 +5,20 @@ import numpy as np
 from ..._backend import from_gpu
 from ..._filters.basis.blocks import diagonalised, seconds_to_diagonalise
 from ..._filters.basis.sensitivity import FINEST_TOL, multipliers
-from ..._planning import Unsuited
+from ..._planning import PREFERRED, Unsuited
 from ..._spectrum.pieces import Components
 from .job import SumJob, Sums
 
 NAME = "eigenvalues"
+QUICK = 1e-3  # seconds: no other method could be set up in less
 
 
 def estimate(job: SumJob) -> float:
     sizes = Components(job.L).sizes
     if sizes.max() > job.L.matrix.policy.plain_nodes:
         raise Unsuited("a component is too large for dense algebra")
-    return seconds_to_diagonalise(job.costs(), sizes)
+    seconds = seconds_to_diagonalise(job.costs(), sizes)
+    return PREFERRED if seconds < QUICK else seconds
 
 
 def build(job: SumJob, budget: float) -> Sums:
