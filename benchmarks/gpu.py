@@ -14,6 +14,7 @@ import scipy.sparse as sp
 
 import graphspec as gs
 from graphspec._backend import Step
+from graphspec.cli import bench, jobs
 
 from . import data, gpu_tuning, peers
 from .filters import DEGREE, RESPONSE
@@ -203,26 +204,18 @@ class Bench:
                     row[f"{graph[0]} {columns}"] = self._time(run, calls=1 if self.rehearse else 10)
         return row
 
-    def lambda_max(self, graph, device):
-        L = self._problem(graph, device).operator(device)
-        return {device: self._time(lambda: gs.lambda_max(L)), f"{device} value": gs.lambda_max(L)}
-
-    def eigenbasis(self, graph, device):
-        L, found = self._problem(graph, device).operator(device), []
-        time_ = self._time(lambda: found.append(gs.eigenbasis(L, 32).values.sum()), repeats=1)
-        return {device: time_, f"{device} value": float(found[0])}
-
-    def epoch(self, graph, device):
-        """Of "gcn" with 64 features and a tenth of the nodes labelled, less the preparation."""
-        A = self._problem(graph, device).A
-        X = np.random.default_rng(0).standard_normal((A.shape[0], 64), np.float32)
-        y = np.where(np.arange(len(X)) % 10, -1, X[:, :2].argmax(axis=1))
-
-        def fit(epochs):
-            options = {"epochs": epochs, "patience": 99, "progress": False, "device": device}
-            return self._time(lambda: gs.nn.NodeClassifier("gcn", **options).fit(A, X, y))
-
-        return {device: (fit(21) - fit(1)) / 20}
+    def feature(self, graph, name):
+        """One job of `graphspec bench --all`."""
+        A, devices = self._problem(graph).A, ["cpu", "cuda"] if self.cupy else ["cpu"]
+        found = bench.compare(name, {each: jobs.Scene(A, each) for each in devices}, self.repeats)
+        row = {}
+        for device in devices:
+            if "work" not in found[device]:
+                raise AssertionError(f"on {device}, {found[device]['plan']}")
+            row[bench.NAMES[device]] = 1e3 * found[device]["work"]
+        if not found.get("agree", True):
+            raise AssertionError("the devices disagree")
+        return row | {"plan": found[devices[-1]]["plan"]}
 
     def _gpu(self):
         if not self.cupy:

@@ -9,6 +9,7 @@ import functools
 import math
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -163,7 +164,7 @@ def neighbours_if_wide(self, vector_bytes):
 
 
 def one_step_rounds(work, levels, row_bytes, steps, threads, policy, strips=1, plan=schedule.plan):
-    return plan(work, levels, row_bytes, steps, threads, policy._replace(deepest=1), strips)
+    return plan(work, levels, row_bytes, steps, threads, replace(policy, deepest=1), strips)
 
 
 SWITCHES = {
@@ -207,7 +208,7 @@ SWITCHES = {
     "local product": Switch(network, "local_product", small_jobs.local_product),
     "local gradient": Switch(network, "local_gradient", small_jobs.local_gradient),
     "dense engine": Switch(host.HostMatrix, "_suits_blas", lambda *_: False, returned),
-    "balls": Switch(HOST, "policy", HOST.policy._replace(ball_share=0)),
+    "balls": Switch(HOST, "policy", replace(HOST.policy, ball_share=0)),
     "nearest neighbours": Switch(_search, "KERNEL_WORK", math.inf),
 }
 

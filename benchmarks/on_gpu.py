@@ -7,6 +7,8 @@ import signal
 import sys
 import tempfile
 
+from graphspec.cli import jobs
+
 from .gpu import GRAPHS, Bench
 from .gpu_tuning import CHANGES
 from .harness import geometric_mean, output_folder, print_table, save
@@ -14,14 +16,14 @@ from .peers import GPU_PEERS
 from .supervisor import Cell, outcomes
 
 KERNELS = "tests/cuda/test_kernel.py"
+FUSED = ["tests/cuda/test_columns.py", "tests/cuda/test_network.py"]
 TESTS = {
-    "kernels": [KERNELS, "tests/cuda/test_assumptions.py"],
+    "kernels": [KERNELS, *FUSED, "tests/cuda/test_assumptions.py"],
     "library": ["-k", "cuda and not test_kernel and not test_compile and not test_distributed"],
-    "sanitized": [KERNELS, "-k", "test_step or hubs or test_reductions or test_local"],
+    "sanitized": [KERNELS, *FUSED, "-k", "not (planted or bad_blocks or sanitizers or fills)"],
 }
 REHEARSED_TESTS = [KERNELS + "::test_bad_blocks_never_reach_the_kernel"]
 FIRST_WIDTHS = 16, 64
-AGREEMENT = {"lambda_max": 1e-3, "eigenbasis": 1e-8}
 
 
 def plan(nodes, names, widths, rehearse=False):
@@ -50,15 +52,17 @@ def plan(nodes, names, widths, rehearse=False):
                 for device in "cpu", "cuda":
                     yield Cell(table, row, "from_host", (graph, width, device))
 
-    def on_both(method, graph):
-        row = {"graph": graph[0], "nodes": graph[1]}
-        return [Cell(method, row, method, (graph, device)) for device in ("cuda", "cpu")]
+    def features(graph, names):
+        for name in names:
+            row = {"graph": graph[0], "nodes": graph[1], "job": name}
+            yield Cell("features", row, "feature", (graph, name))
 
     yield Cell("machine", {}, "machine")
     yield Cell("machine", {}, "bandwidth", (nodes,))
     yield check("kernels", 45)
     yield from on_the_card(first)
     yield check("library", 100)
+    yield from features(small, jobs.EVERY)
     yield check("sanitized", 40, "memcheck")
     grid = "Grid", min(nodes, 1_000_000)
     yield Cell("threads", {"Grid nodes": grid[1], "columns": 16}, "threads", (grid, 16))
@@ -69,9 +73,8 @@ def plan(nodes, names, widths, rehearse=False):
     yield from on_the_card([width for width in widths if width not in first])
     for graph in graphs:
         yield Cell("ordering", {"graph": graph[0]}, "ordering", (graph,))
-    yield from on_both("eigenbasis", small) + on_both("epoch", small)
     for graph in graphs:
-        yield from on_both("lambda_max", graph)
+        yield from features((graph[0], min(nodes, 1_000_000)), jobs.MAIN)
     yield check("sanitized", 40, "racecheck")
     sizes = [("Grid", 100 * 4**k) for k in range(7) if 100 * 4**k <= nodes]
     yield from from_the_host("sizes", sizes, [1, 16])
@@ -86,10 +89,7 @@ class Results:
         if status == "done":
             row = self.rows.setdefault((cell.table, *cell.row.values()), dict(cell.row))
             row |= result
-            values = [row[key] for key in ("cpu value", "cuda value") if key in row]
-            if values and not math.isclose(values[0], values[-1], rel_tol=AGREEMENT[cell.table]):
-                status, result = "failed", f"the devices disagree: {values}"
-        if status != "done":
+        else:
             self.missing.append({"cell": str(cell), "status": status, "reason": result})
 
     def tables(self):

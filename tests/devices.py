@@ -3,6 +3,7 @@
 import functools
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -43,17 +44,17 @@ def use(engine, **changes):
             small_graph=0, plain_nodes=0, tabulating=0,
         )  # fmt: skip
     if engine == "blocked":
-        policy = policy._replace(steps_to_reorder=0, smallest_level=1, cache=4096)
+        policy = replace(policy, steps_to_reorder=0, smallest_level=1, cache=4096)
     if engine != "cuda":
-        return (MinimalBackend if engine == "minimal" else HostBackend)(policy._replace(**changes))
+        return (MinimalBackend if engine == "minimal" else HostBackend)(replace(policy, **changes))
     cupy()
     from graphspec._backend.cuda.backend import CudaBackend
 
-    return CudaBackend(policy._replace(**changes))
+    return CudaBackend(replace(policy, **{"hands_over": False} | changes))
 
 
 def changed(device, **changes):
-    return type(device)(device.policy._replace(**changes))
+    return type(device)(replace(device.policy, **changes))
 
 
 class MinimalEngine(Engine):

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphspec as gs
+from graphspec._backend.policy import Policy
 
 from .oracles import ROOT
 
@@ -28,6 +29,11 @@ def test_operators_filters_and_a_basis():
     signed = saved["maps"]["signed"][0]
     y = gs.interpolate(signed, x, np.arange(12) % 11 == 0)
     assert_allclose((signed @ y)[1:-1], 0, atol=1e-6)
+
+
+def test_no_threshold_of_an_old_release_comes_back():
+    L = gs.load(SAVED / "0.2.0.pickle")["maps"]["signed"][0]
+    assert L.backend.policy == Policy()
 
 
 def test_filters_with_masses_phases_and_transposes():

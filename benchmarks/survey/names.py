@@ -35,6 +35,7 @@ NOT_TIMED = {
     ],
     "it opens only the pickles of release 0.2.0": ["load"],
     "its size is fixed": ["datasets.planetoid", "graphspec demo"],
+    "it is a benchmark itself": ["graphspec bench"],
     "it needs MPI, and benchmarks.ranks times it": [
         "distributed.distribute",
         "distributed.laplacian_from_rows",

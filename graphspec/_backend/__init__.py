@@ -15,9 +15,18 @@ from .threads import get_num_threads, set_num_threads
 __all__ = [
     "ALONE", "HOST", "Array", "Backend", "Communicator", "Csr", "Engine", "Floats", "Matrix",
     "Step", "WrappedEngine", "as_scipy", "block_for", "choose_backend", "from_gpu",
-    "get_num_threads", "largest_magnitude", "namespace", "on_gpu", "release_memory",
+    "get_num_threads", "largest_magnitude", "namespace", "network_for", "on_gpu", "release_memory",
     "require_memory", "set_num_threads", "tall", "terms_in_a_row", "threads",
 ]  # fmt: skip
+
+
+def network_for(array: Array) -> Any:
+    """The kernels of `network.py` for the device that holds the array."""
+    if not on_gpu(array):
+        return HOST.network
+    from .cuda import network
+
+    return network
 
 
 def choose_backend(device: str | Backend | None, data: Any = None) -> Backend:

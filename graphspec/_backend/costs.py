@@ -34,7 +34,17 @@ class Costs(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Matrix, columns: int) -> Costs:
-        return cls(matrix.backend.rates, matrix.policy, matrix.n, matrix.total_entries, columns)
+        backend = matrix.backend
+        kind: type[Costs] = backend.costs or cls
+        return kind(backend.rates, matrix.policy, matrix.n, matrix.total_entries, columns)
+
+    def on_host(self) -> Costs:
+        return Costs(Rates(), *self[1:])
+
+    def round_trip(self) -> float:
+        """Of a float64 block, from the device to the host and back."""
+        rates = self.rates
+        return rates.wait + 4 * rates.call + 16 * rates.transferred_byte * self.nodes * self.columns
 
     def with_columns(self, columns: int) -> Costs:
         return self._replace(columns=columns)
@@ -59,7 +69,7 @@ class Costs(NamedTuple):
         rates = self.rates
         if not self.is_compiled(steps):
             return rates.call + rates.scipy_entry * self.entries * self.columns
-        loading = self.loading() / steps if self.nodes <= self.policy.small_graph else 0.0
+        loading = self.loading() / max(1, steps) if self.nodes <= self.policy.small_graph else 0.0
         by_entry = rates.entry + rates.entry_by_column * self.columns
         return loading + rates.call / 3 + self.entries * by_entry
 

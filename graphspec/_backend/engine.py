@@ -15,6 +15,8 @@ from .arrays import Array, Floats
 # hub's million neighbours would be off by a percent.
 PIECE = 64
 MIXED_AT_ONCE = 1 << 25  # numbers: this bounds the temporaries of `mix`
+# The scalars of conjugate gradients. FLAT is positive once a direction has shown no curvature.
+RECORD = LAST_RZ, NOISE, LONGEST_STEP, FLAT = range(4)
 
 
 class Step(NamedTuple):
@@ -71,6 +73,34 @@ class Engine(ABC):
         if not (is_number and c == 1):
             out *= c
         out += term
+
+    # A step of conjugate gradients. Its scalars are in a `record`, with the rows named above.
+
+    def partial_dots(self, u: Array, v: Array, rows: Array = None) -> Array:
+        """Rows that sum to `dot`. The two functions below add them up for themselves."""
+        return self.dot(u, v, rows)[None]
+
+    def total(self, partial: Array) -> Array:
+        return partial[0]
+
+    def turn(self, p: Array, z: Array, rows: Array, rz: Array, record: Array) -> None:
+        """p ← rows·z + (rᵀz / last rᵀz) p."""
+        self.combine(p, z, 1.0, self._ratio(rz[0], record[LAST_RZ]), rows)
+
+    def descend(
+        self, y: Array, r: Array, p: Array, Kp: Array, rz: Array, pKp: Array, record: Array
+    ) -> None:
+        """y += αp and r −= αKp, for α = rᵀz / pᵀKp. A column at the level of its noise stays."""
+        record[LAST_RZ] = self.xp.where(rz[0] > record[NOISE], rz[0], 0.0)
+        alpha = self._ratio(record[LAST_RZ], pKp[0])
+        record[LONGEST_STEP] = self.xp.maximum(record[LONGEST_STEP], alpha)
+        record[FLAT] += ~((pKp[0] > 0) | (rz[0] <= record[NOISE]))
+        self.combine(y, p, alpha)
+        self.combine(r, Kp, -alpha)
+
+    def _ratio(self, top: Array, bottom: Array) -> Array:
+        """0 for a column that has already converged exactly."""
+        return self.xp.where(bottom > 0, top, 0.0) / self.xp.where(bottom > 0, bottom, 1.0)
 
     def moments(self, stack: Array, block: Array) -> Array:
         """The inner product of a whole block with each block of a stack."""
@@ -140,6 +170,20 @@ class WrappedEngine(Engine):
 
     def mix(self, weights: Floats, sources: Array, targets: Array, add: bool = False) -> None:
         self._local.mix(weights, sources, targets, add)
+
+
+class InCallersOrder(WrappedEngine):
+    """An engine's arithmetic, on signals that never enter it. It takes no steps."""
+
+    def __init__(self, local: Engine) -> None:
+        super().__init__(local)
+        self.order = self.position = None
+
+    def step(self, step: Step) -> None:
+        raise TypeError("the matrix is in another order")
+
+    def inner(self, u: Array, v: Array) -> Array:
+        return self._local.inner(u, v)
 
 
 def block_for(engine: Engine, signal: Array, dtype: Any) -> Array:

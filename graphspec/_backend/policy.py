@@ -1,11 +1,13 @@
 """Every threshold by which an engine, an order, a factor or a solver is chosen."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from . import machine
 
 
-class Policy(NamedTuple):
+# Not a tuple, whose pickle would put one release's numbers in the places of another's.
+@dataclass(frozen=True)
+class Policy:
     """A backend carries one, so a test can steer a small graph onto what large ones get."""
 
     # A job is entries × columns × steps, and SciPy takes about a nanosecond for each. Loading the
@@ -32,6 +34,9 @@ class Policy(NamedTuple):
     cache: int | None = None  # bytes for each thread, in place of the machine's
     tile_lines: int | None = None  # in place of what fits that cache
 
+    hands_over: bool = True  # whether a GPU may leave a whole job to the host
+    # Entries of the graph and the features: an epoch on fewer is over before it could be launched.
+    small_training: int = 150_000
     halo_share: float = 0.1  # of a rank's rows: the most that it copies, to exchange less often
 
     # A sparse signal is filtered on balls around its entries, so many nodes and entries at once,

@@ -1,8 +1,8 @@
 """What a backend takes for each unit of work, from which `costs.py` prices an operation.
 
 The defaults were measured on two CPU cores, on grids, meshes and nearest-neighbour graphs. On a
-graph with no local order, products and iterations take about twice as long, and both alike. The GPU
-uses the same rates.
+graph with no local order, products and iterations take about twice as long, and both alike. A GPU's
+are in `cuda/costs.py`.
 """
 
 from typing import NamedTuple
@@ -38,3 +38,10 @@ class Rates(NamedTuple):
     superlu_multiplication: float = 0.25 * NANOSECOND
     eigh_entry: float = 60 * NANOSECOND  # of a dense matrix, beside its multiplications
     sample: float = 25 * NANOSECOND  # of a response, with its share of a cosine transform
+    banding: float = 50 * NANOSECOND  # for each entry, to put a factor on a GPU
+    wait: float = 0.0  # for the device to finish, before the host can read a result
+    transferred_byte: float = 0.0  # between the host and the device
+
+    # Two counts follow from those.
+    steps_between_checks: int = 4  # of an iteration, since a check makes the host wait
+    prepared_calls: int = 4  # that a filter is taken to serve, in choosing its solver

@@ -36,10 +36,18 @@ class Matrix(ABC):
         self.diagonal, self.off = diagonal, off
         self.n = self.rows = len(diagonal)  # in all, and in this process
         self.entries = len(off.data) + self.n
-        self.longest_row = int(max(0, self.comm.largest(off.indptr[1:] - off.indptr[:-1])))
+        self.longest_row = self._longest_row()
         self.work_so_far = 0.0  # in steps on one column
         # No locks, which a fork could inherit held: threads that race build equal engines.
         self._engines: dict[Any, Engine] = {}
+
+    def _longest_row(self) -> int:
+        return int(max(0, self.comm.largest(self.off.indptr[1:] - self.off.indptr[:-1])))
+
+    @property
+    def on_host(self) -> "Matrix":
+        """The same matrix in the host's memory. A GPU's makes that copy once at most."""
+        return self
 
     def engine(
         self, columns: int, steps: int | None = None, repeatable: bool = True, calls: int = 1
@@ -135,11 +143,27 @@ class Backend(ABC):
     xp: Any
     network: Any  # the kernels that only `nn` needs: see `network.py`
     rates = Rates()
+    costs: Any = None  # a subclass of `Costs`, if the device needs formulas of its own
     piece = PIECE  # the most terms in a running float32 sum
     comm, first_row = ALONE, 0  # while a matrix is built from several processes' rows
 
     def __init__(self, policy: Policy | None = None) -> None:
         self.policy = policy or Policy()
+
+    @property
+    def host(self) -> "Backend":
+        """Where a matrix is built from the host's data, to be given to `adopt`."""
+        return self
+
+    def adopt(self, matrix: Matrix) -> Matrix:
+        return matrix
+
+    def upload(self, block: Array) -> Array:
+        """A block of the host's, on this device."""
+        return block
+
+    def download(self, block: Array) -> Array:
+        return block
 
     @abstractmethod
     def read(self, matrix: Any) -> Csr:
@@ -178,6 +202,17 @@ class Backend(ABC):
     @abstractmethod
     def product(self, pattern: Csr, columns: int) -> Callable[[Array, Array], Array]:
         """For a rectangular pattern, the function from its values and a block to their product."""
+
+    def row_products(self, matrix: Csr, cuts: list[int]) -> Callable[[Array], Callable[..., None]]:
+        """For the runs of rows Mₖ between the cuts of a square matrix that is on the host.
+
+        Given a model of the float64 blocks, it gives a function of (k, out, x, z, d), which does
+        out ← Mₖ x + d·z. Only a device that keeps factors in bands needs this.
+        """
+        raise NotImplementedError
+
+    def has_any(self, mask: Array) -> bool:
+        return bool(mask.any())
 
     @abstractmethod
     def column_peaks(self, block: Array) -> Array:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import scipy.sparse as sp
 
+from .._backend.exchange import returns_like
 from .._operators.core import Operator, require_operator
 from .._types import DenseOrSparse, MatrixLike
 from .contract import Filter
@@ -66,6 +67,7 @@ def prepare_filter(
     return filter_of(form, plan, not callable(response), L)
 
 
+@returns_like("x")
 def apply_filter(
     response: Responses,
     L: Operator,

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from .._backend import Array, Floats
+from .._backend.exchange import returns_like
 from .._errors import positive
 from .._operators.core import Operator
 from .._operators.linear_map import LinearMap, View
@@ -123,6 +124,7 @@ class Filter(LinearMap):
         with self._space.backend.active():
             return self._form.squares().extremes(self._operator)
 
+    @returns_like("bands")
     def solve(self, bands: ArrayLike, *, tol: float = 1e-6) -> DeviceArray:
         """The signal whose bands are nearest to these, by least squares: the inverse of ``@``.
 

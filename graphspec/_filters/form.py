@@ -72,3 +72,30 @@ class Form(ABC):
     def sparse_pieces(self, view: LinearMap, x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
         """See `LinearMap._sparse_pieces`."""
         return iter(())
+
+
+class Wrapped(Form):
+    """A base for another form that is applied in a different way, and shows the same figures."""
+
+    def __init__(self, form: Form) -> None:
+        self.form = form
+        self.method = form.method
+        self.table = form.table
+        self.certificate = form.certificate
+        self.suits_single = form.suits_single
+        self.degree = form.degree
+        self.solves = form.solves
+        self.shifts = form.shifts
+        self.coefficients = form.coefficients
+        self.interval = form.interval
+        self.eigenvalues = form.eigenvalues
+        self.multipliers = form.multipliers
+
+    def values(self, lam: Floats) -> Array:
+        return self.form.values(lam)
+
+    def summary(self) -> str:
+        return self.form.summary()
+
+    def squares(self) -> Squares:
+        return self.form.squares()

@@ -13,7 +13,7 @@ from .._solvers import recurrences
 from .._spectrum.request import ROUNDING
 from .basis.form import Diagonalised
 from .combined import Combined
-from .form import Certificate, Form
+from .form import Certificate, Form, Wrapped
 from .frames import Squares
 from .methods import prepare
 from .series import Interval, Samples
@@ -33,7 +33,7 @@ class Inverse(NamedTuple):
 def inverse_of(form: Form, L: Operator | None, tol: float) -> Inverse:
     squares = form.squares()
     lower, upper = squares.extremes(L)
-    if isinstance(form, Diagonalised):
+    if isinstance(_innermost(form), Diagonalised):
         _require_frame(lower, upper, 0.0)
         # Dividing by the bands undoes them exactly, but magnifies the rounding of the products.
         reachable = ROUNDING * math.sqrt(upper / lower)
@@ -63,17 +63,22 @@ def _reciprocal(
     methods = {"chebyshev": ["chebyshev"], "rational": ["rational", "chebyshev"]}.get(
         form.method, []
     )
-    if isinstance(form, Combined):  # S may have jumps, which no fit could follow
+    is_combined = isinstance(_innermost(form), Combined)
+    if is_combined:  # S may have jumps, which no fit could follow
         is_small = L.matrix.n <= L.matrix.policy.rescued_nodes
         methods = ["exact"] if is_small and share >= ROUNDING else []
     response = Knotted(lambda lam: 1 / squares(lam), np.empty(0))
     for method in methods:
         with suppress(Refusal):
             return prepare(response, L, share, method, max_degree=MOST_DEGREE)[0]
-    if isinstance(form, Combined):
+    if is_combined:
         with suppress(Refusal):
             return _Iterated(form, L, lower, upper, share)
     return None
+
+
+def _innermost(form: Form) -> Form:
+    return _innermost(form.form) if isinstance(form, Wrapped) else form
 
 
 def _too_fine(tol: float, reachable: float) -> ValueError:

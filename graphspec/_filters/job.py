@@ -23,7 +23,6 @@ from .sampling import Response
 from .spikes import Knots
 
 USUAL_COLUMNS = 8  # that a prepared filter is taken to serve in all
-FEW_CALLS = 4  # where the question is whether to pay for a stronger solver at once
 USUAL_CALLS = 200  # where the question is whether to make its calls quicker
 USUAL_MAX_DEGREE = 150_000
 # Work that may only show a method to be too dear counts so many times in its estimate. So a method

@@ -9,12 +9,12 @@ from .._errors import integer, one_of, positive
 from .._operators.core import Operator, require_operator
 from .._planning import Method, Plan, finish
 from .._solvers.systems import Domain
-from . import bands
+from . import bands, hosted
 from .basis import components, dense, few_pairs
 from .basis.sensitivity import FINEST_TOL, TooLight
 from .degrees import Degrees
 from .form import Form
-from .job import EASY_DEGREE, FEW_CALLS, USUAL_COLUMNS, USUAL_MAX_DEGREE, FilterJob, Unfit
+from .job import EASY_DEGREE, USUAL_COLUMNS, USUAL_MAX_DEGREE, FilterJob, Unfit
 from .polynomial import method as polynomial
 from .rational import method as rational
 from .sampling import Response, Responses, as_bank, require_finite, sample_bank
@@ -32,6 +32,7 @@ METHODS: list[Method[FilterJob, Form]] = [
     # These two split the job, and run the loop again on any part that is left.
     components,  # "by components": small ones by plain dense algebra, and the rest anew
     bands,  # "bands apart": a bank whose bands need different methods
+    hosted,  # "on the host": what a GPU would only be slower at
 ]
 NAMED: dict[str, Method[FilterJob, Form]] = {  # those that `method=` can ask for
     "chebyshev": polynomial,
@@ -89,6 +90,7 @@ def state_job(
     if max_degree is None:
         max_degree = USUAL_MAX_DEGREE if method == "auto" else NAMED_MAX_DEGREE
 
+    calls = 1 if columns else L.backend.rates.prepared_calls
     is_brief = columns is not None and not is_sparse and L.matrix.n <= L.matrix.policy.small_graph
 
     with L.backend.active():
@@ -107,7 +109,7 @@ def state_job(
             span,
             Knots(L, span),
             Degrees(L, span, tol),
-            Domain(L.matrix, L.facts, columns or USUAL_COLUMNS, calls=1 if columns else FEW_CALLS),
+            Domain(L.matrix, L.facts, columns or USUAL_COLUMNS, calls=calls),
             is_single_use=columns is not None,
             degree=degree,
             max_degree=max_degree,

@@ -16,6 +16,7 @@ import dataclasses
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._backend.exchange import returns_like
 from .._errors import one_of
 from .._operators.core import Operator, require_operator
 from .._planning import finish
@@ -30,6 +31,7 @@ from .methods import state_job
 LOST = 1e-12  # of the mean degree: so small a shift would magnify the rounding of the null part
 
 
+@returns_like("b")
 def solve(
     L: Operator, b: ArrayLike, *, shift: float = 0.0, tol: float = 1e-6, method: str = "auto"
 ) -> DenseOrSparse:
@@ -50,7 +52,7 @@ def solve(
         The error allowed in each column, relative to the result's norm. If rounding `b` would move
         the result by more, that is the limit.
     method : {"auto", "factor"}
-        "factor" always solves with an exact factor, on the CPU. The shifted matrix must be positive
+        "factor" always solves with an exact factor. The shifted matrix must be positive
         definite. The tiny entries of the result are then as accurate as those of SciPy's ``splu``,
         unless the shift is lost beside a Laplacian's degrees.
 
@@ -87,10 +89,11 @@ def solve(
 
     b, columns = L.read(b)
     job = state_job(response, L, tol, "rational", columns=columns)
-    job.domain.orders.require_possible()
-    if shift > LOST * job.domain.mean_diagonal:
-        # Taking the null space apart would add its rounding to every entry. A mask prevents that.
-        everything = np.ones((L.matrix.n, 1), bool)
-        job = dataclasses.replace(job, domain=Domain(L.matrix, L.facts, columns, everything))
-    form, plan = finish(dataclasses.replace(job, solvers=FACTORS).race())
+    with L.backend.active():
+        job.domain.on_host.orders.require_possible()
+        if shift > LOST * job.domain.mean_diagonal:
+            # Taking the null space apart would add rounding to every entry. A mask prevents that.
+            everything = np.ones((L.matrix.n, 1), bool)
+            job = dataclasses.replace(job, domain=Domain(L.matrix, L.facts, columns, everything))
+        form, plan = finish(dataclasses.replace(job, solvers=FACTORS).race())
     return Filter(form, plan, False, L) @ b

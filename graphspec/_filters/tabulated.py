@@ -16,8 +16,7 @@ from .._operators.linear_map import LinearMap
 from .._planning import Plan
 from .._solvers.differences import EPS
 from .certificate import matrix_tol
-from .form import Form
-from .frames import Squares
+from .form import Form, Wrapped
 from .job import FilterJob
 from .sampling import sample
 
@@ -25,21 +24,12 @@ NEGLIGIBLE = 1e-3  # of the error allowed
 PASSES_IN_A_STEP, PASSES_AROUND_A_SOLVE = 1, 25
 
 
-class Tabulated(Form):
+class Tabulated(Wrapped):
     """Another form, with the matrices that its own table gives."""
 
     def __init__(self, form: Form, matrices: Floats) -> None:
-        self.form = form
+        super().__init__(form)
         self._matrices = matrices  # (bands, rows, rows)
-        self.method = form.method
-        self.table = form.table
-        self.certificate = form.certificate
-        self.suits_single = form.suits_single
-        self.degree = form.degree
-        self.solves = form.solves
-        self.shifts = form.shifts
-        self.coefficients = form.coefficients
-        self.interval = form.interval
 
     def apply(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
         if table is not self.table:
@@ -48,17 +38,8 @@ class Tabulated(Form):
             return (self._matrices.swapaxes(1, 2) @ columns).sum(axis=0)
         return self._matrices @ columns
 
-    def values(self, lam: Floats) -> Array:
-        return self.form.values(lam)
-
-    def summary(self) -> str:
-        return self.form.summary()
-
     def parts(self) -> tuple[Plan, ...]:
         return *self.form.parts(), Plan("a dense matrix", "cpu", detail="multiplied out once")
-
-    def squares(self) -> Squares:
-        return self.form.squares()
 
     def sparse_pieces(self, view: LinearMap, x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
         return self.form.sparse_pieces(view, x)

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._operators import Operator
+from .._planning import Plan
 from ..nn.sparse import SparseMatrix
 from . import storage
 from .features import Scaling, read_features
@@ -66,6 +67,17 @@ class Encoder(NamedTuple):
         # Indexing by () takes a scalar out of its array, and leaves other arrays as they are.
         fields = {name: value[()] for name, value in storage.part(arrays, "scaling").items()}
         return cls(columns, Scaling(**fields) if fields else None)
+
+
+def placed(graph: Operator, X: Any) -> tuple[Operator, Plan]:
+    """The graph where a network with these inputs is to be trained, and a plan that says where."""
+    policy = graph.backend.policy
+    is_small = graph.entries + X.size <= policy.small_training
+    if graph.device == "cpu" or not (is_small and policy.hands_over):
+        return graph, Plan("training", graph.device)
+    rival = "training", "so small a network would spend its time on launches"
+    plan = Plan("on the host", graph.device, rivals=(rival,), parts=(Plan("training", "cpu"),))
+    return graph.on_host(), plan
 
 
 def on_device(X: Any, graph: Operator) -> Any:

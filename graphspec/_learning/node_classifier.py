@@ -61,6 +61,8 @@ class NodeClassifier(NodeEstimator):
     responses, response : list of numpy.polynomial.Chebyshev, and the first of them
         What that network learned, layer by layer, for λ in [0, 2]. λ is an eigenvalue of the
         normalized Laplacian of A + I.
+    plan : Plan or None
+        Where it was trained. A small fit on a GPU runs on the host. A loaded model has no plan.
     feature_names : list of str or None
         From a DataFrame or a file. Columns are matched by these when predicting.
 

@@ -13,6 +13,7 @@ from .._backend import Array, from_gpu
 from .._errors import integer, one_of, positive, real
 from .._files import PathLike
 from .._operators import Operator
+from .._planning import Plan
 from .._types import GraphLike, LabelsLike, MatrixLike, Rng
 from ..nn.layer import Layer, Sequential
 from ..nn.losses import Labels, predictions
@@ -21,7 +22,7 @@ from ..nn.training import History
 from . import models, storage
 from .ensemble import Ensemble
 from .estimator import Estimator, NotFitted
-from .inputs import NO_FINGERPRINT, Encoder, fingerprint, is_same, on_device
+from .inputs import NO_FINGERPRINT, Encoder, fingerprint, is_same, on_device, placed
 from .labels import Given, as_array, column_names
 from .matching import Matcher
 from .node_training import Problem
@@ -57,6 +58,7 @@ class NodeEstimator(Estimator, ABC):
     _data: tuple[Operator, Any] | None = None  # the fitted graph and inputs; files hold neither
     _nodes: list[Any] | None = None  # their names
     feature_names: list[str] | None = None
+    plan: Plan | None = None
 
     def __init__(
         self,
@@ -156,6 +158,7 @@ class NodeEstimator(Estimator, ABC):
             X = Table.of(X).without_answers(labels.nodes, list(answers), column_names(y))
         # Kipf and Welling normalise rows in the 1-norm.
         encoder, scaled = Encoder.fit(X, n, self.scaling, power=1 if is_gcn else 2)
+        graph, plan = placed(graph, scaled)
 
         with graph.backend.active():
             x = on_device(scaled, graph)
@@ -182,6 +185,7 @@ class NodeEstimator(Estimator, ABC):
             report=report_on(held, held_predicted, given.names),
         )
         self._data = graph, x
+        self.plan = plan
         self._nodes = matcher.names
         self.feature_names = [column.name for column in encoder.columns or ()] or None
         return self

@@ -32,7 +32,7 @@ class NodeRegressor(NodeEstimator):
         The names of the columns of `y`, or their numbers.
     chosen_epoch : int
         As in `NodeClassifier`.
-    history, responses, response, feature_names
+    history, responses, response, plan, feature_names
         As in `NodeClassifier`.
 
     Examples

@@ -56,7 +56,7 @@ def _symmetric(backend: Backend, matrix: Any, symmetrize: str | None, signed: bo
     csr = backend.comm.together(lambda: read_weights(backend, matrix, signed))
     csr, mirror = backend.with_mirror(csr)  # beside each A[i, j], the mirror holds A[j, i]
     if not symmetrize:
-        is_exact = bool((csr.data == mirror).all())
+        is_exact = not backend.has_any(csr.data != mirror)
 
         def check() -> None:
             if not is_exact:
@@ -72,10 +72,10 @@ def _symmetric(backend: Backend, matrix: Any, symmetrize: str | None, signed: bo
 def read_weights(backend: Backend, matrix: Any, signed: bool = False) -> Csr:
     xp = backend.xp
     csr = backend.read(matrix)
-    if not bool(xp.isfinite(csr.data).all()):
+    if backend.has_any(~xp.isfinite(csr.data)):
         i, j, p = _first(backend, csr, ~xp.isfinite(csr.data))
         raise ValueError(f"entry ({i}, {j}) is {float(csr.data[p])}; all entries must be finite")
-    if not signed and bool((csr.data < 0).any()):
+    if not signed and backend.has_any(csr.data < 0):
         i, j, p = _first(backend, csr, csr.data < 0)
         raise ValueError(
             f"edge ({i}, {j}) has the negative weight {float(csr.data[p]):g}. Weights must be 0 or "
@@ -139,7 +139,7 @@ def _require_symmetry(backend: Backend, csr: Csr, mirror: Array, dtype: Any, sig
         sizes = backend.row_sums(csr._replace(data=xp.abs(csr.data)))
         allowed += rounding / 16 * xp.minimum(sizes[backend.rows(csr)], sizes[csr.indices])
     wrong = xp.abs(csr.data / 2 - mirror / 2) > allowed / 2  # halves cannot overflow
-    if bool(wrong.any()):
+    if backend.has_any(wrong):
         i, j, p = _first(backend, csr, wrong)
         message = (
             f"the matrix is not symmetric: entry ({i}, {j}) is {float(csr.data[p])} but ({j}, {i}) "

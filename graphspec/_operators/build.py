@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, Backend, Csr, choose_backend
+from .._backend import Array, Backend, Csr, choose_backend, on_gpu
 from .._errors import one_of, real
 from .._solvers.differences import EPS
 from .._solvers.facts import Ends, Facts
@@ -27,8 +27,11 @@ def build(
 ) -> Operator:
     """Run a builder on a user's matrix. A new kind of operator needs only a builder."""
     backend = choose_backend(device, A)
-    with backend.active():
-        return builder(backend, *read_symmetric(backend, A, symmetrize, signed))
+    if on_gpu(A):
+        with backend.active():
+            return builder(backend, *read_symmetric(backend, A, symmetrize, signed))
+    host = backend.host
+    return builder(host, *read_symmetric(host, A, symmetrize, signed)).moved_to(backend)
 
 
 def laplacian(
@@ -204,10 +207,7 @@ def operator(
 
     if not is_complex:
         return build(builder, checked, symmetrize, backend, signed=True)
-    diagonal, off = read_hermitian(checked, symmetrize)
-    with backend.active():
-        upload = backend.xp.asarray
-        return builder(backend, upload(diagonal), Csr(*map(upload, off)))
+    return builder(backend.host, *read_hermitian(checked, symmetrize)).moved_to(backend)
 
 
 def _read_bounds(bounds: tuple[float | None, float | None] | None) -> Ends:
@@ -231,6 +231,6 @@ def _facts_of(backend: Backend, diagonal: Array, off: Csr, ends: Ends, given: An
     if given.kind in "fc" and np.finfo(given).eps > EPS:
         diagonal[...] = -backend.row_sums(off)
     constant = backend.xp.ones(len(diagonal))
-    if ends in ((None, None), (0, None)) and not bool((off.data > 0).any()):
+    if ends in ((None, None), (0, None)) and not backend.has_any(off.data > 0):
         return Facts((0.0, None), null_vector=constant, attracts=True)
     return general._replace(null_vector=constant)

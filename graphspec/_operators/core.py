@@ -12,7 +12,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import Array, Floats, Matrix, Step, as_scipy, from_gpu
+from .._backend import Array, Backend, Floats, Matrix, Step, as_scipy, from_gpu
 from .._errors import ConvergenceError, real
 from .._solvers.facts import Facts
 from .bounds import MOST_STEPS, PADDING, Enclosure, enclose, top_by_degrees
@@ -130,6 +130,38 @@ class Operator(LinearMap):
             if coordinates.phases is not None:
                 coordinates = coordinates._replace(phases=coordinates.phases[xp.asarray(order)])
             return Operator(self.kind, matrix, self.facts.map(take), coordinates)
+
+    def moved_to(self, backend: Backend) -> Operator:
+        """For an operator that has just been built on that backend's host.
+
+        :meta private:
+        """
+        if backend.name == self.device:
+            return self
+        with backend.active():
+            upload = backend.xp.asarray
+            parts = self.facts.map(upload), self.coordinates.moved(upload)
+            return Operator(self.kind, backend.adopt(self.matrix), *parts)
+
+    @property
+    def entries(self) -> int:
+        """How many the matrix stores.
+
+        :meta private:
+        """
+        return int(self.matrix.total_entries)
+
+    def on_host(self) -> Operator:
+        """The same operator in the host's memory. Its spectrum is enclosed only once.
+
+        :meta private:
+        """
+        if self.matrix.on_host is self.matrix:
+            return self
+        parts = self.facts.map(from_gpu), self.coordinates.moved(from_gpu)
+        other = Operator(self.kind, self.matrix.on_host, *parts)
+        other._enclosures = self._enclosures
+        return other
 
     def seen_through(self, coordinates: Coordinates) -> Operator:
         """The same matrix in other coordinates. Its spectrum is enclosed only once.
@@ -277,7 +309,7 @@ class Operator(LinearMap):
                 confirmed = low <= found.low and found.high <= high
                 return found.within(slack if confirmed else min(slack, 1e-3))
 
-            found = enclose(self.matrix, self.facts, enough, _steps_for(slack) // 2)
+            found = _enclose(self, enough, _steps_for(slack) // 2)
             rounding = 1e-12 * found.radius
             if found.inner_low < low - rounding or found.inner_high > high + rounding:
                 raise ValueError(
@@ -367,7 +399,7 @@ def lambda_max(L: Operator, tol: float = 1e-3) -> float:
     def enough(found: Enclosure) -> bool:
         return found.high - found.inner_high <= tol * found.radius
 
-    found = enclose(L.matrix, L.facts, enough, _steps_for(tol))
+    found = _enclose(L, enough, _steps_for(tol))
     if not enough(found):
         raise ConvergenceError(
             f"after {MOST_STEPS:,} Lanczos steps λ_max is only known to lie between "
@@ -375,6 +407,14 @@ def lambda_max(L: Operator, tol: float = 1e-3) -> float:
             f"ask for a larger tol, from {2 * (found.high - found.inner_high) / found.radius:.1e}"
         )
     return found.inner_high
+
+
+def _enclose(L: Operator, enough: Callable[[Enclosure], bool], steps: int) -> Enclosure:
+    """A step of Lanczos on a small matrix is over on the host before a GPU has been told of it."""
+    policy = L.matrix.policy
+    if policy.hands_over and L.matrix.total_entries < policy.fused_entries:
+        L = L.on_host()
+    return enclose(L.matrix, L.facts, enough, steps)
 
 
 def _steps_for(tol: float) -> int:

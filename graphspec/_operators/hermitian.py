@@ -72,17 +72,10 @@ def magnetic_laplacian(
     real_edges = _embedded(edges._replace(data=entries))
     phases = np.ones(len(angles), complex)
     phases[balanced] = _turn(angles[balanced])
-    with backend.active():
-        upload = backend.xp.asarray
-        signs = Signs(
-            strength=upload(HOST.row_sums(edges).repeat(2)),
-            null=upload(balanced.repeat(2)).astype(float),
-            is_real=False,
-        )
-        loops = upload(loops.repeat(2))
-        L = laplacian_of(kind, backend, loops, Csr(*map(upload, real_edges)), signs=signs)
-        coordinates = L.coordinates._replace(phases=upload(phases))
-        return Operator(f"magnetic {kind}", L.matrix, L.facts, coordinates)
+    signs = Signs(HOST.row_sums(edges).repeat(2), balanced.repeat(2).astype(float), is_real=False)
+    L = laplacian_of(kind, backend.host, loops.repeat(2), real_edges, signs=signs)
+    coordinates = L.coordinates._replace(phases=phases)
+    return Operator(f"magnetic {kind}", L.matrix, L.facts, coordinates).moved_to(backend)
 
 
 def _weights_and_directions(A: GraphLike) -> tuple[Array, Csr, Array]:

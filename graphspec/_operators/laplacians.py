@@ -24,11 +24,11 @@ class Signs(NamedTuple):
 
 
 def signs_of(backend: Backend, loops: Array, edges: Csr) -> Signs | None:
-    if not bool((edges.data < 0).any() or (loops < 0).any()):
+    if not (backend.has_any(edges.data < 0) or backend.has_any(loops < 0)):
         return None
     strength = backend.row_sums(edges._replace(data=abs(edges.data))) + abs(loops) - loops
     pattern = Csr(*map(from_gpu, edges))
-    if bool((loops < 0).any()):  # each is a cycle of half a turn
+    if backend.has_any(loops < 0):  # each is a cycle of half a turn
         pattern = from_scipy(as_scipy(pattern) + sp.diags_array(from_gpu(loops)))
     # A negative edge is half a turn, so the angles 0 and ½ stand for the signs +1 and −1.
     angles, balanced = balance(pattern, (pattern.data < 0).astype(np.int8), 0.5)
@@ -61,13 +61,13 @@ def laplacian_of(
 
 
 def _signed_facts(backend: Backend, loops: Array, signs: Signs) -> Facts:
-    if bool(signs.null.all()):  # every component is balanced
+    if not backend.has_any(signs.null == 0):  # every component is balanced
         facts = Facts((0.0, None), null_vector=signs.null, attracts=True)
-    elif bool(signs.null.any()):
+    elif backend.has_any(signs.null != 0):
         facts = Facts((0.0, None), null_vector=signs.null)
     else:
         facts = Facts((0.0, None))
-    if signs.is_real and not bool((loops < 0).any()):
+    if signs.is_real and not backend.has_any(loops < 0):
         facts = facts._replace(signed_scaling=backend.xp.ones(len(loops)))
     return facts
 

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
 from .._backend import Array, Floats, namespace
+from .._backend.exchange import as_ours, like, returns_like
 from .._errors import real
 from .._progress import Progress
 from .._types import DenseOrSparse, MatrixLike
@@ -92,7 +93,7 @@ class LinearMap(ABC):
     def __matmul__(self, x: MatrixLike) -> DenseOrSparse:
         length = ready_length(x, self._space.rows, self._ready_dtypes)
         if length is None:
-            return self._on_any(x)
+            return like(x, self._on_any(x))
         signal: Array = x
         y = self._on_columns(self._table, self._ceilings, signal.reshape(len(signal), -1), length)
         y = narrowed(self._space, y, signal.dtype)
@@ -130,11 +131,13 @@ class LinearMap(ABC):
             y += plain
         return y
 
+    @returns_like("x")
     def __rmatmul__(self, x: MatrixLike) -> DenseOrSparse:
         if self._is_bank:
             raise TypeError("x @ W is not defined for a bank; use W @ x or W.T @ bands")
         if sp.issparse(x):
             return (self.T @ sp.coo_array(x).T).T
+        x = as_ours(x)
         xp = namespace(x)
         return xp.moveaxis(self.T @ self._space.comm.together(lambda: xp.moveaxis(x, -1, 0)), 0, -1)
 
@@ -240,6 +243,7 @@ class LinearMap(ABC):
                 bar.show(start / n)
         return sp.hstack(pieces, "csc").tocsr()
 
+    @returns_like("x")
     def matvec(self, x: MatrixLike) -> DenseOrSparse:
         """The product with a signal, with a bank's bands stacked. SciPy's solvers call this.
 
@@ -261,7 +265,7 @@ class LinearMap(ABC):
         """
         if self._space.comm.is_distributed:
             raise TypeError("SciPy's solvers cannot work on a distributed operator")
-        signal: Any = x if sp.issparse(x) else np.asarray(x)
+        signal: Any = x if sp.issparse(x) else np.asarray(as_ours(x))
         columns = signal.shape[1:]
         if self._is_bank and self._backward:
             signal = signal.reshape(len(self._table), self._space.n, *columns)

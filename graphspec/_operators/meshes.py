@@ -51,11 +51,10 @@ def mesh_laplacian(vertices: ArrayLike, faces: ArrayLike, *, device: str | None 
     backend = choose_backend(device, vertices)
     vertices, faces = checked_mesh(vertices, faces)
     off_diagonal, mass = _cotangent_matrices(vertices, faces)
-    with backend.active():
-        xp = backend.xp
-        off = backend.read(off_diagonal)
-        facts = Facts((0.0, None), null_vector=xp.ones(len(vertices)))
-        L = with_mass("mesh", backend, -backend.row_sums(off), off, facts, xp.asarray(mass))
+    host = backend.host
+    off = host.read(off_diagonal)
+    facts = Facts((0.0, None), null_vector=np.ones(len(vertices)))
+    L = with_mass("mesh", host, -host.row_sums(off), off, facts, mass).moved_to(backend)
     L.surface = vertices, faces
     return L
 

@@ -24,12 +24,12 @@ def sum_to_zero(backend: Backend, diagonal: Array, off: Csr, given: np.dtype[Any
     """Whether rounding to the dtype that the matrix was given in explains the sums of its rows."""
     xp = backend.xp
     misses = diagonal + backend.row_sums(off)
-    if not bool(misses.any()):
+    if not backend.has_any(misses != 0):
         return True
     eps = float(np.finfo(given).eps) if given.kind in "fc" else 0.0
     terms = (off.indptr[1:] - off.indptr[:-1]).astype(np.float64)
     sizes = backend.row_sums(off._replace(data=abs(off.data)))
-    if not bool((abs(misses) <= 2 * eps * xp.sqrt(terms + 4) * sizes).all()):
+    if backend.has_any(~(abs(misses) <= 2 * eps * xp.sqrt(terms + 4) * sizes)):
         return False
     if _add_exactly(backend, off, sizes, eps):
         return False
@@ -72,7 +72,7 @@ def _add_exactly(backend: Backend, off: Csr, sizes: Array, eps: float) -> bool:
     last_place = xp.ldexp(xp.full(len(sizes), eps), xp.frexp(sizes + LEAST_SIZE)[1] - 1)
     # With digits to spare, since a rounded entry ends in a few zeros now and then.
     multiples = off.data / (16 * last_place[backend.rows(off)])
-    return bool((multiples == xp.floor(multiples)).all())
+    return not backend.has_any(multiples != xp.floor(multiples))
 
 
 def _variety(values: Array) -> float:

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import HOST, Array, Backend, Communicator, Matrix, largest_magnitude, namespace
+from .._backend.exchange import as_ours
 from .coordinates import PLAIN, Coordinates
 
 # While a signal, a matrix and a response each stay within this range, their products neither
@@ -59,6 +60,7 @@ def read_signal(x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
         raise TypeError("the signal must be a dense array here, not " + type(x).__name__)
     if np.ma.is_masked(x):
         raise TypeError("the signal has masked entries; fill them in first, with gs.interpolate")
+    x = as_ours(x)
     xp = namespace(x)
     if xp is np:
         x = np.asarray(x)

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._backend import Array, Engine, from_gpu
+from .._backend import Array, from_gpu
+from .._backend.engine import FLAT, LONGEST_STEP, NOISE, RECORD
 from .._progress import Progress
 from .forecast import Forecast
 from .goals import Preconditioner
 from .systems import Breakdown, System
 
-STEPS_BETWEEN_CHECKS = 4  # at first. Later a check comes after about a sixteenth more steps.
+FIRST_CHECK = 4  # steps
 STEPS_TO_SHOW_PACE = 16
 MOST_STEPS = 1_000_000
 MOST_STEPS_WITH_A_FACTOR = 2000
@@ -18,7 +19,7 @@ MOST_STEPS_WITH_A_FACTOR = 2000
 # for, and more still if the steps' lengths suggest it.
 OVERSTATEMENT = 100
 LENGTH_MARGIN = 30
-NOISE = 1e-26  # of rᵀz at the last check: what falls below this before the next one is rounding
+LEAST_FALL = 1e-26  # of rᵀz at the last check: what falls below this before the next is rounding
 
 
 class State(NamedTuple):
@@ -72,27 +73,26 @@ class Iteration(NamedTuple):
         # With the diagonal, z is never stored: the operations on r take its weights.
         z = Kp if factor else r
         weights = None if factor else system.reciprocal
-        last_rz = xp.ones(1)
-        longest_step = xp.zeros(1)
-        is_curved = xp.ones(1, bool)
+        record = xp.zeros((len(RECORD), right.shape[1]))
         forecast = Forecast(most_share=2)
 
         for step in range(self._most_steps):
-            is_check = step % max(STEPS_BETWEEN_CHECKS, 1 << max(0, step.bit_length() - 5)) == 0
+            is_check = self._is_check(step)
             if is_check:
                 system.confine(r)
             if factor:
                 factor.solve(r, z)
                 system.confine(z)
-            rz = engine.dot(r, z, weights)
+            rz = engine.partial_dots(r, z, weights)
             if is_check:
-                noise = NOISE * rz
+                record[NOISE] = LEAST_FALL * engine.total(rz)
             if is_check or factor:
                 energy = None
                 if factor:
-                    energy = abs(rz) * xp.maximum(OVERSTATEMENT, LENGTH_MARGIN * longest_step)
+                    lengths = LENGTH_MARGIN * record[LONGEST_STEP]
+                    energy = abs(engine.total(rz)) * xp.maximum(OVERSTATEMENT, lengths)
                 now = excess(State(y, r, energy))
-                if math.isnan(now) or not from_gpu(is_curved).all():
+                if math.isnan(now) or from_gpu(record[FLAT]).any():
                     raise Breakdown
                 if now <= 1:
                     return y
@@ -101,24 +101,19 @@ class Iteration(NamedTuple):
                 if step >= STEPS_TO_SHOW_PACE:
                     self.watch(Pace(right.shape[1], step, forecast.work_to_come()))
 
-            engine.combine(p, z, 1.0, _ratio(engine, rz, last_rz), weights)
+            engine.turn(p, z, weights, rz, record)
             system.apply(p, Kp)
-            curvature = engine.dot(p, Kp)
-            last_rz = xp.where(rz > noise, rz, 0.0)
-            alpha = _ratio(engine, last_rz, curvature)
-            longest_step = xp.maximum(longest_step, alpha)
-            is_curved = is_curved & ((curvature > 0) | (rz <= noise))
-            engine.combine(y, p, alpha)
-            engine.combine(r, Kp, -alpha)
+            engine.descend(y, r, p, Kp, rz, engine.partial_dots(p, Kp), record)
         raise Breakdown
+
+    def _is_check(self, step: int) -> bool:
+        """The gaps double up to the device's own. Later they are about a sixteenth of the steps."""
+        power = 1 << step.bit_length()  # of two, above the step
+        usual = self.system.matrix.backend.rates.steps_between_checks
+        return step % max(FIRST_CHECK, min(usual, power // 2), power // 32) == 0
 
     @property
     def _most_steps(self) -> int:
         if self.preconditioner.factor:
             return MOST_STEPS_WITH_A_FACTOR
         return min(MOST_STEPS, 5000 + 100 * self.system.matrix.n)  # n would do, but for rounding
-
-
-def _ratio(engine: Engine, top: Array, bottom: Array) -> Array:
-    """0 for a column that has already converged exactly."""
-    return engine.xp.where(bottom > 0, top, 0.0) / engine.xp.where(bottom > 0, bottom, 1.0)

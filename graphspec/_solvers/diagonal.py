@@ -26,5 +26,5 @@ def guess_steps(domain: Domain, lowest: float) -> float:
         steps = min(steps, STEPS_PER_ROOT * math.sqrt(condition))
     if steps > SHORT_ITERATION:
         # With even weights, a solve is done when it has crossed the graph a few times.
-        steps = min(steps, 3.5 * domain.orders.diameter + 12)
+        steps = min(steps, 3.5 * domain.on_host.orders.diameter + 12)
     return steps

@@ -198,7 +198,7 @@ class GapBound:
             return True
         if not (preconditioner.is_exact and system.domain.facts.is_graph):
             return False
-        return preconditioner.is_direct or system.ground.scaling is not None
+        return preconditioner.is_direct or system.on_host.ground.scaling is not None
 
     def _noise(self, columns: int) -> Array:
         system = self._system

@@ -53,6 +53,10 @@ class SystemJob(NamedTuple):
     def costs(self) -> Costs:
         return Costs.of(self.system.domain.edges, self.columns)
 
+    @property
+    def on_host(self) -> "SystemJob":
+        return self._replace(system=self.system.on_host)
+
 
 class Factor(Protocol):
     entries: int
@@ -72,3 +76,4 @@ class Preconditioner(NamedTuple):
     is_exact: bool = False
     is_direct: bool = False  # exact, and nothing was subtracted in it, so it needs no refinement
     error: float = math.inf  # of each solve, relative to its length, if that is known in advance
+    whereabouts: str = ""  # for the plan of a system on a GPU

@@ -23,6 +23,7 @@ from .cg import Iteration, Pace
 from .differences import EPS
 from .factor import approximate, banded, cover, exact, superlu
 from .factor.rounding import Cancellation
+from .from_host import FromHost
 from .gap_bound import PROBES, Gap, GapBound
 from .goals import Goal, Norm, Preconditioner, SystemJob
 from .systems import Breakdown, System
@@ -100,7 +101,16 @@ def job_for(
 
 def estimate(job: SystemJob, methods: Methods = METHODS) -> float:
     """The seconds that all the job's solves would take, with their preparation."""
-    return least_estimate(job, methods)
+    return least_estimate(job, _placed(job, methods))
+
+
+def _placed(job: SystemJob, methods: Methods) -> Methods:
+    """On a GPU, each factor comes from the host."""
+    if job.system.on_host is job.system:
+        return methods
+    return [
+        FromHost(each) if each in METHODS and each is not diagonal else each for each in methods
+    ]
 
 
 def try_an_order(job: SystemJob, methods: Methods, budget: float) -> bool:
@@ -108,12 +118,12 @@ def try_an_order(job: SystemJob, methods: Methods, budget: float) -> bool:
 
     It says whether it has searched, and so whether the estimate may have changed.
     """
-    orders = job.system.domain.orders
+    orders = job.system.domain.on_host.orders
     iterating = estimate(job, [method for method in methods if method not in EXACT_METHODS])
     budget = min(budget, iterating)
     if orders.found or not estimate(job, [exact]) < min(budget, LAST_RESORT):
         return False
-    orders.try_within(exact.use_of(job), budget)
+    orders.try_within(exact.use_of(job.on_host), budget)
     return True
 
 
@@ -157,7 +167,9 @@ class Solver:
 
     def _choose(self, job: SystemJob, methods: Methods, excess: float = math.inf) -> _Choice:
         try:
-            preconditioner, plan = cheapest(job, methods, job.system.matrix.backend.name)
+            preconditioner, plan = cheapest(
+                job, _placed(job, methods), job.system.matrix.backend.name
+            )
         except Refusal as refusal:
             raise self._unsolvable(refusal, excess) from None
         except Cancellation:
@@ -167,7 +179,8 @@ class Solver:
                 raise self._unsolvable(None, excess) from None
             return self._choose(job, methods[methods.index(exact) + 1 :], excess)
         if preconditioner.factor:
-            plan = dataclasses.replace(plan, detail=f"{preconditioner.factor.entries:,} entries")
+            detail = f"{preconditioner.factor.entries:,} entries{preconditioner.whereabouts}"
+            plan = dataclasses.replace(plan, detail=detail)
         names = [method.NAME for method in methods]
         stronger = methods[names.index(plan.method) + 1 :]
         return _Choice(preconditioner, plan, self._new_bound(), stronger)

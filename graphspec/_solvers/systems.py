@@ -47,6 +47,20 @@ class Domain:
         self.free = free
         self.has_one_mask = free is None or free.shape[1] == 1
 
+    @property
+    def on_host(self) -> Domain:
+        """Where its factors are made."""
+        return (
+            self
+            if self.matrix.backend.name == "cpu" or self.matrix.comm.is_distributed
+            else self._copy_on_host
+        )
+
+    @functools.cached_property
+    def _copy_on_host(self) -> Domain:
+        facts = self.facts.map(from_gpu)
+        return Domain(self.matrix.on_host, facts, self.columns, self.free, self.calls)
+
     @functools.cached_property
     def edges(self) -> Matrix:
         """The graph among the free nodes, whose factor may be far smaller than the whole one's."""
@@ -156,6 +170,14 @@ class System:
     @property
     def engine(self) -> Engine:
         return self.domain.engine
+
+    @property
+    def on_host(self) -> System:
+        return self if self.domain.on_host is self.domain else self._copy_on_host
+
+    @functools.cached_property
+    def _copy_on_host(self) -> System:
+        return System(self.domain.on_host, self.shift, self.floor * self.unit, self.pull, self.unit)
 
     @property
     def roundoff(self) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backend import ALONE, Array, Backend, Communicator, Floats, from_gpu
+from .._backend.exchange import returns_like
 from .._operators.coordinates import Coordinates
 from .._operators.signals import Space, apply_real
 from .._planning import Plan
@@ -99,6 +100,7 @@ class Eigenbasis:
     def cut(self) -> bool:
         return not {0, len(self.values)} <= {*self._ends}
 
+    @returns_like("x")
     def transform(self, x: ArrayLike) -> DeviceArray:
         """The graph Fourier transform: how much of each eigenvector a signal holds.
 
@@ -127,6 +129,7 @@ class Eigenbasis:
 
         return self._multiply(project, x, True)
 
+    @returns_like("coefficients")
     def inverse_transform(self, coefficients: ArrayLike) -> DeviceArray:
         """The signal that holds so much of each eigenvector.
 

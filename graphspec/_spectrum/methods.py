@@ -1,6 +1,6 @@
 """The methods for eigenpairs. To add one, write its module and list it here."""
 
-from . import components, dense, folded, gathered, null_vectors, slicing, subspace
+from . import components, dense, folded, gathered, hosted, null_vectors, slicing, subspace
 from .job import Methods
 
 # Each comment gives the method's name in a plan, and what it is for.
@@ -11,6 +11,7 @@ METHODS = Methods(
         components,  # "components": small ones by dense algebra, and the rest as a job of its own
     ],
     solvers=[
+        hosted,  # "on the host": what a GPU would only be slower at
         dense,  # "dense": a small matrix, or a large share of the pairs
         gathered,  # "gathered": the same under MPI, where every rank solves the whole matrix
         slicing,  # "shift and invert": any part of the spectrum, if an exact factor is cheap

@@ -43,7 +43,7 @@ class Harmonic:
             try:
                 return self._solve(x, tol)
             except ConvergenceError:
-                if not Orders.are_possible(self._L.matrix):
+                if not Orders.are_possible(self._domain.on_host.matrix):
                     raise
         columns = [self._alone(k).interpolate(x[:, k : k + 1], tol) for k in range(x.shape[1])]
         return self._L.backend.xp.concatenate(columns, axis=1)

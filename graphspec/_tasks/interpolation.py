@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backend import Array, from_gpu, namespace, on_gpu
+from .._backend.exchange import as_ours, returns_like
 from .._errors import real
 from .._operators.core import Operator, on_its_device
 from .._operators.signals import read_signal, require_finite_signal
@@ -19,6 +20,7 @@ from .harmonic import Harmonic
 COLUMNS_AT_ONCE = 32
 
 
+@returns_like("x")
 @on_its_device
 def interpolate(
     L: Operator, x: ArrayLike, known: ArrayLike, *, tau: float | None = None, tol: float = 1e-6
@@ -98,7 +100,7 @@ def interpolate(
     if count := int(L.comm.sum(np.array(is_undefined.sum()))) // coordinates.width:
         warnings.warn(
             f"{count:,} of {L.shape[0]:,} nodes are NaN: their component has no known value",
-            stacklevel=3,
+            stacklevel=4,
         )
     return coordinates.unfold(columns).view(x.dtype).reshape(x.shape)
 
@@ -122,7 +124,7 @@ def _fill_in(L: Operator, columns: Array, masks: Array, tau: float, tol: float) 
 
 
 def _read_mask(known: Any, shape: tuple[int, ...]) -> Array:
-    known = np.asarray(from_gpu(known))
+    known = np.asarray(from_gpu(as_ours(known)))
     if known.dtype != bool:
         raise TypeError(f"known must be a boolean mask, such as ~np.isnan(x), not {known.dtype}")
     if known.shape not in (shape[:1], shape):

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backend import HOST, Array, Floats, from_gpu, tall
+from .._backend.exchange import as_ours, returns_like
 from .._errors import ConvergenceError, positive, real
 from .._operators.adjacency import read_weights, require_moderate, square
 from .._operators.core import Operator
@@ -27,6 +28,7 @@ RIDGE = 1e-13  # since the residuals may be all but dependent
 NUMBERS_AT_ONCE = 1 << 21
 
 
+@returns_like("restart")
 def pagerank(
     A: GraphLike, damping: float = 0.85, restart: ArrayLike | None = None, *, tol: float = 1e-6
 ) -> np.ndarray:
@@ -105,7 +107,7 @@ def _read_restarts(restart: ArrayLike | None, n: int) -> Floats:
             "pass [restart.get(node, 0) for node in G]"
         )
     dense = restart.toarray() if hasattr(restart, "toarray") else restart
-    weights = np.asarray(from_gpu(dense))
+    weights = np.asarray(from_gpu(as_ours(dense)))
     if weights.shape[:1] != (n,):
         raise ValueError(f"restart must have shape ({n},) or ({n}, columns), not {weights.shape}")
     if weights.dtype.kind not in "biuf" or not ((weights >= 0) & (weights < np.inf)).all():

@@ -11,8 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._backend import HOST, Array, Csr, Floats, as_scipy, from_gpu, largest_magnitude
+from .._backend import HOST, Array, Floats, as_scipy, from_gpu, largest_magnitude
 from .._backend.costs import Costs
+from .._backend.exchange import as_ours
 from .._errors import positive
 from .._operators.core import Operator, on_its_device, require_local
 from .._planning import Method, Stages, Unsuited, cheapest
@@ -84,14 +85,14 @@ def effective_resistance(
     null = from_gpu(L.facts.whole_null)
     if null is None or not (null > 0).all() or L.coordinates.phases is not None:
         raise ValueError("resistances need gs.mesh_laplacian, or gs.laplacian with no signed edges")
-    domain = Domain(L.matrix, L.facts, 1)
+    domain = Domain(L.matrix, L.facts, 1).on_host  # for factors
 
     def planned(pairs: Array, methods: list[Method[_Job, Floats]]) -> Floats:
         if not len(pairs):
             return np.empty(0)
         return cheapest(_Job(L, null, pairs, tol, domain), methods, L.device)[0]
 
-    off = Csr(*map(from_gpu, L.matrix.off))
+    off = domain.matrix.off
     if pairs is None:
         rows = HOST.rows(off)
         (once,) = (rows < off.indices).nonzero()
@@ -136,12 +137,12 @@ class _ByInversion:
         if job.tol < 8 * EPS * math.sqrt(len(job.null)):
             raise Unsuited("the tolerance is too fine")
         repeats = 1 if job.L.facts.attracts else 2
-        return Use(Costs.of(job.L.matrix, 1), repeats * exact.WITH_INVERSION, 0)
+        return Use(Costs.of(job.domain.matrix, 1), repeats * exact.WITH_INVERSION, 0)
 
 
 def _inverted(job: _Job, change: float) -> Floats:
     """From a factor of the combinatorial Laplacian, in its own unit times `change`."""
-    matrix, elimination, null = job.L.matrix, job.domain.orders.found, job.null
+    matrix, elimination, null = job.domain.matrix, job.domain.orders.found, job.null
     assert elimination is not None
     weights = matrix.off.data
     if (null != 1).any():
@@ -196,7 +197,7 @@ def _by_solves(job: _Job) -> Floats:
 
 
 def _read_pairs(pairs: ArrayLike, n: int) -> Array:
-    pairs = np.asarray(from_gpu(pairs))
+    pairs = np.asarray(from_gpu(as_ours(pairs)))
     if pairs.ndim != 2 or pairs.shape[1] != 2 or (pairs.size and pairs.dtype.kind not in "iu"):
         raise ValueError(f"pairs must be integers of shape (m, 2), not {pairs.dtype} {pairs.shape}")
     is_wrong = ((pairs < 0) | (pairs >= n)).any(axis=1)
@@ -237,7 +238,7 @@ def _solves(job: _Job, is_free: Array, pairs: int) -> SystemJob:
         L.matrix, L.facts, min(pairs, width), None if is_free is None else is_free[:, None]
     )
     if is_free is None:
-        domain.orders = job.domain.orders  # so that no order is sought twice
+        domain.on_host.orders = job.domain.orders  # so that no order is sought twice
     return job_for(System(domain), solves=math.ceil(pairs / width))
 
 

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from .arguments import parser
 
-_MODULES = {"demo": "demo", "classify": "learning", "regress": "learning"}
+_MODULES = {"bench": "bench", "demo": "demo", "classify": "learning", "regress": "learning"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -22,6 +22,7 @@ RESPONSES = {
     "itersine": "BANDS",
     "half_cosine": "BANDS",
 }
+GRAPH_HELP = "a file in any format under --format, or a mesh: .obj, .off, .ply or .stl"
 FORMATS = [
     "edgelist",
     "table",
@@ -73,11 +74,7 @@ def _columns(text: str) -> list[str | int]:
     return [*map(_column, text.split(","))]
 
 
-def _add_graph_options(command: argparse.ArgumentParser, has_tables: bool) -> None:
-    command.add_argument(
-        "graph", help="a file in any format under --format, or a mesh: .obj, .off, .ply or .stl"
-    )
-    command.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+def _add_file_options(command: argparse.ArgumentParser, has_tables: bool) -> None:
     add = command.add_argument_group("for files that leave something open").add_argument
     add("--format", choices=FORMATS, help="by default, the content and name decide")
     add(
@@ -116,7 +113,11 @@ def parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary)
         add = sub.add_argument
         if "graph" in shared:
-            _add_graph_options(sub, has_tables="tables" in shared)
+            add("graph", help=GRAPH_HELP)
+        if "device" in shared:
+            add("--device", choices=["cpu", "cuda"], default="cpu")
+        if "graph" in shared or "file" in shared:
+            _add_file_options(sub, has_tables="tables" in shared)
         if "laplacian" in shared:
             kinds = ["combinatorial", "normalized", "random_walk"]
             add(
@@ -132,9 +133,11 @@ def parser() -> argparse.ArgumentParser:
             add("--seed", type=seed, default=0)
         return add
 
-    command("info", "describe a graph and its spectrum", "graph", "laplacian")
+    command("info", "describe a graph and its spectrum", "graph", "device", "laplacian")
 
-    add = command("filter", "filter signals on a graph", "graph", "tables", "laplacian", "output")
+    add = command(
+        "filter", "filter signals on a graph", "graph", "device", "tables", "laplacian", "output"
+    )
     add("signals", help="a table with the node id first, or .npy")
     forms = ", ".join(f"{name}:{form}" for name, form in RESPONSES.items())
     add(
@@ -149,7 +152,13 @@ def parser() -> argparse.ArgumentParser:
     add("--method", choices=["auto", "chebyshev", "rational", "exact"], default="auto")
 
     add = command(
-        "eigs", "find eigenpairs, by default the lowest", "graph", "tables", "laplacian", "output"
+        "eigs",
+        "find eigenpairs, by default the lowest",
+        "graph",
+        "device",
+        "tables",
+        "laplacian",
+        "output",
     )
     add("-k", type=int, required=True, help="how many")
     add("--which", choices=["lowest", "highest"], default="lowest")
@@ -173,7 +182,7 @@ def parser() -> argparse.ArgumentParser:
 
     for name, what in ("classify", "label"), ("regress", "value"):
         summary = f"predict every node's {what} from a few"
-        add = command(name, summary, "graph", "tables", "output", "seed")
+        add = command(name, summary, "graph", "device", "tables", "output", "seed")
         add("--features", metavar="FILE", help="a table of numbers or categories, or .npy")
         add("--labels", metavar="FILE", help=f"a table of node ids and {what}s, or .npy")
         add(
@@ -188,6 +197,13 @@ def parser() -> argparse.ArgumentParser:
             add("--probabilities", action="store_true", help="add a column for every class")
         add("--save-model", metavar="FILE")
         add("--load-model", metavar="FILE", help="predict with a saved model, in place of --labels")
+
+    add = command("bench", "time the main jobs on the CPU, and on a GPU if there is one", "file")
+    add("graph", nargs="?", help=f"{GRAPH_HELP}; by default, a generated one")
+    add("--nodes", type=int, default=100_000, help="of the generated graph")
+    add("--all", action="store_true", help="time the other features too")
+    add("--repeats", type=int, default=3)
+    add("--json", metavar="FILE", help="also save the figures")
 
     command("demo", "denoise and classify on a generated graph", "seed")
     return top

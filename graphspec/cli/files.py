@@ -21,7 +21,7 @@ from ..io.source import suffix
 from ..io.writing import require_csv_name
 
 _INPUTS = "graph", "signals", "restart", "features", "labels", "coords", "load_model"
-_OUTPUTS = "output", "plot", "save_model"
+_OUTPUTS = "output", "plot", "save_model", "json"
 
 
 def check_outputs(arguments: Namespace) -> None:

@@ -4,6 +4,7 @@
 // on its own stack. Running the threads forwards and then backwards exposes most races.
 #include <ucontext.h>
 
+#include <cmath>
 #include <cstring>
 #include <functional>
 #include <string>

@@ -10,8 +10,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import graphspec as gs
 from benchmarks import data
-from graphspec._backend import choose_backend
+from graphspec._backend import Engine, choose_backend
 
+from .. import devices
 from ..oracles import dense_laplacian, distance, graphs, kinds, noise, norm, path, ring, run_python
 
 HEAT = gs.responses.heat(1)
@@ -75,12 +76,14 @@ def test_bad_device_signals(cupy):
 
 
 def test_host_signal_goes_over_in_chunks_if_it_must(cupy, monkeypatch):
+    from graphspec._backend.cuda.backend import CudaBackend
+
     W = gs.ChebyshevFilter([HEAT, np.cos], gs.laplacian(ring(30), device="cuda"))
-    x, uploads, upload = noise(30, 7, dtype=complex), [], cupy.asarray
+    x, uploads, upload = noise(30, 7, dtype=complex), [], CudaBackend.upload
     bands = W @ x
     back = W.T @ bands
     monkeypatch.setattr("graphspec._backend.cuda.backend.MEMORY_SHARE", 1e-12)
-    monkeypatch.setattr(cupy, "asarray", lambda a, **k: uploads.append(a.shape) or upload(a, **k))
+    monkeypatch.setattr(CudaBackend, "upload", lambda b, a: uploads.append(a.shape) or upload(b, a))
     assert_allclose(W @ x, bands, atol=1e-14)
     assert_allclose(W.T @ bands, back, atol=1e-14)
     assert uploads.count((30, 2)) == uploads.count((2, 30, 2)) == 7
@@ -113,6 +116,7 @@ def test_planted_bugs_are_caught(cupy, stand_in, monkeypatch):
 
     H, x = gs.ChebyshevFilter(HEAT, gs.laplacian(path(9), device="cuda")), cupy.ones(9)
     step = CudaEngine.step
+    monkeypatch.setattr(CudaEngine, "sweep", Engine.sweep)
     monkeypatch.setattr(CudaEngine, "step", lambda e, s: (step(e, s), float(s.out.sum())))
     assert count_syncs(stand_in, lambda: H @ x) > H.degree
     monkeypatch.setattr(CudaEngine, "step", lambda e, s: step(e, s._replace(c=1.0)))
@@ -166,7 +170,7 @@ def test_no_gpu_is_one_clear_error(setup):
 
 def test_no_sum_over_nodes_is_left_to_one_multiprocessor(cupy, stand_in, monkeypatch):
     A, x = data.nearest_neighbours(700), noise(700, 3)
-    L, known = gs.laplacian(A, "normalized", device="cuda"), np.arange(700) % 5 == 0
+    L, known = gs.laplacian(A, "normalized", device=devices.use("cuda")), np.arange(700) % 5 == 0
     net = gs.nn.Sequential(gs.nn.Dense(3, 4), gs.nn.ReLU()).to("cuda")
     monkeypatch.setattr(stand_in, "longest_reduction", 0)
     gs.lambda_max(L)
@@ -217,4 +221,4 @@ def test_failed_dense_eigensolver_raises(cupy, monkeypatch, request_, part, left
 
     monkeypatch.setattr(cupy.linalg, "eigh", failing)
     with pytest.raises(gs.ConvergenceError, match="another device"):
-        gs.eigenbasis(gs.laplacian(path(20), device="cuda"), **request_)
+        gs.eigenbasis(gs.laplacian(path(20), device=devices.use("cuda")), **request_)

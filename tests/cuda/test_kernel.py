@@ -141,8 +141,15 @@ for width in WIDTHS:
         test_step(cupy, launcher, width, dtype)
 for shape in (9001, 1), (3001, 3), (300, 70):
     test_reductions(cupy, launcher, shape, np.float32)
+from tests.cuda import test_columns, test_network
+for shape in test_columns.SHAPES:
+    test_columns.test_a_step_of_conjugate_gradients(cupy, shape, "column")
+    test_columns.test_combine(cupy, shape)
+test_network.test_dropout(cupy, np.float32)
+test_network.test_adam(cupy, np.float32)
+test_network.test_cross_entropy(cupy, np.float32, 3)
 print("clean", flush=True)
-launcher.Launcher._check = lambda *_: None
+launcher.Launcher._check_steps = lambda *_: 0
 csr = Csr(*map(cupy.asarray, HOST.read(matrix(300, 300, 3))))
 launcher.Launcher(csr, 300)(csr.data, None, Step(cupy.ones((300, 1)), cupy.ones((299, 1))))
 """

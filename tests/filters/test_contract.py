@@ -21,13 +21,15 @@ import graphspec as gs
 from benchmarks import data
 from graphspec import responses, testing
 from graphspec._filters import bands as bands_apart
-from graphspec._filters import methods
+from graphspec._filters import hosted, methods
 from graphspec._filters.basis import components, dense, few_pairs
 from graphspec._filters.polynomial import method as polynomial
-from graphspec._planning import finish
+from graphspec._planning import LAST_RESORT, finish
+from graphspec._solvers import from_host, solver
 from graphspec.testing._products import KINDS
 from graphspec.testing._responses import SMOOTH, peak, placed
 
+from .. import devices
 from ..campaign.verdicts import is_refusal
 from ..conftest import EXAMPLES
 from ..oracles import dense_filter, dense_laplacian, distance, noise, norm, path, ring
@@ -170,6 +172,35 @@ def test_the_promise_in_every_state_and_precision(request, device, method, kind)
                 assert y.dtype == result_dtype(bands, matrices)
                 allowed = tol_for(bands, H) * peaks @ np.linalg.norm(bands, axis=1)
                 assert distance(y, np.einsum("bij,bi->j", entries, bands)) <= allowed
+
+
+def spy_on(monkeypatch, owner, name):
+    """A list that grows with each call of a method."""
+    calls, method = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *given: calls.append(name) or method(*given))
+    return calls
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "mesh"])
+def test_the_promise_when_cuda_hands_over_to_the_host(request, monkeypatch, kind):
+    device = devices.use("cuda", hands_over=True, small_graph=100)
+    monkeypatch.setattr(methods, "METHODS", [free(hosted), *methods.METHODS])
+    calls = spy_on(monkeypatch, hosted.Hosted, "apply")
+    test_the_promise_in_every_state_and_precision(request, device, "auto", kind)
+    assert calls
+
+
+@pytest.mark.parametrize("kind", [*KINDS, "mesh"])
+@pytest.mark.parametrize("in_bands", [True, False])
+def test_the_promise_with_cuda_and_a_factor_from_the_host(request, monkeypatch, in_bands, kind):
+    from graphspec._solvers.factor.bands import BandedFactor
+
+    for rival in solver.diagonal, solver.banded, solver.superlu:
+        monkeypatch.setattr(rival, "estimate", lambda job: LAST_RESORT)
+    monkeypatch.setattr(from_host, "_seconds_in_bands", lambda *_: 0 if in_bands else np.inf)
+    calls = spy_on(monkeypatch, BandedFactor if in_bands else from_host._Travelling, "solve")
+    test_the_promise_in_every_state_and_precision(request, devices.use("cuda"), "rational", kind)
+    assert calls
 
 
 def result_dtype(x, matrices):

@@ -132,7 +132,6 @@ def test_an_estimate_says_how_it_was_found_and_is_still_a_pair():
         (R.power(-1.5, 1e-2), 1e-4, 1e-4),
         (lambda lam: 1 / (lam + 0.01) - 2j / (lam + 0.5), 1e-4, 1e-4),
     ],
-    ids=str,
 )
 def test_variances_on_a_grid(g, tol, rtol):
     values, squares = grid_spectrum(150)

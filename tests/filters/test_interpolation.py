@@ -1,4 +1,4 @@
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -64,11 +64,9 @@ def test_error_is_small_on_a_long_path(n, each):
 
 
 @pytest.mark.parametrize("weight", [1e-6, 1e-17, 1e-200])
-def test_a_weak_link_is_solved_or_refused(device, weight):
+def test_a_weak_link_is_solved(device, weight):
     L = gs.laplacian(path(40, np.where(np.arange(39) == 5, weight, 1)), device=device)
-    refused = weight < 1e-10 and device.name == "cuda"
-    with pytest.raises(gs.ConvergenceError, match="too weakly") if refused else nullcontext():
-        assert_allclose(gs.interpolate(L, np.ones(40), np.arange(40) == 0), 1, atol=1e-6)
+    assert_allclose(gs.interpolate(L, np.ones(40), np.arange(40) == 0), 1, atol=1e-6)
 
 
 def test_new_york_with_one_percent_known():

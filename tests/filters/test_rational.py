@@ -120,11 +120,17 @@ def test_a_slow_mode_that_the_right_side_hardly_shows(solver):
     assert distance(gs.solve(L, L @ x, tol=1e-5), x - x.mean()) <= 1e-5 * norm(x)
 
 
+def test_ties_of_1e_minus_100_on_cuda():
+    L = gs.laplacian(heavy_path(400, 1e-100), device=devices.use("cuda"))
+    y = gs.solve(L, np.eye(400)[0] - np.eye(400)[399])
+    assert y[0] - y[-1] == pytest.approx(1e100)
+
+
 def test_ties_of_1e_minus_100():
     b, A = np.eye(400)[0] - np.eye(400)[399], heavy_path(400, 1e-100)
     y = gs.solve(gs.laplacian(A), b)
     assert y[0] - y[-1] == pytest.approx(1e100)
-    for device in on("diagonal"), on("sparsified"), devices.use("cuda"):
+    for device in on("diagonal"), on("sparsified"):
         with pytest.raises(gs.ConvergenceError, match="weakest edges"):
             gs.solve(gs.laplacian(A[120:150, 120:150], device=device), noise(30))
 

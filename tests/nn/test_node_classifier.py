@@ -12,6 +12,7 @@ from graphspec import nn
 from graphspec._learning import models
 from graphspec._learning.features import Scaling
 
+from ..devices import use
 from ..oracles import noise
 
 SAVED = Path(__file__).with_name("saved")
@@ -161,9 +162,8 @@ def test_clear_errors():
 
 @pytest.mark.parametrize("model", ["gcn", "spectral"])
 @pytest.mark.parametrize("devices", [("cpu", "cpu"), ("cuda", "cpu"), ("cpu", "cuda")])
-def test_saved_model_predicts_the_same_on_either_device(request, tmp_path, model, devices):
-    if "cuda" in devices:
-        request.getfixturevalue("cupy")
+def test_saved_model_predicts_the_same_on_either_device(tmp_path, model, devices):
+    devices = [use("cuda") if name == "cuda" else name for name in devices]
     A, X, _, truth = planted(30)
     clf = quick(model, device=devices[0], epochs=2).fit(A, X, np.array(["=a", "ü"])[truth])
     clf.save(tmp_path / "model")

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from itertools import pairwise
 from typing import Any
 
 import cupy
 import numpy as np
 
+from .. import pool
 from ..arrays import Array, Csr, on_gpu
 from ..engine import Step
-from ..host import HOST
+from ..host import HOST, HostBackend
 from ..policy import Policy
 from ..seam import Backend, Matrix
 from . import network
+from .costs import RATES, GpuCosts
 from .engine import CudaMatrix
-from .launcher import LONG_ROW, MOST_COLUMNS, Launcher, reduce_rows
+from .launcher import LONG_ROW, MOST_COLUMNS, Launcher, reduce_rows, widest_pack
 
 MEMORY_SHARE = 0.8  # of what is free; the rest is for fragmentation and library workspaces
 
@@ -24,10 +27,12 @@ class CudaBackend(Backend):
     xp = cupy
     network = network
     piece = LONG_ROW
+    rates, costs = RATES, GpuCosts
 
     def __init__(self, policy: Policy | None = None, data: Any = None) -> None:
         """On the GPU that holds the data, or else the current one."""
         super().__init__(policy)
+        self._pool = pool.shared()  # which lasts as long as someone holds it
         if on_gpu(data):
             self._device = (data if isinstance(data, cupy.ndarray) else data.data).device
         else:
@@ -40,12 +45,33 @@ class CudaBackend(Backend):
         device: AbstractContextManager[Any] = cupy.cuda.Device(self._device.id)
         return device
 
+    @property
+    def host(self) -> Backend:
+        return HOST if self.policy == HOST.policy else HostBackend(self.policy)
+
+    def adopt(self, matrix: Matrix) -> Matrix:
+        return CudaMatrix.copy_of(matrix, self)
+
+    def upload(self, block: Array) -> Array:
+        """`cupy.asarray` would first copy it to other memory on the host."""
+        copy = cupy.empty(block.shape, block.dtype)
+        copy.set(np.ascontiguousarray(block))
+        return copy
+
+    def download(self, block: Array) -> Array:
+        """Into memory that has been used before: fresh pages take longer than the transfer."""
+        return cupy.ascontiguousarray(block).get(out=self._pool.empty(block.shape, block.dtype))
+
+    def has_any(self, mask: Array) -> bool:
+        """CuPy takes seconds to compile its own `any`."""
+        return bool(mask.size and float(self.column_peaks(mask.astype("f4").reshape(-1, 1))[0]))
+
     def read(self, matrix: Any) -> Csr:
         if not on_gpu(matrix):
             return Csr(*map(cupy.asarray, HOST.read(matrix)))
         rows, columns, data = self._triplets(matrix)
         height, width = matrix.shape
-        if bool(((rows < 0) | (rows >= height) | (columns < 0) | (columns >= width)).any()):
+        if self.has_any((rows < 0) | (rows >= height) | (columns < 0) | (columns >= width)):
             raise ValueError(f"the matrix has an index outside its shape, {matrix.shape}")
         keys, values = _sum_by_key(_keys(rows, columns, width), data.astype(np.float64)[:, None])
         stored = values[:, 0] != 0
@@ -68,7 +94,7 @@ class CudaBackend(Backend):
             return csr, csr.data
         keys, mirrored = _keys(rows, csr.indices, n), _keys(csr.indices, rows, n)
         order = cupy.argsort(mirrored)
-        if bool((mirrored[order] == keys).all()):
+        if not self.has_any(mirrored[order] != keys):
             return csr, csr.data[order]
         values = cupy.zeros((2 * len(keys), 2))
         values[: len(keys), 0] = values[len(keys) :, 1] = csr.data
@@ -97,6 +123,21 @@ class CudaBackend(Backend):
 
         return multiply
 
+    def row_products(self, matrix: Csr, cuts: list[int]) -> Callable[[Array], Callable[..., None]]:
+        indptr, indices, data = map(cupy.asarray, matrix)
+        launchers = [
+            Launcher(Csr(indptr[a : b + 1], indices, None), cuts[-1], matrix.indptr[a : b + 1])
+            for a, b in pairwise(cuts)
+        ]
+        cupy.cuda.get_current_stream().synchronize()  # later calls may come on other streams
+
+        def for_blocks_like(model: Array) -> Callable[..., None]:
+            form = model.dtype, model.shape[1], widest_pack(model, 0)  # new blocks are aligned
+            runs = [launcher.bound(*form) for launcher in launchers]
+            return lambda k, out, x, z, d: runs[k](data, None, out, x, z, 1.0, 0.0, 0.0, d)
+
+        return for_blocks_like
+
     def memory(self) -> int:
         return int(cupy.cuda.runtime.memGetInfo()[1])
 
@@ -116,11 +157,11 @@ class CudaBackend(Backend):
         size = min(MOST_COLUMNS, max(2, fitting // 2 * 2))  # a complex column is a pair
         width = signal.shape[-1]
         if width <= size or not blocks:
-            return function(cupy.asarray(signal)).get()
+            return self.download(function(self.upload(signal)))
         result: Array = None
         for start in range(0, width, size):
             chunk = np.ascontiguousarray(signal[..., start : start + size])
-            part = function(cupy.asarray(chunk)).get()
+            part = function(self.upload(chunk)).get()
             if result is None:
                 result = np.empty((*part.shape[:-1], width), part.dtype)
             result[..., start : start + size] = part

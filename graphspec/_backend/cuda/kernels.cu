@@ -194,3 +194,158 @@ __global__ void __launch_bounds__(THREADS)
     sum += __shfl_xor_sync(0xffffffffu, sum, distance);
   if (at < size && threadIdx.x % 8 == 0) out[at] = sum;
 }
+
+// The vector work of an iteration, on float64 blocks. Weights have `spread` columns: 1 or `width`.
+
+__device__ __forceinline__ double weight_at(const double* weights, i64 spread, i64 row, i64 column) {
+  return weights ? weights[row * spread + (spread > 1 ? column : 0)] : 1.0;
+}
+
+// out = a weights x + c out. An array for a or c has a number for each column, and replaces it.
+__global__ void __launch_bounds__(THREADS)
+    combine(i64 size, i64 width, i64 x_rows, i64 spread, const double* weights, const double* as,
+            const double* cs, double a, double c, const double* x, double* out) {
+  const i64 at = (i64)blockIdx.x * THREADS + threadIdx.x;
+  if (at >= size) return;
+  const i64 row = at / width, column = at - row * width;
+  const double term = (as ? as[column] : a) * x[x_rows > 1 ? at : column] *
+                      weight_at(weights, spread, row, column);
+  out[at] = cs ? term + cs[column] * out[at] : c != 0 ? term + c * out[at] : term;
+}
+
+// In the next three, a thread keeps one column, and the grid's blocks share out the rows.
+struct Share {
+  int lanes;
+  i64 column, first, stride;
+  __device__ Share(i64 column_bits, i64 blocks)
+      : lanes(1 << column_bits),
+        column((i64)blockIdx.y * lanes + (threadIdx.x & (lanes - 1))),
+        first((i64)blockIdx.x * (THREADS >> column_bits) + (threadIdx.x >> column_bits)),
+        stride(blocks * (THREADS >> column_bits)) {}
+};
+
+// Each block's share of the weighted inner products. Whoever needs them adds the shares up.
+__global__ void __launch_bounds__(THREADS)
+    partial_dots(i64 rows, i64 width, i64 column_bits, i64 blocks, i64 spread,
+                 const double* __restrict__ weights, const double* __restrict__ u,
+                 const double* __restrict__ v, double* __restrict__ partial) {
+  const Share own(column_bits, blocks);
+  double total[1] = {};
+#pragma unroll 4
+  for (i64 row = own.column < width ? own.first : rows; row < rows; row += own.stride) {
+    const i64 at = row * width + own.column;
+    total[0] += u[at] * weight_at(weights, spread, row, own.column) * v[at];
+  }
+  combine_threads<false>(total, own.lanes);
+  if ((int)threadIdx.x < own.lanes && own.column < width)
+    partial[blockIdx.x * width + own.column] = total[0];
+}
+
+// Every block adds them in the same order, and so gets the same bits.
+__device__ __forceinline__ double total_of(const double* partial, i64 blocks, i64 width,
+                                           const Share& own) {
+  __shared__ double totals[32];
+  double total[1] = {};
+  if (own.column < width)
+    for (i64 block = threadIdx.x / own.lanes; block < blocks; block += THREADS / own.lanes)
+      total[0] += partial[block * width + own.column];
+  combine_threads<false>(total, own.lanes);
+  if ((int)threadIdx.x < own.lanes) totals[threadIdx.x] = total[0];
+  __syncthreads();
+  return totals[threadIdx.x & (own.lanes - 1)];
+}
+
+// The two halves of a step of conjugate gradients, as `Engine.turn` and `Engine.descend` state them.
+enum Record { LAST_RZ, NOISE, LONGEST_STEP, FLAT };
+
+__global__ void __launch_bounds__(THREADS, RESIDENT / THREADS)
+    turn(i64 rows, i64 width, i64 column_bits, i64 blocks, i64 spread,
+         const double* __restrict__ weights, const double* __restrict__ rz,
+         const double* __restrict__ record, const double* __restrict__ z, double* __restrict__ p) {
+  const Share own(column_bits, blocks);
+  const double now = total_of(rz, blocks, width, own);
+  if (own.column >= width) return;
+  const double last = record[LAST_RZ * width + own.column], beta = last > 0 ? now / last : 0;
+#pragma unroll 4
+  for (i64 row = own.first; row < rows; row += own.stride) {
+    const i64 at = row * width + own.column;
+    p[at] = weight_at(weights, spread, row, own.column) * z[at] + beta * p[at];
+  }
+}
+
+__global__ void __launch_bounds__(THREADS)
+    descend(i64 rows, i64 width, i64 column_bits, i64 blocks, const double* __restrict__ rz,
+            const double* __restrict__ curvatures, double* record, const double* __restrict__ p,
+            const double* __restrict__ Kp, double* __restrict__ y, double* __restrict__ r) {
+  const Share own(column_bits, blocks);
+  const double now = total_of(rz, blocks, width, own);
+  const double curvature = total_of(curvatures, blocks, width, own);
+  if (own.column >= width) return;
+  double* const mine = record + own.column;
+  const double noise = mine[NOISE * width], kept = now > noise ? now : 0;
+  const double alpha = curvature > 0 ? kept / curvature : 0;
+  if (own.first == 0) {
+    mine[LAST_RZ * width] = kept;
+    if (!(alpha <= mine[LONGEST_STEP * width])) mine[LONGEST_STEP * width] = alpha;
+    if (!(curvature > 0 || now <= noise)) mine[FLAT * width] = 1;
+  }
+#pragma unroll 4
+  for (i64 row = own.first; row < rows; row += own.stride) {
+    const i64 at = row * width + own.column;
+    y[at] += alpha * p[at];
+    r[at] -= alpha * Kp[at];
+  }
+}
+
+// The trainer's elementwise work, as `_backend/network.py` states it.
+
+// With a `threshold` from 0 it first draws the mask, by SplitMix64 on a counter.
+template <class T>
+__global__ void __launch_bounds__(THREADS)
+    dropout(i64 size, i64 seed, i64 threshold, double gain, unsigned char* kept,
+            const T* __restrict__ values, T* __restrict__ out) {
+  const i64 at = (i64)blockIdx.x * THREADS + threadIdx.x;
+  if (at >= size) return;
+  if (threshold >= 0) {
+    unsigned long long bits = at * 0x9E3779B97F4A7C15ULL + seed;
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9ULL;
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EBULL;
+    kept[at] = (i64)(bits >> 48) >= threshold;
+  }
+  out[at] = T(kept[at]) * values[at] * T(gain);
+}
+
+template <class T>
+__global__ void __launch_bounds__(THREADS)
+    adam(i64 size, double decay, double beta1, double beta2, double eps, double rate,
+         const T* __restrict__ gradient, T* __restrict__ sums, T* __restrict__ squares,
+         T* __restrict__ value) {
+  const i64 at = (i64)blockIdx.x * THREADS + threadIdx.x;
+  if (at >= size) return;
+  const T slope = T(decay) * value[at] + gradient[at];
+  const T sum = sums[at] = T(beta1) * sums[at] + slope;
+  const T square = squares[at] = T(beta2) * squares[at] + slope * slope;
+  value[at] -= T(rate * sum / (sqrt(double(square)) + eps));
+}
+
+// One thread for each row of logits. The targets have the rows last, and `spread` rows of weights.
+template <class T>
+__global__ void __launch_bounds__(THREADS)
+    cross_entropy(i64 rows, i64 classes, i64 spread, const float* __restrict__ targets,
+                  const float* __restrict__ weights, const T* __restrict__ logits,
+                  T* __restrict__ gradient, double* __restrict__ losses) {
+  const i64 row = (i64)blockIdx.x * THREADS + threadIdx.x;
+  if (row >= rows) return;
+  const T* const own = logits + row * classes;
+  double top = own[0], total = 0, loss = 0;
+  for (i64 k = 1; k < classes; ++k) top = own[k] > top ? own[k] : top;
+  for (i64 k = 0; k < classes; ++k) total += exp(own[k] - top);
+  const double offset = log(total);
+  for (i64 k = 0; k < classes; ++k) {
+    const double logarithm = own[k] - top - offset, target = targets[k * rows + row];
+    const double weight = weights[(spread > 1 ? k * rows : 0) + row] / double(rows);
+    loss -= weight * target * logarithm;
+    gradient[row * classes + k] = weight * (exp(logarithm) - target);
+  }
+  losses[row] = loss;
+}

@@ -132,7 +132,7 @@ class Resolvents(Form):
         """Whether another factor may be kept. One that may not is made again in each call."""
         factors = [solver.preconditioner.factor for solver in list(self.solvers.values())]
         entries = sum(factor.entries for factor in factors if factor)
-        return not entries or entries <= self._domain.orders.largest.entries
+        return not entries or entries <= self._domain.on_host.orders.largest.entries
 
     def _solver(self, part: Part, shift: float) -> Solver:
         """For μ + shift."""
@@ -194,7 +194,9 @@ class Resolvents(Form):
         y = engine.empty(x.shape, float)
         factor: Any = solver.preconditioner.factor
         factor.solve(
-            engine.enter(np.ascontiguousarray(x), float), y, at_null * (system.shift / system.unit)
+            engine.enter(engine.xp.ascontiguousarray(x), float),
+            y,
+            at_null * (system.shift / system.unit),
         )
         return engine.leave(y)
 

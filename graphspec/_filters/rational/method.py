@@ -153,7 +153,7 @@ def _measured_form(job: FilterJob, pricing: "_Pricing", budget: float) -> Stages
     A measurement holds only with exact factors, since an iteration's error differs for each signal.
     """
     L, methods = job.L, solver.EXACT_METHODS
-    for finest in FINEST if job.domain.orders.is_possible else ():
+    for finest in FINEST if job.domain.on_host.orders.is_possible else ():
         with suppress(Unfit):
             designer = Designer(job, min(job.tol, finest), methods)
             design = yield from _design(designer, pricing, budget)

@@ -72,7 +72,7 @@ class Orders:
 
     def require_possible(self) -> None:
         if not self.is_possible:
-            raise Refusal("only one process on the CPU can make a factor, and for one mask")
+            raise Refusal("a factor needs one process on the CPU, and one mask")
 
     @functools.cached_property
     def largest(self) -> FactorSize:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -220,5 +221,5 @@ def _run(
     else:
         diagonals = (part[:, ::width] for part in (sums.values, sums.errors))
         found = Estimate(*(part if is_bank else part[0] for part in diagonals))
-    found.plan = plan.described(sums.detail, ())
+    found.plan = dataclasses.replace(plan, detail=sums.detail, device=sums.device or plan.device)
     return found

@@ -43,12 +43,13 @@ def build(job: SumJob, budget: float) -> Stages[Sums]:
         sums = Sums(*(part.sum(axis=1, keepdims=True) for part in sums[:2]))
     if not job.is_met_by(sums):
         raise Refusal("rounding leaves too few digits in the inverses")
-    return sums._replace(detail="1 factor" if len(shifts) == 1 else f"{len(shifts)} factors")
+    detail = "1 factor" if len(shifts) == 1 else f"{len(shifts)} factors"
+    return sums._replace(detail=detail, device="cpu")
 
 
 def _use(job: SumJob, poles: int) -> Use:
     repeats = 1 if job.L.facts.attracts else 2
-    return Use(job.costs(), repeats * poles * exact.WITH_INVERSION, 0)
+    return Use(job.costs().on_host(), repeats * poles * exact.WITH_INVERSION, 0)
 
 
 @np.errstate(all="ignore")  # the result is checked

@@ -31,6 +31,7 @@ class Sums(NamedTuple):
     values: Array
     errors: Floats
     detail: str = ""  # for the plan
+    device: str = ""  # where it was found, if that need not be the operator's
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,7 +45,8 @@ class SumJob:
 
     @functools.cached_property
     def domain(self) -> Domain:
-        return Domain(self.L.matrix, self.L.facts, 1)
+        """For factors, which are made on the host."""
+        return Domain(self.L.matrix, self.L.facts, 1).on_host
 
     @property
     def has_pole(self) -> bool:
@@ -56,7 +58,7 @@ class SumJob:
 
     def filter_job(self, tol: float, columns: int) -> FilterJob:
         job = state_job(self.bank, self.L, tol, columns=columns)
-        job.domain.orders = self.domain.orders  # so that no order is sought twice
+        job.domain.on_host.orders = self.domain.orders  # so that no order is sought twice
         return job
 
     def is_met_by(self, sums: Sums) -> bool:

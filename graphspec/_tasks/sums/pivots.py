@@ -65,7 +65,7 @@ class _ByFactor:
                 raise Refusal("rounding spoils its pivots") from None
             raise not_definite(system.shift) from None
         # A better factor may follow, so only the last kind may be as rough as the goal allows.
-        sums = Sums(np.array([[value]]), np.array([[rounding]]))
+        sums = Sums(np.array([[value]]), np.array([[rounding]]), device="cpu")
         is_last = self._factoring is exact and job.L.facts.signed_scaling is None
         if rounding > EXACT * (system.matrix.n + abs(value)) and not (
             is_last and job.is_met_by(sums)
@@ -88,7 +88,7 @@ class _ByCover:
         return cover.estimate(_factoring_of(System(job.domain, _shift(job))))
 
     def build(self, job: SumJob, budget: float) -> Stages[Sums]:
-        matrix, facts, shift = job.L.matrix, job.L.facts, _shift(job)
+        matrix, facts, shift = job.domain.matrix, job.domain.facts, _shift(job)
         if shift < 0:
             raise Unsuited("the shift is negative")
         unsigned = Domain(
@@ -103,7 +103,9 @@ class _ByCover:
             except Breakdown:
                 raise Refusal("a pivot underflows") from None
         (whole, rounding, _), (even, more_rounding, _) = parts
-        return Sums(np.array([[whole - even]]), np.array([[rounding + more_rounding]]))
+        return Sums(
+            np.array([[whole - even]]), np.array([[rounding + more_rounding]]), device="cpu"
+        )
 
 
 class _ByProbing:

@@ -6,10 +6,11 @@ are enough to know it.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
-from ..._backend import Floats, from_gpu
+from ..._backend import Array, from_gpu
 from ..._errors import Refusal
 from ..._filters import Filter
 from ..._planning import Stages
@@ -74,7 +75,7 @@ def _probed(
         yield (needed - count) * probe_seconds
         while count < needed:
             lines = min(math.ceil((needed - count) / PROBES_AT_ONCE), widest // PROBES_AT_ONCE)
-            signs = xp.asarray(random_signs(rng, n, lines * PROBES_AT_ONCE))
+            signs = random_signs(xp, rng, n, lines * PROBES_AT_ONCE)
             image = H @ signs
             image /= units
             sums += xp.einsum("kij,ij->ki", image, signs)
@@ -103,7 +104,8 @@ def _probed(
     return None, mean, False
 
 
-def random_signs(rng: np.random.Generator, rows: int, columns: int) -> Floats:
-    bits = np.unpackbits(np.frombuffer(rng.bytes(-(-rows * columns // 8)), np.uint8))
-    signs = 2 * bits[: rows * columns].view(np.int8) - 1
+def random_signs(xp: Any, rng: np.random.Generator, rows: int, columns: int) -> Array:
+    """The host draws one bit for each, so every device has the same probes, for next to nothing."""
+    packed = xp.asarray(np.frombuffer(rng.bytes(-(-rows * columns // 8)), np.uint8))
+    signs = 2 * xp.unpackbits(packed)[: rows * columns].view(np.int8) - 1
     return signs.astype(np.float64).reshape(rows, columns)

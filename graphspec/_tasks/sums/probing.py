@@ -14,14 +14,15 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend import Array, from_gpu
+from ..._backend import Array, Floats, from_gpu, largest_magnitude
+from ..._backend.engine import InCallersOrder
 from ..._filters import Filter
 from ..._filters.methods import prepare
 from ..._filters.sampling import sample
 from ..._filters.series import unit_grid
 from ..._planning import Stages, Unsuited, as_part
 from ..._progress import Progress
-from ..._solvers.null_space import NullSpace
+from ..._solvers.null_space import NullSpace, Projector
 from .job import PROBES_AT_ONCE, SumJob, Sums
 from .plain_probes import by_plain_probes, filter_for, random_signs
 
@@ -106,6 +107,8 @@ class _Prober:
         self._bias = filters_error(job, H, self._values)
         self._peaks = np.abs(self._values).max(axis=1, keepdims=True, initial=0)
         self._null = NullSpace(job.L.matrix, job.L.facts.whole_null)
+        self._engine = InCallersOrder(job.L.matrix.engine(PROBES_AT_ONCE, 1))
+        self._projector = Projector(self._null, self._engine)
         fitting = int(np.clip(NUMBERS_AT_ONCE // (self._n * len(job.bank)), 4, 64))
         self._width = 1 << (fitting.bit_length() - 1)  # so that its rows fill whole cache lines
         self._probe_seconds = probe_seconds
@@ -148,9 +151,12 @@ class _Prober:
 
     def _signs(self, columns: int, basis: Array = None) -> tuple[Array, Array]:
         """Random signs, and their part outside the null space and the basis."""
-        signs = random_signs(self._rng, self._n, columns)
-        rest = self._xp.asarray(self._null.split(signs)[1])
-        return self._xp.asarray(signs), rest if basis is None else rest - basis @ (basis.T @ rest)
+        signs = random_signs(self._xp, self._rng, self._n, columns)
+        rest = signs.copy()
+        self._projector.remove(rest)
+        if basis is not None and basis.size:
+            self._L.backend.times(basis, -self._engine.inner(basis, rest), rest, add=True)
+        return signs, rest
 
     def _chunks(self, block: Array) -> Iterator[Array]:
         return (block[:, k : k + self._width] for k in range(0, block.shape[1], self._width))
@@ -161,12 +167,23 @@ class _Prober:
         for part in self._chunks(self._signs(RANK)[1]):
             columns = np.arange(part.shape[1])
             bands = self._rng.integers(len(self._bank), size=len(columns))
-            parts.append(from_gpu(self._H @ part).real[bands, :, columns].T)
-        sketch = np.hstack(parts)
-        vectors, sizes, _ = np.linalg.svd(self._null.split(sketch)[1], full_matrices=False)
+            parts.append((self._H @ part).real[bands, :, columns].T)
+        sketch = self._xp.ascontiguousarray(self._xp.concatenate(parts, axis=1))
+        sketch /= largest_magnitude(self._L.backend, sketch) or 1.0
+        basis, sizes = self._orthonormalised(sketch)
         # Where g(L) is nearly diagonal, projecting would only spoil what signs do well.
-        kept = vectors[:, sizes > 1e-6 * sizes[0]] if sizes[-1] < 0.7 * sizes[0] else vectors[:, :0]
-        return self._xp.asarray(self._null.split(kept)[1])
+        if not sizes[0] < 0.7 * sizes[-1]:
+            return basis[:, :0]
+        return self._orthonormalised(basis)[0]  # again, since a Gram matrix squares the rounding
+
+    def _orthonormalised(self, block: Array) -> tuple[Array, Floats]:
+        """Its main directions off the null space, and all its singular values from the least."""
+        self._projector.remove(block)
+        squares, rotation = np.linalg.eigh(from_gpu(self._engine.inner(block, block)))
+        sizes = np.sqrt(squares.clip(0))
+        is_kept = sizes > 1e-6 * sizes[-1]
+        weights = self._xp.asarray(np.ascontiguousarray(rotation[:, is_kept] / sizes[is_kept]))
+        return self._L.backend.times(block, weights) if is_kept.any() else block[:, :0], sizes
 
     def _probe(
         self, H: Filter, basis: Array, is_root: bool, most: float
