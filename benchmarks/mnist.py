@@ -22,8 +22,8 @@ VALIDATION = np.arange(55_000, 60_000)
 
 @cache
 def basis(count):
-    points = PIXELS if count == 784 else PIXELS[SAMPLE]
-    return gs.eigenbasis(gs.laplacian(graphs.knn(points, 8), "normalized"), count)
+    A = graphs.knn(PIXELS, 8) if count == 784 else graphs.knn(PIXELS[SAMPLE], 16)
+    return gs.eigenbasis(gs.laplacian(A, "normalized"), count)
 
 
 def head(features, rng, dropout):
@@ -79,13 +79,13 @@ NETWORKS = {
         20,
         1.3,
     ),
-    "400-SP1600-10": (lambda rng: spectral(rng, 300, 4, 32, (0, 0.05)), SAMPLE, 12, 2.6),
-    "400-SP4800-10": (lambda rng: spectral(rng, 300, 12, 20), SAMPLE, 12, 1.8),
+    "400-SP1600-10": (lambda rng: spectral(rng, 300, 4, 32, (0.15, 0)), SAMPLE, 24, 2.6),
+    "400-SP4800-10": (lambda rng: spectral(rng, 300, 12, 20, (0.1, 0.05)), SAMPLE, 12, 1.8),
     "784, free": (lambda rng: spectral(rng, 784, 10, None), slice(None), 3, 4.25),
     "784, spline": (lambda rng: spectral(rng, 784, 10, 25), slice(None), 3, 2.74),
     "784, Chebyshev": (chebyshev, slice(None), 3, 2.52),
 }
-RATES = {"400-SP1600-10": 0.01}  # the smallest network underfits at the usual rate
+RATES = {"400-SP1600-10": 0.01, "400-SP4800-10": 0.01}  # they underfit at the usual rate
 
 
 def images(part, pixels):

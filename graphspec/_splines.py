@@ -8,7 +8,8 @@ import numpy as np
 import scipy  # which loads its slow parts on first use
 from numpy.typing import ArrayLike, NDArray
 
-from ._errors import real
+from ._errors import positive, real
+from ._planning import Plan
 
 FEWEST_WEIGHTS = 4
 
@@ -22,6 +23,8 @@ class Spline:
         At least four numbers, which the response follows from one end of the domain to the other.
     domain : (float, float)
         The range of eigenvalues that it covers.
+    scale : float, optional
+        Knots crowd within about this distance of the domain's low end, as in `spline`.
 
     Attributes
     ----------
@@ -29,8 +32,15 @@ class Spline:
         The weights that were given.
     domain : (float, float)
         The range that was given.
-    knots : ndarray, shape (n_weights,)
-        Where the pieces meet, including one span beyond each end, from where it is constant.
+    scale : float or None
+        The scale that was given, or that `fit_spline` found. None means even knots.
+    knots : ndarray
+        Where the pieces meet, and where it becomes constant beyond each end. With a small scale it
+        only tends to a constant beyond the high end.
+    residual : float or None
+        From `fit_spline`, ‖g(L) x − y‖ / ‖y‖ on the examples. It may overstate by about 10⁻⁴.
+    plan : Plan or None
+        From `fit_spline`, the method by which it read the examples.
 
     Examples
     --------
@@ -39,7 +49,13 @@ class Spline:
     array([1. , 0.5, 0. ])
     """
 
-    def __init__(self, weights: ArrayLike, domain: tuple[float, float]) -> None:
+    scale: float | None = None
+    residual: float | None = None
+    plan: Plan | None = None
+
+    def __init__(
+        self, weights: ArrayLike, domain: tuple[float, float], scale: float | None = None
+    ) -> None:
         given = np.asarray(weights)
         if given.dtype.kind not in "biuf":
             raise TypeError(f"spline weights must be real numbers, not {given.dtype}")
@@ -50,11 +66,11 @@ class Spline:
             )
         self.weights = given.astype(np.float64)
         self.domain = read_domain(domain)
-        low, high = self.domain
-        self.knots = low + (high - low) * np.arange(-1, len(given) - 1) / (len(given) - 3)
+        self.scale = read_scale(scale)
+        self.knots = self._eigenvalues(np.arange(-1, len(given) - 1) / (len(given) - 3))
 
     def __call__(self, lam: ArrayLike) -> np.ndarray:
-        return _evaluate(self.weights, self.domain, lam)
+        return _evaluate(self.weights, self._places(lam))
 
     def basis(self, lam: ArrayLike) -> np.ndarray:
         """The matrix that takes the weights to the response's values.
@@ -75,10 +91,35 @@ class Spline:
         >>> gs.responses.spline([1, 1, 0, 0], domain=(0, 2)).basis(1)
         array([0.125, 0.375, 0.375, 0.125])
         """
-        return _evaluate(np.eye(len(self.weights)), self.domain, lam)
+        return _evaluate(np.eye(len(self.weights)), self._places(lam))
 
     def __repr__(self) -> str:
-        return f"spline({self.weights.round(4).tolist()}, domain={self.domain})"
+        scale = "" if self.scale is None else f", scale={self.scale!r}"
+        return f"spline({self.weights.round(4).tolist()}, domain={self.domain}{scale})"
+
+    def _places(self, lam: ArrayLike) -> NDArray[np.float64]:
+        """On the axis where the knots are even, and the domain runs from 0 to 1."""
+        low, high = self.domain
+        share = (np.asarray(lam, np.float64) - low) / (high - low)
+        if self.scale is None:
+            return share
+        s = self.scale / (high - low)
+        # Beyond these shares nothing changes. The lower is at the place −1, short of the pole.
+        share = share.clip(-s / (2 + s), 1e17 * s)
+        return share / (share + s) * (1 + s)
+
+    def _eigenvalues(self, places: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The inverse of `_places`, without those that no eigenvalue reaches."""
+        low, high = self.domain
+        if self.scale is None:
+            return low + (high - low) * places
+        s = self.scale / (high - low)
+        places = places[places - 1 < s]
+        return low + self.scale * places / (1 - places + s)
+
+
+def read_scale(scale: Any) -> float | None:
+    return None if scale is None else positive("scale", scale)
 
 
 def read_domain(domain: Any) -> tuple[float, float]:
@@ -90,12 +131,12 @@ def read_domain(domain: Any) -> tuple[float, float]:
     return low, high
 
 
-def _evaluate(weights: Any, domain: tuple[float, float], lam: ArrayLike) -> NDArray[np.float64]:
-    """Σⱼ weights[j] · Bⱼ(u), for the clamped cubic B-splines Bⱼ and u = λ in knot spans."""
+def _evaluate(weights: Any, places: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Σⱼ weights[j] · Bⱼ(u), for the clamped cubic B-splines Bⱼ and u = the place in knot spans."""
     spans = len(weights) - 3
     knots = np.arange(-3.0, spans + 4).clip(0, spans)
     curve = scipy.interpolate.BSpline.construct_fast(knots, weights, 3)
-    u = (np.asarray(lam, np.float64) - domain[0]) * (spans / (domain[1] - domain[0]))
+    u = np.asarray(places * spans)
     values: NDArray[np.float64] = curve(u.clip(0, spans))
     # Over one more span the slope follows Hermite's cubic down to 0, and the curvature with it.
     for end, outwards, beyond in (0, -1, u < 0), (spans, 1, u > spans):

@@ -281,8 +281,8 @@ def _power(lam: Any, p: float, shift: float) -> Any:
     return np.power(mu, p, out=np.zeros_like(mu), where=mu != 0)
 
 
-def spline(weights: ArrayLike, domain: tuple[float, float]) -> Spline:
-    """A clamped uniform cubic B-spline, which levels off within one knot span beyond its domain.
+def spline(weights: ArrayLike, domain: tuple[float, float], scale: float | None = None) -> Spline:
+    """A clamped cubic B-spline, which levels off within one knot span beyond its domain.
 
     It is twice differentiable everywhere, and linear in the weights.
 
@@ -292,6 +292,9 @@ def spline(weights: ArrayLike, domain: tuple[float, float]) -> Spline:
         At least four. The response starts at the first, ends at the last, and follows the others.
     domain : (float, float)
         The range of eigenvalues that it covers.
+    scale : float, optional
+        With a scale s the knots are even in μ / (μ + s), for μ = λ − domain[0], so about half of
+        them lie within s of the low end. By default they are even in λ.
 
     Returns
     -------
@@ -308,8 +311,10 @@ def spline(weights: ArrayLike, domain: tuple[float, float]) -> Spline:
     >>> import graphspec as gs
     >>> gs.responses.spline([1, 0.8, 0.3, 0.1, 0], domain=(0, 2))([0, 1, 2])
     array([1.   , 0.375, 0.   ])
+    >>> gs.responses.spline([1, 0.8, 0.3, 0.1, 0], (0, 2), scale=1e-4)([0, 1e-4, 2]).round(3)
+    array([1.   , 0.375, 0.   ])
     """
-    return Spline(weights, domain)
+    return Spline(weights, domain, scale)
 
 
 def lowpass(cutoff: float, width: float | None = None) -> Response:

@@ -15,7 +15,8 @@ from .oracles import ROOT
 
 LAYERS = [
     {"_cells", "_errors", "_files", "_progress", "_types"},
-    {"_planning", "_splines"},
+    {"_planning"},
+    {"_splines"},
     {"_backend", "responses"},
     {"_solvers"},
     {"_operators"},

@@ -105,3 +105,10 @@ def test_marked_nodes_and_the_chosen_epoch():
     model = gs.nn.NodeClassifier(rng=0).fit(path(60), noise(60, 3), y, val=np.arange(1, 60, 6))
     ax = drawn(plot.history(model.history, chosen=model.chosen_epoch, ax=axes()))
     assert ax.lines[-1].get_xdata()[0] == 1 + np.argmin(model.history["val_loss"])
+
+
+def test_a_scaled_spline_is_drawn_on_an_axis_that_shows_it():
+    ax = gs.plot.response(gs.responses.spline([1, 0.5, 0.2, 0], (0, 100), scale=1e-3))
+    assert ax.get_xscale() == "symlog"
+    heights = ax.lines[0].get_ydata()
+    assert np.mean((heights > 0.1) & (heights < 0.9)) > 0.15

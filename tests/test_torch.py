@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -31,10 +34,11 @@ def test_gradcheck_of_prepared_filters(dtype):
     assert torch.autograd.gradgradcheck(lambda x: bridge.apply_filter(W, x).abs().pow(3), [x])
 
 
-def test_gradcheck_of_the_spline_module(device):
+@pytest.mark.parametrize("scale", [None, 0.05])
+def test_gradcheck_of_the_spline_module(device, scale):
     L = gs.laplacian(A, "normalized", device=device)
     module, x = (
-        bridge.SplineFilter(L, 5, 6, start=np.cos).double(),
+        bridge.SplineFilter(L, 5, 6, start=np.cos, scale=scale).double(),
         torch.tensor(noise(5, 2), requires_grad=True),
     )
     assert_allclose(
@@ -45,6 +49,28 @@ def test_gradcheck_of_the_spline_module(device):
         return torch.func.functional_call(module, {"weight": weight}, x)
 
     assert torch.autograd.gradcheck(function, [x, module.weight])
+
+
+def test_a_scaled_module_follows_a_stiff_response_and_keeps_its_scale():
+    L, g, x = gs.laplacian(path(300)), gs.responses.heat(1000), noise(300)
+    module = bridge.SplineFilter(L, 16, 20, start=g, scale=3e-3).double()
+    expected = gs.testing.reference(g, L, x)
+    assert_allclose(module(torch.tensor(x)).detach(), expected, atol=1e-4)
+    other = bridge.SplineFilter(L, 16).double()
+    other.load_state_dict(module.state_dict())
+    compiled = torch.compile(other, fullgraph=True, backend="aot_eager")
+    assert_allclose(compiled(torch.tensor(x)).detach(), expected, atol=1e-4)
+    other.load_state_dict(bridge.SplineFilter(L, 16).state_dict())
+    assert other.scale is None
+
+
+def test_a_scaled_module_does_not_keep_the_graphs_that_it_has_seen():
+    module, L = bridge.SplineFilter(scale=0.1), gs.laplacian(A, "normalized")
+    module(torch.ones(5), L).sum().backward()
+    alive = weakref.ref(L)
+    del L
+    gc.collect()
+    assert alive() is None
 
 
 def test_tensors_cross_without_a_copy():

@@ -229,7 +229,9 @@ def fit_spline(scene):
         return relative_error(*(by_hand.normalized_filter(A, g, ROUGH)(x) for g in fitted))
 
     return Contest(
-        lambda: gs.fit_spline(gs.laplacian(A, "normalized"), x, y, len(WEIGHTS), domain=(0, 2)),
+        lambda: gs.fit_spline(
+            gs.laplacian(A, "normalized"), x, y, len(WEIGHTS), domain=(0, 2), scale=None
+        ),
         {"SciPy loop": sparse} | by_hand.if_small(A, {"eigh": dense}),
         5 * ROUGH,
         error,

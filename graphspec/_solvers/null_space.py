@@ -38,6 +38,11 @@ class NullSpace:
         """A host block's coefficients in the null space, and the rest of it."""
         if not self.size:
             return x[:0], x
+        if self.size == 1:  # the usual case, which a sparse product would take far longer over
+            coefficients = self._comm.sum(np.einsum("i,i...->...", self._entries, x)[None])
+            rest = np.multiply.outer(self._entries, -coefficients[0])
+            rest += x
+            return coefficients, rest
         vectors = self.sparse_vectors()
         coefficients = self._comm.sum(vectors.T @ x)
         return coefficients, x - vectors @ coefficients

@@ -3,7 +3,7 @@
 from .interpolation import interpolate
 from .random_walks import pagerank
 from .resistance import effective_resistance
-from .spline_fitting import fit_spline
+from .splines.fit import fit_spline
 from .sums.estimates import Estimate, diagonal, logdet, trace
 
 __all__ = [

@@ -12,7 +12,7 @@ from .._filters.basis.given import require_basis
 from .._spectrum import Eigenbasis
 from .._spectrum.basis import USUAL_TOL
 from .._spectrum.request import merged_values
-from .._splines import FEWEST_WEIGHTS, Spline
+from .._splines import FEWEST_WEIGHTS, Spline, read_scale
 from .._types import DeviceArray, MatrixLike, Rng
 from .layer import Layer, Params, glorot
 from .layout import batch_last, channels_last
@@ -35,6 +35,8 @@ class SpectralConv(Layer):
     n_weights : int, optional
         Each diagonal Fᵢⱼ is a cubic spline with this many weights over the basis's eigenvalues. By
         default it is free, with d. Those are the first axis of ``"weight"``.
+    scale : float, optional
+        The spline's scale, as in `responses.spline`.
     bias : bool
         Whether to add a learned constant to each output channel.
     rng : Generator or int, optional
@@ -69,6 +71,7 @@ class SpectralConv(Layer):
         out_channels: int,
         n_weights: int | None = None,
         *,
+        scale: float | None = None,
         bias: bool = False,
         rng: Rng = None,
     ) -> None:
@@ -81,11 +84,13 @@ class SpectralConv(Layer):
                 "SpectralConv needs real eigenvectors that do not live on nodes of tiny mass or "
                 "degree; use the normalized Laplacian"
             )
-        count = len(values)
+        count, scale = len(values), read_scale(scale)
+        if scale and n_weights is None:
+            raise ValueError("scale= places the knots of a spline, so it needs n_weights=")
         if n_weights is not None:
             count = integer("n_weights", n_weights, FEWEST_WEIGHTS)
         super().__init__(basis._backend, weight=glorot(rng, in_channels, out_channels, count))
-        self._init_channel_mixing(bias, basis=basis, n_weights=n_weights)
+        self._init_channel_mixing(bias, basis=basis, n_weights=n_weights, scale=scale)
         V, mass = basis.vectors, basis._weights()
         weighted = V if mass is None else V * mass[:, None]
         self._vectors = {_DOUBLE: (V, weighted)}  # V and M V, by the size of a float
@@ -93,7 +98,8 @@ class SpectralConv(Layer):
         if n_weights is not None:
             low, high = values[0], values[-1]
             domain = (low, high) if high > low else (low, low + 1)
-            self._spline = self._backend.xp.asarray(Spline(np.ones(count), domain).basis(values))
+            spline = Spline(np.ones(count), domain, scale)
+            self._spline = self._backend.xp.asarray(spline.basis(values))
 
     @property
     def multipliers(self) -> DeviceArray:

@@ -16,6 +16,7 @@ from .._filters.series import Interval
 from .._operators import Operator
 from .._operators.core import require_operator
 from .._spectrum import spectral_density
+from .._splines import Spline
 from ._shared import add_legend, new_axes
 
 if TYPE_CHECKING:
@@ -68,9 +69,12 @@ def response(
 
     ax = ax or new_axes()
     lam = np.linspace(low, high, 2001)
-    if H and H.solves and low == 0 < H.shifts[0]:
+    scales = [band.scale for band in bank if isinstance(band, Spline) and band.scale]
+    if H and H.solves and H.shifts[0] > 0:
+        scales.append(H.shifts[0])
+    if scales and low == 0:
         # All that matters would otherwise lie within the first pixel.
-        least = H.shifts[0] / 100
+        least = min(*scales, high) / 100
         ax.set_xscale("symlog", linthresh=least)
         lam = np.append(low, np.geomspace(least / 100, high, 2000))
 

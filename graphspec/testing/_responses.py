@@ -55,6 +55,7 @@ SMOOTH: dict[str, Callable[[float], Function]] = {
     "steep power": lambda at: responses.power(-6, at),
     "root": lambda at: responses.power(0.5, at),
     "spline": lambda at: responses.spline([1, 0.2, 0.9, -0.4, 0.3, 0], (0, at)),
+    "scaled spline": lambda at: responses.spline([1, 0.2, 0.9, -0.4, 0], (0, 1e3 * at), at),
     "narrow step": lambda at: responses.lowpass(at, at / 10),
     "narrow band": lambda at: Response(_bump, (at, at / 20), knots=(at,)),
 }

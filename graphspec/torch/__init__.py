@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 
 from .._errors import integer, optional_import
 from .._filters.series import Interval
-from .._filters.splines import spline_series, spline_start, with_width
+from .._filters.splines import SplineSeries, spline_start, with_width
 from .._operators import Operator
 from .._operators.core import require_symmetric
 from .._operators.linear_map import LinearMap
-from .._splines import read_domain
+from .._splines import read_domain, read_scale
 from .._tasks.encodings import positional_encodings
 from .._types import GraphLike
 from ._operators import handle_of, linear, series
@@ -112,13 +112,15 @@ class SplineFilter(torch.nn.Module):
         normalized Laplacian, or else the bounds of `L`. It must hold every later graph's spectrum.
     start : callable, optional
         A response to start near. The default is 1.
+    scale : float, optional
+        As in `responses.spline`. The series is then in a resolvent, and takes `degree` solves.
 
     Attributes
     ----------
     weight : Parameter, shape (n_weights,)
         The numbers that are learned.
     response : numpy.polynomial.Chebyshev
-        The polynomial that is applied, as a function of λ.
+        The polynomial that is applied, as a function of λ. With a scale it is a `Response`.
 
     Examples
     --------
@@ -138,6 +140,7 @@ class SplineFilter(torch.nn.Module):
         *,
         domain: Interval | None = None,
         start: Callable[[np.ndarray], ArrayLike] | None = None,
+        scale: float | None = None,
     ) -> None:
         super().__init__()
         self._operator = L
@@ -147,7 +150,8 @@ class SplineFilter(torch.nn.Module):
         else:
             self._bounds = with_width(L.bounds)
         self.domain = self._bounds if domain is None else read_domain(domain)
-        weight = spline_start(n_weights, self.domain, start)
+        self.scale = read_scale(scale)
+        weight = spline_start(n_weights, self.domain, self.scale, start)
         self.weight = torch.nn.Parameter(torch.tensor(weight, dtype=torch.get_default_dtype()))
         low, high = self._bounds
         covers = L is None or (self.domain[0] <= low and high <= self.domain[1])
@@ -157,23 +161,29 @@ class SplineFilter(torch.nn.Module):
         """The spline's domain, and the interval of its Chebyshev series."""
         self.domain = float(domain[0]), float(domain[1])
         self.interval = float(interval[0]), float(interval[1])
-        matrix = spline_series(len(self.weight), self.domain, self.interval, self.degree)
-        self._series = torch.tensor(matrix)
+        model = SplineSeries(len(self.weight), self.domain, self.scale, self.interval, self.degree)
+        self._model, self._series = model, torch.tensor(model.matrix, device="cpu")
+        # As plain numbers, for a PyTorch operator. A scale of 0 stands for none.
+        self._variable = [*self.interval, *model.range, model.base, self.scale or 0.0]
 
     def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(state, prefix, keep_vars)
         state[prefix + "ranges"] = torch.tensor([self.domain, self.interval], dtype=torch.float64)
         state[prefix + "degree"] = torch.tensor(self.degree)
+        if self.scale:
+            state[prefix + "scale"] = torch.tensor(self.scale, dtype=torch.float64)
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
         """Weights that were saved with no ranges belong to a series on the operator's bounds."""
         self.degree = int(state.pop(prefix + "degree", self.degree))
+        if prefix + "weight" in state:
+            self.scale = float(state.pop(prefix + "scale", 0)) or None
         self._set_ranges(*state.pop(prefix + "ranges", (self.domain, self._bounds)))
         super()._load_from_state_dict(state, prefix, *rest)
 
     @property
-    def response(self) -> np.polynomial.Chebyshev:
-        return np.polynomial.Chebyshev(self._coefficients().detach().numpy(), self.interval)
+    def response(self) -> Any:
+        return self._model.response(self._coefficients().detach().numpy())
 
     def forward(self, x: torch.Tensor, L: Operator | None = None) -> torch.Tensor:
         """Filter a signal. Calling the module does this.
@@ -209,7 +219,7 @@ class SplineFilter(torch.nn.Module):
             raise TypeError("give the module an operator from gs.laplacian, as in module(x, L)")
         if x.dtype not in (torch.float32, torch.float64):
             raise TypeError(f"SplineFilter takes real floating-point tensors, not {x.dtype}")
-        return series(x, self._coefficients(), handle_of(L), *self.interval)
+        return series(x, self._coefficients(), handle_of(L), self._variable)
 
     _filter_eagerly = torch.compiler.disable(_filter)
 

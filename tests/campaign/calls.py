@@ -374,9 +374,36 @@ def ranking(problem, rng):
     return Call(f"pagerank with damping={damping}", lambda: gs.pagerank(A, damping, restart), check)
 
 
+def learning(problem, rng):
+    """A response that a spline can follow is recovered, and the residual is what it claims."""
+    L, (low, high) = problem.operator, problem.values[[0, -1]]
+    if high - low <= 1e-6 * abs(high):
+        return filtering(problem, rng)
+    family, noise = pick(rng, "heat", "tikhonov"), pick(rng, 0, 0.1)
+    g = placed(family, 10 ** rng.uniform(-6, 0), low, high)
+    roots = np.sqrt(mass_of(L))[:, None]  # in whose norm the fit is made
+    x = rng.standard_normal((L.shape[0], pick(rng, 1, 4))) / roots
+    clean = problem.reference(g, x)
+    size = norm(roots * clean)
+    y = clean + noise * size / np.sqrt(x.size) * rng.standard_normal(x.shape) / roots
+
+    domain = None if low == 0 else (low, high)  # since the response is stiff from the very bottom
+
+    def check(spline):
+        found = problem.reference(spline, x)
+        residual = norm(roots * (found - y)) / norm(roots * y)
+        yield "its residual", abs(spline.residual - residual), 2e-4 + 0.02 * residual
+        by_noise = 3 * noise * np.sqrt(len(spline.weights) / x.size)
+        yield "the outputs", norm(roots * (found - clean)), (0.01 + by_noise) * size
+
+    text = f"fit_spline to {g}, {noise=}, {x.shape}"
+    return Call(text, lambda: gs.fit_spline(L, x, y, domain=domain), check)
+
+
 # With the share of the seeds that each gets.
 JOBS = {
-    filtering: 0.41,
+    filtering: 0.37,
+    learning: 0.04,
     filtering_an_offset: 0.07,
     solving: 0.13,
     diagonalising: 0.12,

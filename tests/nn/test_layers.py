@@ -26,6 +26,8 @@ def layers(device):
         "ChebConv": (nn.ChebConv(L, 2, 3, 9, bias=True), 2),
         "ChebConv narrowing": (nn.ChebConv(S, 3, 2, 1), 3),
         "SplineConv": (nn.SplineConv(L, 6, 9, start=np.cos), 3),
+        "SplineConv scaled": (nn.SplineConv(L, 6, 5, start=np.cos, scale=0.1), 3),
+        "SpectralConv scaled": (nn.SpectralConv(gs.eigenbasis(L, 7), 2, 3, 5, scale=0.1), 2),
         "SpectralConv": (nn.SpectralConv(gs.eigenbasis(L, 7), 1, 2, bias=True), 1),
         "SpectralConv spline": (nn.SpectralConv(gs.eigenbasis(L, 7), 2, 3, 5), 2),
         "LocallyConnected": (

@@ -1,0 +1,1 @@
+"""Learning a spline response from examples. fit.py is the way in."""
