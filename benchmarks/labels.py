@@ -7,7 +7,7 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
-from scipy.sparse.linalg import svds
+from scipy.sparse.linalg import cg, svds
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score, f1_score, r2_score, roc_auc_score
@@ -98,8 +98,33 @@ def twitch(target, seed):
     }
 
 
+@cache
+def digits_graph():
+    with np.load(data.path_of("mnist.npz")) as file:
+        X, y = file["x_test"].reshape(-1, 784) / 255, file["y_test"].astype(int)
+    return gs.graphs.knn(X, 10), X, y
+
+
+def digits(count, seed):
+    """MNIST's test images. Poisson learning is by its paper's formula, with SciPy's solver."""
+    (A, X, y), rng = digits_graph(), np.random.default_rng(seed)
+    train = np.concatenate([rng.choice(np.flatnonzero(y == c), count, False) for c in range(10)])
+    sources, degrees = np.zeros((len(y), 10)), A.sum(axis=1)
+    sources[train] = np.eye(10)[y[train]] - 0.1
+    L, jacobi = sp.diags_array(degrees) - A, sp.diags_array(1 / degrees)
+    u = np.transpose([cg(L, b, rtol=1e-8, M=jacobi)[0] for b in sources.T])
+    clf = nn.NodeClassifier(rng=seed, progress=False)
+    predicted = {
+        "default": clf.fit(A, X, y, train=train).predict(),
+        "default, no features": clf.fit(A, None, y, train=train).predict(),
+        "Poisson learning": (u - degrees @ u / degrees.sum()).argmax(axis=1),
+    }
+    return {model: 100 * np.delete(found == y, train).mean() for model, found in predicted.items()}
+
+
 SUITES = {
     "few": (few_labels, 10, {"graph": CITATIONS, "labels": (1, 2, 3, 5, 20)}),
+    "digits": (digits, 20, {"labels": (1, 5)}),
     "rare": (
         rare_class, 7,
         {"class_weight": (None, "balanced"), "model": ("default", "logistic", "gradient boosting")},

@@ -183,3 +183,20 @@ def test_a_full_kernel_that_is_disconnected_or_invalid_is_still_named():
 def test_clustering_refuses_affinities_near_the_limits_of_float64():
     with pytest.raises(ValueError, match="limits of float64"):
         ours.SpectralClustering(2, affinity="precomputed").fit(np.full((100, 100), 1e-310))
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "knn"])
+@pytest.mark.parametrize("form", [list, np.array, lambda y: np.array(y, object)])
+def test_label_spreading_with_text_labels(kernel, form):
+    model = ours.LabelSpreading(kernel, n_neighbors=2)
+    model.fit([[0], [0.1], [0.9], [1]], form(["cat", -1, -1, "dog"]))
+    assert model.classes_.tolist() == ["cat", "dog"]
+    assert model.transduction_.tolist() == ["cat", "cat", "dog", "dog"]
+    assert model.predict([[-50], [0.95], [50]]).tolist() == ["cat", "dog", "dog"]
+
+
+def test_an_embedding_keeps_single_precision():
+    X = np.random.default_rng(0).random((50, 3))
+    for dtype in np.float32, np.float64:
+        model = ours.SpectralEmbedding(n_neighbors=9).fit(X.astype(dtype))
+        assert model.embedding_.dtype == model.transform(X[:3].astype(dtype)).dtype == dtype

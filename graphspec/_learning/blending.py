@@ -17,6 +17,7 @@ RESTART_PENALTY = 5.0  # for starting from such a candidate alone
 LOSS_FLOOR = 1e-6  # keeps the logarithm of a perfect fit's squared error finite
 # With fewer held-out labels for each output, an offset for each would fit noise.
 LABELS_FOR_AN_OFFSET = 30
+TURNS = 2
 MOST_SEPARATE = 16  # so many labels or quantities each get a blend of their own
 
 
@@ -41,7 +42,7 @@ def fit_blend(
     if held.task != "classes" and 1 < len(base) <= MOST_SEPARATE:
         return _blend_each_output(logits, held, base, expected)
     expected_weights = np.array([expected.get(name, 0.0) for name in logits])
-    if not len(held):
+    if not len(held) or not logits:
         return Blend(dict(zip(logits, expected_weights.tolist())), base)
 
     starts, penalties = [], []
@@ -61,6 +62,20 @@ def fit_blend(
     average = shares @ [result.x for result in results]
     weights, moves = np.split(average, [len(logits)])
     return Blend(dict(zip(logits, weights.tolist())), base + moves @ shifts)
+
+
+def cross_fitted(
+    logits: dict[str, Array], held: Labels, base: Array, expected: dict[str, float]
+) -> Array:
+    """For each held-out node, the logits of a blend that was weighed without its label."""
+    found = np.empty(held.values.shape)
+    turns = np.empty(len(held), int)  # dealt class by class, so that each turn has a like share
+    turns[held.values.argmax(axis=1).argsort(kind="stable")] = np.arange(len(held)) % TURNS
+    for turn in range(min(TURNS, len(held))):
+        rest = turns != turn
+        blend = fit_blend({name: z[rest] for name, z in logits.items()}, held[rest], base, expected)
+        found[~rest] = blend({name: z[~rest] for name, z in logits.items()})
+    return found
 
 
 def _blend_each_output(

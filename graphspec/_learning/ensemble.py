@@ -1,6 +1,6 @@
-"""A fitted model of nodes: networks that vote, and linear models beside them."""
+"""A fitted model of nodes: networks that vote, with linear models and spread labels."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -8,8 +8,9 @@ import numpy as np
 from .._backend import Array, from_gpu
 from .._operators import Operator
 from ..nn.layer import Sequential
-from ..nn.losses import Task, logits_of, predictions
+from ..nn.losses import Labels, Task, logits_of, predictions
 from . import models, storage
+from .propagation import Propagation
 from .views import Views
 
 
@@ -26,21 +27,46 @@ def vote(task: Task, shares: list[float], logits: list[Array]) -> Array:
     return logits_of(task, sum(share * predictions(task, z) for share, z in zip(shares, logits)))
 
 
+class Head(NamedTuple):
+    """The logits offset + weight · (the vote) + Σ view @ matrix + Σ spread · (its propagation)."""
+
+    weight: Array  # a number, or one for each output
+    offset: Array
+    matrices: storage.Arrays
+    spreads: storage.Arrays
+
+    def describe(self) -> storage.Arrays:
+        tables = storage.nest({"matrices": self.matrices, "spreads": self.spreads})
+        return tables | {"offset": self.offset, "weight": self.weight}
+
+    @classmethod
+    def rebuild(cls, arrays: storage.Arrays) -> Self:
+        tables = (storage.part(arrays, name) for name in ("matrices", "spreads"))
+        return cls(arrays["weight"], arrays["offset"], *tables)
+
+    def shifted(self, shift: Array) -> Self:
+        return self._replace(offset=self.offset + shift)
+
+
 @dataclass(frozen=True)
 class Ensemble:
-    """The logits are offset + weight · (the members' vote) + Σ view @ matrix."""
+    """Its parts are weighed in two ways: for a graph with no known labels, and with some."""
 
     task: Task
     inputs: int
     members: list[Member]  # the best first
-    weight: Array  # a number, or one for each output
-    offset: Array
-    matrices: storage.Arrays = field(default_factory=dict)
+    unlabelled: Head
+    labelled: Head | None = None  # None if it spreads no labels
+    usual: Array = None  # the prediction that knows nothing about a node
     views: storage.Arrays = field(default_factory=dict)  # what they took from the fitted graph
+
+    def shifted(self, shift: Array) -> Self:
+        labelled = self.labelled and self.labelled.shifted(shift)
+        return replace(self, unlabelled=self.unlabelled.shifted(shift), labelled=labelled)
 
     def network(self, member: Member, graph: Operator) -> Sequential:
         net = models.build(
-            member.design, graph, self.inputs, len(self.offset), rng=0, training=False
+            member.design, graph, self.inputs, len(self.unlabelled.offset), rng=0, training=False
         )
         storage.copy_params(member.params, net.params, graph.backend.xp)
         return net
@@ -49,21 +75,28 @@ class Ensemble:
         """The network on a graph of one node, which is enough to look at its parameters."""
         return self.network(member, models.operator_for(member.design, [[0]], None, "cpu"))
 
-    def logits(self, graph: Operator, X: Any, x: Any) -> Array:
+    def logits(self, graph: Operator, X: Any, x: Any, labels: Labels | None) -> Array:
         """For scaled features X on the host, which are x on the graph's device."""
-        outputs = [from_gpu(self.network(m, graph)(x)) for m in self.members]
-        shares = [member.share for member in self.members]
-        voted = vote(self.task, shares, [z.astype(np.float64) for z in outputs])
+        head = self.labelled if self.labelled and labels else self.unlabelled
+        logits = np.tile(head.offset.astype(np.float64), (graph.shape[0], 1))
+        if np.any(head.weight):
+            outputs = [from_gpu(self.network(m, graph)(x)).astype(float) for m in self.members]
+            logits += head.weight * vote(self.task, [m.share for m in self.members], outputs)
         views = Views(graph, X, self.views)
-        linear = sum(views[name] @ matrix for name, matrix in self.matrices.items())
-        return self.offset + self.weight * voted + linear
+        for name, matrix in head.matrices.items():
+            logits += views[name] @ matrix
+        if labels:
+            for name, spread in Propagation(graph, self.usual).logits(head.spreads, labels).items():
+                logits += head.spreads[name] * spread
+        return logits
 
     def describe(self) -> tuple[dict[str, Any], storage.Arrays, storage.Arrays]:
         """Its part of a model file's header, arrays and parameters."""
         members = [{"design": asdict(m.design), "share": m.share} for m in self.members]
         header = {"task": self.task, "features": self.inputs, "members": members}
-        arrays = storage.nest({"matrices": self.matrices, "views": self.views})
-        arrays |= {"offset": self.offset, "weight": self.weight}
+        arrays = self.unlabelled.describe() | storage.nest({"views": self.views})
+        if self.labelled:
+            arrays |= storage.nest({"labelled": self.labelled.describe()}) | {"usual": self.usual}
         params = storage.nest({k: member.params for k, member in enumerate(self.members)})
         return header, arrays, params
 
@@ -79,9 +112,9 @@ class Ensemble:
             task=header["task"],
             inputs=header["features"],
             members=members,
-            weight=arrays["weight"],
-            offset=arrays["offset"],
-            matrices=storage.part(arrays, "matrices"),
+            unlabelled=Head.rebuild(arrays),
+            labelled=Head.rebuild(storage.part(arrays, "labelled")) if "usual" in arrays else None,
+            usual=arrays.get("usual"),
             views=storage.part(arrays, "views"),
         )
         for member in members:  # to check the parameters' shapes

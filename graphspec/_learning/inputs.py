@@ -1,18 +1,21 @@
 """From a user's features to a model's inputs, by rules that are fitted once and then kept."""
 
+import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
+from .._backend import Array
 from .._operators import Operator
 from .._planning import Plan
 from ..nn.sparse import SparseMatrix
 from . import storage
 from .features import Scaling, read_features
 from .labels import as_array
-from .tables import Column, Table, encode
+from .tables import Column, Table, encode, is_no_accident
 
+SCREENED = 64  # rows, which rule out most columns at once
 NODES_IN_A_SUM = 64  # few enough that a change at one node shows above the rounding
 SUMS = 4  # for each run of nodes, so that a change is unlikely to cancel in all
 SAME_WITHIN = 3e-5  # of the sums' scale, which allows for rounding in float32
@@ -24,24 +27,37 @@ class Encoder(NamedTuple):
 
     columns: list[Column] | None  # if the features were a table
     scaling: Scaling | None  # if there were any
+    kept: Array = None  # the columns of an array that count, if others held the labels
 
     @classmethod
-    def fit(cls, X: Any, n: int, rule: str | None, power: int) -> tuple[Self, Any]:
+    def fit(cls, X: Any, n: int, rule: str | None, power: int, labelled: Array) -> tuple[Self, Any]:
         """The encoder, and what it makes of X."""
-        if X is None:
-            return cls(None, None), sp.eye_array(n, format="csr")
-        columns = None
-        if isinstance(X, Table):
+        columns = kept = None
+        if isinstance(X, Table) and X.columns:
             # Before Python 3.12 a comprehension has a frame, which would misplace the warnings.
             columns = list(map(Column.fit, X.names, X.columns))
-            if not columns:
-                raise ValueError("X has no columns but the labels; leave the features out")
             if all(column.levels == [] for column in columns):
                 raise ValueError("X has only text that never repeats; leave the features out")
-            X = encode(columns, X)
-        X = read_features(X, n)
+            X = read_features(encode(columns, X), n)
+        elif isinstance(X, Table):
+            X, kept = None, np.arange(0)
+        elif X is not None:
+            X = read_features(X, n)
+            if len(copies := _only_at(X, labelled)):
+                message = (
+                    f"the columns {copies[:9].tolist()} of X hold the labels, and are left out"
+                )
+                warnings.warn(message, stacklevel=3)
+                kept = np.delete(np.arange(X.shape[1]), copies)
+                X = X[:, kept] if len(kept) else None
+        if X is None:
+            return cls(None, None, kept), sp.eye_array(n, format="csr")
         scaling = Scaling.fit(X, rule, power)
-        return cls(columns, scaling), scaling.apply(X)
+        return cls(columns, scaling, kept), scaling.apply(X)
+
+    @property
+    def takes_features(self) -> bool:
+        return self.scaling is not None or self.kept is not None
 
     def __call__(self, X: Any, n: int) -> Any:
         if self.scaling is None:
@@ -55,10 +71,17 @@ class Encoder(NamedTuple):
             values = Table.of(dict(enumerate(X.T))).columns
             names = [column.name for column in self.columns]
             X = encode(self.columns, Table(names, values))
-        return self.scaling.apply(read_features(X, n))
+        X = read_features(X, n)
+        if self.kept is not None:
+            if X.shape[1] <= self.kept[-1]:
+                raise ValueError(f"X has only {X.shape[1]} columns, and had more when fitting")
+            X = X[:, self.kept]
+        return self.scaling.apply(X)
 
     def describe(self) -> tuple[dict[str, Any], storage.Arrays]:
         arrays = storage.nest({"scaling": self.scaling._asdict()}) if self.scaling else {}
+        if self.kept is not None:
+            arrays["kept"] = self.kept
         return {"columns": self.columns and [column._asdict() for column in self.columns]}, arrays
 
     @classmethod
@@ -66,7 +89,28 @@ class Encoder(NamedTuple):
         columns = header["columns"] and [Column(**column) for column in header["columns"]]
         # Indexing by () takes a scalar out of its array, and leaves other arrays as they are.
         fields = {name: value[()] for name, value in storage.part(arrays, "scaling").items()}
-        return cls(columns, Scaling(**fields) if fields else None)
+        return cls(columns, Scaling(**fields) if fields else None, arrays.get("kept"))
+
+
+def _only_at(X: Any, nodes: Array) -> Array:
+    """The columns that differ only at the labelled nodes, too often for an accident."""
+    n, width = X.shape
+    others = np.delete(np.arange(n), nodes)
+    if not len(others):
+        return np.arange(0)
+    first = _dense(X[others[:1]])
+    suspects = np.flatnonzero((_dense(X[others[:SCREENED]]) == first).all(axis=0))
+    rest = X[:, suspects][others]
+    suspects = suspects[_dense(rest.min(axis=0)).ravel() == _dense(rest.max(axis=0)).ravel()]
+    at_labels = X[:, suspects][nodes]
+    is_zero = first[0, suspects] == 0
+    differing = np.ravel((at_labels != 0).sum(axis=0))
+    differing[~is_zero] = (_dense(at_labels[:, ~is_zero]) != first[0, suspects[~is_zero]]).sum(0)
+    return suspects[is_no_accident(differing, len(nodes), n, width)]
+
+
+def _dense(X: Any) -> Array:
+    return X.toarray() if sp.issparse(X) else X
 
 
 def placed(graph: Operator, X: Any) -> tuple[Operator, Plan]:

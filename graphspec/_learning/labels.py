@@ -2,12 +2,13 @@
 
 import numbers
 import warnings
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._backend import Array, from_gpu
-from ..nn.losses import Labels, read_rows
+from ..nn.losses import Labels, Task, read_rows
 
 MOST_FOLDS = 5  # each costs a fit of every convex candidate
 FEW_CLASSES = 20  # so many may each have a single label, whatever their numbers
@@ -127,6 +128,56 @@ def _used(known: Array, train: Any, val: Any) -> tuple[Array, Array]:
     if val is None:
         return used, None
     return used, np.arange(len(used)) >= len(train)
+
+
+def weighted(given: Given, sample_weight: Any, n: int) -> Given:
+    """With weights whose mean is 1, and without the labels that weigh nothing."""
+    weights = np.asarray(as_array(sample_weight), object)
+    if weights.shape != (n,):
+        raise ValueError(f"sample_weight must have shape ({n},), not {weights.shape}")
+    weights = read_values(weights[given.labels.nodes], len(given.labels))
+    if not (np.isfinite(weights) & (weights >= 0)).all():
+        raise ValueError("sample_weight must be finite and not negative at every labelled node")
+    counts = weights[:, 0] > 0
+    labels, val = given.labels[counts], None if given.val is None else given.val[counts]
+    trained = labels if val is None else labels[~val]
+    present = trained.values if labels.task == "classes" else trained.weights
+    is_seen = present.any(axis=0)
+    if is_seen.sum() < (2 if labels.task == "classes" else len(is_seen)):
+        raise ValueError(
+            f"sample_weight is 0 at every training label of {given.names[is_seen.argmin()]}"
+        )
+    weights = weights[counts] / weights.max()
+    weights = (labels.weights * weights / weights.mean()).astype(np.float32)
+    return Given(replace(labels, weights=weights), given.names, val)
+
+
+def read_known(task: Task, y: Any, n: int, names: Array) -> Labels:
+    """Labels for a model that is already fitted, and has these outputs. There may be none."""
+    if task == "classes":
+        y = as_array(y)
+        if y.shape not in ((n,), (n, 1)):
+            raise ValueError(f"y must have one label for each of the {n} rows, not shape {y.shape}")
+        nodes = np.flatnonzero(is_known(y.ravel()))
+        codes = {name: code for code, name in enumerate(names.tolist())}
+        given = uniform(y.ravel()[nodes]).tolist() if len(nodes) else []
+        if strangers := [label for label in given if label not in codes]:
+            raise ValueError(
+                f"y has the label {strangers[0]!r}, and the model's classes are {[*codes][:12]}. "
+                "To learn another class, fit again"
+            )
+        return Labels.of(nodes, np.array([codes[label] for label in given], int), len(names))
+
+    values = read_values(y, n)
+    if task == "flags":
+        values[values == -1] = np.nan
+    known = ~np.isnan(values)
+    nodes = np.flatnonzero(known.any(axis=1))
+    if len(nodes) and values.shape[1] != len(names):
+        raise ValueError(f"y must have {len(names)} columns, not {values.shape[1]}")
+    if np.isinf(values).any() or (task == "flags" and not np.isin(values[known], (0, 1)).all()):
+        raise ValueError("y must hold 0 and 1" if task == "flags" else "y must be finite")
+    return Labels(task, nodes, np.nan_to_num(values[nodes]), known[nodes].astype(np.float32))
 
 
 def column_names(y: Any) -> list[str]:

@@ -82,16 +82,15 @@ AGREE = Design(
     dropout=0.5,
     input_dropout=0.6,
     weight_decay=1e-3,
-    lr=0.01,
+    lr=0.02,
     epochs=300,
-    patience=30,
+    patience=20,
     n_weights=16,
     start="agree",
     consistency=1.0,
     usual_loops=True,
 )
-AGREE_NARROW = replace(AGREE, hidden=32, weight_decay=4e-3)
-DIFFER = replace(AGREE, hidden=32, start="differ")
+STUDENT = replace(AGREE, hidden=32, weight_decay=4e-3)
 # Deep designs filter in every hidden layer. The tall one needs batch normalisation to train.
 DEEP = Design(
     "deep",
@@ -107,7 +106,6 @@ DEEP = Design(
     blocks=3,
     usual_loops=True,
 )
-DEEP_CAUTIOUS = replace(DEEP, weight_decay=3e-3, dropout=0.5, input_dropout=0.2)
 TALL = replace(
     DEEP, form="tall", degree=1, blocks=12, lr=0.02, weight_decay=2e-4, epochs=700, patience=120
 )
@@ -185,6 +183,6 @@ def rates_and_decays(design: Design, params: Params) -> tuple[dict[str, float], 
 
 _STARTS: dict[str, Any] = {
     "agree": pagerank(0.15),
-    "differ": lambda lam: lam,  # a node minus its neighbours
+    "differ": lambda lam: lam,  # a node minus its neighbours, in older files
     "": lambda lam: 1 - lam,  # the neighbours alone
 }

@@ -35,6 +35,9 @@ class NodeClassifier(NodeEstimator):
         These replace the networks' own settings: the polynomial's degree, the number of hidden
         units, the dropout rate, the weight decay, the learning rate, the most epochs, and how many
         epochs to wait for progress.
+    time_limit : float, optional
+        Seconds after which no further candidate or epoch is begun. The result is the best model
+        found by then, and so depends on the machine's speed.
     scaling : {"auto", "rows", "standard", None}
         How features are scaled. "auto" normalises the rows of many sparse columns, such as word
         counts, and standardises measurements.
@@ -62,7 +65,7 @@ class NodeClassifier(NodeEstimator):
         What that network learned, layer by layer, for λ in [0, 2]. λ is an eigenvalue of the
         normalized Laplacian of A + I.
     plan : Plan or None
-        Where it was trained. A small fit on a GPU runs on the host. A loaded model has no plan.
+        Where it was trained, and each candidate's share of the blend. A loaded model has no plan.
     feature_names : list of str or None
         From a DataFrame or a file. Columns are matched by these when predicting.
 
@@ -73,6 +76,9 @@ class NodeClassifier(NodeEstimator):
 
     Gasteiger, Bojchevski and Günnemann (2019). Predict then propagate: graph neural networks meet
     personalized PageRank. arXiv:1810.05997.
+
+    Calder, Cook, Thorpe and Slepčev (2020). Poisson learning: graph based semi-supervised learning
+    at very low label rates. ICML.
 
     Feng and others (2020). Graph random neural networks for semi-supervised learning on graphs.
     NeurIPS 33.
@@ -97,6 +103,7 @@ class NodeClassifier(NodeEstimator):
         lr: float | None = None,
         epochs: int | None = None,
         patience: int | None = None,
+        time_limit: float | None = None,
         scaling: str | None = "auto",
         symmetrize: str | None = None,
         device: str | None = None,
@@ -113,6 +120,7 @@ class NodeClassifier(NodeEstimator):
             lr=lr,
             epochs=epochs,
             patience=patience,
+            time_limit=time_limit,
             scaling=scaling,
             symmetrize=symmetrize,
             device=device,
@@ -131,13 +139,19 @@ class NodeClassifier(NodeEstimator):
     def val_accuracy(self) -> float | None:
         return self.report.overall.get("accuracy")
 
-    def predict(self, A: GraphLike | None = None, X: MatrixLike | None = None) -> np.ndarray:
+    def predict(
+        self, A: GraphLike | None = None, X: MatrixLike | None = None, y: LabelsLike | None = None
+    ) -> np.ndarray:
         """Labels of shape (n,), or 0 and 1 of shape (n, labels), in the order of the graph's nodes.
 
         Parameters
         ----------
         A, X : optional
             Another graph, and the same features for its nodes. The default is the fitted graph.
+        y : array, Series, DataFrame or dict, optional
+            The labels that are known on that graph, as in `fit`. They are spread, with no new
+            training. By default the model finds its own labels by the nodes' names, and raises if
+            it needs them and cannot. A `y` that is all unknown says that the graph has none.
 
         Examples
         --------
@@ -146,17 +160,19 @@ class NodeClassifier(NodeEstimator):
         >>> gs.nn.NodeClassifier(rng=0).fit(gs.graphs.path(4), None, y).predict().tolist()
         [[1, 0], [1, 0], [0, 1], [0, 1]]
         """
-        probabilities = self.predict_proba(A, X)
+        probabilities = self.predict_proba(A, X, y)
         if self._fitted.ensemble.task == "flags":
             return (probabilities > 0.5).astype(np.int64)
         return np.asarray(self.classes[probabilities.argmax(axis=1)])
 
-    def predict_proba(self, A: GraphLike | None = None, X: MatrixLike | None = None) -> np.ndarray:
+    def predict_proba(
+        self, A: GraphLike | None = None, X: MatrixLike | None = None, y: LabelsLike | None = None
+    ) -> np.ndarray:
         """Probabilities of shape (n, classes), on the host.
 
         Parameters
         ----------
-        A, X : optional
+        A, X, y : optional
             As in `predict`.
 
         Examples
@@ -166,10 +182,15 @@ class NodeClassifier(NodeEstimator):
         >>> clf.predict_proba()[1].round(3)
         array([0.5, 0.5])
         """
-        return self._predicted(A, X)
+        return self._predicted(A, X, y)
 
     def score(
-        self, A: GraphLike | None = None, X: MatrixLike | None = None, y: LabelsLike | None = None
+        self,
+        A: GraphLike | None = None,
+        X: MatrixLike | None = None,
+        y: LabelsLike | None = None,
+        *,
+        known: LabelsLike | None = None,
     ) -> float:
         """The share of the nodes known in `y` whose labels are all predicted rightly.
 
@@ -179,6 +200,8 @@ class NodeClassifier(NodeEstimator):
             As in `predict`.
         y : array, Series, DataFrame or dict
             As in `fit`. For an honest figure, leave unknown the nodes that were trained on.
+        known : optional
+            The labels to predict from, as `y` in `predict`.
 
         Examples
         --------
@@ -187,7 +210,7 @@ class NodeClassifier(NodeEstimator):
         >>> clf.score(y=[-1, 0, 0, -1])
         0.5
         """
-        predicted = self.predict(A, X)
+        predicted = self.predict(A, X, known)
         y = self._in_node_order(A, X, y, len(predicted))
         if predicted.ndim > 1:
             y = read_values(y, len(predicted))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
@@ -13,6 +15,7 @@ from .._backend import Array, from_gpu
 from .._errors import integer, one_of, positive, real
 from .._files import PathLike
 from .._operators import Operator
+from .._operators.foreign import counts_rows
 from .._planning import Plan
 from .._types import GraphLike, LabelsLike, MatrixLike, Rng
 from ..nn.layer import Layer, Sequential
@@ -23,9 +26,10 @@ from . import models, storage
 from .ensemble import Ensemble
 from .estimator import Estimator, NotFitted
 from .inputs import NO_FINGERPRINT, Encoder, fingerprint, is_same, on_device, placed
-from .labels import Given, as_array, column_names
+from .labels import Given, as_array, column_names, read_known, weighted
 from .matching import Matcher
 from .node_training import Problem
+from .recall import HAS_NONE, Recall
 from .report import Report, report_on
 from .selection import fit_gcn, fit_spectral
 from .tables import Table
@@ -40,6 +44,9 @@ class _Units(NamedTuple):
     def restore(self, standardised: Array) -> np.ndarray:
         return np.asarray(self.mean + self.spread * standardised)
 
+    def standardise(self, values: Array) -> np.ndarray:
+        return np.asarray((values - self.mean) / np.where(self.spread > 0, self.spread, np.inf))
+
 
 class _Fitted(NamedTuple):
     encoder: Encoder
@@ -51,11 +58,19 @@ class _Fitted(NamedTuple):
     history: History
     chosen_epoch: int | None
     report: Report
+    recall: Recall | None = None  # if it spreads labels
+
+
+class _Inputs(NamedTuple):
+    graph: Operator
+    x: Any  # on its device
+    scaled: Any  # the same on the host
+    names: list[Any] | None  # of the nodes, if they have any that outlast a change of the graph
 
 
 class NodeEstimator(Estimator, ABC):
     _state: _Fitted | None = None
-    _data: tuple[Operator, Any] | None = None  # the fitted graph and inputs; files hold neither
+    _data: _Inputs | None = None  # of the fitted graph; files do not hold them
     _nodes: list[Any] | None = None  # their names
     feature_names: list[str] | None = None
     plan: Plan | None = None
@@ -72,6 +87,7 @@ class NodeEstimator(Estimator, ABC):
         lr: float | None = None,
         epochs: int | None = None,
         patience: int | None = None,
+        time_limit: float | None = None,
         scaling: str | None = "auto",
         symmetrize: str | None = None,
         device: str | None = None,
@@ -87,6 +103,7 @@ class NodeEstimator(Estimator, ABC):
         self.lr = lr
         self.epochs = epochs
         self.patience = patience
+        self.time_limit = time_limit
         self.scaling = scaling
         self.symmetrize = symmetrize
         self.device = device
@@ -108,6 +125,7 @@ class NodeEstimator(Estimator, ABC):
         *,
         train: ArrayLike | None = None,
         val: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
     ) -> Self:
         """Train from scratch. Labels outside `train` and `val` are never used.
 
@@ -123,6 +141,8 @@ class NodeEstimator(Estimator, ABC):
         train, val : node numbers or boolean masks, optional
             By default `train` is every labelled node outside `val`. Labels in `val` choose among
             models and never train one. Without `val`, "spectral" trains on every label.
+        sample_weight : array or Series of shape (n,), optional
+            How much each node's label counts, in training and in choosing among models.
 
         Returns
         -------
@@ -136,6 +156,9 @@ class NodeEstimator(Estimator, ABC):
         >>> clf.predict().tolist()
         ['a', 'a', 'b', 'b']
         """
+        deadline = math.inf
+        if self.time_limit is not None:
+            deadline = time.monotonic() + positive("time_limit", self.time_limit)
         options = self._options()
         rng = np.random.default_rng(self.rng)
         is_gcn = self.model == "gcn"
@@ -148,21 +171,26 @@ class NodeEstimator(Estimator, ABC):
         y = matcher.rows("y", y, partial=True)
         train = matcher.mask("train", train)
         val = matcher.mask("val", val)
+        sample_weight = matcher.rows("sample_weight", sample_weight, partial=True)
         matcher.warn_if_mixed(stacklevel=2)
 
         given = self._read(y, n, train, val)
+        labelled = given.labels.nodes
+        if sample_weight is not None:
+            given = weighted(given, sample_weight, n)
         shift = self._logit_shift(given)
         labels, units = _standardised(given.labels)
         if hasattr(X, "columns"):
-            answers = as_array(y).reshape(n, -1)[labels.nodes].T
-            X = Table.of(X).without_answers(labels.nodes, list(answers), column_names(y))
+            answers = as_array(y).reshape(n, -1)[labelled].T
+            X = Table.of(X).without_answers(labelled, list(answers), column_names(y))
         # Kipf and Welling normalise rows in the 1-norm.
-        encoder, scaled = Encoder.fit(X, n, self.scaling, power=1 if is_gcn else 2)
+        encoder, scaled = Encoder.fit(X, n, self.scaling, 1 if is_gcn else 2, labelled)
         graph, plan = placed(graph, scaled)
 
         with graph.backend.active():
             x = on_device(scaled, graph)
-            problem = Problem(graph, scaled, x, X is not None, options, rng, self.progress)
+            has_features = encoder.scaling is not None
+            problem = Problem(graph, scaled, x, has_features, options, rng, self.progress, deadline)
             if is_gcn:
                 outcome = fit_gcn(problem, labels, given.val)
                 mark = NO_FINGERPRINT  # it spreads no labels, so it treats every graph alike
@@ -170,12 +198,13 @@ class NodeEstimator(Estimator, ABC):
                 outcome = fit_spectral(problem, labels, given.val)
                 mark = fingerprint(graph, scaled)
 
-        held = outcome.held
-        held = replace(held, values=held.weights * units.restore(held.values))
-        held_predicted = units.restore(predictions(labels.task, outcome.held_logits + shift))
+        names = None if counts_rows(A) else matcher.names
+        held = outcome.held.labels
+        held = replace(held, values=(held.weights > 0) * units.restore(held.values))
+        held_predicted = units.restore(predictions(labels.task, outcome.held.honest + shift))
         self._state = _Fitted(
             encoder=encoder,
-            ensemble=replace(outcome.ensemble, offset=outcome.ensemble.offset + shift),
+            ensemble=outcome.ensemble.shifted(shift),
             names=given.names,
             units=units,
             predicted=units.restore(predictions(labels.task, outcome.logits + shift)),
@@ -183,9 +212,10 @@ class NodeEstimator(Estimator, ABC):
             history=outcome.history,
             chosen_epoch=outcome.chosen_epoch,
             report=report_on(held, held_predicted, given.names),
+            recall=None if is_gcn else Recall.of(outcome, names, graph.tocsr()),
         )
-        self._data = graph, x
-        self.plan = plan
+        self._data = _Inputs(graph, x, scaled, names)
+        self.plan = _with_shares(plan, outcome.shares)
         self._nodes = matcher.names
         self.feature_names = [column.name for column in encoder.columns or ()] or None
         return self
@@ -206,10 +236,7 @@ class NodeEstimator(Estimator, ABC):
         (4, 16)
         """
         ensemble = self._fitted.ensemble
-        if A is None and X is None and self._data:
-            graph, x = self._data
-        else:
-            graph, x, _ = self._prepared(A, X)
+        graph, x, *_ = self._prepared(A, X, runs_a_network=True)
         with graph.backend.active():
             body, head = ensemble.network(ensemble.members[0], graph).layers
             assert isinstance(head, Sequential)
@@ -244,7 +271,7 @@ class NodeEstimator(Estimator, ABC):
         return self.responses[0]
 
     def save(self, path: PathLike) -> None:
-        """Write the model and its predictions to one file. The graph and features stay out.
+        """Write the model, its labels and its predictions to one file, but no graph or features.
 
         Parameters
         ----------
@@ -279,6 +306,8 @@ class NodeEstimator(Estimator, ABC):
             "predicted": state.predicted,
             "fingerprint": state.fingerprint,
         }
+        if state.recall:
+            arrays |= storage.nest({"recall": state.recall.describe()})
         storage.write(path, header, arrays | scaling, params)
 
     @classmethod
@@ -290,6 +319,7 @@ class NodeEstimator(Estimator, ABC):
             k: dict(v) if isinstance(v, list) else v for k, v in header["settings"].items()
         }
         model = cls(**settings, device=device)
+        recall = storage.part(arrays, "recall")
         model._state = _Fitted(
             encoder=Encoder.rebuild(header, arrays),
             ensemble=Ensemble.rebuild(header, arrays, params),
@@ -300,6 +330,7 @@ class NodeEstimator(Estimator, ABC):
             history=header["history"],
             chosen_epoch=header.get("chosen_epoch"),
             report=Report(**header["report"]),
+            recall=Recall.rebuild(header["task"], recall) if recall else None,
         )
         model.feature_names = header["feature_names"]
         return model
@@ -335,41 +366,98 @@ class NodeEstimator(Estimator, ABC):
             options["weight_decay"] = real("weight_decay", self.weight_decay, 0)
         return options
 
-    def _prepared(self, A: Any, X: Any) -> tuple[Operator, Any, Any]:
-        """Another graph, and its inputs on its device and on the host."""
+    def _prepared(self, A: Any, X: Any, runs_a_network: bool) -> _Inputs:
+        """Of another graph, or by default of the fitted one."""
+        if A is None and X is None and self._data:
+            return self._data
         encoder, ensemble = self._fitted.encoder, self._fitted.ensemble
-        if A is None or (X is None) != (encoder.scaling is None):
+        if (
+            A is None
+            or (X is None and encoder.scaling)
+            or (X is not None and not encoder.takes_features)
+        ):
             needed = "its features X" if encoder.scaling else "no X, since it was fitted without"
             raise ValueError(f"give this model a graph A and {needed}")
         graph = models.operator_for(ensemble.members[0].design, A, self.symmetrize, self.device)
         n = graph.shape[0]
-        if X is None and n != ensemble.inputs:
+        matcher = Matcher(A, n)
+        scaled = encoder(matcher.rows("X", X), n)
+        if runs_a_network and not encoder.scaling:
+            self._require_own_nodes(matcher.names, n)
+        with graph.backend.active():
+            x = on_device(scaled, graph)
+        return _Inputs(graph, x, scaled, None if counts_rows(A) else matcher.names)
+
+    def _require_own_nodes(self, names: list[Any] | None, n: int) -> None:
+        """Without features, a network has an input for each node that it was fitted on."""
+        own, fitted = self._fitted.ensemble.inputs, self._nodes or []
+        if n != own:
             raise ValueError(
-                f"a model fitted without features knows only its own {ensemble.inputs} nodes, "
+                f"a network fitted without features knows only its own {own} nodes, "
                 f"and this graph has {n}"
             )
-        matcher = Matcher(A, n)
-        names, fitted = matcher.names, self._nodes or []
-        if X is None and names and names != fitted and set(names) == set(fitted):
+        if names and fitted and names != fitted and set(names) == set(fitted):
             raise ValueError(
-                "a model fitted without features knows its nodes by their order, and this graph "
+                "a network fitted without features knows its nodes by their order, and this graph "
                 f"has them in another. Add them to it as they were when fitting: {fitted[:3]}…"
             )
-        scaled = encoder(matcher.rows("X", X), n)
-        with graph.backend.active():
-            return graph, on_device(scaled, graph), scaled
 
-    def _predicted(self, A: Any, X: Any) -> np.ndarray:
+    def _predicted(self, A: Any, X: Any, y: Any) -> np.ndarray:
         state = self._fitted
-        if A is None and X is None:
+        if A is None and X is None and y is None:
             return state.predicted.copy()
-        graph, x, scaled = self._prepared(A, X)
-        # The stored predictions for the fitted graph are better, since its labels spread in them.
-        if state.fingerprint.size and is_same(state.fingerprint, fingerprint(graph, scaled)):
+        ensemble = state.ensemble
+        inputs = self._prepared(A, X, runs_a_network=bool(np.any(ensemble.unlabelled.weight)))
+        graph, x, scaled, _ = inputs
+        labels: Labels | None
+        if y is not None:
+            labels = self._given(self._in_node_order(A, X, y, graph.shape[0]), graph.shape[0])
+        elif self._is_the_fitted_graph(inputs):
             return state.predicted.copy()
+        else:
+            labels = self._recalled(inputs)
         with graph.backend.active():
-            logits = state.ensemble.logits(graph, scaled, x)
-        return state.units.restore(predictions(state.ensemble.task, logits))
+            logits = ensemble.logits(graph, scaled, x, labels)
+        return state.units.restore(predictions(ensemble.task, logits))
+
+    def _is_the_fitted_graph(self, inputs: _Inputs) -> bool:
+        """With the same nodes in the same places, as far as their names tell."""
+        state = self._fitted
+        if not state.fingerprint.size:
+            return False
+        if inputs.names and state.recall and len(state.recall.names):
+            found = state.recall.found_in(inputs.names, inputs.graph.tocsr())
+            if not np.array_equal(found.nodes, state.recall.labels.nodes):
+                return False
+        return is_same(state.fingerprint, fingerprint(inputs.graph, inputs.scaled))
+
+    def _given(self, y: Any, n: int) -> Labels:
+        state = self._fitted
+        labels = read_known(state.ensemble.task, y, n, state.names)
+        if not len(labels):
+            return labels
+        if not state.ensemble.labelled:
+            raise ValueError(
+                "this model cannot spread labels: it is 'gcn', or was saved by graphspec 0.2 or "
+                "earlier. Fit it again with these labels"
+            )
+        return replace(labels, values=(labels.weights > 0) * state.units.standardise(labels.values))
+
+    def _recalled(self, inputs: _Inputs) -> Labels | None:
+        """The labels that it was fitted with, on a graph that has changed."""
+        state = self._fitted
+        if state.recall:
+            found = state.recall.found_in(inputs.names, inputs.graph.tocsr())
+            if state.recall.suffice(found, inputs.graph.shape[0]):
+                return found
+            state.recall.require_dispensable(found)
+        elif state.fingerprint.size:
+            raise ValueError(
+                "this is not the graph that the model was fitted on. Its file is from graphspec "
+                "0.2 and holds no labels, without which it may be far less accurate than its "
+                f"report says. Fit it again. {HAS_NONE}"
+            )
+        return None
 
     def _in_node_order(self, A: Any, X: Any, y: Any, n: int) -> Any:
         """`y` with its rows in the order of the nodes, and its columns in that of the outputs."""
@@ -399,6 +487,15 @@ def _standardised(labels: Labels) -> tuple[Labels, _Units]:
     spread = values.std(axis=0, where=known)
     values = np.where(known, values - mean, 0) / np.where(spread > 0, spread, 1)
     return replace(labels, values=values), _Units(peak * mean, peak * spread)
+
+
+def _with_shares(plan: Plan, shares: dict[str, float]) -> Plan:
+    """With the candidates that count as its parts, and the others as its rivals."""
+    ranked = sorted(shares.items(), key=lambda item: -item[1])
+    device = plan.parts[0].device if plan.parts else plan.device
+    parts = [Plan(name, device, detail=f"{share:.0%}") for name, share in ranked if share >= 0.01]
+    rivals = [(name, "it earned under 1% of the blend") for name, share in ranked if share < 0.01]
+    return replace(plan, parts=tuple(parts), rivals=(*plan.rivals, *rivals))
 
 
 def _plain(value: Any) -> Any:

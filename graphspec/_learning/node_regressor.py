@@ -21,7 +21,7 @@ class NodeRegressor(NodeEstimator):
     ----------
     model, propagation, degree, hidden, dropout, weight_decay, lr, epochs, patience : optional
         As in `NodeClassifier`. The same models minimise the squared error.
-    scaling, symmetrize, device, rng, progress : optional
+    time_limit, scaling, symmetrize, device, rng, progress : optional
         As in `NodeClassifier`.
 
     Attributes
@@ -49,13 +49,19 @@ class NodeRegressor(NodeEstimator):
     def target_names(self) -> np.ndarray:
         return np.asarray(self._fitted.names)
 
-    def predict(self, A: GraphLike | None = None, X: MatrixLike | None = None) -> np.ndarray:
+    def predict(
+        self, A: GraphLike | None = None, X: MatrixLike | None = None, y: LabelsLike | None = None
+    ) -> np.ndarray:
         """Values of shape (n,), or (n, quantities) for several, in the order of the graph's nodes.
 
         Parameters
         ----------
         A, X : optional
             Another graph, and the same features for its nodes. The default is the fitted graph.
+        y : array, Series, DataFrame or dict, optional
+            The labels that are known on that graph, as in `fit`. They are spread, with no new
+            training. By default the model finds its own labels by the nodes' names, and raises if
+            it needs them and cannot. A `y` that is all unknown says that the graph has none.
 
         Examples
         --------
@@ -64,11 +70,16 @@ class NodeRegressor(NodeEstimator):
         >>> float(model.predict()[1].round(3))
         5.0
         """
-        values = self._predicted(A, X)
+        values = self._predicted(A, X, y)
         return values[:, 0] if values.shape[1] == 1 else values
 
     def score(
-        self, A: GraphLike | None = None, X: MatrixLike | None = None, y: LabelsLike | None = None
+        self,
+        A: GraphLike | None = None,
+        X: MatrixLike | None = None,
+        y: LabelsLike | None = None,
+        *,
+        known: LabelsLike | None = None,
     ) -> float:
         """R² on the nodes that are known in `y`; for several quantities, its mean.
 
@@ -78,6 +89,8 @@ class NodeRegressor(NodeEstimator):
             As in `predict`.
         y : array, Series, DataFrame or dict
             As in `fit`. For an honest figure, leave unknown the nodes that were trained on.
+        known : optional
+            The labels to predict from, as `y` in `predict`.
 
         Examples
         --------
@@ -86,7 +99,7 @@ class NodeRegressor(NodeEstimator):
         >>> round(model.score(y=2 * model.predict() - 5), 2)
         0.75
         """
-        predicted = self._predicted(A, X)
+        predicted = self._predicted(A, X, known)
         y = self._in_node_order(A, X, y, len(predicted))
         labels, names, _ = self._read(y, len(predicted), None, None)
         if len(names) != predicted.shape[1]:

@@ -1,6 +1,7 @@
 """Training one design on the labelled nodes of a graph."""
 
 import math
+import time
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,9 +14,9 @@ from ..nn.training import History, above_recent_mean, train
 from . import models
 
 SHARPENING = 2.0  # multiplies the logits in the consistency term's target
-WARM_UP_EPOCHS = 40  # that term grows for so long, since a new network's guesses are noise
+WARM_UP_EPOCHS = 20  # that term grows for so long, since a new network's guesses are noise
 TEACHER_WEIGHT = 2.0  # of the teacher's term at first, against the labels' loss
-TEACHER_EPOCHS = 40  # it fades over so many
+TEACHER_EPOCHS = 20  # it fades over so many
 LOGIT_SCALES = 0.7, 1.0, 1.4, 2.0, 2.8  # inverse temperatures, about √2 apart
 # With so many columns, and so many entries in an average row, features can stand in for each other.
 REDUNDANT_COLUMNS, REDUNDANT_ENTRIES = 32, 10
@@ -35,6 +36,11 @@ class Problem(NamedTuple):
     options: dict[str, Any]
     rng: np.random.Generator
     progress: bool
+    deadline: float = math.inf  # by `time.monotonic`
+
+    @property
+    def is_late(self) -> bool:
+        return time.monotonic() > self.deadline
 
     @property
     def is_redundant(self) -> bool:
@@ -51,7 +57,7 @@ class Trainer:
         graph = problem.graph
         self._x = problem.x
         self._rng = problem.rng
-        self._progress = problem.progress
+        self._problem = problem
         self._xp = graph.backend.xp
         self.design = design.adapted(graph.shape[0], problem.is_redundant, problem.options)
         features = self._x.shape[1]
@@ -146,11 +152,16 @@ class Trainer:
         history = self._train(self._net, lambda: batch, epochs, validate=between_epochs)
         if not self.history:  # after a race, its history is the one to show
             self.history = history
-            self.chosen_epoch = epochs
+            self.chosen_epoch = len(history["loss"])
 
-    def _train(self, net: Any, batches: Any, epochs: int, **options: Any) -> History:
-        options |= {"epochs": epochs, "rng": self._rng, "progress": self._progress}
-        return train(net, self._optimizer, batches, **options)
+    def _train(
+        self, net: Any, batches: Any, epochs: int, stop: Any = None, **options: Any
+    ) -> History:
+        def is_over(history: History) -> bool:
+            return self._problem.is_late or bool(stop and stop(history))
+
+        options |= {"epochs": epochs, "rng": self._rng, "progress": self._problem.progress}
+        return train(net, self._optimizer, batches, stop=is_over, **options)
 
     def _evaluate(self, labels: Labels) -> Array:
         """The logits without dropout, which also give the consistency term its target."""

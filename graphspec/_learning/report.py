@@ -19,7 +19,7 @@ Figures = dict[str, Array]
 class Report(NamedTuple):
     """Figures from labels that were held out of training. Printing it gives a table.
 
-    The same labels chose among the candidates, so the figures are a little optimistic.
+    Each label is predicted by a blend whose weights were fitted without it.
 
     Attributes
     ----------

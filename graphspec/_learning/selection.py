@@ -1,6 +1,6 @@
 """Fitting the models of nodes: which candidates are tried, and how much each then counts."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -8,47 +8,69 @@ from .._backend import Array
 from ..nn.losses import Labels, Targets, logits_of, predictions
 from ..nn.training import History
 from . import convex, models
-from .blending import Blend, fit_blend
-from .convex import Candidate, Fit
-from .ensemble import Ensemble, Member, vote
+from .blending import Blend, cross_fitted, fit_blend
+from .convex import AROUND, CLOSELY_AROUND, CURVED, DEGREES, LINEAR, OWN, SMOOTHED, Candidate
+from .ensemble import Ensemble, Head, Member, vote
 from .labels import evidence, folds, hold_out
 from .node_training import Problem, Trainer
+from .propagation import FAR, HIGH_PASS, NEAR, POISSON, WIDE, Propagation
 from .views import Views
 
 NETWORKS = "networks"  # the name of the networks' vote, as a candidate in a blend
+AVERAGING = {NEAR, WIDE, FAR, POISSON, SMOOTHED}  # the candidates that take neighbours to agree
 EVERY_NODE = slice(None)
 
 VALIDATION_SHARE = 0.2
 AMPLE = 150  # with less evidence than this, no labels can be spared to choose among networks
 
 # With few labels one network, the student, learns from the blend of the convex candidates.
-STUDENT_EPOCHS = 100
-STUDENT_SHARE = 0.7  # of the smoothed models' weight, where the student takes over from them
+STUDENT_EPOCHS = 40
+IDLE_EPOCHS = 15  # if it has no vote, and only serves `embed` and `response`
+STUDENT_SHARE = 0.7  # of the smoothed model's weight, where the student takes over from it
 TEACHER_SIZE = 2.0  # the standard deviation of the logits that it learns from
 MOST_IMBALANCE = 6  # between the classes' labels: beyond it, a network loses the rare ones
 
 # With many, networks race. A share of the vote falls by e for each MARGIN that a loss trails by.
 MARGIN = 0.05
 LEAST_SHARE = 0.1  # of the best network's: one with less is not worth keeping
-CLOSE_ENOUGH = 1.05  # times the convex blend's loss: a shallow network earns a variant's trial
 DEPTH_HELPS = 0.9  # times the best shallow loss: a deep network earns a deeper one's trial
 MOST_TALL_NODES = 250_000  # the tallest design keeps the activations of all its blocks
 
 # The root mean square of the logits, if the labels cannot tell. More classes need larger ones.
 CONFIDENCE = {"classes": 0.38, "flags": 0.8, "numbers": 0.6}
 # The candidates' shares of the blend, before any label is seen.
-EXPECTED = {"self-trained": 1.0, "wide": 0.15}
-EXPECTED_OF_A_TABLE = {"self-trained": 0.6, "wide": 0.4, "far": 0.2}
-EXPECTED_WITHOUT_FEATURES = {"wide": 0.5, "far": 0.5}
+EXPECTED = {SMOOTHED: 1.0, WIDE: 0.15}
+EXPECTED_OF_A_TABLE = {SMOOTHED: 0.6, WIDE: 0.4, FAR: 0.2}
+EXPECTED_OF_THE_GRAPH_ALONE = {FAR: 0.5, POISSON: 0.5}
+# Features add nothing to the graph if they are no more alike across its edges than noise is, or so
+# much alike that it was probably made from them.
+SIGNIFICANT = 4.0  # standard errors of their correlation
+REDUNDANT = 0.6
+
+
+class HeldOut(NamedTuple):
+    """Labels, with their logits from models that did not train on them."""
+
+    labels: Labels
+    honest: Array  # nor were the blend's weights fitted to them
+    labelled: Array
+    unlabelled: Array
 
 
 class Outcome(NamedTuple):
-    ensemble: Ensemble  # for any graph
-    logits: Array  # for this one, where the labels themselves can spread too
-    held: Labels
-    held_logits: Array  # from models that did not train on those labels
+    ensemble: Ensemble
+    logits: Array  # for the fitted graph
+    unlabelled_logits: Array  # the same, if its labels were not known
+    labels: Labels  # that were spread
+    held: HeldOut
+    shares: dict[str, float]  # of each candidate in the blend
     history: History
     chosen_epoch: int
+
+
+class Fit(NamedTuple):
+    labels: Labels  # to learn from
+    nodes: Any  # to predict
 
 
 def fit_gcn(problem: Problem, labels: Labels, val: Array) -> Outcome:
@@ -59,12 +81,11 @@ def fit_gcn(problem: Problem, labels: Labels, val: Array) -> Outcome:
     trainer.follow_the_paper(labels[~val], labels[val])
     logits = trainer.logits()
     members = [Member(trainer.design, trainer.params, share=1.0)]
-    offset = np.zeros(logits.shape[1])
-    ensemble = Ensemble(labels.task, problem.x.shape[1], members, weight=1.0, offset=offset)
-    held_logits = logits[labels.nodes[val]]
-    return Outcome(
-        ensemble, logits, labels[val], held_logits, trainer.history, trainer.chosen_epoch
-    )
+    head = Head(1.0, np.zeros(logits.shape[1]), {}, {})
+    ensemble = Ensemble(labels.task, problem.x.shape[1], members, head)
+    held = HeldOut(labels[val], *[logits[labels.nodes[val]]] * 3)
+    course = trainer.history, trainer.chosen_epoch
+    return Outcome(ensemble, logits, logits, labels[:0], held, {NETWORKS: 1.0}, *course)
 
 
 def fit_spectral(problem: Problem, labels: Labels, val: Array) -> Outcome:
@@ -77,8 +98,7 @@ class _Selection:
     """The convex candidates, fitted with and without each set of held-out labels.
 
     Labels are held out as one validation set if the user gave one or there are enough, and
-    otherwise fold by fold. Two blends come of them: `here` is for the fitted graph, and `anywhere`
-    leaves out label propagation, which has no labels to spread on another.
+    otherwise fold by fold. Two blends come of them, for a graph with known labels and without.
     """
 
     def __init__(self, problem: Problem, labels: Labels, val: Array) -> None:
@@ -125,44 +145,53 @@ class _Selection:
         }
 
     def _fit_candidates(self, fits: list[Fit]) -> list[dict[str, Candidate]]:
-        names = ["counts"]
-        if self._problem.has_features:
-            names += ["smoothed", "own", "around", "opposed"]
-            if self._views.is_narrow and not self.has_validation:
-                names.append("curved")
-        return convex.fit_all(self._problem.graph, self._views, names, fits, self._labels.usual)
+        """Every convex candidate by name, for each of several sets of labels."""
+        problem, found = self._problem, []
+        spreading = [NEAR, WIDE, FAR, HIGH_PASS] + ([] if self.has_validation else [POISSON])
+        propagation = Propagation(problem.graph, self._labels.usual)
+        for labels, nodes in fits:
+            spread = propagation.logits(spreading, labels)
+            found.append({name: Candidate.of(logits, nodes) for name, logits in spread.items()})
+
+        linear = [SMOOTHED, OWN, AROUND] if problem.has_features else []
+        if problem.has_features and self._task == "numbers":
+            linear.append(CLOSELY_AROUND)
+        if problem.has_features and self._views.is_narrow and not self.has_validation:
+            linear.append(CURVED)
+        for name in [*linear, DEGREES]:
+            if problem.is_late:
+                break
+            x = self._views[LINEAR[name].view]
+            for (labels, nodes), table in zip(fits, found):
+                matrix = convex.coefficients(name, x, labels, self._base)
+                table[name] = Candidate.of(x @ matrix.astype(x.dtype), nodes, matrix)
+        return found
 
     def _expected_weights(self) -> dict[str, float]:
-        if not self._problem.has_features:
-            shares = EXPECTED_WITHOUT_FEATURES
-        elif self._views.is_narrow:
-            shares = EXPECTED_OF_A_TABLE
-        else:
-            shares = EXPECTED
+        shares = EXPECTED_OF_THE_GRAPH_ALONE
+        if SMOOTHED in self._final:
+            likeness, error = self._views.likeness
+            if SIGNIFICANT * error < abs(likeness) < REDUNDANT:
+                shares = EXPECTED_OF_A_TABLE if self._views.is_narrow else EXPECTED
         size = CONFIDENCE[self._task]
         if self._task == "classes":
             size *= len(self._base) ** 0.5
-        # Only classes are self-trained. Other tasks get the model that self-training starts from.
-        return {
-            name if name in self._final else "smoothed 0.1": share * size
-            for name, share in shares.items()
-        }
+        return {name if name in self._final else WIDE: size * s for name, s in shares.items()}
 
     def teach(self) -> Outcome:
         """With few labels, cross-validation weighs the convex candidates, and one network then
         learns from their blend. Nothing is left to check it on, so it takes weight from the
-        smoothed models only where it is known to improve on them."""
-        here, anywhere = self._blends(self._expected)
-        held_logits = here(self._on_held)
-        agree = self._neighbours_agree(here)
-        trainer = self._trainer(models.AGREE_NARROW if agree else models.DEEP_CAUTIOUS)
-        trainer.settle(self._labels, self._teacher(here, _logits(self._final)), STUDENT_EPOCHS)
-
+        smoothed model only where it is known to improve on that."""
+        labelled, unlabelled = self._blends(self._expected)
         usual = self._labels.usual
         is_balanced = self._task == "classes" and usual.max() <= MOST_IMBALANCE * usual.min()
-        share = 0.0
-        if agree and is_balanced and self._problem.is_redundant:
-            share = STUDENT_SHARE
+        votes = is_balanced and self._problem.is_redundant and self._neighbours_agree(labelled)
+        votes = votes and _shares(labelled).get(SMOOTHED, 0) > LEAST_SHARE
+
+        epochs = STUDENT_EPOCHS if votes else IDLE_EPOCHS
+        trainer = self._trainer(models.STUDENT)
+        trainer.settle(self._labels, self._teacher(labelled, _logits(self._final)), epochs)
+        share = STUDENT_SHARE if votes and not self._problem.is_late else 0.0
         gain = 1.0
         if is_balanced and self._folds:
             # The final models have more labels than the folds' had, and deserve more confidence.
@@ -170,20 +199,23 @@ class _Selection:
 
         def with_student(blend: Blend) -> Blend:
             weights = {name: gain * weight for name, weight in blend.weights.items()}
-            smooth = {k: w for k, w in weights.items() if self._final[k].view == "smoothed"}
-            for name, weight in smooth.items():
-                weights[name] = (1 - share) * weight
-            weights[NETWORKS] = share * sum(smooth.values())
-            return Blend(weights, blend.offset)
+            if share:
+                weights[NETWORKS] = share * weights[SMOOTHED]
+                weights[SMOOTHED] = (1 - share) * weights[SMOOTHED]
+            return blend._replace(weights=weights)
 
-        here, anywhere = with_student(here), with_student(anywhere)
-        if not self._problem.has_features:  # only the network can carry the labels to other edges
-            anywhere = Blend({NETWORKS: sum(here.weights.values())}, here.offset)
-        return self._outcome([trainer], [1.0], here, anywhere, held_logits)
+        return self._outcome([trainer], [1.0], with_student(labelled), with_student(unlabelled))
 
     def race(self) -> Outcome:
         """With a validation set, networks compete on it, and their vote joins the blend."""
-        trainers = sorted(self._raced(), key=lambda trainer: trainer.val_loss)
+        blend = fit_blend(self._on_held, self._held, self._prior, self._expected)
+        teacher = self._teacher(blend, self._from_rest)
+        if not self._problem.has_features:  # a network could only learn these nodes by heart
+            trainer = self._trainer(models.STUDENT)
+            trainer.settle(self._labels, teacher, IDLE_EPOCHS)
+            return self._outcome([trainer], [1.0], *self._blends(self._expected))
+
+        trainers = sorted(self._raced(blend, teacher), key=lambda trainer: trainer.val_loss)
         losses = np.array([trainer.val_loss for trainer in trainers]) + 1e-9  # one may be 0
         votes = np.exp((1 - losses / losses[0]) / MARGIN)
         votes = votes[votes > LEAST_SHARE]
@@ -192,17 +224,15 @@ class _Selection:
 
         voted = self._voted(trainers, shares)
         self._on_held[NETWORKS] = voted.logits[self._held.nodes]
-        here, anywhere = self._blends({NETWORKS: voted.size})
-        if not self._val_is_given:  # the labels that were set aside now train too
+        blends = self._blends({NETWORKS: voted.size})
+        if not self._val_is_given and not self._problem.is_late:  # those labels now train too
             for trainer in trainers:
                 epochs = 10 + (trainer.chosen_epoch - 1) // 3  # it starts from its best epoch
                 trainer.settle(self._labels, None, epochs)
-        return self._outcome(trainers, shares, here, anywhere, here(self._on_held))
+        return self._outcome(trainers, shares, *blends)
 
-    def _raced(self) -> list[Trainer]:
+    def _raced(self, blend: Blend, teacher: Array) -> list[Trainer]:
         """Each design is tried only if those before it leave it a chance."""
-        blend = fit_blend(self._on_held, self._held, self._prior, self._expected)
-        teacher = self._teacher(blend, self._from_rest)
         convex_loss, _ = Targets(np, self._held)(blend(self._on_held))
         losses = [float(convex_loss)]
         trainers = []
@@ -214,31 +244,21 @@ class _Selection:
             losses.append(trainer.val_loss)
             return trainer.val_loss
 
-        agree = self._neighbours_agree(blend)
-        if run(models.AGREE) <= CLOSE_ENOUGH * losses[0]:
-            run(models.AGREE_NARROW)
-        if not agree:
-            run(models.DIFFER)
-        if not agree or evidence(self._rest) >= AMPLE:
+        run(models.AGREE)
+        may_need_depth = not self._neighbours_agree(blend) or evidence(self._rest) >= AMPLE
+        if may_need_depth and not self._problem.is_late:
             shallow_loss = min(losses)
             depth_helps = run(models.DEEP) < DEPTH_HELPS * shallow_loss
-            if depth_helps and self._problem.graph.shape[0] <= MOST_TALL_NODES:
+            is_affordable = self._problem.graph.shape[0] <= MOST_TALL_NODES
+            if depth_helps and is_affordable and not self._problem.is_late:
                 run(models.TALL)
-            else:
-                run(models.DEEP_CAUTIOUS)
         return trainers
 
     def _trainer(self, design: models.Design) -> Trainer:
         return Trainer(design, self._problem, len(self._base))
 
     def _neighbours_agree(self, blend: Blend) -> bool:
-        """Whether most of the weight is on candidates that average over neighbours."""
-        smooth = [
-            weight
-            for name, weight in blend.weights.items()
-            if name in convex.REACHES or self._final[name].view == "smoothed"
-        ]
-        return bool(np.sum(smooth) > np.sum(list(blend.weights.values())) / 2)
+        return sum(share for name, share in _shares(blend).items() if name in AVERAGING) > 0.5
 
     def _teacher(self, blend: Blend, logits: dict[str, Array]) -> Array:
         """The blend's predictions, for a network to imitate. Classes get a fixed confidence."""
@@ -248,42 +268,71 @@ class _Selection:
         return predictions(self._task, blend.offset + z)
 
     def _blends(self, expected: dict[str, float]) -> tuple[Blend, Blend]:
-        """One of all candidates, and one of those that need no labels on the graph."""
-        portable = {k: z for k, z in self._on_held.items() if k == NETWORKS or self._final[k].view}
-        here = fit_blend(self._on_held, self._held, self._prior, expected)
-        anywhere = fit_blend(portable, self._held, self._prior, expected)
-        return here, anywhere
+        """One of all the candidates, and one of those that need no labels on the graph."""
+        trained = {k: z for k, z in self._on_held.items() if k == NETWORKS or k in LINEAR}
+        of_trained = {name: weight for name, weight in expected.items() if name in trained}
+        if not of_trained and trained:  # the first linear model takes the place of propagation
+            of_trained = {next(iter(trained)): sum(expected.values())}
+        labelled = fit_blend(self._on_held, self._held, self._prior, expected)
+        unlabelled = fit_blend(trained, self._held, self._prior, of_trained)
+        self._on_held_out = HeldOut(
+            self._held,
+            cross_fitted(self._on_held, self._held, self._prior, expected),
+            labelled(self._on_held),
+            np.broadcast_to(unlabelled(self._on_held), self._held.values.shape),
+        )
+        return labelled, unlabelled
 
     def _voted(self, trainers: list[Trainer], shares: list[float]) -> Candidate:
         logits = vote(self._task, shares, [trainer.logits() for trainer in trainers])
         return Candidate.of(logits - self._base, EVERY_NODE)
 
-    def _outcome(
-        self,
-        trainers: list[Trainer],
-        shares: list[float],
-        here: Blend,
-        anywhere: Blend,
-        held_logits: Array,
-    ) -> Outcome:
-        voted = self._voted(trainers, shares)
-        # Linear models on the same view add up to one.
+    def _head(self, blend: Blend, final: dict[str, Candidate]) -> Head:
+        weight, spreads = np.zeros(()), {}
         matrices: dict[str, Array] = {}
-        for name, found in self._final.items():
-            weight = anywhere.weights.get(name, 0)
-            if np.any(weight):
-                matrix = weight / found.size * found.matrix
-                matrices[found.view] = matrices.get(found.view, 0) + matrix
-        weight = anywhere.weights[NETWORKS] / voted.size
-        members = [Member(t.design, t.params, share) for t, share in zip(trainers, shares)]
-        inputs = self._problem.x.shape[1]
-        offset = anywhere.offset - weight * self._base  # the blend saw the vote less the base
+        for name, each in blend.weights.items():
+            gain = np.asarray(each / final[name].size)
+            if name == NETWORKS:
+                weight = gain
+            elif name in LINEAR and gain.any():
+                view = LINEAR[name].view  # on which two models add up to one
+                matrices[view] = matrices.get(view, 0) + gain * final[name].matrix
+            elif gain.any():
+                spreads[name] = gain
+        offset = blend.offset - weight * self._base  # the blend saw the vote less the base
+        return Head(weight, offset, matrices, spreads)
+
+    def _outcome(
+        self, trainers: list[Trainer], shares: list[float], labelled: Blend, unlabelled: Blend
+    ) -> Outcome:
+        final = dict(self._final)
+        if NETWORKS in labelled.weights:
+            final[NETWORKS] = self._voted(trainers, shares)
         ensemble = Ensemble(
-            self._task, inputs, members, weight, offset, matrices, self._views.fitted
+            self._task,
+            self._problem.x.shape[1],
+            [Member(t.design, t.params, share) for t, share in zip(trainers, shares)],
+            self._head(unlabelled, final),
+            self._head(labelled, final),
+            self._labels.usual,
+            self._views.fitted,
         )
-        logits = here(_logits(self._final) | {NETWORKS: voted.logits})
-        best = trainers[0]
-        return Outcome(ensemble, logits, self._held, held_logits, best.history, best.chosen_epoch)
+        logits = labelled(_logits(final))
+        return Outcome(
+            ensemble,
+            logits,
+            np.broadcast_to(unlabelled(_logits(final)), logits.shape),
+            self._labels,
+            self._on_held_out,
+            _shares(labelled),
+            trainers[0].history,
+            trainers[0].chosen_epoch,
+        )
+
+
+def _shares(blend: Blend) -> dict[str, float]:
+    weights = {name: float(np.mean(weight)) for name, weight in blend.weights.items()}
+    return {name: weight / sum(weights.values()) for name, weight in weights.items()}
 
 
 def _logits(candidates: dict[str, Candidate]) -> dict[str, Array]:

@@ -12,7 +12,7 @@ from .._backend import Array
 from .._files import PathLike, atomic_writer
 
 FORMAT = "graphspec model"
-VERSION = 2
+VERSION = 3
 # What a damaged archive raises, or a header that does not fit its arrays.
 _DAMAGE = (
     zipfile.BadZipFile,

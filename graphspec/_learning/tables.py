@@ -3,6 +3,7 @@
 import datetime
 import math
 import numbers
+import re
 import unicodedata
 import warnings
 from collections import Counter
@@ -15,6 +16,8 @@ from .._backend import Array
 from .._cells import BOOLEANS, MOST_NUMBERED_LEVELS
 
 MOST_LEVELS = 1000  # of a category, since each becomes a feature
+CONFINED = 0.05  # the most chance that any column differs only at labelled nodes by accident
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index)|^unnamed: 0)$|[a-z](Id|ID)$")
 COINCIDENCE = 1e-100  # a match that is less likely than this is a copy
 
 
@@ -31,17 +34,20 @@ class Table(NamedTuple):
         return cls([name for name, _ in named], [column for _, column in named])
 
     def without_answers(self, nodes: Array, answers: list[Array], names: list[str]) -> "Table":
-        """Without any column that is `y` itself. `answers` are y's columns at the nodes."""
+        """Without ids, or any column that is `y` itself. `answers` are y's columns at the nodes."""
         answers = [_read_column("y", answer) for answer in answers]
         kept = []
         for name, column in zip(self.names, self.columns):
-            if any(_is_answer(column, nodes, answer, name in names) for answer in answers):
-                warnings.warn(
-                    f"the column {name!r} holds the labels, and is left out of the features",
-                    stacklevel=4,
-                )
+            is_answer = (_is_answer(column, nodes, answer, name in names) for answer in answers)
+            if any(is_answer) or _is_only_at(column, nodes, len(self.columns)):
+                reason = "holds the labels"
+            elif _is_an_id(name, column):
+                reason = "only numbers the nodes"
             else:
                 kept.append((name, column))
+                continue
+            message = f"the column {name!r} {reason}, and is left out of the features"
+            warnings.warn(message, stacklevel=4)
         return Table([name for name, _ in kept], [column for _, column in kept])
 
 
@@ -197,6 +203,29 @@ def _in_one_kind(first: Array, second: Array) -> tuple[Array, Array]:
     if first_numbers is None or second_numbers is None:
         return _texts(first), _texts(second)
     return first_numbers, second_numbers
+
+
+def is_no_accident(differing: Array, labelled: int, n: int, columns: int) -> Array:
+    """For columns that have one value at every unlabelled node, and others at so many nodes.
+
+    Such a column was made from the labels. It would score well on them, and tell nothing elsewhere.
+    """
+    return differing * math.log(labelled / n) < math.log(CONFINED / columns)
+
+
+def _is_only_at(column: Array, nodes: Array, columns: int) -> bool:
+    codes = np.unique(column, return_inverse=True)[1]
+    elsewhere = np.unique(np.delete(codes, nodes))
+    if len(elsewhere) != 1:
+        return False
+    differing = np.count_nonzero(codes != elsewhere)
+    return bool(is_no_accident(differing, len(nodes), len(column), columns))
+
+
+def _is_an_id(name: str, column: Array) -> bool:
+    if column.dtype == object or not ID_NAME.search(name):
+        return False
+    return bool((column == column.round()).all()) and len(np.unique(column)) == len(column)
 
 
 def _is_answer(column: Array, nodes: Array, answer: Array, same_name: bool) -> bool:

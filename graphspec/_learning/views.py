@@ -13,13 +13,14 @@ from .._filters import ChebyshevFilter, apply_filter
 from .._operators import Operator
 from ..responses import pagerank
 
-RANK = 128  # wider features are cut to so many principal directions
+MOST_COLUMNS, RANK = 128, 64  # wider features are cut to so many principal directions
 NARROW = 32  # fewer columns are a table, in which a row's length means something
 RESTART = 0.05  # PageRank's probability in smoothing, which then reaches about 20 hops
 STEEPNESS = 8  # of the high-pass response, exp(STEEPNESS · (λ − 1))
 RANDOM_UNITS = 200  # in the curved view
 OVERSAMPLING = 16  # spare directions, which speed up the subspace iteration
 SUBSPACE_STEPS = 3  # the directions only feed a regression, and need not converge
+SAMPLED_EDGES = 10_000
 LEAST_SIZE = 1e-4  # a centred view that is smaller holds rounding, and is not scaled up
 
 
@@ -45,6 +46,17 @@ class Views:
         blocks = makers[name]()
         return np.hstack([*blocks, np.ones((len(blocks[0]), 1), np.float32)])
 
+    @cached_property
+    def likeness(self) -> tuple[float, float]:
+        """The correlation of the features across a sample of edges, and its standard error."""
+        (own,) = self._own()
+        first, second = sp.triu(self._edges, 1).nonzero()
+        if len(first) < 2:
+            return 0.0, np.inf
+        some = slice(0, None, 1 + len(first) // SAMPLED_EDGES)
+        products = np.einsum("ij,ij->i", own[first[some]], own[second[some]])
+        return float(products.mean()), float(products.std()) / len(products) ** 0.5
+
     def _own(self) -> list[Array]:
         return [self._centred("own", self._reduced)]
 
@@ -54,6 +66,7 @@ class Views:
         return [_unit_rows(self._centred("smoothed", _unit_rows(self._wide_mean)))]
 
     def _opposed(self) -> list[Array]:
+        """Only models in files of version 2 read this."""
         (own,) = self._own()
         return [opposer(self._graph)(own)]
 
@@ -107,7 +120,7 @@ class Views:
 
     @cached_property
     def _reduced(self) -> Array:
-        if self._X.shape[1] <= RANK:
+        if self._X.shape[1] <= MOST_COLUMNS:
             return self._X.toarray() if sp.issparse(self._X) else self._X
         return self._X @ self._once("directions", lambda: _leading_directions(self._X))
 
@@ -127,7 +140,7 @@ class Views:
 
 def opposer(graph: Operator) -> Callable[[Array], Array]:
     """Keeps the part of a signal that changes sign between neighbours, with rows of length 1."""
-    high_pass = ChebyshevFilter(lambda lam: np.exp(STEEPNESS * (lam - 1)), graph, tol=1e-4)
+    high_pass = ChebyshevFilter(lambda lam: np.exp(STEEPNESS * (lam - 1)), graph)
     return lambda x: _unit_rows(high_pass @ x)
 
 

@@ -148,8 +148,8 @@ def _require_symmetry(backend: Backend, csr: Csr, mirror: Array, dtype: Any, sig
         )
         if not signed:
             message += (
-                "; 'max' suits a list that has each edge once. To keep the directions, use "
-                "gs.magnetic_laplacian"
+                "; 'max' suits a list that has each edge once. Only filters and eigenvectors can "
+                "keep the directions, through gs.magnetic_laplacian"
             )
         raise ValueError(message)
 

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+_FILES = "graphspec.io.graph_files"
+
 
 def as_adjacency(graph: Any) -> Any:
     """A sparse array for a graph or a tensor of another library; anything else unchanged."""
@@ -15,6 +17,8 @@ def as_adjacency(graph: Any) -> Any:
         if len(graph) == 0:
             raise ValueError("the NetworkX graph has no nodes")
         return sys.modules["networkx"].to_scipy_sparse_array(graph, dtype=np.float64)
+    if _is(graph, _FILES, "LabelledGraph"):
+        return graph.adjacency
     if _is(graph, "pygsp.graphs", "Graph"):
         return graph.W
     if _is(graph, "torch_geometric.data", "Data"):
@@ -28,7 +32,14 @@ def as_adjacency(graph: Any) -> Any:
 
 def node_names(graph: Any) -> list[Any] | None:
     """The nodes in the adjacency's order, if the graph has names for them."""
+    if _is(graph, _FILES, "LabelledGraph"):
+        return list(graph.ids)
     return list(graph) if _is(graph, "networkx", "Graph") else None
+
+
+def counts_rows(graph: Any) -> bool:
+    """Whether its ids only number a file's rows, and so mean nothing in another file."""
+    return _is(graph, _FILES, "NumberedGraph")
 
 
 def describe(value: object) -> str:

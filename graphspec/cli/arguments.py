@@ -196,7 +196,9 @@ def parser() -> argparse.ArgumentParser:
             add("--class-weight", choices=["balanced"], help="find more of the rare classes")
             add("--probabilities", action="store_true", help="add a column for every class")
         add("--save-model", metavar="FILE")
-        add("--load-model", metavar="FILE", help="predict with a saved model, in place of --labels")
+        add("--load-model", metavar="FILE", help="predict with a saved model, and do not train")
+        add("--no-labels", action="store_true", help="tell a saved model that this graph has none")
+        add("--time-limit", type=float, metavar="SECONDS", help="keep the best model found by then")
 
     add = command("bench", "time the main jobs on the CPU, and on a GPU if there is one", "file")
     add("graph", nargs="?", help=f"{GRAPH_HELP}; by default, a generated one")

@@ -45,7 +45,7 @@ def _operator(graph: files.Input, arguments: Namespace) -> Operator:
 
 def run_info(arguments: Namespace) -> None:
     graph = files.read_graph(arguments)
-    A, ids, decisions, _ = graph
+    A, ids, decisions, *_ = graph
     L = _operator(graph, arguments)
     sizes = np.bincount(connected_components(A)[1])
     loops = A.diagonal() != 0

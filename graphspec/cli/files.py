@@ -15,7 +15,7 @@ from .. import io, plot
 from .._errors import optional_import
 from .._files import atomic_writer, require_not_input, require_writable
 from .._operators import Operator, laplacian, mesh_laplacian
-from ..io.graph_files import read_and_explain
+from ..io.graph_files import NumberedGraph, read_and_explain
 from ..io.mesh_files import MESH_ENDINGS
 from ..io.source import suffix
 from ..io.writing import require_csv_name
@@ -51,6 +51,7 @@ class Input(NamedTuple):
     A: sp.csr_array
     ids: Any
     decisions: dict[str, str]
+    whole: io.LabelledGraph  # which knows whether the ids are names
     mesh: io.Mesh | None = None
 
     def operator(self, arguments: Namespace) -> Operator:
@@ -72,7 +73,7 @@ def read_graph(arguments: Namespace, directed: bool = False) -> Input:
     names = "format", "symmetrize", "header", "columns", "decimal", "encoding"
     options = {name: getattr(arguments, name) for name in names}
     graph, decisions = read_and_explain(arguments.graph, directed=directed, **options)
-    return Input(*graph, decisions)
+    return Input(*graph, decisions, graph)
 
 
 def _from_mesh(mesh: io.Mesh) -> Input:
@@ -83,7 +84,8 @@ def _from_mesh(mesh: io.Mesh) -> Input:
     half = sp.csr_array((first != second, (first, second)), shape=(n, n))
     ids = np.arange(n).astype(str).astype(object)
     decisions = {"format": f"a mesh of {len(mesh.faces):,} triangles"}
-    return Input((half + half.T).astype(float), ids, decisions, mesh)
+    graph = NumberedGraph((half + half.T).astype(float), ids)
+    return Input(*graph, decisions, graph, mesh)
 
 
 def table_options(arguments: Namespace) -> dict[str, Any]:

@@ -18,12 +18,9 @@ class _Job(NamedTuple):
     ids: Any
     coords: Any
     X: Any
-    y: Any  # None for a saved model
-
-    @property
-    def new_data(self) -> tuple[Any, ...]:
-        """What `predict` needs. A model that was just trained has the graph already."""
-        return (self.A, self.X) if self.y is None else ()
+    y: Any  # None if no labels were given
+    graph: io.LabelledGraph
+    new_data: tuple[Any, ...]  # for `predict`. A model that is trained now has the graph already.
 
 
 def run_classify(arguments: Namespace) -> None:
@@ -57,7 +54,7 @@ def run_regress(arguments: Namespace) -> None:
 
 def _read(arguments: Namespace) -> _Job:
     source = _labels_file(arguments)
-    A, ids, *_ = files.read_graph(arguments)
+    A, ids, _, graph, _ = files.read_graph(arguments)
     X = y = None
     if arguments.features:
         X = io.read_frame(arguments.features, ids, **files.table_options(arguments))
@@ -65,22 +62,25 @@ def _read(arguments: Namespace) -> _Job:
         y, names = _read_labels(arguments, source, ids)
         if X is not None:
             X = _without_labels(X, names, os.path.samefile(source, arguments.features))
-    return _Job(A, ids, files.read_coords(arguments, ids), X, y)
+    known = [None] * len(ids) if arguments.no_labels else y
+    new_data = (graph, X, known) if arguments.load_model else ()
+    return _Job(A, ids, files.read_coords(arguments, ids), X, y, graph, new_data)
 
 
 def _labels_file(arguments: Namespace) -> str | None:
-    """None for a saved model."""
+    """A saved model may do without one."""
     source: str | None = arguments.labels
     if not source and arguments.label_column:
         source = arguments.features
     if arguments.load_model:
-        is_valid = not (source or arguments.model or getattr(arguments, "class_weight", None))
+        training = arguments.model, arguments.time_limit, getattr(arguments, "class_weight", None)
+        is_valid = not any(training) and not (source and arguments.no_labels)
     else:
-        is_valid = bool(source)
+        is_valid = bool(source) and not arguments.no_labels
     if not is_valid:
         raise ValueError(
             "give either --labels, or --features with --label-column, to train; "
-            "or --load-model, with no option for training"
+            "or --load-model, with labels or --no-labels if need be, and no option for training"
         )
     return source
 
@@ -130,12 +130,13 @@ def _model(arguments: Namespace, job: _Job, kind: Any, **options: Any) -> Any:
             )
         if job.X is None and model.feature_names not in (None, job.ids.tolist()):
             raise ValueError("this model needs features, or the very nodes that it was trained on")
-        files.report("when it was trained:")
+        files.report("when it was trained, with its labels:")
     else:
         options |= {"device": arguments.device, "rng": arguments.seed}
-        model = kind(arguments.model or "spectral", **options).fit(job.A, job.X, job.y)
-        # Without features, each node is its own feature, so the ids are what the model must know.
-        model.feature_names = model.feature_names or job.ids.tolist()
+        model = kind(arguments.model or "spectral", time_limit=arguments.time_limit, **options)
+        model.fit(job.graph, job.X, job.y)
+        if job.X is None and arguments.model == "gcn":  # each node is then its own feature
+            model.feature_names = job.ids.tolist()
     files.report(str(model.report) or "it had too few labels to hold any out")
     return model
 

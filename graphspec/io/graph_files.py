@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -27,7 +28,7 @@ _NUMBERED_READERS = {
 
 
 class LabelledGraph(NamedTuple):
-    """A graph with the names of its nodes.
+    """A graph with the names of its nodes. Pass it whole wherever a graph is taken, to keep them.
 
     Attributes
     ----------
@@ -45,6 +46,12 @@ class LabelledGraph(NamedTuple):
 
     adjacency: sp.csr_array
     ids: Array
+
+
+class NumberedGraph(LabelledGraph):
+    """One whose file names no nodes, so that its ids only count the rows."""
+
+    __slots__ = ()
 
 
 def read_graph(
@@ -141,7 +148,13 @@ def read_and_explain(
     if table:
         name += f", separated by {SEPARATORS[table.separator]}"
     facts = {"format": name, "columns": listing.columns, "directions": directions}
-    return LabelledGraph(adjacency, listing.ids), facts
+    is_numbered = format in (*_NUMBERED_READERS, "npz", "table") and _counts(listing.ids)
+    return (NumberedGraph if is_numbered else LabelledGraph)(adjacency, listing.ids), facts
+
+
+def _counts(ids: Array) -> bool:
+    first = 0 if ids[0] == "0" else 1
+    return all(map(str.__eq__, ids, map(str, itertools.count(first))))
 
 
 def _read_matrix(

@@ -34,6 +34,12 @@ def without_loops(affinity: Any) -> Any:
     return A - sp.diags_array(loops) if loops.any() else A
 
 
+def _in_precision_of(X: Any, coordinates: Floats) -> np.ndarray:
+    """As scikit-learn keeps float32."""
+    dtypes = X.dtypes if hasattr(X, "dtypes") else [getattr(X, "dtype", None)]
+    return coordinates.astype(np.float32) if all(t == np.float32 for t in dtypes) else coordinates
+
+
 def _lowest_pairs(L: Operator, count: int, tol: float) -> tuple[Floats, Floats]:
     """Clusters far apart have eigenvalues that are lost in rounding, but vectors that are not."""
     asked = count
@@ -212,7 +218,8 @@ class SpectralEmbedding(Embedder, base.TransformerMixin, manifold.SpectralEmbedd
         points = validate_data(self, X, accept_sparse="csr", dtype=np.float64, ensure_min_samples=2)
         self.n_neighbors_ = self.n_neighbors or max(points.shape[0] // 10, 2)
         self.gamma_ = 1 / points.shape[1] if self.gamma is None else self.gamma
-        self.embedding_ = self._embed(points, self.n_neighbors_, self.n_components + 1)[:, 1:]
+        embedding = self._embed(points, self.n_neighbors_, self.n_components + 1)[:, 1:]
+        self.embedding_ = _in_precision_of(X, embedding)
         return self
 
     def fit_transform(self, X: MatrixLike, y: ArrayLike | None = None) -> np.ndarray:
@@ -257,7 +264,7 @@ class SpectralEmbedding(Embedder, base.TransformerMixin, manifold.SpectralEmbedd
         >>> SpectralEmbedding(1, affinity="rbf").fit([[0], [1], [2]]).transform([[0.5]]).shape
         (1, 1)
         """
-        return self._place(X)[:, 1:]
+        return _in_precision_of(X, self._place(X)[:, 1:])
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> np.ndarray:
         """A name for each coordinate.

@@ -11,12 +11,13 @@ from numpy.typing import ArrayLike
 from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.csgraph import dijkstra
 from sklearn import semi_supervised
-from sklearn.metrics import euclidean_distances
+from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from .._backend import Floats, threads
 from .._filters import apply_filter
+from .._learning.labels import as_array, is_known, uniform
 from .._operators import laplacian, operator
 from .._types import MatrixLike
 from ..responses import pagerank
@@ -72,6 +73,8 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
     array([0, 0, 1, 1])
     """
 
+    transduction_: np.ndarray
+
     def fit(self, X: MatrixLike, y: ArrayLike) -> Self:
         """Spread the labels over some points, or over the nodes of a precomputed graph.
 
@@ -95,6 +98,42 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
         >>> model.transduction_
         array([0, 0, 1, 1])
         """
+        given = as_array(y)
+        if given.dtype.kind not in "OSUT":
+            return self._fit(X, y)
+        # scikit-learn knows no mark for unknown among text, so the classes go in as numbers.
+        known = is_known(given.ravel())
+        codes = np.full(given.size, -1)
+        classes, codes[known] = np.unique(uniform(given.ravel()[known]), return_inverse=True)
+        self._fit(X, codes.reshape(given.shape))
+        self.classes_, self.transduction_ = classes, classes[self.transduction_]
+        return self
+
+    def predict_proba(self, X: MatrixLike) -> np.ndarray:
+        """Each class's probability for new points. One that is far from all takes the nearest's.
+
+        Parameters
+        ----------
+        X : sparse or dense array, shape (points, features) or (points, samples)
+            The new points, or their weights to those that were fitted.
+
+        Examples
+        --------
+        >>> from graphspec.sklearn import LabelSpreading
+        >>> LabelSpreading().fit([[0], [1]], [0, 1]).predict_proba([[99]]).round(3)
+        array([[0., 1.]])
+        """
+        with np.errstate(invalid="ignore"):
+            shares = np.asarray(super().predict_proba(X))
+        is_lost = np.isnan(shares).any(axis=1)
+        if is_lost.any() and self.kernel == "precomputed":
+            raise ValueError(f"sample {is_lost.argmax()} has no affinity to any that was fitted")
+        if is_lost.any():
+            points = validate_data(self, X, accept_sparse="csr", reset=False)[is_lost]
+            shares[is_lost] = self.label_distributions_[pairwise_distances_argmin(points, self.X_)]
+        return shares
+
+    def _fit(self, X: Any, y: Any) -> Self:
         if self.kernel == "knn":
             super().fit(X, y)
             return self
@@ -245,6 +284,6 @@ def _shares(A: Any, arrivals: Floats) -> Floats:
     if alone:
         warnings.warn(
             f"{alone:,} samples are connected to no label, so their classes are all equally likely",
-            stacklevel=3,
+            stacklevel=4,
         )
     return shares

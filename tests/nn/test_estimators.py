@@ -94,7 +94,9 @@ def test_other_losses_on_every_device_and_from_a_file(tmp_path, device, kind, mo
     loaded = nn.load(tmp_path / "model")
     assert (type(loaded), str(loaded.report)) == (kind, str(fitted.report))
     assert loaded.get_params() == fitted.get_params() | {"device": None}
-    assert_allclose(loaded._predicted(A, X + 1), fitted._predicted(A, X + 1), atol=1e-4)
+    for known in [None] * 30, y if model == "spectral" else None:
+        expected = fitted._predicted(A, X + 1, known)
+        assert_allclose(loaded._predicted(A, X + 1, known), expected, atol=1e-4)
 
 
 def test_another_numbering_gives_the_same_model():
@@ -159,7 +161,8 @@ def test_the_fitted_graph_is_recognised_after_rounding_but_not_after_a_change(tm
     swapped[[100, 101]] = X[[101, 100]]
     cut[7, A[[7]].indices[0]] = cut[A[[7]].indices[0], 7] = 0
     for changed in (A, nudged), (A, swapped), (cut.tocsr(), X):
-        assert not np.array_equal(model.predict_proba(*changed), fitted)
+        with pytest.raises(ValueError, match="not the graph that the model was fitted on"):
+            model.predict_proba(*changed)
 
 
 def saved_inputs(shift=0):
@@ -175,4 +178,7 @@ def test_models_of_format_2_still_open(name):
     model = nn.load(SAVED / f"v2-{name}.npz")
     predict = getattr(model, "predict_proba", model.predict)
     assert_array_equal(predict(*saved_inputs()), predict())
-    assert_allclose(predict(*saved_inputs(5)), np.loadtxt(SAVED / f"v2-{name}.txt"), atol=2e-3)
+    unlabelled = predict(*saved_inputs(5), y=[None] * 64)
+    assert_allclose(unlabelled, np.loadtxt(SAVED / f"v2-{name}.txt"), atol=2e-3)
+    with pytest.raises(ValueError, match="all unknown"):
+        predict(*saved_inputs(5))

@@ -102,7 +102,7 @@ def test_the_report_agrees_with_scikit_learn_and_knows_its_limits():
     metrics = pytest.importorskip("sklearn.metrics")
     A, X, _, y = planted(agree=0.6)
     y[:12], val = 2, np.arange(6, 200)
-    clf = nn.NodeClassifier(rng=0, epochs=20).fit(A, X, y, val=val)
+    clf = nn.NodeClassifier("gcn", rng=0, epochs=20).fit(A, X, y, val=val)  # which has no blend
     expected = metrics.precision_recall_fscore_support(
         y[val], clf.predict()[val], zero_division=np.nan
     )
@@ -110,6 +110,7 @@ def test_the_report_agrees_with_scikit_learn_and_knows_its_limits():
         assert_allclose([row[name] for row in clf.report.rows.values()], values)
     assert clf.val_accuracy == metrics.accuracy_score(y[val], clf.predict()[val])
     assert "figures for 2 rest on too few nodes" in str(clf.report)
+    clf.set_params(model="spectral")
     assert "8 nodes are too few" in str(clf.fit(A, X, y, train=np.arange(12, 20)).report)
     assert "too few labels" in str(clf.fit(A, X, y, train=[12, 13]).report)
 

@@ -43,7 +43,7 @@ def test_spectral_finds_whether_neighbours_agree(agree):
     assert (clf.predict() == truth).mean() > 0.88
     assert np.isfinite(clf.response(np.linspace(0, 2))).all()
     A, X, _, truth = planted(200, agree, seed=1)
-    assert (clf.predict(A, X) == truth).mean() > 0.85
+    assert (clf.predict(A, X, y=[None] * 200) == truth).mean() > 0.85
 
 
 @pytest.mark.parametrize("propagation", models.PROPAGATIONS)
@@ -111,7 +111,7 @@ def test_features_as_people_give_them(model):
 def test_a_data_frames_columns_are_matched_by_name():
     pd = pytest.importorskip("pandas")
     A, X, y, _ = planted(60)
-    frame, y = pd.DataFrame(X, columns=[*"abcd"]).assign(e=y > 0), pd.Series(y, dtype="Int64")
+    frame, y = pd.DataFrame(X, columns=[*"abcd"]).assign(e=X[:, 0] > 0), pd.Series(y, dtype="Int64")
     clf = quick().fit(A, frame, y.where(y >= 0).array)
     assert_allclose(clf.predict_proba(A, frame[[*"edcba"]]), clf.predict_proba(), atol=1e-6)
 
@@ -126,6 +126,8 @@ def test_no_features_and_too_few_labels_to_set_any_aside():
     clf = nn.NodeClassifier(rng=0).fit(A, None, y)
     assert (clf.predict() == truth).mean() > 0.9
     with pytest.raises(ValueError, match="its own 300 nodes"):
+        clf.embed(A[:9, :9])
+    with pytest.raises(ValueError, match="Pass the known labels"):
         clf.predict(A[:9, :9])
     for model in "gcn", "spectral":
         assert quick(model).fit(A, None, truth, train=[0, 1]).val_accuracy is None
@@ -182,7 +184,7 @@ def test_damaged_and_newer_files(tmp_path, monkeypatch):
         file.write_bytes(content)
         with pytest.raises(ValueError, match="damaged"):
             nn.load(file)
-    newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 3})
+    newer = json.dumps(json.loads(str(arrays["header"])) | {"version": 4})
     for change, message in [
         ({"header": newer}, "upgrade"),
         ({"params/0/0.1.weight": [1]}, "damaged"),
