@@ -14,9 +14,9 @@ from ..nn.training import History, above_recent_mean, train
 from . import models
 
 SHARPENING = 2.0  # multiplies the logits in the consistency term's target
-WARM_UP_EPOCHS = 20  # that term grows for so long, since a new network's guesses are noise
+WARM_UP_EPOCHS = 30  # that term grows for so long, since a new network's guesses are noise
 TEACHER_WEIGHT = 2.0  # of the teacher's term at first, against the labels' loss
-TEACHER_EPOCHS = 20  # it fades over so many
+TEACHER_EPOCHS = 30  # it fades over so many
 LOGIT_SCALES = 0.7, 1.0, 1.4, 2.0, 2.8  # inverse temperatures, about √2 apart
 # With so many columns, and so many entries in an average row, features can stand in for each other.
 REDUNDANT_COLUMNS, REDUNDANT_ENTRIES = 32, 10

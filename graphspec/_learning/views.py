@@ -13,7 +13,7 @@ from .._filters import ChebyshevFilter, apply_filter
 from .._operators import Operator
 from ..responses import pagerank
 
-MOST_COLUMNS, RANK = 128, 64  # wider features are cut to so many principal directions
+MOST_COLUMNS, RANK = 128, 96  # wider features are cut to so many principal directions
 NARROW = 32  # fewer columns are a table, in which a row's length means something
 RESTART = 0.05  # PageRank's probability in smoothing, which then reaches about 20 hops
 STEEPNESS = 8  # of the high-pass response, exp(STEEPNESS · (λ − 1))

@@ -121,7 +121,7 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
         --------
         >>> from graphspec.sklearn import LabelSpreading
         >>> LabelSpreading().fit([[0], [1]], [0, 1]).predict_proba([[99]]).round(3)
-        array([[0., 1.]])
+        array([[0.167, 0.833]])
         """
         with np.errstate(invalid="ignore"):
             shares = np.asarray(super().predict_proba(X))
