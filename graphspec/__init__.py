@@ -16,7 +16,6 @@ if TYPE_CHECKING:
         prepare_filter,
         solve,
     )
-    from ._migration import load
     from ._operators import (
         Operator,
         lambda_max,
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
         propagator,
     )
     from ._planning import Plan
+    from ._saving import load, save
     from ._spectrum import (
         Count,
         Density,
@@ -85,6 +85,7 @@ __all__ = [
     "propagator",
     "release_memory",
     "responses",
+    "save",
     "set_num_threads",
     "solve",
     "spectral_density",
@@ -96,7 +97,7 @@ __all__ = [
 # Names load on first use, so that the command line can answer without importing SciPy.
 _PACKAGES = (
     "_errors", "_planning", "_backend", "_operators", "_spectrum", "_filters", "_tasks",
-    "_migration",
+    "_saving",
 )  # fmt: skip
 
 if not TYPE_CHECKING:

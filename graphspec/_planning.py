@@ -119,6 +119,20 @@ class Plan:
         """
         return Plan(self.method, self.device, self.seconds, detail, self.rivals, parts)
 
+    def as_tree(self) -> dict[str, Any]:
+        """For storing it.
+
+        :meta private:
+        """
+        return vars(self) | {"parts": [part.as_tree() for part in self.parts]}
+
+    @classmethod
+    def from_tree(cls, tree: dict[str, Any]) -> Plan:
+        """:meta private:"""
+        rivals, parts = map(tuple, tree["rivals"]), map(cls.from_tree, tree["parts"])
+        tree = tree | {"rivals": tuple(rivals), "parts": tuple(parts)}
+        return cls(**tree)
+
     def __str__(self) -> str:
         headline = f"{self.method} on {self.device}"
         if self.detail:

@@ -69,11 +69,11 @@ def test_info(run):
     ("text", "options", "facts"),
     [
         (
-            "km;to;from\n1;a;b\n2;b;a\n",
+            "cars;to;from\n1;a;b\n2;b;a\n",
             "--symmetrize sum",
             [
                 "edge list, separated by semicolons",
-                "from 2 (from), to 1 (to), weight 0 (km)",
+                "from 2 (from), to 1 (to), weight 0 (cars)",
                 "by sum",
             ],
         ),
@@ -326,3 +326,28 @@ def test_pagerank_on_files_that_say_which_edges_are_undirected(run, text, expect
         np.array(columns(out)["pagerank"], float), np.divide(expected, sum(expected)), 1e-3
     )
     assert not err
+
+
+def test_interpolate_fills_each_columns_own_gaps(run):
+    Path("line.csv").write_text("from,to,km\na,b,1\nb,c,3\nc,d,4\n")
+    Path("r.csv").write_text("id;mon;tue\nd;8,0;NA\na;0,0;1,0\nc;;5,0\n")
+    status, out, _ = run("interpolate line.csv r.csv --weights distance")
+    found = columns(out)
+    assert (status, found["node"]) == (0, [*"abcd"])
+    assert_allclose(np.array([found["mon"], found["tue"]], float), [[0, 1, 4, 8], [1, 2, 5, 5]])
+    Path("r.csv").write_text("id,mon\na,1\nb,broken\n")
+    assert "holds 'broken'" in run("interpolate line.csv r.csv --weights distance")[2]
+
+
+def test_a_signed_graph(run):
+    Path("s.csv").write_text("a,b,-2\n")
+    assert "--signed" in run("eigs s.csv -k 1")[2]
+    (vector,) = [*columns(run("eigs s.csv -k 1 --signed")[1]).values()][1:]
+    assert_allclose(np.prod(np.array(vector, float)), -0.5)
+
+
+def test_a_label_column_in_another_case_is_no_feature(run):
+    Path("t.csv").write_text("id,u,VALUE\n" + "".join(f"n{k:02},{k},{X[k]}\n" for k in range(40)))
+    status, out, errors = run("regress g.csv --features t.csv --label-column value")
+    assert (status, [*columns(out)]) == (0, ["node", "VALUE", "given VALUE"])
+    assert "holds the labels" not in errors

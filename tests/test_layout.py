@@ -14,8 +14,8 @@ from graphspec._backend.cpu.disk_cache import sources
 from .oracles import ROOT
 
 LAYERS = [
-    {"_cells", "_errors", "_files", "_progress", "_types"},
-    {"_planning"},
+    {"_cells", "_dates", "_errors", "_files", "_progress", "_types"},
+    {"_planning", "_stored", "_archive"},
     {"_splines"},
     {"_backend", "responses"},
     {"_solvers"},
@@ -25,7 +25,7 @@ LAYERS = [
     {"_tasks", "_migration"},
     {"nn"},
     {"_learning"},
-    {"torch", "plot", "sklearn", "testing"},
+    {"torch", "plot", "sklearn", "testing", "_saving"},
     {"__init__"},
     {"cli"},
     {"__main__"},

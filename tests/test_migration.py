@@ -1,4 +1,4 @@
-"""What release 0.2.0 pickled still opens, and gives the results that it gave then."""
+"""What releases 0.1 and 0.2 pickled still opens, and gives the results that it gave then."""
 
 import fractions
 import pickle
@@ -31,6 +31,16 @@ def test_operators_filters_and_a_basis():
     assert_allclose((signed @ y)[1:-1], 0, atol=1e-6)
 
 
+def test_what_the_first_release_pickled():
+    saved, x = gs.load(SAVED / "0.1.pickle"), np.cos(np.arange(12.0))
+    for name, (linear_map, expected) in saved["maps"].items():
+        for each in linear_map, pickle.loads(pickle.dumps(linear_map)):
+            assert_allclose(each @ x, expected, atol=1e-12, err_msg=name)
+    assert_allclose(saved["basis"].transform(x), saved["coefficients"], atol=1e-12)
+    L, heat = (saved["maps"][name] for name in ("random_walk", "random_walk heat"))
+    assert_allclose(gs.apply_filter(gs.responses.heat(2), L[0], x), heat[1], atol=1e-5)
+
+
 def test_no_threshold_of_an_old_release_comes_back():
     L = gs.load(SAVED / "0.2.0.pickle")["maps"]["signed"][0]
     assert L.backend.policy == Policy()
@@ -53,9 +63,9 @@ def test_filters_with_masses_phases_and_transposes():
 def test_any_other_file_is_refused(tmp_path):
     whole = (SAVED / "0.2.0.pickle").read_bytes()
     for content, cause in [
-        (whole[: len(whole) // 2], "not a whole pickle"),
-        (b"", "not a whole pickle"),
-        (b"node,value\n", "not a whole pickle"),
+        (whole[: len(whole) // 2], "nor a whole pickle"),
+        (b"", "nor a whole pickle"),
+        (b"node,value\n", "nor a whole pickle"),
         (pickle.dumps(fractions.Fraction(1, 2)), "holds a fractions.Fraction"),
         (pickle.dumps(np.ones(2).sum), "asks for the attribute 'sum'"),
     ]:

@@ -94,7 +94,7 @@ def test_two_threads_that_choose_different_factors(monkeypatch):
     A, g = sp.block_diag([data.power_law(300) + path(300), path(600)], "lil"), R.power(-1, 1e-4)
     A[299, 300] = A[300, 299] = 1
     H = gs.RationalFilter(g, gs.laplacian(A, device=devices.use("compiled", sparsifying=0)))
-    H = pickle.loads(pickle.dumps(H))  # so that it has no factor yet
+    H._form.solvers.clear()  # so that it has no factor yet
     started, finished = threading.Event(), threading.Event()
     factorise = approximate.factorise
 

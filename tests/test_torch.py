@@ -139,8 +139,8 @@ def test_the_operators_pass_opcheck():
     L, x = gs.laplacian(A), torch.tensor(noise(5, 2), requires_grad=True)
     for H in L, gs.prepare_filter([np.cos, lambda lam: 1j * lam], L):
         torch.library.opcheck(bridge._operators._linear, (x, bridge.handle_of(H), False))
-    c = torch.tensor(noise(4), requires_grad=True)
-    torch.library.opcheck(bridge._operators._series, (x, c, bridge.handle_of(L), 0.0, 20.0))
+    c, variable = torch.tensor(noise(4), requires_grad=True), (0.0, 20.0, 0.0, 20.0, 0.0, 0.0)
+    torch.library.opcheck(bridge._operators._series, (x, c, bridge.handle_of(L), *variable))
 
 
 def test_compile_and_autocast():

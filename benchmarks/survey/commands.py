@@ -32,6 +32,15 @@ x = pd.read_csv(sys.argv[2], index_col=0, float_precision="round_trip").x.loc[id
 y = cg(sp.diags_array(1 + degrees) - A, x, rtol=1e-7, M=sp.diags_array(1 / (1 + degrees)))[0]
 pd.DataFrame({"x": y}, ids).to_csv(sys.stdout)
 """
+INTERPOLATE = """
+from scipy.sparse.linalg import cg
+x = pd.read_csv(sys.argv[2], index_col=0, float_precision="round_trip").x.loc[ids].to_numpy().copy()
+gaps = np.isnan(x)
+inner = (sp.diags_array(degrees) - A)[gaps][:, gaps]
+pull = A[gaps] @ np.nan_to_num(x)
+x[gaps] = cg(inner, pull, rtol=1e-8, M=sp.diags_array(1 / degrees[gaps]))[0]
+pd.DataFrame({"x": x}, ids).to_csv(sys.stdout)
+"""
 EIGS = f"""
 from scipy.sparse.linalg import eigsh
 scale = sp.diags_array(degrees**-0.5)
@@ -80,6 +89,17 @@ def filtering(scene):
     return Contest(
         graphspec("filter", *inputs, "--response", "tikhonov:1"),
         script(FILTER, *inputs),
+        1e-4,
+        lambda *outputs: relative_error(*map(values_in, outputs)),
+    )
+
+
+@job("graphspec interpolate")
+def interpolate(scene):
+    readings = scene.table("readings.csv", {"x": np.where(scene.known, scene.x, np.nan)})
+    return Contest(
+        graphspec("interpolate", scene.edge_file, readings),
+        script(INTERPOLATE, scene.edge_file, readings),
         1e-4,
         lambda *outputs: relative_error(*map(values_in, outputs)),
     )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+import graphspec as gs
 from graphspec import io
 
 from ..contests import Contest, relative_error, share_that_differs
@@ -88,3 +89,23 @@ def write_table(scene):
         0,
         lambda *_: ours.read_text() != theirs.read_text(),
     )
+
+
+@job("save")
+def save(scene):
+    basis, ours, theirs = scene.basis, scene.path("ours.npz"), scene.path("theirs.npz")
+    return Contest(
+        lambda: gs.save(ours, basis),
+        {"numpy.savez": lambda: np.savez(theirs, values=basis.values, vectors=basis.vectors)},
+        0,
+        lambda *_: abs(gs.load(ours).vectors - np.load(theirs)["vectors"]).max(),
+    )
+
+
+@job("load")
+def load(scene):
+    basis, ours, theirs = scene.basis, scene.path("ours.npz"), scene.path("theirs.npz")
+    gs.save(ours, basis)
+    np.savez(theirs, values=basis.values, vectors=basis.vectors)
+    peers = {"numpy.load": lambda: dict(np.load(theirs))["vectors"]}
+    return Contest(lambda: gs.load(ours).vectors, peers, 0)

@@ -33,7 +33,6 @@ NOT_TIMED = {
         "nn.no_progress",
         "nn.above_recent_mean",
     ],
-    "it opens only the pickles of release 0.2.0": ["load"],
     "its size is fixed": ["datasets.planetoid", "graphspec demo"],
     "it is a benchmark itself": ["graphspec bench"],
     "it needs MPI, and benchmarks.ranks times it": [

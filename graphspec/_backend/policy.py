@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from . import machine
 
 
-# Not a tuple, whose pickle would put one release's numbers in the places of another's.
 @dataclass(frozen=True)
 class Policy:
     """A backend carries one, so a test can steer a small graph onto what large ones get."""

@@ -22,7 +22,7 @@ from .policy import Policy
 from .rates import Rates
 from .threads import loading_kernels
 
-# Released pickles name `Csr` here, and `mpi/ranks.py` takes its arrays from here.
+# `mpi/ranks.py` takes its arrays from here.
 __all__ = ["Array", "Backend", "Csr", "Matrix", "from_gpu", "namespace"]
 
 

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import scipy.sparse as sp
 
-from .._backend.exchange import returns_like
 from .._operators.core import Operator, require_operator
+from .._operators.named import receive
 from .._types import DenseOrSparse, MatrixLike
 from .contract import Filter
 from .kinds import filter_of
@@ -67,7 +67,6 @@ def prepare_filter(
     return filter_of(form, plan, not callable(response), L)
 
 
-@returns_like("x")
 def apply_filter(
     response: Responses,
     L: Operator,
@@ -90,7 +89,8 @@ def apply_filter(
     L : Operator, shape (n, n)
         The operator whose eigenvalues the response takes.
     x : sparse or dense array, shape (n, ...)
-        The signal, with nodes first. A sparse signal gives a sparse result.
+        The signal, with nodes first. A sparse signal gives a sparse result. A Series, a
+        DataFrame or a DataArray is matched to the nodes by name, and comes back with its index.
     method, tol, degree, max_degree : optional
         The method and its accuracy, as in `prepare_filter`.
 
@@ -116,6 +116,8 @@ def apply_filter(
     array([0.526, 0.317, 0.158])
     """
     require_operator(L).comm.together(lambda: as_bank(response))
-    x, columns = L.read(x)  # a wrong shape fails before the slow part
+    given = receive(L.matcher(), "x", x)
+    x, columns = L.read(given.array)  # a wrong shape fails before the slow part
     form, plan = prepare(response, L, tol, method, degree, max_degree, columns, sp.issparse(x))
-    return Filter(form, plan, not callable(response), L) @ x
+    y = Filter(form, plan, not callable(response), L) @ x
+    return given.give_back(y) if callable(response) else given.give_bands(y)

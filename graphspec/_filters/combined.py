@@ -25,7 +25,7 @@ class Combined(Form):
 
     def __init__(self, L: Operator, bands: int, pieces: Sequence[Piece]) -> None:
         self._backend = L.backend
-        self._pieces = pieces
+        self.pieces = pieces
         forms = [piece.form for piece in pieces]
         methods = {form.method for form in forms}
         self.method = methods.pop() if len(methods) == 1 else "mixed"
@@ -49,7 +49,7 @@ class Combined(Form):
     def apply(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
         xp = self._backend.xp
         out = xp.zeros((1 if backward else len(table), *columns.shape[-2:]), dtype)
-        for piece, own_columns in zip(self._pieces, self._columns):
+        for piece, own_columns in zip(self.pieces, self._columns):
             bands = np.flatnonzero(table[:, own_columns].any(axis=1))
             if not len(bands):
                 continue
@@ -65,20 +65,20 @@ class Combined(Form):
     def values(self, lam: Floats) -> Array:
         """Where pieces share a band, the last stands for all, except at known eigenvalues."""
         values = np.zeros((len(self.table), len(lam)), self.table.dtype)
-        for form, _, bands, _ in self._pieces:
+        for form, _, bands, _ in self.pieces:
             values[bands] = form.values(lam)
-        for form, _, bands, _ in self._pieces:
+        for form, _, bands, _ in self.pieces:
             own = np.flatnonzero(np.isin(lam, form.eigenvalues))
             values[np.ix_(np.array(bands), own)] = form.values(lam[own])
         return values
 
     def squares(self) -> Squares:
         """From the pieces' own sums, since a long series is slow to evaluate term by term."""
-        sums = [piece.form.squares() for piece in self._pieces]
+        sums = [piece.form.squares() for piece in self.pieces]
 
         def total(lam: Floats) -> Floats:
-            by_bands = {tuple(piece.bands): own(lam) for piece, own in zip(self._pieces, sums)}
-            for piece, own in zip(self._pieces, sums):  # as in `values`
+            by_bands = {tuple(piece.bands): own(lam) for piece, own in zip(self.pieces, sums)}
+            for piece, own in zip(self.pieces, sums):  # as in `values`
                 is_known = np.isin(lam, piece.form.eigenvalues)
                 by_bands[tuple(piece.bands)][is_known] = own(lam[is_known])
             return np.sum(list(by_bands.values()), axis=0)  # type: ignore[no-any-return]
@@ -86,10 +86,10 @@ class Combined(Form):
         return SampledSquares(total, self.eigenvalues, self.degree + self.solves)
 
     def summary(self) -> str:
-        return f"{len(self._pieces)} parts"
+        return f"{len(self.pieces)} parts"
 
     def parts(self) -> tuple[Plan, ...]:
-        return tuple(self._described(piece) for piece in self._pieces)
+        return tuple(self._described(piece) for piece in self.pieces)
 
     def _described(self, piece: Piece) -> Plan:
         plan = piece.form.described(piece.plan)

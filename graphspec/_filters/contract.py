@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 from collections.abc import Iterator
 from typing import Any, Self
@@ -10,14 +11,17 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._backend import Array, Floats
-from .._backend.exchange import returns_like
+from .._backend import Array, Floats, choose_backend
 from .._errors import positive
+from .._operators import stored as operator_forms
 from .._operators.core import Operator
 from .._operators.linear_map import LinearMap, View
+from .._operators.named import receive, receive_bands
 from .._operators.signals import Space
 from .._planning import Plan
+from .._stored import Tree
 from .._types import DeviceArray
+from . import stored
 from .form import Form
 from .inverses import Inverse, inverse_of
 from .series import Interval
@@ -124,7 +128,6 @@ class Filter(LinearMap):
         with self._space.backend.active():
             return self._form.squares().extremes(self._operator)
 
-    @returns_like("bands")
     def solve(self, bands: ArrayLike, *, tol: float = 1e-6) -> DeviceArray:
         """The signal whose bands are nearest to these, by least squares: the inverse of ``@``.
 
@@ -159,14 +162,48 @@ class Filter(LinearMap):
             if tol not in self._inverses:
                 self._inverses[tol] = inverse_of(self._form, self._operator, tol)
             table, reciprocal = self._inverses[tol]
-            y = space.read(bands, (len(table), space.rows) if self._is_bank else (space.rows,))
+            given = (receive_bands if self._is_bank else receive)(space.matcher(), "bands", bands)
+            y = space.read(
+                given.array, (len(table), space.rows) if self._is_bank else (space.rows,)
+            )
             # The adjoint in the operator's own inner product keeps its coordinates. The inverse
             # amplifies its rounding, so it is taken in double precision.
             adjoint = View(self, space, table, backward=True, ceilings=None)
             x = adjoint @ y.astype(np.result_type(y.dtype, float), copy=False)
             if reciprocal:
                 x = Filter(reciprocal, self._plan, False, space) @ x
-            return x.astype(np.result_type(y.dtype, 1j if x.dtype.kind == "c" else 1), copy=False)
+            x = x.astype(np.result_type(y.dtype, 1j if x.dtype.kind == "c" else 1), copy=False)
+            return given.give_back(x)
+
+    def _stored(self) -> Tree:
+        is_shared = self._operator is not None and self._space is self._operator._space
+        space = None if is_shared else operator_forms.of_space(self._space)
+        return {
+            "class": "Filter",
+            "device": self._space.backend.name,
+            "kind": type(self).__name__,
+            "operator": self._operator,
+            "space": space,
+            "is_bank": self._is_bank,
+            "form": stored.of_form(self._form, self._operator),
+            "plan": self._plan.as_tree(),
+        }
+
+    @staticmethod
+    def _restored(tree: Tree, device: Any) -> LinearMap:
+        if "view of" in tree:
+            return View._restored(tree, device)
+        L = tree["operator"]
+        backend = L.backend if L else choose_backend(device)
+        with backend.active():
+            own_space = tree["space"] and operator_forms.space(tree["space"], backend)
+            space = own_space or Space.of(L.matrix, L.coordinates)
+            form = stored.form(tree["form"], L, space)
+        plan = dataclasses.replace(Plan.from_tree(tree["plan"]), device=backend.name)
+        kind = {each.__name__: each for each in Filter.__subclasses__()}.get(tree["kind"], Filter)
+        restored = kind._of(form, plan, tree["is_bank"], own_space or L)
+        restored._operator = L
+        return restored
 
     def __repr__(self) -> str:
         bands = f"{len(self._table)} bands, " if self._is_bank else ""

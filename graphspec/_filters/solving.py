@@ -16,9 +16,9 @@ import dataclasses
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backend.exchange import returns_like
 from .._errors import one_of
 from .._operators.core import Operator, require_operator
+from .._operators.named import receive
 from .._planning import finish
 from .._solvers.solver import FACTORS
 from .._solvers.systems import Domain
@@ -31,7 +31,6 @@ from .methods import state_job
 LOST = 1e-12  # of the mean degree: so small a shift would magnify the rounding of the null part
 
 
-@returns_like("b")
 def solve(
     L: Operator, b: ArrayLike, *, shift: float = 0.0, tol: float = 1e-6, method: str = "auto"
 ) -> DenseOrSparse:
@@ -87,7 +86,8 @@ def solve(
     if method == "auto":
         return apply_filter(response, L, b, tol=tol)
 
-    b, columns = L.read(b)
+    given = receive(L.matcher(), "b", b)
+    b, columns = L.read(given.array)
     job = state_job(response, L, tol, "rational", columns=columns)
     with L.backend.active():
         job.domain.on_host.orders.require_possible()
@@ -96,4 +96,4 @@ def solve(
             everything = np.ones((L.matrix.n, 1), bool)
             job = dataclasses.replace(job, domain=Domain(L.matrix, L.facts, columns, everything))
         form, plan = finish(dataclasses.replace(job, solvers=FACTORS).race())
-    return Filter(form, plan, False, L) @ b
+    return given.give_back(Filter(form, plan, False, L) @ b)

@@ -29,14 +29,14 @@ class Tabulated(Wrapped):
 
     def __init__(self, form: Form, matrices: Floats) -> None:
         super().__init__(form)
-        self._matrices = matrices  # (bands, rows, rows)
+        self.matrices = matrices  # (bands, rows, rows)
 
     def apply(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
         if table is not self.table:
             return self.form.apply(table, columns, dtype, backward)
         if backward:
-            return (self._matrices.swapaxes(1, 2) @ columns).sum(axis=0)
-        return self._matrices @ columns
+            return (self.matrices.swapaxes(1, 2) @ columns).sum(axis=0)
+        return self.matrices @ columns
 
     def parts(self) -> tuple[Plan, ...]:
         return *self.form.parts(), Plan("a dense matrix", "cpu", detail="multiplied out once")

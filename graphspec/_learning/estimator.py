@@ -7,8 +7,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from .. import _stored
 from .._backend import Array
+from .._files import PathLike
 from ..nn.training import History
+from . import storage
 
 LOSS_SHARE = 0.1  # in judging an epoch: the loss settles ties and near ties in accuracy
 
@@ -52,6 +55,50 @@ class Estimator:
         for name, value in params.items():
             setattr(self, name, value)
         return self
+
+    def save(self, path: PathLike) -> None:
+        """:meta private:"""
+        raise NotImplementedError
+
+    def _contents(self) -> storage.Contents:
+        raise NotImplementedError
+
+    def _beside_the_file(self) -> dict[str, Any]:
+        """What a pickle holds, and a model file does not."""
+        return {}
+
+    def _take_from_beside_the_file(self, tree: dict[str, Any]) -> None:
+        pass
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """By the stored form, unless it holds classes of the user's own, which have none."""
+        if not type(self).__module__.startswith("graphspec."):
+            return super().__reduce_ex__(protocol)
+        try:
+            contents = self._contents()._asdict()
+        except NotFitted:
+            contents = None
+        except TypeError:
+            return super().__reduce_ex__(protocol)
+        tree: dict[str, Any] = {"class": f"nn.{type(self).__name__}", "settings": self.get_params()}
+        tree |= {"file": contents, "beside": self._beside_the_file()}
+        return _stored.unpickle, (_stored.VERSION, tree)
+
+    @classmethod
+    def _restored(cls, tree: dict[str, Any], device: Any) -> Self:
+        if not tree["file"]:
+            return cls(**tree["settings"])
+        header, arrays = tree["file"]["header"], tree["file"]["arrays"]
+        params = storage.part(arrays, "params")
+        model: Self = cls._restore(header, arrays, params, tree["settings"]["device"])
+        model._take_from_beside_the_file(tree["beside"])
+        return model.set_params(**tree["settings"])
+
+    @classmethod
+    def _restore(
+        cls, header: dict[str, Any], arrays: storage.Arrays, params: storage.Arrays, device: Any
+    ) -> Self:
+        raise NotImplementedError
 
     def __repr__(self) -> str:
         shown = [

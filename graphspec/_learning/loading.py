@@ -47,17 +47,20 @@ def load(
     NodeRegressor()
     """
     choose_backend(device)
+    return storage.read(path, lambda contents: restore(contents, device))
 
-    def restore(
-        header: dict[str, Any], arrays: storage.Arrays, params: storage.Arrays
-    ) -> NodeClassifier | NodeRegressor | SignalClassifier:
-        if "net" in header:
-            _to_constructor_arguments(header["net"])
-        elif header["version"] == 1:
-            _to_version_2(header, arrays)
-        return _CLASSES[header["class"]]._restore(header, arrays, params, device)
 
-    return storage.read(path, restore)
+def restore(
+    contents: storage.Contents, device: str | None
+) -> NodeClassifier | NodeRegressor | SignalClassifier:
+    header, arrays = contents
+    if "net" in header:
+        _to_constructor_arguments(header["net"])
+    elif header["version"] == 1:
+        _to_version_2(header, arrays)
+    return _CLASSES[header["class"]]._restore(
+        header, arrays, storage.part(arrays, "params"), device
+    )
 
 
 def _to_version_2(header: dict[str, Any], arrays: storage.Arrays) -> None:

@@ -16,6 +16,7 @@ from .._errors import integer, one_of, positive, real
 from .._files import PathLike
 from .._operators import Operator
 from .._operators.foreign import counts_rows
+from .._operators.matching import Matcher
 from .._planning import Plan
 from .._types import GraphLike, LabelsLike, MatrixLike, Rng
 from ..nn.layer import Layer, Sequential
@@ -27,7 +28,6 @@ from .ensemble import Ensemble
 from .estimator import Estimator, NotFitted
 from .inputs import NO_FINGERPRINT, Encoder, fingerprint, is_same, on_device, placed
 from .labels import Given, as_array, column_names, read_known, weighted
-from .matching import Matcher
 from .node_training import Problem
 from .recall import HAS_NONE, Recall
 from .report import Report, report_on
@@ -138,7 +138,7 @@ class NodeEstimator(Estimator, ABC):
             are matched to a NetworkX graph's nodes by its index.
         y : array of shape (n,) or (n, outputs), Series, DataFrame or dict
             As the class describes. A Series or a dict may leave out the unknown nodes.
-        train, val : node numbers or boolean masks, optional
+        train, val : lists of nodes, or boolean masks, optional
             By default `train` is every labelled node outside `val`. Labels in `val` choose among
             models and never train one. Without `val`, "spectral" trains on every label.
         sample_weight : array or Series of shape (n,), optional
@@ -169,8 +169,8 @@ class NodeEstimator(Estimator, ABC):
         matcher = Matcher(A, n)
         X = matcher.rows("X", X)
         y = matcher.rows("y", y, partial=True)
-        train = matcher.mask("train", train)
-        val = matcher.mask("val", val)
+        train = matcher.nodes("train", train)
+        val = matcher.nodes("val", val)
         sample_weight = matcher.rows("sample_weight", sample_weight, partial=True)
         matcher.warn_if_mixed(stacklevel=2)
 
@@ -288,6 +288,9 @@ class NodeEstimator(Estimator, ABC):
         ...     gs.nn.load(f"{folder}/model.npz").predict()
         array([0, 0, 1, 1])
         """
+        storage.write(path, self._contents())
+
+    def _contents(self) -> storage.Contents:
         state = self._fitted
         header, arrays, params = state.ensemble.describe()
         columns, scaling = state.encoder.describe()
@@ -308,7 +311,22 @@ class NodeEstimator(Estimator, ABC):
         }
         if state.recall:
             arrays |= storage.nest({"recall": state.recall.describe()})
-        storage.write(path, header, arrays | scaling, params)
+        return storage.contents(header, arrays | scaling, params)
+
+    def _beside_the_file(self) -> dict[str, Any]:
+        inputs = self._data and {
+            "graph": self._data.graph,
+            "X": self._data.scaled,
+            "names": self._data.names,
+        }
+        return {"inputs": inputs, "nodes": self._nodes, "plan": self.plan and self.plan.as_tree()}
+
+    def _take_from_beside_the_file(self, tree: dict[str, Any]) -> None:
+        self._nodes, self.plan = tree["nodes"], tree["plan"] and Plan.from_tree(tree["plan"])
+        if inputs := tree["inputs"]:
+            with inputs["graph"].backend.active():
+                x = on_device(inputs["X"], inputs["graph"])
+            self._data = _Inputs(inputs["graph"], x, inputs["X"], inputs["names"])
 
     @classmethod
     def _restore(

@@ -14,6 +14,8 @@ from .._backend import HOST, Array, Backend, choose_backend, from_gpu
 from .._errors import integer, one_of, positive, real
 from .._files import PathLike
 from .._operators import laplacian
+from .._operators.matching import Matcher, names_of
+from .._operators.named import is_named, receive
 from .._operators.signals import require_finite_signal
 from .._spectrum import eigenbasis
 from .._types import GraphLike, LabelsLike, Rng
@@ -111,6 +113,11 @@ class SignalClassifier(Estimator):
         self.progress = progress
 
     _shape: tuple[int, ...] = ()  # a signal's nodes and channels, once fitted
+    _names: list[Any] | None = None  # of the nodes
+
+    @property
+    def _graph_names(self) -> list[Any] | None:
+        return None if isinstance(self.graph, Layer) else names_of(self.graph)
 
     def fit(self, X: ArrayLike, y: LabelsLike, *, val: ArrayLike | None = None) -> Self:
         """Train from the start, and keep the epoch that did best on the validation signals.
@@ -147,7 +154,9 @@ class SignalClassifier(Estimator):
         else:
             backend = choose_backend(self.device, self.graph)
         rng = np.random.default_rng(self.rng)
-        X = _read_signals(X)
+        named_rows = self._graph_names or (X if is_named(X) else ())
+        matcher = Matcher(None, len(named_rows), self._graph_names)
+        X = _read_signals(receive(matcher, "X", X).array)
         nodes, count, channels = X.shape
         if np.asarray(y, object).shape == (nodes,) and nodes != count:
             raise ValueError(f"X has shape {X.shape[:2]}, but nodes come first; pass X.T")
@@ -197,6 +206,7 @@ class SignalClassifier(Estimator):
         self._moments = moments
         self._backend = backend
         self._shape = nodes, channels
+        self._names = matcher.names
         return self
 
     @property
@@ -262,8 +272,8 @@ class SignalClassifier(Estimator):
         (40, 2)
         """
         self._require_fitted()
-        X = _read_signals(X)
         nodes, channels = self._shape
+        X = _read_signals(receive(Matcher(None, nodes, self._names), "X", X).array)
         if X.shape[0] != nodes or X.shape[2] != channels:
             raise ValueError(f"X must have shape ({nodes}, signals, {channels}), not {X.shape}")
         with self._backend.active():
@@ -305,11 +315,16 @@ class SignalClassifier(Estimator):
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     gs.nn.SignalClassifier(gs.graphs.ring(8)).fit(X, y).save(f"{folder}/model.npz")
         """
+        storage.write(path, self._contents())
+
+    def _contents(self) -> storage.Contents:
         self._require_fitted()
         arrays = {"classes": self.classes, "moments": self._moments}
-        header = {"class": "SignalClassifier", "shape": self._shape, "history": self.history}
+        header: dict[str, Any] = {"class": "SignalClassifier", "shape": self._shape}
+        header["history"] = self.history
+        header["nodes"] = self._names and [*map(str, self._names)]
         params = {name: from_gpu(value) for name, value in self.net.params.items()}
-        storage.write(path, header | {"net": describe(self.net, arrays)}, arrays, params)
+        return storage.contents(header | {"net": describe(self.net, arrays)}, arrays, params)
 
     @classmethod
     def _restore(
@@ -329,6 +344,7 @@ class SignalClassifier(Estimator):
         model._moments = arrays["moments"]
         model._backend = backend
         model._shape = tuple(header["shape"])
+        model._names = header.get("nodes")
         return model
 
     def _require_fitted(self) -> None:

@@ -1,57 +1,43 @@
 """Model files: one .npz of plain arrays, with a JSON header and no pickle."""
 
 import json
-import zipfile
-import zlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from .. import _archive
 from .._backend import Array
-from .._files import PathLike, atomic_writer
+from .._files import PathLike
 
 FORMAT = "graphspec model"
 VERSION = 3
-# What a damaged archive raises, or a header that does not fit its arrays.
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,
-    NotImplementedError,
-    LookupError,
-    TypeError,
-    ValueError,
-)
 Arrays = dict[str, Array]
 T = TypeVar("T")
 
 
-def write(path: PathLike, header: dict[str, Any], arrays: Arrays, params: Arrays) -> None:
-    arrays = arrays | nest({"params": params})
+class Contents(NamedTuple):
+    header: dict[str, Any]
+    arrays: Arrays  # with the parameters
+
+
+def contents(header: dict[str, Any], arrays: Arrays, params: Arrays) -> Contents:
+    """As if they came from a file."""
     text = json.dumps({"format": FORMAT, "version": VERSION} | header)
-    with atomic_writer(path) as file:
-        np.savez(file, header=np.array(text), **arrays)
+    arrays = arrays | nest({"params": params})
+    return Contents(json.loads(text), {name: np.asarray(value) for name, value in arrays.items()})
 
 
-def read(path: PathLike, restore: Callable[[dict[str, Any], Arrays, Arrays], T]) -> T:
-    """What `restore(header, arrays, params)` makes of a file. Any inconsistency is damage."""
-    with open(path, "rb") as file:
-        try:
-            with np.lib.npyio.NpzFile(file) as archive:
-                header = json.loads(str(archive["header"]))
-                if header["format"] != FORMAT:
-                    raise ValueError("wrong format")
-                if header["version"] <= VERSION:
-                    arrays = dict(archive)
-                    return restore(header, arrays, part(arrays, "params"))
-        except _DAMAGE as error:
-            raise ValueError(f"{path} is damaged, or is not a graphspec model ({error})") from None
-    raise ValueError(
-        f"{path} has format version {header['version']}, and this graphspec reads up to {VERSION}; "
-        "upgrade graphspec to open it"
-    )
+def write(path: PathLike, what: Contents) -> None:
+    _archive.write(path, json.dumps(what.header), what.arrays)
+
+
+def read(path: PathLike, restore: Callable[[Contents], T]) -> T:
+    with _archive.reading(path, "a graphspec model") as (header, archive):
+        if header["format"] != FORMAT:
+            raise ValueError("wrong format")
+        _archive.require_known(header, VERSION)
+        return restore(Contents(header, dict(archive)))
 
 
 def nest(tables: dict[Any, Arrays]) -> Arrays:

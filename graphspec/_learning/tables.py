@@ -14,6 +14,7 @@ import scipy.sparse as sp
 
 from .._backend import Array
 from .._cells import BOOLEANS, MOST_NUMBERED_LEVELS
+from .._dates import orders_of, read_date, seconds_of
 
 MOST_LEVELS = 1000  # of a category, since each becomes a feature
 CONFINED = 0.05  # the most chance that any column differs only at labelled nodes by accident
@@ -58,6 +59,7 @@ class Column(NamedTuple):
     levels: list[str] | None = None  # of a category: each gets a column of 0 and 1
     fill: float = math.nan  # for missing numbers
     flagged: bool = False  # whether a further column says where numbers are missing
+    date_order: str | None = None  # of day, month and year, if dates come as text
 
     @classmethod
     def fit(cls, name: str, values: Array) -> "Column":
@@ -66,8 +68,18 @@ class Column(NamedTuple):
             fill = float(np.median(present)) if len(present) else 0.0
             return cls(name, fill=fill, flagged=0 < len(present) < len(values))
         counts = Counter(values.tolist())
+        orders = orders_of(counts) if any(counts) else []
+        if len(orders) == 1:
+            return cls.fit(name, _read_dates(values, orders[0]))._replace(date_order=orders[0])
         levels = sorted(level for level, count in counts.most_common(MOST_LEVELS) if count > 1)
-        if sum(counts[level] for level in levels) < len(values) / 2:
+        if orders:
+            warnings.warn(
+                f"the column {name!r} holds dates such as {max(counts)!r}, in which the day or "
+                "the month could be first, so it is taken for a category. To use them as times, "
+                "write them as year-month-day",
+                stacklevel=4,
+            )
+        elif sum(counts[level] for level in levels) < len(values) / 2:
             warnings.warn(
                 f"the column {name!r} holds text such as {max(counts)!r} that seldom repeats, and "
                 "only repeated text is used. If it is a quantity, convert it to numbers",
@@ -92,6 +104,8 @@ class Column(NamedTuple):
             rows = np.flatnonzero(codes >= 0)
             shape = len(values), len(self.levels)
             return sp.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=shape)
+        if self.date_order and values.dtype.kind != "f":
+            values = _read_dates(values, self.date_order)
         if values.dtype.kind != "f":
             raise TypeError(f"the column {self.name!r} must hold numbers, not {max(values)!r}")
         missing = np.isnan(values)
@@ -151,7 +165,7 @@ def _read_column(name: str, column: Any) -> Array:
         if odd := [cell for cell in cells if isinstance(cell, complex | list | np.ndarray)]:
             raise TypeError(f"the column {name!r} must hold real numbers or text, not {odd[0]!r}")
         if all(isinstance(cell, datetime.date | None) for cell in cells):
-            return np.array([math.nan if cell is None else _seconds(cell) for cell in cells])
+            return np.array([math.nan if cell is None else seconds_of(cell) for cell in cells])
         if not all(isinstance(cell, numbers.Number | np.bool_ | None) for cell in cells):
             return _texts(values)
     values = values.astype(np.float64)
@@ -163,9 +177,9 @@ def _read_column(name: str, column: Any) -> Array:
     return values
 
 
-def _seconds(day: datetime.date) -> float:
-    time = datetime.datetime.fromisoformat(day.isoformat())
-    return time.replace(tzinfo=time.tzinfo or datetime.UTC).timestamp()
+def _read_dates(values: Array, order: str) -> Array:
+    seconds = {text: read_date(text, order) for text in set(values)}
+    return np.array([seconds[text] for text in values])
 
 
 def _number(text: str) -> float:

@@ -14,8 +14,11 @@ from .._solvers.facts import Ends, Facts
 from .._types import GraphLike, MatrixLike
 from .adjacency import read_symmetric, square
 from .core import Operator
+from .foreign import own_kind
 from .hermitian import read_hermitian
 from .laplacians import laplacian_of, read_mass, signs_of, with_mass
+from .matching import Matcher, names_of
+from .named import receive
 from .row_sums import sum_to_zero
 
 KINDS = "combinatorial", "normalized", "random_walk"
@@ -31,12 +34,13 @@ def build(
         with backend.active():
             return builder(backend, *read_symmetric(backend, A, symmetrize, signed))
     host = backend.host
-    return builder(host, *read_symmetric(host, A, symmetrize, signed)).moved_to(backend)
+    L = builder(host, *read_symmetric(host, A, symmetrize, signed))
+    return L.moved_to(backend).named(names_of(A))
 
 
 def laplacian(
     A: GraphLike,
-    kind: str = "combinatorial",
+    kind: str | None = None,
     *,
     mass: MatrixLike | None = None,
     signed: bool = False,
@@ -51,9 +55,10 @@ def laplacian(
         The adjacency matrix, whose entries are the edges' non-negative weights. It is copied, never
         changed. A NetworkX or PyGSP graph, or a PyTorch Geometric ``Data``, serves wherever an
         adjacency does.
-    kind : {"combinatorial", "normalized", "random_walk"}
+    kind : {"combinatorial", "normalized", "random_walk"}, optional
         D − A, I − D^-1/2 A D^-1/2, or I − D⁻¹A, where D holds the degrees: each node's sum of
         weights. An isolated node's row is zero in each. A self-loop counts in the degree.
+        The default is the first, or a PyGSP graph's own ``lap_type``.
     mass : array, shape (n,), optional
         Positive weights M of the nodes, for the operator M⁻¹(D − A). With the degrees as masses,
         that is the random-walk Laplacian.
@@ -81,17 +86,20 @@ def laplacian(
     array([[ 2., -2.],
            [-2.,  2.]])
     """
-    one_of("kind", kind, KINDS)
-    if mass is not None and kind != "combinatorial":
-        raise ValueError(f"the kind {kind!r} has the degrees as its masses; leave out kind or mass")
+    chosen = kind if kind is not None else own_kind(A)
+    one_of("kind", chosen, KINDS)
+    if mass is not None and chosen != "combinatorial":
+        raise ValueError(
+            f"the kind {chosen!r} has the degrees as its masses; leave out kind or mass"
+        )
 
     def builder(backend: Backend, loops: Array, edges: Csr) -> Operator:
         signs = signs_of(backend, loops, edges) if signed else None
         masses = None
         if mass is not None:
             is_empty = (edges.indptr[1:] == edges.indptr[:-1]) & (loops >= 0)
-            masses = read_mass(backend, mass, is_empty)
-        return laplacian_of(kind, backend, loops, edges, masses, signs)
+            masses = read_mass(backend, _in_order(A, mass, len(loops)), is_empty)
+        return laplacian_of(chosen, backend, loops, edges, masses, signs)
 
     return build(builder, A, symmetrize, device, signed)
 
@@ -190,7 +198,8 @@ def operator(
 
     def builder(backend: Backend, diagonal: Array, off: Csr) -> Operator:
         is_empty = (off.indptr[1:] == off.indptr[:-1]) & (diagonal == 0)
-        masses = read_mass(backend, mass, is_empty[::rows_per_node])
+        given = _in_order(matrix, mass, len(diagonal) // rows_per_node)
+        masses = read_mass(backend, given, is_empty[::rows_per_node])
         if masses is not None:
             if float(diagonal.max()) <= 0 and float(diagonal.min()) < 0:
                 raise ValueError(
@@ -206,8 +215,13 @@ def operator(
         return Operator(L.kind, L.matrix, L.facts, L.coordinates._replace(phases=phases))
 
     if not is_complex:
-        return build(builder, checked, symmetrize, backend, signed=True)
-    return builder(backend.host, *read_hermitian(checked, symmetrize)).moved_to(backend)
+        return build(builder, checked, symmetrize, backend, signed=True).named(names_of(matrix))
+    L = builder(backend.host, *read_hermitian(checked, symmetrize))
+    return L.moved_to(backend).named(names_of(matrix))
+
+
+def _in_order(A: Any, mass: Any, n: int) -> Any:
+    return receive(Matcher(A, n), "mass", mass).array
 
 
 def _read_bounds(bounds: tuple[float | None, float | None] | None) -> Ends:

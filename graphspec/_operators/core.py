@@ -12,12 +12,15 @@ from typing import Any, TypeVar, cast
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import Array, Backend, Floats, Matrix, Step, as_scipy, from_gpu
+from .._backend import Array, Backend, Floats, Matrix, Step, as_scipy, choose_backend, from_gpu
 from .._errors import ConvergenceError, real
 from .._solvers.facts import Facts
+from .._stored import Tree
+from . import stored
 from .bounds import MOST_STEPS, PADDING, Enclosure, enclose, top_by_degrees
 from .coordinates import PLAIN, Coordinates
 from .linear_map import LinearMap, without_small
+from .matching import Matcher, as_objects
 from .signals import Space, overflow_error
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -44,6 +47,9 @@ class Operator(LinearMap):
     mass : ndarray of shape (n,), or None
         The diagonal M for which M L is symmetric. A node with no edges that was given no mass, such
         as a vertex in no face, has the largest.
+    nodes : ndarray of shape (n,), or None
+        The nodes' names in the graph's order, if it had any. A Series, a DataFrame or a DataArray
+        is matched to them by its index.
     device : {"cpu", "cuda"}
         Where it computes.
     bounds : (float, float)
@@ -79,6 +85,43 @@ class Operator(LinearMap):
     @property
     def kind(self) -> str:
         return self._kind
+
+    @property
+    def nodes(self) -> np.ndarray | None:
+        return None if self._space.names is None else as_objects(self._space.names)
+
+    def named(self, names: list[Any] | None) -> Operator:
+        """For a builder, whose operator nobody else has seen yet.
+
+        :meta private:
+        """
+        self._space = self._space._replace(names=names)
+        return self
+
+    def matcher(self) -> Matcher:
+        """:meta private:"""
+        return self._space.matcher()
+
+    def _stored(self) -> Tree:
+        return {
+            "class": "Operator",
+            "device": self.device,
+            "kind": self.kind,
+            "space": stored.of_space(self._space),
+            "matrix": stored.of_matrix(self.matrix),
+            "facts": stored.of_facts(self.facts),
+            "surface": self.surface and dict(zip(("vertices", "faces"), self.surface)),
+        }
+
+    @staticmethod
+    def _restored(tree: Tree, device: Any) -> Operator:
+        backend = choose_backend(device)
+        with backend.active():
+            space = stored.space(tree["space"], backend)
+            parts = stored.matrix(tree["matrix"], backend), stored.facts(tree["facts"], backend)
+            L = Operator(tree["kind"], *parts, space.coordinates).named(space.names)
+        L.surface = tree["surface"] and (tree["surface"]["vertices"], tree["surface"]["faces"])
+        return L
 
     @property
     def device(self) -> str:
@@ -172,7 +215,7 @@ class Operator(LinearMap):
             return self
         other = type(self)(self.kind, self.matrix, self.facts, coordinates)
         other._enclosures = self._enclosures
-        return other
+        return other.named(self._space.names)
 
     @property
     def bounds(self) -> tuple[float, float]:

@@ -37,6 +37,11 @@ def node_names(graph: Any) -> list[Any] | None:
     return list(graph) if _is(graph, "networkx", "Graph") else None
 
 
+def own_kind(graph: Any) -> str:
+    """The Laplacian that goes with a graph."""
+    return str(graph.lap_type) if _is(graph, "pygsp.graphs", "Graph") else "combinatorial"
+
+
 def counts_rows(graph: Any) -> bool:
     """Whether its ids only number a file's rows, and so mean nothing in another file."""
     return _is(graph, _FILES, "NumberedGraph")

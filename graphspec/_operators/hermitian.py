@@ -17,6 +17,7 @@ from .adjacency import read_weights, require_moderate, split_diagonal, square
 from .balance import balance
 from .core import Operator
 from .laplacians import Signs, laplacian_of
+from .matching import names_of
 
 SAME = 1e-12  # two directions' weights that are this near differ only by rounding
 BLOCK_BYTES = 32  # of the four real numbers for a complex one
@@ -75,7 +76,8 @@ def magnetic_laplacian(
     signs = Signs(HOST.row_sums(edges).repeat(2), balanced.repeat(2).astype(float), is_real=False)
     L = laplacian_of(kind, backend.host, loops.repeat(2), real_edges, signs=signs)
     coordinates = L.coordinates._replace(phases=phases)
-    return Operator(f"magnetic {kind}", L.matrix, L.facts, coordinates).moved_to(backend)
+    L = Operator(f"magnetic {kind}", L.matrix, L.facts, coordinates)
+    return L.moved_to(backend).named(names_of(A))
 
 
 def _weights_and_directions(A: GraphLike) -> tuple[Array, Csr, Array]:

@@ -13,18 +13,21 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import LinearOperator
 
 from .._backend import Array, Floats, namespace
-from .._backend.exchange import as_ours, like, returns_like
+from .._backend.exchange import as_ours, returns_like
 from .._errors import real
 from .._progress import Progress
+from .._stored import Storable, Tree
 from .._types import DenseOrSparse, MatrixLike
+from . import stored
 from .columns import Columns
 from .lengths import require_short
+from .named import is_named, receive, receive_bands
 from .signals import Space, apply_real, narrowed, read_sparse_signal, ready_length, suits_single
 
 SPARSE_NUMBERS_AT_ONCE = 1 << 22
 
 
-class LinearMap(ABC):
+class LinearMap(Storable, ABC):
     """A map that is also linear in a table of weights, with one row for each band.
 
     ``@`` checks the signal, agrees across processes, selects the device, splits complex parts and
@@ -93,7 +96,10 @@ class LinearMap(ABC):
     def __matmul__(self, x: MatrixLike) -> DenseOrSparse:
         length = ready_length(x, self._space.rows, self._ready_dtypes)
         if length is None:
-            return like(x, self._on_any(x))
+            sums_bands = self._is_bank and self._backward
+            given = (receive_bands if sums_bands else receive)(self._space.matcher(), "x", x)
+            y = self._on_any(given.array)
+            return given.give_bands(y) if self._is_bank and not sums_bands else given.give_back(y)
         signal: Array = x
         y = self._on_columns(self._table, self._ceilings, signal.reshape(len(signal), -1), length)
         y = narrowed(self._space, y, signal.dtype)
@@ -265,6 +271,9 @@ class LinearMap(ABC):
         """
         if self._space.comm.is_distributed:
             raise TypeError("SciPy's solvers cannot work on a distributed operator")
+        if is_named(x) and not (self._is_bank and self._backward):
+            y = self @ receive(self._space.matcher(), "x", x).array if self._is_bank else self @ x
+            return y.reshape(self.shape[0], *y.shape[2:]) if self._is_bank else y
         signal: Any = x if sp.issparse(x) else np.asarray(as_ours(x))
         columns = signal.shape[1:]
         if self._is_bank and self._backward:
@@ -333,6 +342,22 @@ class View(LinearMap):
 
     def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
         return self._of._on_blocks(table, columns, dtype, backward)
+
+    def _stored(self) -> Tree:
+        of = self._of
+        while isinstance(of, View):
+            of = of._of
+        tree = {"class": "Filter", "device": self._space.backend.name, "view of": of}
+        table = None if self._table is of._table else self._table
+        space = stored.of_space(self._space._replace(names=None))
+        return tree | {"space": space, "table": table, "backward": self._backward}
+
+    @classmethod
+    def _restored(cls, tree: Tree, device: Any) -> View:
+        of = tree["view of"]
+        space = stored.space(tree["space"], of._space.backend)._replace(names=of._space.names)
+        table = of._table if tree["table"] is None else tree["table"]
+        return cls(of, space, table, tree["backward"], of._ceilings)
 
     def _sparse_pieces(self, view: LinearMap, x: sp.csc_array) -> Iterator[list[sp.csc_array]]:
         return self._of._sparse_pieces(view, x)

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from .._backend import HOST, Array, Backend, Communicator, Matrix, largest_magnitude, namespace
 from .._backend.exchange import as_ours
 from .coordinates import PLAIN, Coordinates
+from .matching import Matcher
 
 # While a signal, a matrix and a response each stay within this range, their products neither
 # overflow float32 nor sink into its subnormal numbers.
@@ -26,6 +27,10 @@ class Space(NamedTuple):
     n: int
     coordinates: Coordinates = PLAIN
     entry: float = 1.0  # the largest in the matrix that the map multiplies by
+    names: list[Any] | None = None  # of the nodes
+
+    def matcher(self) -> Matcher:
+        return Matcher(None, self.rows, self.names)
 
     @classmethod
     def of(cls, matrix: Matrix, coordinates: Coordinates) -> "Space":

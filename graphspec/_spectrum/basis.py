@@ -10,12 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backend import ALONE, Array, Backend, Communicator, Floats, from_gpu
+from .._backend import ALONE, Array, Backend, Communicator, Floats, choose_backend, from_gpu
 from .._backend.exchange import returns_like
+from .._operators import stored
 from .._operators.coordinates import Coordinates
+from .._operators.matching import as_objects
+from .._operators.named import receive
 from .._operators.signals import Space, apply_real
 from .._planning import Plan
 from .._solvers.facts import Ends
+from .._stored import Storable, Tree
 from .._types import DeviceArray
 
 USUAL_TOL = 1e-6  # of a filter on a basis
@@ -34,8 +38,10 @@ class Context(NamedTuple):
     plan: Plan = Plan("unknown", "cpu")
 
 
-class Eigenbasis:
+class Eigenbasis(Storable):
     """Some eigenpairs of an operator. Build one with `eigenbasis`.
+
+    A slice such as ``basis[:20]`` is a smaller basis.
 
     Attributes
     ----------
@@ -49,6 +55,8 @@ class Eigenbasis:
         A bound on each value's error. It is 0 for a Laplacian's zeros.
     residuals : ndarray, shape (k,)
         ‖Lv − λv‖ / ‖v‖ for each pair.
+    nodes : ndarray of shape (n,), or None
+        The names of the vectors' rows, if the graph had any.
     cut : bool
         Whether the basis holds only some of the eigenvectors of its first or last eigenvalue.
     plan : Plan
@@ -74,6 +82,7 @@ class Eigenbasis:
         ends: list[int],
         context: Context,
         comm: Communicator = ALONE,
+        names: list[Any] | None = None,
     ) -> None:
         """For `eigenbasis` alone. `ends` are the places at which eigenspaces begin or end."""
         self._backend, self._ends, self._context = backend, ends, context
@@ -86,6 +95,7 @@ class Eigenbasis:
             n,
             int(comm.sum(np.array(n))),
             Coordinates(context.weights, phases=phases),
+            names=names,
         )
         self.values, self.vectors, self.residuals, self.errors = values, vectors, residuals, errors
         for array in values, vectors, residuals, errors:
@@ -95,6 +105,76 @@ class Eigenbasis:
     @property
     def plan(self) -> Plan:
         return self._context.plan
+
+    @property
+    def nodes(self) -> np.ndarray | None:
+        return None if self._space.names is None else as_objects(self._space.names)
+
+    def __getitem__(self, pairs: slice) -> Eigenbasis:
+        if not isinstance(pairs, slice) or pairs.step not in (None, 1):
+            raise TypeError(
+                "a basis takes a slice such as [:20]; for one vector, use .vectors[:, k]"
+            )
+        start, stop, _ = pairs.indices(len(self.values))
+        pairs, context = slice(start, max(start, stop)), self._context
+        left_out = [*context.left_out]
+        for dropped in slice(start), slice(pairs.stop, None):
+            if len(values := self.values[dropped]):
+                errors = self.errors[dropped]
+                left_out.append((float((values - errors).min()), float((values + errors).max())))
+
+        # The nearest numbers of pairs that would cut no repeated eigenvalue.
+        others = [end - start for end in self._ends if end > start]
+        count = pairs.stop - start
+        uncut = [k for k in others if k < count][-1:] + [k for k in others if k > count][:1]
+        context = context._replace(
+            uncut=uncut,
+            span=context.span or tuple(self.values[[0, -1]].tolist()),
+            doubts=None if context.doubts is None else context.doubts[pairs],
+            left_out=left_out,
+        )
+        ends = [end - start for end in self._ends if start <= end <= pairs.stop]
+        parts = (
+            self.values[pairs],
+            self.vectors[:, pairs],
+            self.residuals[pairs],
+            self.errors[pairs],
+        )
+        with self._backend.active():
+            return Eigenbasis(
+                self._backend, *parts, ends, context, self._space.comm, self._space.names
+            )
+
+    def _stored(self) -> Tree:
+        context = self._context._replace(weights=from_gpu(self._context.weights))._asdict()
+        return context | {
+            "class": "Eigenbasis",
+            "device": self._backend.name,
+            "space": stored.of_space(self._space._replace(coordinates=Coordinates())),
+            "values": self.values,
+            "vectors": from_gpu(self.vectors),
+            "residuals": self.residuals,
+            "errors": self.errors,
+            "ends": self._ends,
+            "plan": self.plan.as_tree(),
+        }
+
+    @staticmethod
+    def _restored(tree: Tree, device: Any) -> Eigenbasis:
+        backend = choose_backend(device)
+        with backend.active():
+            context = Context(*(tree[name] for name in Context._fields))._replace(
+                known=tuple(tree["known"]),
+                weights=stored.uploaded(backend, tree["weights"]),
+                left_out=[*map(tuple, tree["left_out"])],
+                plan=Plan.from_tree(tree["plan"]),
+            )
+            vectors, names = (
+                backend.xp.asarray(tree["vectors"]),
+                stored.space(tree["space"], backend).names,
+            )
+            parts = tree["values"], vectors, tree["residuals"], tree["errors"], tree["ends"]
+            return Eigenbasis(backend, *parts, context, names=names)
 
     @property
     def cut(self) -> bool:
@@ -127,7 +207,7 @@ class Eigenbasis:
             columns = columns if weights is None else columns * weights[:, None]
             return self._space.comm.sum(self.vectors.T @ columns.conj()).conj()
 
-        return self._multiply(project, x, True)
+        return self._multiply(project, receive(self._space.matcher(), "x", x).array, True)
 
     @returns_like("coefficients")
     def inverse_transform(self, coefficients: ArrayLike) -> DeviceArray:

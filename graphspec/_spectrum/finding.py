@@ -188,7 +188,9 @@ def _checked_basis(
         left_out = request.left_out(selection.pairs, outline.low, outline.high)
     uncut = [k for k in uncut if k]
     context = Context(uncut, L.facts.ends, span, tol, weights, doubts, left_out, plan)
-    return Eigenbasis(backend, values, vectors, residuals, errors, ends, context, L.comm)
+    return Eigenbasis(
+        backend, values, vectors, residuals, errors, ends, context, L.comm, L.matcher().names
+    )
 
 
 def excess_residual(L: Operator, residuals: Floats, tol: float) -> float:

@@ -10,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backend import Array, from_gpu, namespace, on_gpu
-from .._backend.exchange import as_ours, returns_like
+from .._backend.exchange import as_ours
 from .._errors import real
 from .._operators.core import Operator, on_its_device
+from .._operators.named import receive
 from .._operators.signals import read_signal, require_finite_signal
 from .._types import DeviceArray
 from .harmonic import Harmonic
@@ -20,7 +21,6 @@ from .harmonic import Harmonic
 COLUMNS_AT_ONCE = 32
 
 
-@returns_like("x")
 @on_its_device
 def interpolate(
     L: Operator, x: ArrayLike, known: ArrayLike, *, tau: float | None = None, tol: float = 1e-6
@@ -67,6 +67,11 @@ def interpolate(
     array([0., 1., 2.])
     """
 
+    matcher = L.matcher()
+    given = receive(matcher, "x", x)
+    x, known = given.array, receive(matcher, "known", known).array
+    matcher.warn_if_mixed(stacklevel=3)
+
     def checked() -> tuple[Array, Array, float, float]:
         limits = 0.0 if tau is None else real("tau", tau, 0), real("tol", tol, 1e-15, 1)
         signal = read_signal(np.ma.getdata(x) if np.ma.isMaskedArray(x) else x, (rows,))
@@ -100,9 +105,9 @@ def interpolate(
     if count := int(L.comm.sum(np.array(is_undefined.sum()))) // coordinates.width:
         warnings.warn(
             f"{count:,} of {L.shape[0]:,} nodes are NaN: their component has no known value",
-            stacklevel=4,
+            stacklevel=3,
         )
-    return coordinates.unfold(columns).view(x.dtype).reshape(x.shape)
+    return given.give_back(coordinates.unfold(columns).view(x.dtype).reshape(x.shape))
 
 
 def _fill_in(L: Operator, columns: Array, masks: Array, tau: float, tol: float) -> Array:

@@ -13,10 +13,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backend import HOST, Array, Floats, from_gpu, tall
-from .._backend.exchange import as_ours, returns_like
+from .._backend.exchange import as_ours
 from .._errors import ConvergenceError, positive, real
 from .._operators.adjacency import read_weights, require_moderate, square
 from .._operators.core import Operator
+from .._operators.matching import Matcher
+from .._operators.named import receive
 from .._progress import Progress
 from .._types import GraphLike
 
@@ -28,7 +30,6 @@ RIDGE = 1e-13  # since the residuals may be all but dependent
 NUMBERS_AT_ONCE = 1 << 21
 
 
-@returns_like("restart")
 def pagerank(
     A: GraphLike, damping: float = 0.85, restart: ArrayLike | None = None, *, tol: float = 1e-6
 ) -> np.ndarray:
@@ -82,7 +83,11 @@ def pagerank(
     if walk.data.min(initial=0) < 0:
         raise ValueError("a walker cannot follow a negative weight; drop such edges, or use abs(A)")
     n = len(walk.indptr) - 1
-    restarts = _read_restarts(restart, n)
+    matcher = Matcher(A, n)
+    if isinstance(restart, dict):
+        restart = [weight or 0 for weight in matcher.rows("restart", restart, partial=True)]
+    given = receive(matcher, "restart", restart)
+    restarts = _read_restarts(given.array, n)
     columns = restarts.reshape(n, -1)
     degrees = HOST.row_sums(walk)
     require_moderate(float(degrees.max()))
@@ -95,17 +100,13 @@ def pagerank(
         for start in range(0, columns.shape[1], width):
             some = np.ascontiguousarray(columns[:, start : start + width])
             ranks[:, start : start + width] = _iterate(follow, damping, some, allowed, bar)
-    return ranks.reshape(restarts.shape)
+    scores: Floats = given.give_back(ranks.reshape(restarts.shape))
+    return scores
 
 
 def _read_restarts(restart: ArrayLike | None, n: int) -> Floats:
     if restart is None:
         return np.full(n, 1 / n)
-    if isinstance(restart, dict):
-        raise TypeError(
-            "restart must be an array in the graph's own order of nodes. For a NetworkX graph G, "
-            "pass [restart.get(node, 0) for node in G]"
-        )
     dense = restart.toarray() if hasattr(restart, "toarray") else restart
     weights = np.asarray(from_gpu(as_ours(dense)))
     if weights.shape[:1] != (n,):

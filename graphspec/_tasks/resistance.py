@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -101,7 +101,7 @@ def effective_resistance(
         half = sp.csr_array(upper, shape=(n, n))
         return half + half.T
 
-    pairs = _read_pairs(pairs, n)
+    pairs = _read_pairs(L, pairs)
     labels = L.matrix.components[1]
     resistances = np.where(labels[pairs[:, 0]] == labels[pairs[:, 1]], 0.0, np.inf)
     wanted = np.flatnonzero((resistances == 0) & (pairs[:, 0] != pairs[:, 1]))
@@ -196,8 +196,13 @@ def _by_solves(job: _Job) -> Floats:
     return resistances
 
 
-def _read_pairs(pairs: ArrayLike, n: int) -> Array:
-    pairs = np.asarray(from_gpu(as_ours(pairs)))
+def _read_pairs(L: Operator, given: Any) -> Array:
+    n, matcher, given = L.shape[0], L.matcher(), from_gpu(as_ours(given))
+    given = given.to_numpy() if hasattr(given, "to_numpy") else given
+    if matcher.names and all(hasattr(pair, "__len__") and len(pair) == 2 for pair in given):
+        ends = [end for pair in given for end in pair]
+        given = np.reshape(matcher.positions("pairs", given, ends), (-1, 2))
+    pairs = np.asarray(given)
     if pairs.ndim != 2 or pairs.shape[1] != 2 or (pairs.size and pairs.dtype.kind not in "iu"):
         raise ValueError(f"pairs must be integers of shape (m, 2), not {pairs.dtype} {pairs.shape}")
     is_wrong = ((pairs < 0) | (pairs >= n)).any(axis=1)

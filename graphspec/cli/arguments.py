@@ -83,6 +83,11 @@ def _add_file_options(command: argparse.ArgumentParser, has_tables: bool) -> Non
         help="how differing weights of one edge combine",
     )
     add(
+        "--weights",
+        choices=["strength", "distance"],
+        help="what the weights mean; distances are inverted",
+    )
+    add(
         "--header", action=argparse.BooleanOptionalAction, help="whether the edge list has a header"
     )
     add(
@@ -125,6 +130,7 @@ def parser() -> argparse.ArgumentParser:
                 choices=kinds,
                 help="by default the first, or for a mesh the cotangent one",
             )
+            add("--signed", action="store_true", help="allow negative weights")
         if "output" in shared:
             add("-o", "--output", metavar="OUT", help="a CSV file; by default, standard output")
             add("--coords", metavar="FILE", help="a table of 2 or 3 coordinates for --plot")
@@ -145,11 +151,18 @@ def parser() -> argparse.ArgumentParser:
         type=_response,
         action="append",
         required=True,
-        help=f"{forms}; repeat it for a bank",
+        help=f"{forms}; repeat it for a bank. The response pagerank only smooths a signal: "
+        "for PageRank's scores, use graphspec pagerank",
     )
     add("--tol", type=float, default=1e-6)
     add("--degree", type=int, help="a fixed degree, in place of --tol")
     add("--method", choices=["auto", "chebyshev", "rational", "exact"], default="auto")
+
+    summary = "fill the gaps in a table of readings"
+    add = command("interpolate", summary, "graph", "device", "tables", "laplacian", "output")
+    add("readings", help="a table with the node id first, or .npy; cells and rows may be missing")
+    add("--tau", type=float, help="smooth the readings too, the more the larger this is")
+    add("--tol", type=float, default=1e-6)
 
     add = command(
         "eigs",

@@ -15,7 +15,7 @@ from .._filters import prepare_filter
 from .._operators import Operator, lambda_max
 from .._progress import Progress
 from .._spectrum import eigenbasis, spectral_density
-from .._tasks import pagerank
+from .._tasks import interpolate, pagerank
 from . import files
 from .arguments import RESPONSES
 
@@ -97,6 +97,20 @@ def run_filter(arguments: Namespace) -> None:
             plot.signal(canvas, x[:, 0], coords, ax=before, label=names[0])
             plot.signal(canvas, columns[0][1], coords, ax=after, label=f"{columns[0][0]}, filtered")
             plot.response(bank, L, H=H, ax=right)
+
+
+def run_interpolate(arguments: Namespace) -> None:
+    graph = files.read_graph(arguments)
+    x, names = files.read_readings(arguments, graph.ids)
+    coords = files.read_coords(arguments, graph.ids)
+    L = _operator(graph, arguments)
+    known = ~np.isnan(x)
+    filled = interpolate(L, x, known, tau=arguments.tau, tol=arguments.tol)
+    files.write_result(arguments, graph.ids, zip(names, filled.T))
+    if arguments.plot:
+        canvas, coords = graph.canvas(L, coords)
+        with files.picture(arguments.plot, coords) as (ax,):
+            plot.signal(canvas, filled[:, 0], coords, ax=ax, label=names[0], marked=known[:, 0])
 
 
 def _bank(chosen: list[tuple[str, list[float]]], L: Operator) -> list[responses.Response]:

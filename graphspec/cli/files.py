@@ -17,10 +17,11 @@ from .._files import atomic_writer, require_not_input, require_writable
 from .._operators import Operator, laplacian, mesh_laplacian
 from ..io.graph_files import NumberedGraph, read_and_explain
 from ..io.mesh_files import MESH_ENDINGS
+from ..io.numbers import is_number
 from ..io.source import suffix
 from ..io.writing import require_csv_name
 
-_INPUTS = "graph", "signals", "restart", "features", "labels", "coords", "load_model"
+_INPUTS = "graph", "signals", "readings", "restart", "features", "labels", "coords", "load_model"
 _OUTPUTS = "output", "plot", "save_model", "json"
 
 
@@ -57,21 +58,23 @@ class Input(NamedTuple):
     def operator(self, arguments: Namespace) -> Operator:
         if self.mesh and not arguments.laplacian:
             return mesh_laplacian(*self.mesh, device=arguments.device)
-        return laplacian(self.A, arguments.laplacian or "combinatorial", device=arguments.device)
+        kind = arguments.laplacian or "combinatorial"
+        return laplacian(self.A, kind, signed=arguments.signed, device=arguments.device)
 
     def canvas(self, L: Operator, coords: Any) -> tuple[Any, Any]:
         """What `plot.signal` draws on, and where."""
         if coords is None:
-            coords = self.mesh.vertices if self.mesh else plot.layout(self.A)
-        return L if L.surface else self.A, coords
+            coords = self.mesh.vertices if self.mesh else plot.layout(abs(self.A))
+        return L if L.surface else abs(self.A), coords
 
 
 def read_graph(arguments: Namespace, directed: bool = False) -> Input:
     check_outputs(arguments)
     if suffix(arguments.graph) in MESH_ENDINGS and not arguments.format:
         return _from_mesh(io.read_mesh(arguments.graph))
-    names = "format", "symmetrize", "header", "columns", "decimal", "encoding"
+    names = "format", "symmetrize", "weights", "header", "columns", "decimal", "encoding"
     options = {name: getattr(arguments, name) for name in names}
+    options["signed"] = getattr(arguments, "signed", False)
     graph, decisions = read_and_explain(arguments.graph, directed=directed, **options)
     return Input(*graph, decisions, graph)
 
@@ -95,6 +98,24 @@ def table_options(arguments: Namespace) -> dict[str, Any]:
 
 def read_table(arguments: Namespace, path: str, ids: Any) -> io.Table:
     return io.read_table(path, ids, **table_options(arguments))
+
+
+def read_readings(arguments: Namespace, ids: Any) -> io.Table:
+    """With NaN for each gap."""
+    path = arguments.readings
+    frame = io.read_frame(path, ids, partial=True, **table_options(arguments))
+    is_text = np.array([dtype.kind not in "biuf" for dtype in frame.dtypes])
+    for name, column in frame.loc[:, is_text].items():
+        cells = column.dropna().tolist()
+        word = max(cells, key=lambda cell: not is_number(cell))
+        if any(map(is_number, cells)) or is_text.all():
+            raise ValueError(
+                f"{path}: column {name!r} holds {word!r}, and a reading must be a number; leave a "
+                "gap empty"
+            )
+        report(f"{path}: column {name!r} holds text such as {word!r}, and is left out")
+    readings = frame.loc[:, ~is_text]
+    return io.Table(readings.to_numpy(float), [*readings])
 
 
 def read_coords(arguments: Namespace, ids: Any) -> Any:

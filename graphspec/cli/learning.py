@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import io, nn, plot
 from .._learning.labels import is_known, require_classes
+from ..io.joining import columns_named
 from ..io.node_files import read_named_labels
 from ..io.numbers import to_float
 from . import files
@@ -90,7 +91,7 @@ def _without_labels(X: Any, names: list[str], same_file: bool) -> Any:
     if not same_file:
         # Without a header, columns are known by numbers, which mean nothing in another file.
         names = [name for name in names if not name.isdecimal()]
-    X = X.drop(columns=[name for name in names if name in X])
+    X = X.drop(columns=[X.columns[k] for name in names for k in columns_named(name, [*X])])
     return X if X.shape[1] else None
 
 
@@ -105,6 +106,8 @@ def _read_labels(arguments: Namespace, path: str, ids: Any) -> tuple[Any, list[s
             _require_no_measurements(y[is_known(y)], len(ids))
         return y, [name]
     frame = io.read_frame(path, ids, partial=True, **options)
+    header = [*frame]
+    chosen = [header[k[0]] if (k := columns_named(name, header)) else name for name in chosen]
     names = chosen or [name for name in frame if name.lower() in ("label", "target")] or [*frame]
     if not {*names} <= {*frame} or (not chosen and len(names) > 1):
         raise ValueError(f"{path}: give --label-column one or more of {', '.join([*frame][:12])}")

@@ -11,10 +11,12 @@ from numpy.typing import ArrayLike
 
 from .._backend import Array, Floats, from_gpu
 from .._errors import integer, one_of, positive, real
+from .._operators.named import numbers_of
 from ._search import distances, nearest_others, pairs_within
 
 # Weights are kept above this, so that an outlier keeps its edges and its normalized row.
 _LEAST_WEIGHT = 1e-100
+MOST_DENSE_NUMBERS = 250_000_000
 
 
 def knn(
@@ -31,8 +33,9 @@ def knn(
 
     Parameters
     ----------
-    points : array, shape (n, dimensions)
-        Duplicates are joined with weight 1, and no point is joined to itself.
+    points : array, table or sparse matrix, shape (n, dimensions)
+        Duplicates are joined with weight 1, and no point is joined to itself. Sparse rows are
+        searched as dense ones, up to 250 million numbers.
     k : int
         How many neighbours each point chooses.
     sigma : float or "adaptive", optional
@@ -191,9 +194,10 @@ def radius(points: ArrayLike, r: float, *, sigma: float | None = None) -> sp.csr
 
 def _read_points(points: Any) -> tuple[Floats, float]:
     """The points in units of a power of two, so that squares neither overflow nor vanish."""
-    given = np.asarray(from_gpu(points))
+    points = from_gpu(points)
+    given = _used_columns(points) if sp.issparse(points) else numbers_of(points)
     if given.dtype.kind not in "biuf" or np.ma.is_masked(points):
-        raise TypeError("points must be a dense array of real numbers")
+        raise TypeError("points must be an array or a table of real numbers")
     if given.ndim != 2 or given.size == 0:
         raise ValueError(f"points must have shape (n, dimensions), not {given.shape}")
     finite = np.isfinite(given)
@@ -204,6 +208,19 @@ def _read_points(points: Any) -> tuple[Floats, float]:
     unit = 2.0 ** (math.frexp(np.abs(scaled).max())[1] - 1)
     scaled /= unit
     return scaled, unit
+
+
+def _used_columns(points: Any) -> Array:
+    """Sparse rows as dense ones, without the columns of zeros, which add to no distance."""
+    points = sp.csr_array(points)
+    used = np.union1d(points.indices, [0])
+    if points.shape[0] * len(used) > MOST_DENSE_NUMBERS:
+        raise ValueError(
+            f"sparse points are searched as dense ones, up to {MOST_DENSE_NUMBERS:,} numbers, and "
+            f"these are {points.shape[0]:,} × {len(used):,}. Reduce their dimension first, as "
+            "scikit-learn's TruncatedSVD does"
+        )
+    return points[:, used].toarray()
 
 
 def _directions(points: Floats) -> Floats:

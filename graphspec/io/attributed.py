@@ -36,7 +36,7 @@ def read_attributed(format: str, content: bytes, columns: Any) -> Listing:
     weight = repr(key) if key else "none"
     about = f"weight {weight}; the edges have the attributes {sorted(attributes)}"
     kind: Any = "arcs" if graph.is_directed() else "edges"
-    return Listing(np.array(ids, object), entries, kind, about, "0,1")
+    return Listing(np.array(ids, object), entries, kind, about, "0,1", key or "")
 
 
 def _node_ids(graph: Any, format: str) -> list[str]:
@@ -128,7 +128,7 @@ def _read_pajek(nx: Any, text: str, columns: Any) -> Listing:
 def _pajek_network(text: str) -> _Network:
     # A project file goes on with partitions and vectors, each under its own *Vertices.
     text = re.sub(r"(?ims)^\*(partition|vector|cluster).*?(?=^\*network|\Z)", "", text)
-    n = 0
+    n = first_mode = 0  # a two-mode network counts the vertices of its first kind too
     vertices = {}
     links: list[_Link] = []
     directed: list[bool] = []
@@ -139,40 +139,45 @@ def _pajek_network(text: str) -> _Network:
         if not words or words[0][0] == "%":
             continue
         if words[0][0] == "*":
-            _require_whole_matrix(section, len(links) - section_start, n)
+            _require_whole_matrix(section, len(links) - section_start, n, first_mode)
             section = words[0].lower()
             section_start = len(links)
             if section == "*vertices":
                 if n:
                     raise FileError(_SEVERAL, number)
                 n = int(words[1])
+                first_mode = int(words[2]) if words[2:] and words[2].isdecimal() else 0
         elif section == "*vertices":
             vertices[words[0]] = line.strip() if len(words) > 1 else f"{words[0]} {words[0]}"
         else:
-            found = _pajek_links(section, words, n, len(links) - section_start)
+            found = _pajek_links(section, words, n, first_mode, len(links) - section_start)
             if found is None:
                 raise FileError(
                     f"this line does not belong under {section or 'no heading'}", number
                 )
             links += found
-            directed += [section in ("*arcs", "*arcslist", "*matrix")] * len(found)
-    _require_whole_matrix(section, len(links) - section_start, n)
+            are_arcs = section.startswith("*arcs") or (section == "*matrix" and not first_mode)
+            directed += [are_arcs] * len(found)
+    _require_whole_matrix(section, len(links) - section_start, n, first_mode)
     return _Network(n, vertices, links, directed)
 
 
-def _require_whole_matrix(section: str, entries: int, n: int) -> None:
-    if section == "*matrix" and entries != n * n:
-        raise FileError(f"its matrix must have {n} rows")
+def _require_whole_matrix(section: str, entries: int, n: int, first_mode: int) -> None:
+    rows = first_mode or n
+    if section == "*matrix" and entries != rows * (n - first_mode):
+        raise FileError(f"its matrix must have {rows} rows")
 
 
-def _pajek_links(section: str, words: list[str], n: int, earlier: int) -> list[_Link] | None:
+def _pajek_links(
+    section: str, words: list[str], n: int, first_mode: int, earlier: int
+) -> list[_Link] | None:
     """The links on a line, after `earlier` others in its section. None if it does not fit there."""
     if section in ("*arcs", "*edges"):
         is_bare = len(words) == 2 or words[2] in ("c", "l", "p", "w")  # how it is drawn
         return [(words[0], words[1], 1.0 if is_bare else float(words[2]))]
     if section in ("*arcslist", "*edgeslist"):
         return [(words[0], other, 1.0) for other in words[1:]]
-    if section == "*matrix" and len(words) == n:
-        row = str(earlier // n + 1)
-        return [(row, str(column), float(weight)) for column, weight in enumerate(words, 1)]
+    if section == "*matrix" and len(words) == n - first_mode:
+        row = str(earlier // len(words) + 1)
+        return [(row, str(k), float(weight)) for k, weight in enumerate(words, first_mode + 1)]
     return None

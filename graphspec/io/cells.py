@@ -4,12 +4,13 @@ import numpy as np
 
 from .._backend import Array
 from .._cells import BOOLEANS, MOST_NUMBERED_LEVELS
+from .._dates import looks_like_date
 from .columns import factorize, factorize_forms
-from .formulas import unprotect_all
+from .formulas import FAILED_FORMULAS, unprotect_all
 from .joining import Rows
 from .numbers import is_number, read_numbers
 
-MISSING = "", "?", "NA", "nan", "NaN", "<NA>", "#N/A", "N/A", "n/a", "NULL"
+MISSING = {"", "?", "NA", "nan", "NaN", "<NA>", "N/A", "n/a", "NULL", "null", *FAILED_FORMULAS}
 
 
 def read_columns(rows: Rows, separator: str) -> list[Array]:
@@ -45,4 +46,6 @@ def read_columns(rows: Rows, separator: str) -> list[Array]:
 
 
 def _is_word(text: str) -> bool:
+    if looks_like_date(text):
+        return True
     return text not in MISSING and not is_number("".join(text.split()))

@@ -25,7 +25,9 @@ _TARGET = (
     rf"(target|dst|dest(ination)?|to|end|(target|to)[\s_.-]\w+|(node|vertex|id)\W?_?[2b]){_NODE}"
 )
 _WEIGHT = r"weights?"
-_NO_WEIGHT = r"(edge[\s_]?)?(id|key|label|type|kind|date|year|time|timestamp)"
+_NO_WEIGHT = (
+    r"(edge[\s_]?)?(id|key|label|type|kind|date|year|time|timestamp|(remark|note|comment)s?)"
+)
 _NO_NODE = (
     r"(edge[\s_]?)?(weight|value|cost|distance|length|score|count|rating|time|timestamp|type)"
 )
@@ -37,6 +39,7 @@ class _Edges(NamedTuple):
     ids: Array
     ends: Array  # shape (2, edges): places in `ids`
     weights: Array
+    lines: Array = None  # of each edge, if they are known
 
 
 def read_edge_list(table: TextTable, header: bool | None, columns: Any, decimal: Any) -> Listing:
@@ -48,14 +51,16 @@ def read_edge_list(table: TextTable, header: bool | None, columns: Any, decimal:
     edges = _integer_edges(table, header, used, decimal)
     if edges is None:
         edges = _text_edges(table, header, used, decimal)
-    ids, ends, weights = edges
+    ids, ends, weights, lines = edges
     table.require_no_id_in_comments(ids)
     entries = sp.coo_array((weights, tuple(ends)), shape=(len(ids), len(ids)))
     shown = [f"{k} ({names[k]})" if names and names[k] else k for k in used]
     weight = shown[2] if len(shown) == 3 else "none"
     heading = "a header" if header else "no header"
     about = f"from {shown[0]}, to {shown[1]}, weight {weight}; {heading}"
-    listing = Listing(ids, entries, "arcs", about, f"{used[0]},{used[1]}")
+    listing = Listing(ids, entries, "arcs", about, f"{used[0]},{used[1]}", lines=lines)
+    if names and len(used) == 3:
+        listing = listing._replace(weight_name=names[used[2]])
     return _with_directions(listing, table, header, names)
 
 
@@ -219,15 +224,14 @@ def _text_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> _
     if len(used) == 3:
         cells = [columns[used[2]]]
         weights = read_numbers(cells, lines, ["the weight"], table.separator, decimal)[:, 0]
-        problem = f"the weight {weights[(weights < 0).argmax()]:g} is negative"
-        advice = f"to leave the weights out, pass columns= (--columns {used[0]},{used[1]})"
-        refuse(weights < 0, lines, f"{problem}; {advice}")
     ids = unprotect_all(ids).tolist()
     # The order of the nodes should not depend on that of the rows.
     order = sorted(range(len(ids)), key=ids.__getitem__)
     if all(map(str.isdecimal, ids)):
         order.sort(key=lambda k: len(ids[k]))  # the sort is stable, so this orders them as numbers
-    return _Edges(np.array(ids, object)[order], np.argsort(order).astype(np.int32)[ends], weights)
+    return _Edges(
+        np.array(ids, object)[order], np.argsort(order).astype(np.int32)[ends], weights, lines
+    )
 
 
 def _require_only_edges(ids: list[str], ends: Array, lines: Array, header: list[str]) -> None:

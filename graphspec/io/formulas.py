@@ -9,6 +9,7 @@ from .._backend import Array
 # A leading apostrophe marks text. Text that already looks marked gets another, so this inverts.
 _RISKY = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?")
+FAILED_FORMULAS = "#N/A", "#NAME?", "#DIV/0!", "#REF!", "#VALUE!", "#NUM!", "#NULL!"
 
 
 def protect(text: str) -> str:

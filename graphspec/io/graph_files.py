@@ -19,6 +19,7 @@ from .listing import Listing, assemble
 from .matrices import read_npz, read_square_table
 from .source import FileError, as_utf8, reading, suffix
 from .table import SEPARATORS, TextTable
+from .weights import MEANINGS, check_weights, inverted
 
 _NUMBERED_READERS = {
     "mtx": numbered.read_mtx,
@@ -60,6 +61,8 @@ def read_graph(
     format: str | None = None,
     directed: bool = False,
     symmetrize: str | None = None,
+    weights: str | None = None,
+    signed: bool = False,
     header: bool | None = None,
     columns: Sequence[str | int] | None = None,
     decimal: str | None = None,
@@ -79,6 +82,11 @@ def read_graph(
     symmetrize : {"max", "mean", "sum"}, optional
         How to combine all the listings of one edge, or a matrix's two directions. Without it,
         differing weights are an error. With `directed`, only repeats of one direction combine.
+    weights : {"strength", "distance"}, optional
+        What the weights mean. Distances are inverted, after any repeats are combined. By default
+        weights are strengths, and a name such as ``distance_km`` or ``length`` is an error.
+    signed : bool
+        Allow negative weights, for `laplacian` with ``signed=True``.
     header : bool, optional
         Whether an edge list has a header, for when the file leaves that open.
     columns : list of str or int, optional
@@ -102,7 +110,7 @@ def read_graph(
     ...     gs.io.read_graph(path, directed=True).adjacency.toarray().tolist()
     [[0.0, 0.5], [0.0, 0.0]]
     """
-    options = format, directed, symmetrize, header, columns, decimal, encoding
+    options = format, directed, symmetrize, weights, signed, header, columns, decimal, encoding
     return read_and_explain(path, *options)[0]
 
 
@@ -111,6 +119,8 @@ def read_and_explain(
     format: Any,
     directed: bool,
     symmetrize: Any,
+    weights: Any,
+    signed: bool,
     header: Any,
     columns: Any,
     decimal: Any,
@@ -119,6 +129,7 @@ def read_and_explain(
     """The graph, and in words what was decided about its file."""
     one_of("format", format, (None, *FORMATS))
     one_of("symmetrize", symmetrize, (None, "max", "mean", "sum"))
+    one_of("weights", weights, (None, *MEANINGS))
     one_of("decimal", decimal, (None, ".", ","))
     guessed = format is None
     with reading(path) as content:
@@ -144,7 +155,11 @@ def read_and_explain(
                 way = "columns= (--columns)" if format == "table" else "format= (--format edgelist)"
                 error.problem += f". If it is a plain edge list, read it with {way}"
             raise
+        check_weights(listing, weights, signed)
         adjacency, directions = assemble(listing, symmetrize, directed)
+        if weights == "distance":
+            adjacency = inverted(adjacency)
+            listing = listing._replace(columns=f"{listing.columns}; distances, inverted")
     if table:
         name += f", separated by {SEPARATORS[table.separator]}"
     facts = {"format": name, "columns": listing.columns, "directions": directions}

@@ -35,14 +35,21 @@ class Rows(NamedTuple):
 
     def place(self, column: str | int) -> int:
         """The index in `names` of a column that the user named."""
-        if str(column) not in self.names:
+        places = columns_named(str(column), self.names)
+        if not places:
             shown = ", ".join(self.names[:12])
             if len(self.names) > 12:
                 shown += ", …"
             raise FileError(f"it has no column {str(column)!r}; beside the ids, it has {shown}")
-        if self.names.count(str(column)) > 1:
+        if len(places) > 1:
             raise FileError(f"it has several columns {str(column)!r}; rename all but one")
-        return self.names.index(str(column))
+        return places[0]
+
+
+def columns_named(wanted: str, names: list[str]) -> list[int]:
+    """The places of those that are spelled so, or else of those in another letter case."""
+    exact = [k for k, name in enumerate(names) if name == wanted]
+    return exact or [k for k, name in enumerate(names) if name.casefold() == wanted.casefold()]
 
 
 def join(
@@ -100,7 +107,7 @@ def _has_header(
     table: TextTable, ids: list[str], place: int, id_column: str | int | None
 ) -> bool | None:
     first_id = unprotect(table.top[0][place])
-    if isinstance(id_column, str) and id_column == first_id:
+    if isinstance(id_column, str) and columns_named(id_column, [first_id]):
         return True
     is_node = any(name in ids for name in {spell(first_id) for spell in _SPELLINGS})
     if is_node and is_header_word(first_id):
@@ -144,8 +151,8 @@ def _id_column(table: TextTable, ids: list[str], chosen: str | int | None) -> in
     """The first, unless the user or the header names another, or the first holds row numbers."""
     first = table.top[0]
     header = [*map(unprotect, first)]
-    if chosen in header:
-        return header.index(str(chosen))
+    if isinstance(chosen, str) and (places := columns_named(chosen, header)):
+        return places[0]
     if chosen is not None and chosen in range(table.width):
         return int(chosen)
     # One option serves all of a command's tables, and one with two columns is clear without it.

@@ -23,7 +23,9 @@ class Listing(NamedTuple):
     kind: Literal["arcs", "edges", "matrix", "half"]
     columns: str  # where the nodes and weights were found, in words
     unweighted: str = ""  # the columns to choose so as to leave the weights out
+    weight_name: str = ""  # what the file calls them
     both_ways: Array = None  # among arcs, a mask of those that the file calls undirected
+    lines: Array = None  # of each entry in the file, where that is known
 
 
 def numbered_ids(n: int, entries: int, first: int = 1) -> Array:
@@ -40,13 +42,7 @@ def numbered_ids(n: int, entries: int, first: int = 1) -> Array:
 @np.errstate(over="ignore")
 def assemble(listing: Listing, symmetrize: str | None, directed: bool) -> tuple[sp.csr_array, str]:
     """The adjacency, and what became of the directions."""
-    ids = listing.ids
     entries = listing.entries
-    wrong = ~np.isfinite(entries.data) | (entries.data < 0)
-    if wrong.any():
-        k = wrong.argmax()
-        edge = f"the edge from {ids[entries.row[k]]!r} to {ids[entries.col[k]]!r}"
-        raise FileError(f"{edge} has a weight that is negative or not finite: {entries.data[k]:g}")
     directed = directed and listing.kind != "edges"
     if directed and listing.both_ways is not None:
         listing = listing._replace(entries=_with_reverses(entries, listing.both_ways))
@@ -59,10 +55,17 @@ def assemble(listing: Listing, symmetrize: str | None, directed: bool) -> tuple[
         A = _without_repeats(listing, symmetrize, directed)
         account += f"; {entries.nnz:,} listings gave {A.nnz:,} edges"
         if not directed:
-            A = A.maximum(A.T)
+            A = _mirrored(A)
     if np.isinf(A.data).any():
         raise FileError("the sum of an edge's weights is too large for float64; scale them down")
     return A, account
+
+
+def _mirrored(triangle: sp.csr_array) -> sp.csr_array:
+    mirror = triangle.T.tocsr()
+    if triangle.diagonal().any():
+        mirror = mirror - sp.diags_array(triangle.diagonal(), format="csr")
+    return triangle + mirror
 
 
 def _with_reverses(entries: sp.coo_array, chosen: Array) -> sp.coo_array:
@@ -90,7 +93,7 @@ def _from_matrix(listing: Listing, symmetrize: str | None, directed: bool) -> sp
     if is_half:
         if A.nnz < entries.nnz:
             raise FileError("it is marked symmetric, but lists some entry twice; keep one triangle")
-        A = A.maximum(A.T)
+        A = _mirrored(A)
     A.eliminate_zeros()
     if directed or (is_half and not symmetrize):
         return A
@@ -112,7 +115,7 @@ def _are_identical(A: sp.csr_array, B: sp.csr_array) -> bool:
 
 def _require_symmetry(listing: Listing, A: sp.csr_array, mirror: sp.csr_array) -> None:
     rounding = 1e-5 if listing.entries.dtype == np.float32 else 1e-8
-    differ = (A * (1 - rounding) > mirror).tocoo()
+    differ = (A - rounding * abs(A) > mirror).tocoo()
     if differ.nnz:
         ids = listing.ids
         i, j = differ.row[0], differ.col[0]
@@ -154,7 +157,7 @@ def _without_repeats(listing: Listing, symmetrize: str | None, directed: bool) -
 
 def _require_equal_repeats(listing: Listing, keys: Array, weights: Array, is_new: Array) -> None:
     """`keys` holds i · n + j for each listed edge, in order, and `is_new` marks each first one."""
-    differ = ~is_new[1:] & (abs(np.diff(weights)) > 1e-12 * weights[1:])
+    differ = ~is_new[1:] & (abs(np.diff(weights)) > 1e-12 * abs(weights[1:]))
     if not differ.any():
         return
     ids = listing.ids

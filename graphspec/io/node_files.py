@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import io
 import re
+import unicodedata
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -227,11 +229,29 @@ def read_named_labels(
     spelling: dict[Any, str | None] = dict.fromkeys([*MISSING, -1])
     classes = {}
     for cell in sorted(sorted(texts), key=len):
-        value = Decimal(cell.replace(",", ".")) if _QUANTITY.fullmatch(cell) else cell
-        classes[cell] = spelling.setdefault(value, unprotect(cell))
+        text = unicodedata.normalize("NFC", cell)  # systems store accents in two ways
+        value = Decimal(cell.replace(",", ".")) if _QUANTITY.fullmatch(cell) else text
+        classes[cell] = spelling.setdefault(value, unprotect(text))
+    _warn_of_doubtful_classes(path, {name for name in classes.values() if name})
     labels = np.full(len(ids), None)
     labels[rows.nodes] = np.array([classes[cell] for cell in texts], object)[codes]
     return labels, rows.names[place]
+
+
+def _warn_of_doubtful_classes(path: PathLike, classes: set[str]) -> None:
+    """They are kept, since Aa and aa, or + and -, are real classes."""
+    alike = defaultdict(list)
+    for name in sorted(classes):
+        alike[name.casefold()].append(name)
+    twins = [" and ".join(map(repr, names)) for names in alike.values() if len(names) > 1]
+    if twins:
+        message = (
+            f"the labels {', '.join(twins[:3])} differ only in letter case, and are kept apart"
+        )
+        warnings.warn(f"{path}: {message}; if they are one class, spell it one way", stacklevel=3)
+    for dash in sorted(classes & {"-", "--", "–", "—", "."}):
+        message = f"the label {dash!r} is taken for a class; if it means unknown, leave it empty"
+        warnings.warn(f"{path}: {message}", stacklevel=3)
 
 
 def _label_column(rows: Rows) -> int:

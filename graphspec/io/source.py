@@ -20,6 +20,21 @@ from .._files import PathLike
 FREE_BYTES = 50_000_000
 MAX_RATIO = 200
 COMPRESSION: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+SPREADSHEETS = ".xlsx", ".xls", ".ods"
+# Binary files that are not read, with what opens each.
+NOT_TEXT = {
+    ".mat": "scipy.io.loadmat",
+    ".h5ad": "anndata.read_h5ad",
+    ".h5": "h5py",
+    ".hdf5": "h5py",
+    ".parquet": "pandas.read_parquet",
+    ".feather": "pandas.read_feather",
+    ".pkl": "pickle.load",
+    ".pickle": "pickle.load",
+    ".gpickle": "pickle.load",
+    ".pt": "torch.load",
+    ".rds": "R",
+}
 
 
 class FileError(ValueError):
@@ -79,8 +94,14 @@ def reading(path: PathLike) -> Iterator[bytes]:
 
 def _unpacked(path: PathLike) -> bytes:
     ending = Path(path).suffix.lower()
-    if suffix(path) in (".xlsx", ".xls", ".ods"):
+    if suffix(path) in SPREADSHEETS:
         raise FileError("it is a spreadsheet; save it as CSV first")
+    if suffix(path) in NOT_TEXT:
+        raise FileError(
+            "it is not text. What is read is text such as CSV, Matrix Market or GraphML, a graph "
+            f"from scipy.sparse.save_npz, or a table as .npy. Open it with {NOT_TEXT[suffix(path)]}"
+            ", and save what you need as one of those"
+        )
     with open(path, "rb") as file, blaming("it is damaged or cut short"):
         if ending == ".zip":
             stream = _only_member(file)

@@ -12,13 +12,13 @@ import numpy as np
 
 from .._backend import Array
 from .columns import FLOAT, WORD, as_bytes, is_blank, pandas, parse
+from .formulas import FAILED_FORMULAS
 from .headers import count_header_words, is_title
 from .numbers import is_number, plain_numbers
 from .source import FileError, blank_comments, refuse, windows
 
 # In order of preference. " " is any run of spaces and tabs.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
-_FAILED_FORMULA = re.compile(r"#(N/A|NAME\?|(DIV/0|REF|VALUE|NUM|NULL)!)")
 _UNCLOSED = "a quote is never closed"
 _TOO_WIDE = "it has more cells than the rows above"
 _SAMPLE_LINES = 300  # from which the dialect is judged
@@ -192,7 +192,7 @@ class TextTable:
 
     def _could_be_a_row(self, line: int, cells: list[str], known: set[str]) -> bool:
         """For a comment that has as many cells as a row."""
-        if line <= self.lines[0] and not _FAILED_FORMULA.fullmatch(cells[0]):
+        if line <= self.lines[0] and cells[0] not in FAILED_FORMULAS:
             return False  # a preamble
         if cells[0][1:] in known:
             return False  # a row that was commented out

@@ -6,17 +6,28 @@ import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from mimetypes import MimeTypes
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
 from .._files import PathLike, atomic_writer, require_not_input
+from .formats import FORMATS
 from .formulas import protect
-from .source import COMPRESSION, suffix
+from .mesh_files import MESH_ENDINGS
+from .source import COMPRESSION, NOT_TEXT, SPREADSHEETS, suffix
 
 _ROWS_AT_ONCE = 10_000
-_NOT_CSV = {".npy", ".npz", ".mtx", ".xlsx", ".xls", ".zip", ".tsv", ".json", ".parquet"}
+# Names that promise another format. Python's own table knows those of pictures and documents.
+_NOT_CSV = {
+    *(ending for ending, kind in MimeTypes().types_map[True].items() if kind != "text/plain"),
+    *(ending for format in FORMATS.values() for ending in format.endings),
+    *MESH_ENDINGS,
+    *NOT_TEXT,
+    *SPREADSHEETS,
+    *(".npy", ".net", ".graph", ".jpg", ".webp", ".vtk", ".glb"),
+} - {".csv"}
 
 
 def write_table(
@@ -70,7 +81,7 @@ def write_table(
 
 
 def require_csv_name(path: PathLike) -> None:
-    if {suffix(path), Path(path).suffix.lower()} & _NOT_CSV:
+    if {suffix(path), Path(path).suffix.lower()} & _NOT_CSV - COMPRESSION.keys():
         raise ValueError(f"results are written as CSV, which {path} would hide; name it .csv")
 
 

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._backend import Array, Backend, Csr, choose_backend, namespace
 from .._errors import integer, one_of
+from .._operators.matching import names_of
 from .._types import DeviceArray, GraphLike, MatrixLike, Rng
 from ..graphs import neighbourhoods
 from . import small_jobs
@@ -77,6 +78,7 @@ class LocallyConnected(Layer):
         limits = np.repeat(np.sqrt(6 / (sizes * sum(shape))), sizes)[:, None, None]
         weight = limits * np.random.default_rng(rng).uniform(-1, 1, (len(limits), *shape))
         super().__init__(choose_backend(None, A), weight=weight)
+        self._names = names_of(A)
         self._init_channel_mixing(bias, A=self.support)
         self._on_device: dict[str, list[Csr]] = {}
 

@@ -12,6 +12,8 @@ from numpy.typing import ArrayLike
 from .._backend import Array, Floats
 from .._errors import optional_import
 from .._operators import Operator
+from .._operators.matching import Matcher
+from .._operators.named import receive
 from .._types import GraphLike
 from ._layout import layout
 from ._shared import add_legend, edges_of, literal, new_axes, on_host
@@ -77,7 +79,11 @@ def signal(
     """
     graph = edges_of(A, symmetrize)
     n = graph.shape[0]
-    x = on_host(x)
+    matcher = Matcher(A, n)
+    x = on_host(_in_order(matcher, "x", x))
+    coords = None if coords is None else _in_order(matcher, "coords", coords)
+    marked = matcher.nodes("marked", marked)
+    matcher.warn_if_mixed(stacklevel=2)
     if x.shape != (n,) or x.dtype.kind == "c":
         raise ValueError(
             f"x must be real with shape ({n},), not {x.dtype} {x.shape}; plot one column"
@@ -108,6 +114,15 @@ def signal(
         ax.set_box_aspect(ax.get_box_aspect(), zoom=1.25)  # type: ignore[call-arg]
     ax.set_axis_off()
     return ax
+
+
+def _in_order(matcher: Matcher, what: str, values: Any) -> Any:
+    """A dict serves too, as NetworkX's layouts give."""
+    return (
+        matcher.rows(what, values)
+        if isinstance(values, dict)
+        else receive(matcher, what, values).array
+    )
 
 
 def _positions(graph: sp.csr_array, coords: Any, ax: Axes | None) -> Array:

@@ -219,7 +219,7 @@ class SplineFilter(torch.nn.Module):
             raise TypeError("give the module an operator from gs.laplacian, as in module(x, L)")
         if x.dtype not in (torch.float32, torch.float64):
             raise TypeError(f"SplineFilter takes real floating-point tensors, not {x.dtype}")
-        return series(x, self._coefficients(), handle_of(L), self._variable)
+        return series(x, self._coefficients(), handle_of(L), *self._variable)
 
     _filter_eagerly = torch.compiler.disable(_filter)
 

@@ -1,7 +1,7 @@
 """Filters as PyTorch operators, with their derivatives."""
 
 import weakref
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -22,17 +22,6 @@ else:
 _MAPS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 _COMPILED: list[LinearMap] = []  # compiled code may use a map after its caller has dropped it
 _RESOLVENTS: weakref.WeakKeyDictionary[Operator, dict[Any, Resolvent]] = weakref.WeakKeyDictionary()
-
-
-class _Variable(NamedTuple):
-    """Of a series: λ itself if `scale` is 0, and otherwise scale / (λ − base + scale)."""
-
-    lowest: float  # eigenvalue that is covered
-    highest: float
-    low: float  # end of the variable's own range
-    high: float
-    base: float
-    scale: float
 
 
 def linear(x: torch.Tensor, handle: int, adjoint: bool) -> torch.Tensor:
@@ -116,28 +105,51 @@ class _Linear(torch.autograd.Function):
 
 
 @torch.library.custom_op("graphspec::series", mutates_args=())
-def _series(x: torch.Tensor, c: torch.Tensor, handle: int, variable: list[float]) -> torch.Tensor:
-    """Σₖ cₖ Tₖ x, for the Chebyshev polynomials Tₖ in the variable that `_Variable` describes."""
-    L, known = require_symmetric(_MAPS[handle]), _Variable(*variable)
-    _require_within(L, known.lowest, known.highest)
+def _series(
+    x: torch.Tensor,
+    c: torch.Tensor,
+    handle: int,
+    lowest: float,
+    highest: float,
+    low: float,
+    high: float,
+    base: float,
+    scale: float,
+) -> torch.Tensor:
+    """Σₖ cₖ Tₖ x, for eigenvalues from `lowest` to `highest`.
+
+    The Tₖ are the Chebyshev polynomials on [low, high]. Their variable is λ itself if `scale` is 0,
+    and otherwise scale / (λ − base + scale). PyTorch's transforms cannot pass a list of numbers.
+    """
+    L = require_symmetric(_MAPS[handle])
+    _require_within(L, lowest, highest)
     with L.backend.active():
         block = _block(L, x)
         table = c.detach().numpy()
-        engine = _engine(L, block, c, known)
-        y = recurrences.clenshaw(engine, (known.low, known.high), table, block, block.dtype)
+        engine = _engine(L, block, c, base, scale)
+        y = recurrences.clenshaw(engine, (low, high), table, block, block.dtype)
         return _tensor(y, x.device).reshape(x.shape)
 
 
 @torch.library.custom_op("graphspec::series_gradients", mutates_args=())
 def _series_gradients(
-    x: torch.Tensor, dy: torch.Tensor, c: torch.Tensor, handle: int, variable: list[float]
+    x: torch.Tensor,
+    dy: torch.Tensor,
+    c: torch.Tensor,
+    handle: int,
+    lowest: float,
+    highest: float,
+    low: float,
+    high: float,
+    base: float,
+    scale: float,
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    L, known = _MAPS[handle], _Variable(*variable)
+    L = _MAPS[handle]
     with L.backend.active():
         blocks = _block(L, x), _block(L, dy)
         table = c.detach().numpy()
-        engine = _engine(L, blocks[0], c, known)
-        dx, dc = recurrences.gradients(engine, (known.low, known.high), table, *blocks)
+        engine = _engine(L, blocks[0], c, base, scale)
+        dx, dc = recurrences.gradients(engine, (low, high), table, *blocks)
         return _tensor(dx, x.device).reshape(x.shape), _tensor(dc, c.device).double()
 
 
@@ -150,7 +162,7 @@ def _keep_signal(ctx: Any, inputs: Any, output: Any) -> None:
 def _series_backward(context: Any, dy: Any) -> Any:
     x, c = context.saved_tensors
     gradients = _call(_series_gradients, _SeriesGradients, x, dy, c, *context.rest)
-    return *gradients, None, None
+    return *gradients, *[None] * len(context.rest)
 
 
 _series.register_fake(lambda x, *_: x.new_empty(x.shape))
@@ -209,11 +221,11 @@ def _require_within(L: Operator, low: float, high: float) -> None:
     )
 
 
-def _engine(L: Operator, block: Array, c: Any, variable: _Variable) -> Any:
-    if not variable.scale:
+def _engine(L: Operator, block: Array, c: Any, base: float, scale: float) -> Any:
+    if not scale:
         return L.matrix.engine(block.shape[1], 2 * len(c))  # for the pass forward and the pass back
     # Each is built on a copy of the operator, or it would keep its own key alive.
-    resolvents, key = _RESOLVENTS.setdefault(L, {}), (variable.base, variable.scale)
+    resolvents, key = _RESOLVENTS.setdefault(L, {}), (base, scale)
     if key not in resolvents:
         resolvents[key] = Resolvent(Operator(L.kind, L.matrix, L.facts, L.coordinates), *key)
     return resolvents[key]

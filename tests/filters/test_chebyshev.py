@@ -111,6 +111,7 @@ def test_a_polynomial_is_linear_and_has_its_adjoint_to_rounding(device, A, kind)
 
 
 def test_a_pickled_polynomial_gives_the_same_bits(L):
+    L = pickle.loads(pickle.dumps(L))  # with the usual engine, which is what a pickle opens on
     W = gs.ChebyshevFilter([lambda lam: np.cos(lam), HEAT], L)
     bands = W @ noise(3)
     assert_array_equal(pickle.loads(pickle.dumps(W)) @ noise(3), bands)

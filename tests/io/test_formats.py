@@ -254,12 +254,12 @@ def test_directions(read):
 
 
 def test_an_attribute_can_be_the_weight(read):
-    text = GML.format("km 7", "")
-    assert edges(read(text, columns=["source", "target", "km"])) == {("1", "2"): 7}
-    with pytest.raises(ValueError, match=r"no attribute 'miles', only \['km'\]"):
+    text = GML.format("cars 7", "")
+    assert edges(read(text, columns=["source", "target", "cars"])) == {("1", "2"): 7}
+    with pytest.raises(ValueError, match=r"no attribute 'miles', only \['cars'\]"):
         read(text, columns=["source", "target", "miles"])
     with pytest.raises(ValueError, match="the two ends and any weight"):
-        read(text, columns=["km"])
+        read(text, columns=["cars"])
 
 
 @pytest.mark.parametrize("ending", ["gz", "bz2", "xz", "zip", "npz"])

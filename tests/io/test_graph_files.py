@@ -28,7 +28,7 @@ def edges(graph):
         "source,target,weight\n1,2,0.5\n2,10,2\n10,1,1.25\n",
         "\ufeffSOURCE;Target;Weight\r\n1;2;0,5\r\n2;10;2\r\n10;1;1,25\r\n;;\r\n",
         "sep=;\nu;v;w\n1;2;0,5\n2;10;2\n10;1;1,25\n",
-        'My roads, 2024\n\na,b,km\n"1","2","0,5"\n2,10,2\n10,1,"1,25"\n',
+        'My roads, 2024\n\na,b,cars\n"1","2","0,5"\n2,10,2\n10,1,"1,25"\n',
         "Road network,,\n,,\nfrom,to,weight\n1,2,0.5\n\n2,10,2\n,,\n10,1,1.25\n",
         "# a comment\n% another\n1\t2\t0.5\n  # and more\n2\t10\t2\n10\t1\t1.25\n",
         "The roads of our town\n  1   2  0.5  \n2\t10 2\r10 1 1.25e0\n",
@@ -40,7 +40,7 @@ def edges(graph):
         "Roads;2020\nu;v;w\n1;2;0,5\n2;10;2\n10;1;1,25\n",
         "Our road network\nu v w\n1 2 0.5\n2 10 2\n10 1 1.25\n",
         "# weight source target\n0.5 1 2\n2 2 10\n1.25 10 1\n",
-        "id,from_town,to_town,km\n7,1,2,0.5\n8,2,10,2\n9,10,1,1.25\n",
+        "id,from_town,to_town,cars\n7,1,2,0.5\n8,2,10,2\n9,10,1,1.25\n",
         "1 2 0.5\n2 1 0.5\n2 10 2\n10 1 1.25\n1 10 1.25\n1 2 0.5\n",
     ],
 )
@@ -124,7 +124,7 @@ def test_conflicting_weights(read, how, weight):
         ("1,2,1\n2,3\n", "line 2: the weight is empty"),
         ("1,2,1\n# c\n2,3,heavy\n3,4,1\n", "line 3: the weight is 'heavy'"),
         ("1,2,1\n2,3,nan\n", "line 2: the weight is 'nan'"),
-        ("1,2,1\n2,3,-4\n", "line 2: the weight -4 is negative"),
+        ("1,2,1\n2,3,-4\n", "line 2: the weight -4 of the edge .* is negative"),
         ("1;2;1,234\n2;3;5\n", "line 1: .*--decimal"),
         ("1;2;1,5\n2;3;2.5\n", "line 2: .*decimal sign"),
         ("1 2 1 1999\n2 3 1 2001\n", "--columns"),
@@ -147,7 +147,7 @@ def test_an_extra_cell_is_found_where_pandas_starts_a_chunk(read):
 def test_options_settle_what_is_open(read):
     assert edges(read("1;2;1,234\n", decimal=",")) == {("1", "2"): 1.234}
     assert edges(read("1;2;1,234\n", decimal=".")) == {("1", "2"): 1234}
-    assert edges(read("a b km year\n1 2 7 1999\n", columns=["A", 1, "km"])) == {("1", "2"): 7}
+    assert edges(read("a b cars year\n1 2 7 1999\n", columns=["A", 1, "cars"])) == {("1", "2"): 7}
 
 
 def test_matrices(read, tmp_path):

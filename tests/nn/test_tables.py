@@ -159,15 +159,16 @@ def test_rows_without_names_beside_moved_rows_give_a_warning():
         clf.score(G, X, y.to_numpy())
 
 
-def test_train_takes_places_and_says_so_where_they_could_be_names():
+def test_train_takes_names_or_places_and_refuses_what_could_be_either():
     G, X, y = named()
-    with pytest.raises(TypeError, match=r"pd.Series\(nodes, nodes\).isin\(train\)"):
-        quick().fit(G, X, y, train=y.index[y >= 0])
-    clf = quick().fit(G, X, y, train=pd.Series([*G], [*G]).isin(y.index[y >= 0]))
-    assert_array_equal(clf.predict_proba(), quick().fit(G, X, y).predict_proba())
-    with pytest.warns(UserWarning, match="not as names"):
-        clf = quick().fit(nx.path_graph([3, 2, 1, 0]), None, [*"abcd"], train=[0, 1])
-    assert clf.classes_.tolist() == ["a", "b"]
+    expected = quick().fit(G, X, y).predict_proba()
+    for train in y.index[y >= 0], pd.Series([*G], [*G]).isin(y.index[y >= 0]):
+        assert_array_equal(quick().fit(G, X, y, train=train).predict_proba(), expected)
+    backwards = nx.path_graph([3, 2, 1, 0])
+    with pytest.raises(ValueError, match="names or their positions"):
+        quick().fit(backwards, None, [*"abcd"], train=[0, 1])
+    clf = quick().fit(backwards, None, [*"abcd"], train=np.array([0, 1], object))
+    assert clf.classes_.tolist() == ["c", "d"]
 
 
 def test_without_features_the_nodes_must_keep_their_order():

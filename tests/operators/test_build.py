@@ -145,7 +145,8 @@ def test_operator_is_immutable_and_pickles(device):
     with pytest.raises(AttributeError):
         L.bounds = (0, 1)
     copy = pickle.loads(pickle.dumps(L))
-    assert_array_equal(copy @ x, before)
+    assert_array_equal(L @ x, before)
+    assert_array_equal(copy @ x, gs.laplacian(ring(70), device=device.name) @ x)
     assert (copy.bounds, copy.device) == (L.bounds, device.name)
 
 

@@ -59,10 +59,10 @@ class Projection(Diagonalised):
         scaling: Array = None,
     ) -> None:
         self._backend, self._comm = space.backend, space.comm
-        self._vectors = vectors
-        self._scaling = None if scaling is None else scaling[:, None]
-        self._found_by = found_by
-        self._beyond = beyond
+        self.vectors = vectors
+        self.scaling = None if scaling is None else scaling[:, None]
+        self.found_by = found_by
+        self.beyond = beyond
         self.eigenvalues = eigenvalues
         self.multipliers = multipliers
         self.table = (
@@ -71,16 +71,16 @@ class Projection(Diagonalised):
         self._certify(errors)
 
     def apply(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
-        xp, vectors, count = self._backend.xp, self._vectors, len(self.eigenvalues)
-        constants = np.zeros((len(table), 1)) if self._beyond is None else table[:, count:]
+        xp, vectors, count = self._backend.xp, self.vectors, len(self.eigenvalues)
+        constants = np.zeros((len(table), 1)) if self.beyond is None else table[:, count:]
         copies = vectors.shape[1] // max(1, count)
         weights = xp.asarray((table[:, :count] - constants).repeat(copies, axis=1))
 
-        scaled = columns if self._scaling is None else columns * self._scaling
+        scaled = columns if self.scaling is None else columns * self.scaling
         spectra = weights[:, :, None] * self._comm.sum(vectors.T @ scaled)
         y = vectors @ (spectra.sum(axis=0) if backward else spectra)
-        if self._scaling is not None:
-            y *= self._scaling
+        if self.scaling is not None:
+            y *= self.scaling
         if constants.any():
             whole = xp.asarray(constants)[:, :, None] * columns
             y += whole.sum(axis=0) if backward else whole
@@ -90,16 +90,16 @@ class Projection(Diagonalised):
         values = np.zeros((len(self.table), len(lam)), self.table.dtype)
         if len(self.eigenvalues):
             values[:] = self._nearest(lam)
-        if self._beyond is not None:
-            is_beyond = (lam < self._beyond.low) | (lam > self._beyond.high)
-            values[:, is_beyond | (not len(self.eigenvalues))] = self._beyond.values[:, None]
+        if self.beyond is not None:
+            is_beyond = (lam < self.beyond.low) | (lam > self.beyond.high)
+            values[:, is_beyond | (not len(self.eigenvalues))] = self.beyond.values[:, None]
         return values
 
     def summary(self) -> str:
         return f"{len(self.eigenvalues):,} eigenvalues"
 
     def parts(self) -> tuple[Plan, ...]:
-        return (self._found_by,)
+        return (self.found_by,)
 
 
 class Batch(NamedTuple):
@@ -122,7 +122,7 @@ class Blockwise(Diagonalised):
         errors: Floats,
     ) -> None:
         self._backend = L.backend
-        self._batches = batches
+        self.batches = batches
         self.table = multipliers
         width = L.coordinates.width  # a complex operator's real matrix has each value twice
         self.eigenvalues, self.multipliers = eigenvalues[::width], multipliers[:, ::width]
@@ -132,7 +132,7 @@ class Blockwise(Diagonalised):
         xp = self._backend.xp
         signals = columns if backward else columns[None]
         out = xp.zeros((1 if backward else len(table), *columns.shape[-2:]))
-        for rows, vectors, places in self._batches:
+        for rows, vectors, places in self.batches:
             spectra = vectors.swapaxes(1, 2) @ signals.take(rows, axis=1)
             spectra = xp.asarray(table.take(places, axis=1))[..., None] * spectra
             if backward:
@@ -149,7 +149,7 @@ class Blockwise(Diagonalised):
         Each component packs the columns that touch it into its own first few *slots*.
         """
         labels, count = np.empty(x.shape[0], np.int64), 0
-        for batch in self._batches:
+        for batch in self.batches:
             labels[from_gpu(batch.rows)] = count + np.arange(len(batch.rows))[:, None]
             count += len(batch.rows)
         entries = x.tocoo()
@@ -169,5 +169,5 @@ class Blockwise(Diagonalised):
         yield [sp.csc_array((band.data, at), shape=x.shape) for band, at in zip(bands, places)]
 
     def summary(self) -> str:
-        count = sum(len(batch.rows) for batch in self._batches)
+        count = sum(len(batch.rows) for batch in self.batches)
         return f"{len(self.eigenvalues):,} eigenvalues" if count == 1 else f"{count:,} components"

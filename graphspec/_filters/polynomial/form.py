@@ -35,6 +35,7 @@ class Series(Form):
         self, L: Operator, fit: Fit, tol: float, is_promised: bool, calls: int = USUAL_CALLS
     ) -> None:
         """If `tol` is not promised, it only limits the rounding."""
+        self.L = L
         self._matrix = L.matrix
         self._calls = calls
         self.coefficients = fit.coefficients

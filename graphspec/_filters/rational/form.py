@@ -16,7 +16,7 @@ from ..._progress import Progress
 from ..._solvers import recurrences
 from ..._solvers.differences import EPS
 from ..._solvers.goals import Goal
-from ..._solvers.solver import METHODS, Methods, Solver, job_for
+from ..._solvers.solver import Methods, Solver, job_for
 from ..._solvers.systems import Domain, System
 from ..certificate import proven
 from ..form import Form
@@ -49,10 +49,11 @@ class Resolvents(Form):
         methods: Methods,
         measured: Floats | None = None,
     ) -> None:
-        self._L = L
+        self.L = L
         self._domain = domain
-        self._design = design
-        self._methods = [METHODS.index(method) for method in methods]  # modules cannot be pickled
+        self.design = design
+        self.methods = methods
+        self.measured = measured
         self.table = _table(design)
         self.solves = sum(part.solves for part in design.parts)
 
@@ -67,20 +68,14 @@ class Resolvents(Form):
         if measured is not None:
             self.certificate = self.certificate._replace(errors=measured)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Factors are made again on demand."""
-        columns, calls = self._domain.columns, self._domain.calls
-        domain = Domain(self._L.matrix, self._L.facts, columns, calls=calls)
-        return vars(self) | {"_domain": domain, "solvers": {}}
-
     def _errors(self) -> Floats:
         """An iteration may use all that the fit has left. A direct factor only rounds."""
-        design = self._design
+        design = self.design
         errors = np.full(len(self.table), design.tol)
         if all(solver.preconditioner.is_direct for solver in self.solvers.values()):
             for part in design.parts:
                 if not part.power:
-                    rounding = 8 * EPS * math.sqrt(self._L.matrix.n) * part.solves
+                    rounding = 8 * EPS * math.sqrt(self.L.matrix.n) * part.solves
                     fitted = FIT_SHARE * design.tol * part.fraction.errors
                     errors[part.bands] = np.minimum(design.tol, fitted + rounding)
         return errors
@@ -104,27 +99,27 @@ class Resolvents(Form):
     def values(self, lam: Floats) -> Array:
         """Where there is no eigenvalue, a band takes the nearest value."""
         values = np.zeros((len(self.table), len(lam)), self.table.dtype)
-        for part in self._design.parts:
+        for part in self.design.parts:
             mu = lam - part.base
             if part.fraction.solves:
                 mu = mu.clip(part.low, part.high)
             elif part.whole < 0:
                 mu = mu.clip(part.low)
             if part.whole < 0 and not part.low:
-                with self._L.backend.active():
+                with self.L.backend.active():
                     solver = self._solver(part, 0.0)
                     mu = mu.clip(solver.system.unit * solver.gap(closely=True).floor)
             with np.errstate(all="ignore"):
                 values[part.bands] = part.fraction(mu) * (mu / part.norm) ** part.whole
-        if self._L.facts.null_vector is not None:
-            values[:, lam == 0] = self._design.at_null[:, None]
+        if self.L.facts.null_vector is not None:
+            values[:, lam == 0] = self.design.at_null[:, None]
         return values
 
     def fingerprint(self) -> Array:
         """Values of the bands that would differ if the responses did."""
-        parts = self._design.parts
+        parts = self.design.parts
         rows = [part.fraction(np.append(part.high, part.fraction.shifts)) for part in parts]
-        return np.concatenate([self._design.at_null, *(row.ravel() for row in rows)])[None]
+        return np.concatenate([self.design.at_null, *(row.ravel() for row in rows)])[None]
 
     # Solvers.
 
@@ -142,7 +137,7 @@ class Resolvents(Form):
             count = len(part.fraction.shifts) if shift else 1
             solves = part.fraction.solves / count if shift else -part.whole
             job = job_for(system, solves * self._domain.calls, count)
-            solver = Solver(job, [METHODS[place] for place in self._methods])
+            solver = Solver(job, self.methods)
             if self._has_room():
                 self.solvers[shift - part.base] = solver
         return solver
@@ -154,7 +149,7 @@ class Resolvents(Form):
         if solver := self._direct_solver():
             y = self._substitute(solver, float(table[0, 0]), signals[0])
             return y if backward else y[None]
-        width = max(COLUMNS_AT_ONCE, NUMBERS_AT_ONCE // self._L.matrix.n)
+        width = max(COLUMNS_AT_ONCE, NUMBERS_AT_ONCE // self.L.matrix.n)
         starts = range(0, signals.shape[2], width)
         total, done = self.solves * len(starts), 0
         with Progress("filtering") as bar:
@@ -168,7 +163,7 @@ class Resolvents(Form):
                 self._on_few(table, signals[..., start : start + width], backward, tick)
                 for start in starts
             ]
-        y = pieces[0] if len(pieces) == 1 else self._L.backend.xp.concatenate(pieces, axis=2)
+        y = pieces[0] if len(pieces) == 1 else self.L.backend.xp.concatenate(pieces, axis=2)
         return y[0] if backward else y
 
     def _direct_solver(self) -> Solver | None:
@@ -179,13 +174,13 @@ class Resolvents(Form):
         """
         if not (self.solves == len(self.table) == 1 and self.table[0, 0]):
             return None
-        (part,) = self._design.parts
+        (part,) = self.design.parts
         solver = self._solver(part, *_shifts(part))
         fraction, system = part.fraction, solver.system
         is_one_pole = part.power == -1 or (
             fraction.intervals == [PLAIN] and fraction.coefficients.tolist() == [[[0, 1]]]
         )
-        is_plain = solver.preconditioner.is_direct and self._L.facts.is_laplacian
+        is_plain = solver.preconditioner.is_direct and self.L.facts.is_laplacian
         is_shifted = not system.is_negligible(system.shift / system.unit)
         return solver if is_one_pole and is_plain and is_shifted else None
 
@@ -202,12 +197,12 @@ class Resolvents(Form):
 
     def _on_few(self, table: Floats, signals: Array, backward: bool, tick: Tick) -> Array:
         """From a stack of one block to one for each band, or backward from those to one."""
-        engine, projector, backend = self._domain.engine, self._domain.projector, self._L.backend
+        engine, projector, backend = self._domain.engine, self._domain.projector, self.L.backend
         x = engine.empty(signals.shape, float)
         for signal, block in zip(signals, x):
             engine.enter(signal, float, out=block)
         # Each column is brought near to 1, since the solvers square it.
-        peaks = self._L.comm.max(from_gpu(backend.column_peaks(x.reshape(-1, x.shape[2]))))
+        peaks = self.L.comm.max(from_gpu(backend.column_peaks(x.reshape(-1, x.shape[2]))))
         sizes = backend.xp.asarray(np.ldexp(1.0, np.frexp(peaks)[1].clip(-1000)))
         x /= sizes
 
@@ -220,7 +215,7 @@ class Resolvents(Form):
         for block in [*x, *x]:  # twice, since a factor magnifies what a large mean leaves behind
             projector.remove(block)
 
-        for part, rows in zip(self._design.parts, _coefficients(self._design, table)):
+        for part, rows in zip(self.design.parts, _coefficients(self.design, table)):
             bands = np.flatnonzero(rows.any(axis=(1, 2))).tolist()
             if not bands:
                 continue
@@ -256,7 +251,7 @@ class Resolvents(Form):
         margin = 1.0
         if later:
             margin = min(part.high / part.low, MOST_MARGIN ** (1 / max(later, 1))) ** later
-        return Goal(0.0, share * self._design.tol, margin)
+        return Goal(0.0, share * self.design.tol, margin)
 
     def _add_fraction(
         self, part: Part, rows: Floats, x: Array, targets: list[Array], tick: Tick
@@ -270,7 +265,7 @@ class Resolvents(Form):
         norms = np.sqrt(sum(from_gpu(engine.dot(block, block)) for block in x))
         relative = 0.0
         if part.power < part.whole:  # fractions of one sign, so that relative errors stay relative
-            relative = (1 - FIT_SHARE) * self._design.tol / part.solves
+            relative = (1 - FIT_SHARE) * self.design.tol / part.solves
         for j, (shift, interval) in enumerate(zip(fraction.shifts.tolist(), fraction.intervals)):
             c = rows[:, j]
             goal = Goal(_step_error(part, j, c, len(targets) > 1) * norms, relative)

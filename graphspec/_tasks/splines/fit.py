@@ -13,6 +13,7 @@ from ..._filters.series import Interval
 from ..._filters.splines import with_width
 from ..._operators.coordinates import PLAIN
 from ..._operators.core import Operator, require_local
+from ..._operators.named import receive
 from ..._operators.signals import Space, read_signal, require_finite_signal
 from ..._planning import Method, Plan, cheapest
 from ..._solvers.null_space import NullSpace
@@ -84,14 +85,17 @@ def fit_spline(
     >>> stiff.scale is None, stiff.residual < 1e-3
     (False, True)
     """
+    space = _space_of(L)
     n_weights = integer("n_weights", n_weights, FEWEST_WEIGHTS)
     smoothness = real("smoothness", smoothness, 0)
     if not (isinstance(scale, str) and scale == "auto"):
         scale = read_scale(scale)
     is_basis = isinstance(L, Eigenbasis)
-    space = _space_of(L)
 
     with space.backend.active():
+        matcher = space.matcher()
+        x, y = receive(matcher, "x", x).array, receive(matcher, "y", y).array
+        matcher.warn_if_mixed(stacklevel=2)
         x, y = read_signal(x, (space.n,)), read_signal(y, (space.n,))
         if x.shape != y.shape:
             raise ValueError(f"x and y need the same shape, not {x.shape} and {y.shape}")
@@ -123,7 +127,7 @@ class _Result(NamedTuple):
 
 def _space_of(given: Operator | Eigenbasis) -> Space:
     if not isinstance(given, Eigenbasis):
-        return Space.of(require_local(given).matrix, given.coordinates)
+        return require_local(given)._space
     if given._space.comm.is_distributed:
         raise TypeError("fitting needs one machine, and this basis is distributed")
     return given._space

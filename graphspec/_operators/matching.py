@@ -1,20 +1,40 @@
-"""Putting the rows of pandas objects in the order of the graph's nodes."""
+"""The one set of rules by which tables and lists of nodes are matched to a graph's nodes."""
 
 import warnings
 from collections.abc import Mapping
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from .._backend import from_gpu
-from .._operators.foreign import node_names
+from .._backend import Array, from_gpu
+from .._backend.exchange import as_ours
+from .foreign import node_names
+
+SHOWN = 3  # names in a message
 
 
 def _index_of(table: Any) -> list[Any] | None:
     """A pandas object's index, unless that only counts its rows."""
     labels = table.index.tolist() if hasattr(table, "iloc") else []
     return None if labels == [*range(len(labels))] else labels
+
+
+def names_of(A: Any) -> list[Any] | None:
+    """Of a graph's nodes, or an operator's, or a basis's."""
+    if hasattr(A, "_space"):
+        return cast("list[Any] | None", A._space.names)
+    return _index_of(A) or node_names(A)
+
+
+def as_objects(names: Any) -> Array:
+    """A flat array, even of tuples."""
+    return np.fromiter(names, object, len(names))
+
+
+def _a_few(names: list[Any]) -> str:
+    more = f" and {len(names) - SHOWN:,} more" if len(names) > SHOWN else ""
+    return ", ".join(map(repr, names[:SHOWN])) + more
 
 
 class Matcher:
@@ -24,13 +44,13 @@ class Matcher:
         self._n = n
         self.names = names
         if A is not None:
-            self.names = _index_of(A) or node_names(A)
+            self.names = names_of(A)
         self._moved = ""  # the argument that was a full table, and was reordered
         self._unnamed = ""  # the argument that names no nodes
 
     def rows(self, what: str, table: Any, partial: bool = False) -> Any:
         """The table in node order. If `partial`, a node without a row gets a missing value."""
-        if isinstance(table, Mapping) and partial:
+        if isinstance(table, Mapping):
             values = [*table.values(), None]  # the place -1 is for a missing node
             return [values[place] for place in self._places(what, [*table], partial)]
         if not hasattr(table, "iloc") or self._is_in_order(what, table.index):
@@ -42,27 +62,70 @@ class Matcher:
             self._moved = what
         return table.reset_index(drop=True).reindex(places)
 
-    def mask(self, what: str, chosen: Any) -> Any:
-        """A Series of booleans in node order. Node numbers need no matching."""
+    def places(self, what: str, index: Any) -> Array:
+        """Each node's row in a signal, which has just one for each. None if they are in order."""
+        if self._is_in_order(what, index):
+            return None
+        places = np.array([-1])
+        if self.names and index.dtype.kind in "OiuT" and index.nlevels == 1 and index.is_unique:
+            places = index.get_indexer(as_objects(self.names))  # pandas keeps its hash table
+        if places.min() < 0:
+            places = self._places(what, index.tolist(), partial=False)
+        if len(index) > self._n:
+            extra = _a_few(index.delete(places).tolist())
+            raise ValueError(f"{what} has rows for {extra}, which are not nodes; leave them out")
+        self._moved = what
+        return places
+
+    def note_unnamed(self, what: str) -> None:
+        self._unnamed = what
+
+    def nodes(self, what: str, chosen: Any) -> Any:
+        """A mask in node order, or a list of nodes as their positions."""
         if chosen is None:
             return None
-        rows = np.asarray(from_gpu(chosen))
-        if rows.ndim != 1:
+        chosen = from_gpu(as_ours(chosen))
+        if isinstance(chosen, set | frozenset):
+            chosen = list(chosen)
+        if not hasattr(chosen, "__len__"):
             return chosen
-        if rows.dtype == bool:
+        first = next(iter(chosen), None)
+        if isinstance(first, bool | np.bool_):
             return self.rows(what, chosen)
-        numbers = rows.tolist()
-        if self.names and {*numbers} <= {*self.names}:
-            advice = (
-                "To choose by name, pass a mask: with nodes = list(G) or the index of X, "
-                f"pd.Series(nodes, nodes).isin({what})"
+        return self.positions(what, chosen, list(chosen))
+
+    def positions(self, what: str, given: Any, items: list[Any]) -> Any:
+        """Of the nodes that `given` lists as `items`. An array of objects always holds names."""
+        if not self.names or not items:
+            return given
+        found = self._by_name(items)
+        is_explicit = getattr(given, "dtype", None) == np.dtype(object)
+        if is_explicit or not all(isinstance(item, Integral) for item in items):
+            if strangers := [item for item, place in zip(items, found) if place < 0]:
+                raise ValueError(
+                    f"{what} has {_a_few(strangers)}, which are not nodes; nodes look like "
+                    f"{self.names[0]!r}"
+                )
+            return found
+        if (found < 0).any():
+            return given  # they can only be positions
+        if all(0 <= item < self._n for item in items) and (found != items).any():
+            raise ValueError(
+                f"the numbers in {what} could be the nodes' names or their positions, and those "
+                f"differ. For names, pass np.array({what}, object). For positions, pass "
+                f"nodes[{what}], where nodes is L.nodes or np.array(list(G), object)"
             )
-            if not all(isinstance(k, Integral) for k in numbers):
-                raise TypeError(f"{what} takes places in the graph's order, not names. {advice}")
-            if self.names != [*range(self._n)] and numbers:
-                message = f"{what} is read as places in the graph's order, not as names. {advice}"
-                warnings.warn(message, stacklevel=3)
-        return chosen
+        return found
+
+    def _by_name(self, items: list[Any]) -> Array:
+        """−1 for what is no name."""
+        names = self.names or []
+        for spell in (lambda name: name), str:  # NetworkX reads the node 7 from a file as "7"
+            places = {spell(name): k for k, name in enumerate(names)}
+            found = np.array([places.get(spell(item), -1) for item in items])
+            if (found >= 0).any():
+                break
+        return found
 
     def warn_if_mixed(self, stacklevel: int) -> None:
         """An array that was taken from a DataFrame does not follow it when its rows are moved."""
@@ -118,16 +181,17 @@ class Matcher:
             labels, names = [*map(str, labels)], [*map(str, names)]
         rows = {label: k for k, label in enumerate(labels)}
         if len(rows) < len(labels):
-            twice = next(label for k, label in enumerate(labels) if rows[label] != k)
-            raise ValueError(f"{what} has two rows for the node {twice!r}; keep one")
+            twice = [*dict.fromkeys(name for k, name in enumerate(labels) if rows[name] != k)]
+            raise ValueError(f"{what} has two rows for the node {_a_few(twice)}; keep one")
         places = np.array([rows.get(name, -1) for name in names])
         if (places < 0).any():
             if strangers := rows.keys() - set(names):
-                stranger = min(strangers, key=rows.__getitem__)
+                shown = _a_few(sorted(strangers, key=rows.__getitem__))
                 raise ValueError(
-                    f"the index of {what} has {stranger!r}, which is not a node; nodes look like "
+                    f"the index of {what} has {shown}, which is not a node; nodes look like "
                     f"{names[places.argmin()]!r}. Index it by node, and leave out other rows"
                 )
             if not partial:
-                raise ValueError(f"{what} has no row for the node {names[places.argmin()]!r}")
+                missing = [name for name, place in zip(names, places) if place < 0]
+                raise ValueError(f"{what} has no row for the node {_a_few(missing)}")
         return places

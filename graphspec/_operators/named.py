@@ -1,0 +1,105 @@
+"""Signals whose rows have names: they go in by name, and results come back under the same names."""
+
+from __future__ import annotations
+
+import functools
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeGuard
+
+import numpy as np
+
+from .._backend import Array, from_gpu
+from .._backend.exchange import like
+from .matching import Matcher
+
+BAND = "band"  # xarray's dimension for a bank's results
+
+
+class Received(NamedTuple):
+    """A signal in the graph's order, and the way back for a result in that order."""
+
+    array: Any
+    give_back: Callable[[Array], Any]
+
+    def give_bands(self, bands: Array) -> Any:
+        """pandas has no third axis, so it gets a list."""
+        if not isinstance(self.give_back, _Labels):
+            return self.give_back(bands)
+        return self.give_back.bands(bands)
+
+
+def is_named(x: object) -> TypeGuard[Any]:
+    return hasattr(x, "iloc") or isinstance(x, getattr(sys.modules.get("xarray"), "DataArray", ()))
+
+
+def receive(matcher: Matcher, what: str, x: Any) -> Received:
+    """Any signal, with its nodes first."""
+    if not is_named(x):
+        matcher.note_unnamed(what)
+        return Received(x, functools.partial(like, x))
+    places = matcher.places(what, _index_of(x))
+    values = numbers_of(x)
+    return Received(values if places is None else values[places], _Labels(x, places))
+
+
+def receive_bands(matcher: Matcher, what: str, bands: Any) -> Received:
+    """What a bank gave. The result goes back as its first band came."""
+    if is_named(bands) and BAND in getattr(bands, "dims", ()):
+        bands = list(bands.drop_vars(BAND, errors="ignore").transpose(BAND, ...))
+    elif is_named(bands):
+        raise TypeError(
+            f"{what} must be a bank's results: a list with one for each band, or a DataArray with "
+            f"the dimension {BAND!r}"
+        )
+    if not (isinstance(bands, list | tuple) and any(map(is_named, bands))):
+        return Received(bands, functools.partial(like, bands))
+    each = [receive(matcher, what, band) for band in bands]
+    matcher.warn_if_mixed(stacklevel=3)
+    return Received(np.stack([band.array for band in each]), each[0].give_back)
+
+
+def numbers_of(table: Any) -> Array:
+    """A table's values. pandas would give objects for booleans beside floats, or nullable ones."""
+    values = np.asarray(table)
+    dtypes = np.ravel(getattr(table, "dtypes", []))
+    if values.dtype == object and len(dtypes) and all(dtype.kind in "biuf" for dtype in dtypes):
+        is_mask = all(dtype.kind == "b" for dtype in dtypes) and not table.isna().any(axis=None)
+        return table.to_numpy(bool) if is_mask else table.to_numpy(float, na_value=np.nan)
+    return values
+
+
+def _index_of(x: Any) -> Any:
+    if hasattr(x, "iloc"):
+        return x.index
+    if not x.dims:
+        raise ValueError("the signal has no dimensions; its first must be for the nodes")
+    return x.get_index(x.dims[0])
+
+
+class _Labels:
+    """Makes results like a model, whose row for each node is at `places`."""
+
+    def __init__(self, model: Any, places: Array) -> None:
+        self._model = model
+        self._nodes: Any = slice(None)
+        if places is not None:
+            self._nodes = np.empty_like(places)
+            self._nodes[places] = np.arange(len(places))
+
+    def __call__(self, result: Array) -> Any:
+        model, values = self._model, from_gpu(result)[self._nodes]
+        if not hasattr(model, "iloc"):
+            return model.copy(deep=False, data=values).drop_encoding()
+        pandas = sys.modules["pandas"]
+        if model.ndim == 1:
+            return pandas.Series(values, model.index, name=model.name, copy=False)
+        return pandas.DataFrame(values, model.index, model.columns, copy=False)
+
+    def bands(self, results: Array) -> Any:
+        each = [*map(self, results)]
+        if hasattr(self._model, "iloc"):
+            return each
+        if BAND in self._model.dims:
+            raise ValueError(f"the signal has a dimension {BAND!r} already; rename that one")
+        return sys.modules["xarray"].concat(each, BAND)

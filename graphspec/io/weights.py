@@ -1,0 +1,63 @@
+"""What a file's weights mean: strengths or distances, with signs or without."""
+
+import re
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._backend import Array
+from .listing import Listing
+from .source import FileError
+
+MEANINGS = "strength", "distance"
+_DISTANCE_WORDS = {
+    *("distance", "distances", "dist", "length", "len", "cost", "dissimilarity", "resistance"),
+    *("km", "kilometers", "kilometres", "meters", "metres", "miles", "traveltime"),
+}
+_INVERSE_WORDS = {"inverse", "inv", "reciprocal", "per", "weight", "similarity"}
+
+
+def check_weights(listing: Listing, meaning: str | None, signed: bool) -> None:
+    values = listing.entries.data
+    if meaning is None and _names_distances(listing.weight_name):
+        raise FileError(
+            f"the weights are called {listing.weight_name!r}, but a weight is a strength, so the "
+            "farthest nodes would be tied most closely. Say what they are with weights= "
+            "(--weights): distance, to use their inverses, or strength, to use them as they are. "
+            f"To leave them out, pass columns= (--columns {listing.unweighted})"
+        )
+    _refuse(listing, ~np.isfinite(values), "is not finite")
+    if meaning == "distance":
+        _refuse(listing, values < 0, "is negative, which no distance is")
+        if listing.kind in ("arcs", "edges"):  # in a matrix, 0 means that there is no edge
+            touching = (values == 0) & np.not_equal(*listing.entries.coords)
+            _refuse(listing, touching, "has no inverse; merge the two nodes, or part them a little")
+    elif not signed:
+        advice = "if the graph has signs, pass signed=True (--signed)"
+        if listing.unweighted:
+            advice += f"; to leave the weights out, pass columns= (--columns {listing.unweighted})"
+        _refuse(listing, values < 0, f"is negative; {advice}")
+
+
+def inverted(distances: sp.csr_array) -> sp.csr_array:
+    strengths = distances.copy()
+    with np.errstate(over="ignore"):
+        strengths.data = 1 / distances.data
+    if np.isinf(strengths.data).any():
+        raise FileError("a distance is too small for float64 to hold its inverse; scale them up")
+    return strengths
+
+
+def _names_distances(name: str) -> bool:
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    is_distance = bool(words & _DISTANCE_WORDS) or {"travel", "time"} <= words
+    return is_distance and not words & _INVERSE_WORDS and "/" not in name
+
+
+def _refuse(listing: Listing, wrong: Array, problem: str) -> None:
+    if not wrong.any():
+        return
+    k, ids, entries = wrong.argmax(), listing.ids, listing.entries
+    edge = f"the edge from {ids[entries.row[k]]!r} to {ids[entries.col[k]]!r}"
+    line = None if listing.lines is None else int(listing.lines[k])
+    raise FileError(f"the weight {entries.data[k]:g} of {edge} {problem}", line)
