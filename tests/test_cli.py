@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import expm
 
+import graphspec as gs
 from benchmarks import data
 from graphspec import nn
 from graphspec.cli import arguments, demo, main
@@ -277,8 +278,8 @@ def test_filters_that_no_polynomial_fits(run, response, g):
 
 
 def test_a_mesh_file(run):
-    igl, (vertices, faces) = pytest.importorskip("igl"), data.sphere(2)
-    igl.write_triangle_mesh("ball.off", vertices, faces)
+    vertices, faces = data.sphere(2)
+    gs.io.write_mesh("ball.off", vertices, faces)
     status, out, _ = run("eigs ball.off -k 4 --plot p.png")
     assert status == 0
     assert [round(float(name.split("=")[1])) for name in [*columns(out)][1:]] == [0, 2, 2, 2]
@@ -286,6 +287,15 @@ def test_a_mesh_file(run):
     np.save("x.npy", vertices)
     out = run("filter ball.off x.npy --response heat:0.5 --plot p.png")[1]
     assert_allclose(np.array([*columns(out).values()][1:], float).T, vertices / np.e, atol=0.01)
+    assert run("filter ball.off ball.off --response heat:0.5 -o small.obj")[0] == 0
+    small = gs.io.read_mesh("small.obj")
+    assert_allclose(small.vertices, vertices / np.e, atol=0.01)
+    assert np.array_equal(small.faces, faces)
+    assert "three coordinates" in run("filter ball.off ball.off --response meyer:2 -o b.ply")[2]
+    assert "written as CSV" in run("eigs ball.off -k 3 -o b.ply")[2]
+    gs.io.write_mesh("soup.ply", vertices[faces.ravel()], np.arange(faces.size).reshape(-1, 3))
+    assert "--weld" in run("eigs soup.ply -k 1")[2]
+    assert "lambda=1.99" in run("eigs soup.ply -k 4 --weld")[1]
 
 
 def test_eigs_anywhere_in_the_spectrum(run):

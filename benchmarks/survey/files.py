@@ -52,6 +52,23 @@ def read_mesh(scene):
     return Contest(lambda: io.read_mesh(path), {"loadtxt": peer}, 1e-15)
 
 
+@job("io.write_mesh")
+def write_mesh(scene):
+    (vertices, faces), ours, theirs = scene.mesh, scene.path("ours.obj"), scene.path("theirs.obj")
+
+    def peer():
+        with theirs.open("w") as file:
+            np.savetxt(file, vertices, "v" + " %.17g" * vertices.shape[1])
+            np.savetxt(file, faces + 1, "f %d %d %d")
+
+    return Contest(
+        lambda: io.write_mesh(ours, vertices, faces),
+        {"savetxt": peer},
+        0,
+        lambda *_: abs(io.read_mesh(ours).vertices - io.read_mesh(theirs).vertices).max(),
+    )
+
+
 @job("io.read_table")
 def read_table(scene):
     path, ids = scene.table("numbers.csv", dict(zip("abcd", scene.X.T))), scene.ids

@@ -143,9 +143,17 @@ def _require_symmetry(backend: Backend, csr: Csr, mirror: Array, dtype: Any, sig
         i, j, p = _first(backend, csr, wrong)
         message = (
             f"the matrix is not symmetric: entry ({i}, {j}) is {float(csr.data[p])} but ({j}, {i}) "
-            f"is {float(mirror[p])}. Pass symmetrize='max', 'mean' or 'sum' to say how the two "
-            "directions combine"
+            f"is {float(mirror[p])}. "
         )
+        if signed and backend.has_any(backend.rows(csr) == csr.indices):
+            message += (
+                "If it came from an operator with a mass, use L.restricted(nodes) for a part of "
+                "that, or gs.operator(L.stiffness, mass=L.mass). Symmetrizing would make it wrong. "
+                "Otherwise, pass "
+            )
+        else:
+            message += "Pass "
+        message += "symmetrize='max', 'mean' or 'sum' to say how the two directions combine"
         if not signed:
             message += (
                 "; 'max' suits a list that has each edge once. Only filters and eigenvectors can "

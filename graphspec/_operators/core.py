@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from .._backend import Array, Backend, Floats, Matrix, Step, as_scipy, choose_backend, from_gpu
 from .._errors import ConvergenceError, real
@@ -47,6 +48,9 @@ class Operator(LinearMap):
     mass : ndarray of shape (n,), or None
         The diagonal M for which M L is symmetric. A node with no edges that was given no mass, such
         as a vertex in no face, has the largest.
+    stiffness : csr_array, shape (n, n)
+        The symmetric or Hermitian S for which the operator is M⁻¹S. With no mass, it is the
+        operator's own matrix.
     nodes : ndarray of shape (n,), or None
         The nodes' names in the graph's order, if it had any. A Series, a DataFrame or a DataArray
         is matched to them by its index.
@@ -146,6 +150,55 @@ class Operator(LinearMap):
             if not self.coordinates.is_scaled:
                 return self
             return self.seen_through(self.coordinates.adjoint())
+
+    @property
+    def stiffness(self) -> sp.csr_array:
+        matrix, mass = self.tocsr(), self.mass
+        if mass is not None:
+            matrix.data *= mass.repeat(np.diff(matrix.indptr))
+        return sp.csr_array(matrix + matrix.conj().T) / 2  # so that rounding leaves it symmetric
+
+    def restricted(self, nodes: ArrayLike) -> Operator:
+        """The operator on some of the nodes, with all the others held at zero.
+
+        That is Dirichlet's boundary condition. It gives a drum's modes, and heat with a cold edge.
+
+        Parameters
+        ----------
+        nodes : array of bool with shape (n,), or a list of nodes
+            Those that stay free, by name or by position.
+
+        Returns
+        -------
+        Operator
+            It has a row for each of them, in the list's order, with its mass and its name.
+
+        Examples
+        --------
+        >>> import graphspec as gs
+        >>> gs.laplacian(gs.graphs.path(4)).restricted([1, 2]).tocsr().toarray().tolist()
+        [[2.0, -1.0], [-1.0, 2.0]]
+        """
+        chosen = require_local(self).matcher().distinct("nodes", nodes)
+        part = self.renumbered(chosen)
+        with self.backend.active():
+            facts = Facts(self.facts.ends, self.facts.stated)  # the eigenvalues interlace
+            # A component keeps its null vector only if none of its rows has lost an entry.
+            lengths = np.diff(from_gpu(self.matrix.off.indptr)).reshape(self.shape[0], -1)[chosen]
+            has_lost = np.diff(from_gpu(part.matrix.off.indptr)) < lengths.ravel()
+            if not has_lost.any():
+                facts = part.facts._replace(reaches_top=False)
+            elif part.facts.null_vector is not None:
+                labels = part.matrix.components[1]
+                is_whole = ~np.isin(labels, labels[has_lost])
+                facts = facts._replace(
+                    null_vector=part.facts.null_vector * self.backend.xp.asarray(is_whole)
+                )
+            if facts.null_vector is not None and not self.backend.has_any(facts.null_vector != 0):
+                facts = facts._replace(null_vector=None)
+        restricted = Operator(self.kind, part.matrix, facts, part.coordinates)
+        restricted.surface = self.surface and _part_of_surface(*self.surface, chosen)
+        return restricted.named(None if self.nodes is None else self.nodes[chosen].tolist())
 
     def gathered(self) -> Operator:
         """The whole of a small operator's matrix in each process, in plain coordinates.
@@ -362,6 +415,14 @@ class Operator(LinearMap):
                 )
             self._enclosures[slack] = Enclosure(*np.clip(found, low, high).tolist())
         return self._enclosures[slack]
+
+
+def _part_of_surface(vertices: Floats, faces: Array, chosen: Array) -> tuple[Floats, Array] | None:
+    places = np.full(len(vertices), -1)
+    places[chosen] = np.arange(len(chosen))
+    faces = places[faces]
+    faces = faces[(faces >= 0).all(axis=1)]
+    return (vertices[chosen], faces) if len(faces) else None
 
 
 def require_operator(L: object) -> Operator:

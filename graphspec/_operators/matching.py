@@ -94,6 +94,21 @@ class Matcher:
             return self.rows(what, chosen)
         return self.positions(what, chosen, list(chosen))
 
+    def distinct(self, what: str, chosen: Any) -> Array:
+        """The positions of one or more different nodes, from a mask or a list."""
+        found = np.asarray(self.nodes(what, chosen))
+        if found.dtype == bool and found.shape == (self._n,):
+            found = np.flatnonzero(found)
+        if found.ndim != 1 or found.dtype.kind not in "iu" or not len(found):
+            raise ValueError(
+                f"{what} must choose one node or more, as a mask of shape ({self._n},) or a list"
+            )
+        if found.min() < 0 or found.max() >= self._n:
+            raise ValueError(f"the positions in {what} must be from 0 to {self._n - 1}")
+        if np.bincount(found.astype(np.int64)).max() > 1:
+            raise ValueError(f"{what} lists a node twice; if it is a mask, make it boolean")
+        return found.astype(np.int64)
+
     def positions(self, what: str, given: Any, items: list[Any]) -> Any:
         """Of the nodes that `given` lists as `items`. An array of objects always holds names."""
         if not self.names or not items:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,21 @@ from .._solvers.differences import EPS
 from .._solvers.facts import Facts
 from .core import Operator
 from .laplacians import with_mass
+from .mending import Mended, Shapes, coincident, mend
+
+MOST_SHARED_ENTRIES = 100_000_000
 
 
-def mesh_laplacian(vertices: ArrayLike, faces: ArrayLike, *, device: str | None = None) -> Operator:
+def mesh_laplacian(
+    vertices: ArrayLike, faces: ArrayLike, *, weld: bool | None = None, device: str | None = None
+) -> Operator:
     """M⁻¹S, for a surface's cotangent stiffness S and its vertices' shares M of the area.
 
-    Boundaries, obtuse triangles and edges with more than two faces are all fine. Faces of zero area
-    are left out, and a vertex in no face is an isolated node.
+    Boundaries, obtuse triangles and edges with more than two faces are all fine. A face with no
+    area still joins its neighbours, and a vertex in no face is an isolated node.
+
+    The ends of an edge with no length count as one vertex. They share its mass, and keep a row
+    each. A difference between their values has an eigenvalue above all of the surface's own.
 
     Parameters
     ----------
@@ -28,6 +37,9 @@ def mesh_laplacian(vertices: ArrayLike, faces: ArrayLike, *, device: str | None 
         The positions.
     faces : array of int, shape (m, 3)
         The vertices of each triangle, counted from 0.
+    weld : bool, optional
+        Whether vertices in one place that no edge joins count as one, as on a seam, or stay apart,
+        as on a slit. By default they stay apart, with a warning.
     device : {"cpu", "cuda"}, optional
         Where to compute. The default is where `vertices` lives.
 
@@ -50,7 +62,7 @@ def mesh_laplacian(vertices: ArrayLike, faces: ArrayLike, *, device: str | None 
     """
     backend = choose_backend(device, vertices)
     vertices, faces = checked_mesh(vertices, faces)
-    off_diagonal, mass = _cotangent_matrices(vertices, faces)
+    off_diagonal, mass = _surface_matrices(vertices, faces, weld)
     host = backend.host
     off = host.read(off_diagonal)
     facts = Facts((0.0, None), null_vector=np.ones(len(vertices)))
@@ -59,34 +71,73 @@ def mesh_laplacian(vertices: ArrayLike, faces: ArrayLike, *, device: str | None 
     return L
 
 
-def _cotangent_matrices(vertices: Floats, faces: Array) -> tuple[sp.csr_array, Floats]:
-    """The stiffness matrix without its diagonal, and the lumped mass.
-
-    S[i, j] = −½ Σ cot θ, over the angles θ that face the edge (i, j). For the two sides e and f at
-    an angle, taken the same way round their triangle, cot θ = −e·f / |e × f|.
-    """
-    n = len(vertices)
+def _surface_matrices(
+    vertices: Floats, faces: Array, weld: bool | None
+) -> tuple[sp.csr_array, Floats]:
+    """The stiffness matrix without its diagonal, and the lumped mass."""
     unit = 2.0 ** math.frexp(np.abs(vertices).max())[1]  # so that fourth powers stay in range
-    axes = np.zeros((3, n))
+    axes = np.zeros((3, len(vertices)))
     axes[: vertices.shape[1]] = vertices.T / unit
-    a, b, c = (axes.take(corner, axis=1) for corner in faces.T)
-    sides = c - b, a - c, b - a  # each faces its corner
-    x, y, z = sides[0]
-    u, v, w = sides[1]
-    twice_area = np.sqrt((y * w - z * v) ** 2 + (z * u - x * w) ** 2 + (x * v - y * u) ** 2)
-    dots = np.stack([np.einsum("ij,ij->j", sides[k - 1], sides[k - 2]) for k in range(3)])
-    # An area as small as the rounding of its own cross product is zero.
-    kept = twice_area > 2 * EPS * np.abs(dots).max(axis=0)
-    if not kept.any():
-        raise ValueError("the mesh has no face with an area")
-    corners = faces[kept].T.astype(np.int32)
-    weights = dots[:, kept] / (2 * twice_area[kept])
-    facing_edges = corners[[1, 2, 0]].ravel(), corners[[2, 0, 1]].ravel()
-    half = sp.csr_array((weights.ravel(), facing_edges), (n, n))
-    mass = np.bincount(corners.ravel(), np.tile(twice_area[kept] / 6, 3), n) * unit * unit
+    shapes = Shapes.of(axes, faces)
+    none = np.empty((2, 0), int)
+    twins = coincident(axes, faces, shapes) if weld or weld is None else none
+    mended = mend(axes, faces, shapes, twins if weld else none)
+    apart = twins[:, np.not_equal(*mended.stands_for[twins])]
+    if apart.size:
+        warnings.warn(
+            f"{len(np.unique(apart)):,} vertices are coincident with others that no edge joins "
+            f"them to, such as {apart[0, 0]} and {apart[1, 0]}, so the surface is cut there. If "
+            "that is a seam, pass weld=True (--weld). If it is a slit, pass weld=False "
+            "(--no-weld)",
+            stacklevel=3,
+        )
+    off_diagonal, mass = _shared(*_cotangent_matrices(mended), mended.stands_for)
+    mass = mass * unit * unit
     if not 0 < mass.max() < np.inf:
         raise ValueError("the mesh's areas are beyond the range of float64; rescale the vertices")
+    return off_diagonal, mass
+
+
+def _cotangent_matrices(mended: Mended) -> tuple[sp.csr_array, Floats]:
+    """S[i, j] = −½ Σ cot θ, over the angles θ that face the edge (i, j).
+
+    For the two sides e and f at an angle, taken the same way round their triangle,
+    cot θ = −e·f / |e × f|.
+    """
+    n, (_, dots, twice_area) = len(mended.stands_for), mended.shapes
+    # An area as small as the rounding of its own cross product is zero.
+    if (twice_area <= 2 * EPS * np.abs(dots).max(axis=0)).any():
+        raise ValueError("the mesh's faces of no area overlap too much to mend; remove them")
+    corners = mended.faces.T.astype(np.int32)
+    facing_edges = corners[[1, 2, 0]].ravel(), corners[[2, 0, 1]].ravel()
+    half = sp.csr_array(((dots / (2 * twice_area)).ravel(), facing_edges), (n, n))
+    mass: Array = np.bincount(corners.ravel(), np.tile(twice_area / 6, 3), n)
     return half + half.T, mass
+
+
+def _shared(off: sp.csr_array, mass: Floats, stands_for: Array) -> tuple[sp.csr_array, Floats]:
+    """With a row for each of the vertices that were merged.
+
+    The surface acts on the mean of each group, and so keeps its eigenpairs exactly. What a signal
+    differs from those means by gets one eigenvalue, at a bound on all the others.
+    """
+    n = len(mass)
+    sizes = np.bincount(stands_for, minlength=n)
+    if sizes.max() == 1:
+        return off, mass
+    diagonal = -off.sum(axis=1)
+    entries = sizes @ (sizes + (off != 0) @ sizes)
+    if entries > MOST_SHARED_ENTRIES + 50 * n:
+        raise ValueError(
+            f"up to {sizes.max():,} vertices are in one place, and a row for each would take "
+            f"{entries:,} entries; merge them in the mesh itself"
+        )
+    top = 3 * (diagonal[mass > 0] / mass[mass > 0]).max()  # each face's block has three rows
+    means = sp.csr_array((1 / sizes[stands_for], stands_for, np.arange(n + 1)), (n, n))
+    # top · M (I − means) is the differences' part. Only its entries off the diagonal are needed.
+    whole = means @ (off + sp.diags_array((diagonal - top * mass) * (sizes > 1))) @ means.T
+    half = sp.triu(whole, 1, "csr")
+    return half + half.T, means @ mass
 
 
 def checked_mesh(vertices: Any, faces: Any) -> tuple[Floats, Array]:
@@ -98,6 +149,8 @@ def checked_mesh(vertices: Any, faces: Any) -> tuple[Floats, Array]:
         )
     if vertices.ndim != 2 or vertices.shape[1] not in (2, 3) or not len(vertices):
         raise ValueError(f"vertices must have shape (n, 3) or (n, 2), not {vertices.shape}")
+    if not faces.size:
+        raise ValueError("the mesh has no faces; for a cloud of points, use gs.graphs.knn")
     if faces.ndim != 2 or faces.shape[1] != 3:
         raise ValueError(
             f"faces must have shape (m, 3), not {faces.shape}; cut any polygons into triangles"

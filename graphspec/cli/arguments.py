@@ -130,9 +130,19 @@ def parser() -> argparse.ArgumentParser:
                 choices=kinds,
                 help="by default the first, or for a mesh the cotangent one",
             )
+            add(
+                "--weld",
+                action=argparse.BooleanOptionalAction,
+                help="whether a mesh's vertices that are in one place count as one",
+            )
             add("--signed", action="store_true", help="allow negative weights")
         if "output" in shared:
-            add("-o", "--output", metavar="OUT", help="a CSV file; by default, standard output")
+            add(
+                "-o",
+                "--output",
+                metavar="OUT",
+                help="a CSV file, or a mesh for filtered positions; by default, standard output",
+            )
             add("--coords", metavar="FILE", help="a table of 2 or 3 coordinates for --plot")
         add("--plot", metavar="FILE", help="save a picture, such as out.png")
         if "seed" in shared:
@@ -144,7 +154,7 @@ def parser() -> argparse.ArgumentParser:
     add = command(
         "filter", "filter signals on a graph", "graph", "device", "tables", "laplacian", "output"
     )
-    add("signals", help="a table with the node id first, or .npy")
+    add("signals", help="a table with the node id first, .npy, or a mesh for its positions")
     forms = ", ".join(f"{name}:{form}" for name, form in RESPONSES.items())
     add(
         "--response",

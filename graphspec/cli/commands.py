@@ -75,6 +75,7 @@ def run_filter(arguments: Namespace) -> None:
     coords = files.read_coords(arguments, graph.ids)
     L = _operator(graph, arguments)
     bank = _bank(arguments.response, L)
+    files.check_width(arguments, len(bank) * len(names))
 
     H = prepare_filter(bank, L, tol=arguments.tol, method=arguments.method, degree=arguments.degree)
     if arguments.degree is not None:
@@ -89,7 +90,7 @@ def run_filter(arguments: Namespace) -> None:
     for k, band in enumerate(np.concatenate(parts, axis=2), 1):
         ending = f" band {k}" if len(bank) > 1 else ""
         columns += [(name + ending, y) for name, y in zip(names, band.T)]
-    files.write_result(arguments, graph.ids, columns)
+    files.write_signals(arguments, graph, columns)
 
     if arguments.plot:
         canvas, coords = graph.canvas(L, coords)
@@ -104,9 +105,10 @@ def run_interpolate(arguments: Namespace) -> None:
     x, names = files.read_readings(arguments, graph.ids)
     coords = files.read_coords(arguments, graph.ids)
     L = _operator(graph, arguments)
+    files.check_width(arguments, len(names))
     known = ~np.isnan(x)
     filled = interpolate(L, x, known, tau=arguments.tau, tol=arguments.tol)
-    files.write_result(arguments, graph.ids, zip(names, filled.T))
+    files.write_signals(arguments, graph, [*zip(names, filled.T)])
     if arguments.plot:
         canvas, coords = graph.canvas(L, coords)
         with files.picture(arguments.plot, coords) as (ax,):

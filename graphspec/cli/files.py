@@ -33,12 +33,29 @@ def check_outputs(arguments: Namespace) -> None:
     for path in outputs:
         require_not_input(path, inputs)
         require_writable(path)
-    if getattr(arguments, "output", None):
+    if getattr(arguments, "output", None) and not _writes_mesh(arguments):
         require_csv_name(arguments.output)
     if arguments.plot:
         figure = optional_import("matplotlib.figure", "plot").Figure()
         if _format(arguments.plot) not in figure.canvas.get_supported_filetypes():
             raise ValueError(f"--plot {arguments.plot} must end in .png, .svg, .pdf or the like")
+
+
+def _is_mesh(path: str | None) -> bool:
+    return suffix(path or "") in MESH_ENDINGS
+
+
+def _writes_mesh(arguments: Namespace) -> bool:
+    moves_vertices = arguments.command in ("filter", "interpolate") and _is_mesh(arguments.graph)
+    return moves_vertices and not arguments.format and _is_mesh(arguments.output)
+
+
+def check_width(arguments: Namespace, columns: int) -> None:
+    if _writes_mesh(arguments) and columns != 3:
+        raise ValueError(
+            f"{arguments.output} needs three coordinates, and the result has {columns} columns. To "
+            "smooth a surface, give the mesh again as the signals, with one response"
+        )
 
 
 def _given_paths(arguments: Namespace, names: tuple[str, ...]) -> list[str]:
@@ -57,7 +74,7 @@ class Input(NamedTuple):
 
     def operator(self, arguments: Namespace) -> Operator:
         if self.mesh and not arguments.laplacian:
-            return mesh_laplacian(*self.mesh, device=arguments.device)
+            return mesh_laplacian(*self.mesh, weld=arguments.weld, device=arguments.device)
         kind = arguments.laplacian or "combinatorial"
         return laplacian(self.A, kind, signed=arguments.signed, device=arguments.device)
 
@@ -70,7 +87,7 @@ class Input(NamedTuple):
 
 def read_graph(arguments: Namespace, directed: bool = False) -> Input:
     check_outputs(arguments)
-    if suffix(arguments.graph) in MESH_ENDINGS and not arguments.format:
+    if _is_mesh(arguments.graph) and not arguments.format:
         return _from_mesh(io.read_mesh(arguments.graph))
     names = "format", "symmetrize", "weights", "header", "columns", "decimal", "encoding"
     options = {name: getattr(arguments, name) for name in names}
@@ -97,7 +114,13 @@ def table_options(arguments: Namespace) -> dict[str, Any]:
 
 
 def read_table(arguments: Namespace, path: str, ids: Any) -> io.Table:
-    return io.read_table(path, ids, **table_options(arguments))
+    """A mesh stands for its vertices' positions."""
+    if not _is_mesh(path):
+        return io.read_table(path, ids, **table_options(arguments))
+    vertices = io.read_mesh(path).vertices
+    if len(vertices) != len(ids):
+        raise ValueError(f"{path} has {len(vertices):,} vertices, but there are {len(ids):,} nodes")
+    return io.Table(vertices, ["x", "y", "z"])
 
 
 def read_readings(arguments: Namespace, ids: Any) -> io.Table:
@@ -129,6 +152,15 @@ def read_coords(arguments: Namespace, ids: Any) -> Any:
 
 def write_result(arguments: Namespace, ids: Any, columns: Any) -> None:
     io.write_table(arguments.output or sys.stdout, ids, columns)
+
+
+def write_signals(arguments: Namespace, graph: Input, columns: list[tuple[str, Any]]) -> None:
+    """As a table, or as the new positions of a mesh's vertices."""
+    if graph.mesh and _writes_mesh(arguments):
+        vertices = np.column_stack([values for _, values in columns])
+        io.write_mesh(arguments.output, vertices, graph.mesh.faces)
+    else:
+        write_result(arguments, graph.ids, columns)
 
 
 def report(message: str) -> None:

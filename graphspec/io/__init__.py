@@ -2,7 +2,7 @@
 
 from . import listing
 from .graph_files import LabelledGraph, read_graph
-from .mesh_files import Mesh, read_mesh
+from .mesh_files import Mesh, read_mesh, write_mesh
 from .node_files import Table, read_frame, read_labels, read_table
 from .writing import write_table
 
@@ -26,5 +26,6 @@ __all__ = [
     "read_labels",
     "read_mesh",
     "read_table",
+    "write_mesh",
     "write_table",
 ]

@@ -99,7 +99,7 @@ def factorize(cells: Array) -> tuple[Array, Array]:
         codes, distinct = pandas().factorize(cells)
         texts = distinct.tolist()
     else:
-        codes = _codes(cells, 1)
+        codes = codes_of(cells, 1)
         distinct = np.empty(codes.max() + 1, cells.dtype)
         distinct[codes] = cells
         texts = [*map(bytes.decode, distinct.tolist())]
@@ -110,7 +110,7 @@ def factorize(cells: Array) -> tuple[Array, Array]:
     return merged[codes], distinct
 
 
-def _codes(cells: Array, expected: int) -> Array:
+def codes_of(cells: Array, expected: int) -> Array:
     """Equal for equal bytes, and counting from 0 in the order of appearance.
 
     Hashing is quickest if there are about as many codes as `expected`.
@@ -154,7 +154,7 @@ def find_verbatim(cells: Array, names: list[str]) -> Array:
     if np.array_equal(as_bytes(encoded), as_bytes(cells)):
         places = np.arange(len(cells))
     else:
-        codes = _codes(np.concatenate([encoded, cells]), len(names))
+        codes = codes_of(np.concatenate([encoded, cells]), len(names))
         of_names, of_cells = np.split(codes, [len(names)])
         if np.array_equal(of_names, np.arange(len(names))):  # no two names have the same code
             places = np.where(of_cells < len(names), of_cells, -1)

@@ -1,21 +1,21 @@
-"""Reading a triangle mesh."""
+"""Reading and writing a triangle mesh."""
 
 from __future__ import annotations
 
-import codecs
-import tempfile
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._backend import Array, Floats
-from .._errors import optional_import
 from .._files import PathLike
 from .._operators.meshes import checked_mesh
-from .source import FileError, blaming, reading, suffix
+from .meshes import obj, off, ply, stl
+from .meshes.polygons import triangles_of
+from .source import reading, suffix, writing
 
-MESH_ENDINGS = ".obj", ".off", ".ply", ".stl"
+_FORMATS = {".obj": obj, ".off": off, ".ply": ply, ".stl": stl}
+MESH_ENDINGS = tuple(_FORMATS)
 
 
 class Mesh(NamedTuple):
@@ -40,10 +40,11 @@ class Mesh(NamedTuple):
 
 
 def read_mesh(path: PathLike) -> Mesh:
-    r"""Read an OBJ, OFF, PLY or STL file, compressed or not. It needs the ``mesh`` extra.
+    r"""Read an OBJ, OFF, PLY or STL file, text or binary. It needs the ``mesh`` extra.
 
-    Vertices keep the file's order, and polygons are cut into triangles. An STL file repeats each
-    vertex for each of its faces, so there equal positions become one vertex.
+    It may be compressed. Vertices keep the file's order, and polygons are cut into
+    triangles. An STL file repeats each vertex for each of its faces, so there equal positions
+    become one vertex.
 
     Parameters
     ----------
@@ -65,23 +66,45 @@ def read_mesh(path: PathLike) -> Mesh:
     ...     gs.io.read_mesh(path).faces
     array([[0, 1, 2]])
     """
-    igl = optional_import("igl", "mesh")
-    kind = suffix(path)
-    with reading(path) as content, tempfile.TemporaryDirectory() as folder:
-        if kind not in MESH_ENDINGS:
-            raise FileError(f"a mesh's name must end in one of {', '.join(MESH_ENDINGS)}")
-        copy = Path(folder, f"mesh{kind}")  # libigl reads only unpacked files
-        copy.write_bytes(content.removeprefix(codecs.BOM_UTF8))
-        try:
-            vertices, faces = igl.read_triangle_mesh(str(copy))
-        except (RuntimeError, ValueError):  # its message would name only the copy
-            raise FileError(f"it is not a whole {kind[1:].upper()} file") from None
-        with blaming("it holds no valid mesh"):
-            vertices, faces = checked_mesh(vertices, faces)
-    if kind == ".stl":
-        _, first, same = np.unique(vertices, return_index=True, return_inverse=True, axis=0)
-        # Positions are numbered in the order of their first appearance.
-        numbers = np.argsort(np.argsort(first))[same.ravel()]
-        vertices = vertices[np.sort(first)]
-        faces = numbers[faces]
-    return Mesh(vertices, faces)
+    format = _format_of(path)
+    with reading(path) as content, np.errstate(invalid="ignore"):  # any bits may stand for a float
+        polygons = format.read(content)
+        return Mesh(polygons.vertices, triangles_of(polygons))
+
+
+def write_mesh(path: PathLike, vertices: ArrayLike, faces: ArrayLike) -> None:
+    """Write a mesh as OBJ, OFF, PLY or STL. The file appears whole or not at all.
+
+    OBJ and OFF are text, and PLY is binary. All three keep every digit and the vertices' order.
+    STL is binary, in single precision, and has no list of vertices.
+
+    Parameters
+    ----------
+    path : path
+        Its ending gives the format. A further ending .gz, .bz2 or .xz compresses it.
+    vertices : array, shape (n, 3) or (n, 2)
+        The positions.
+    faces : array of int, shape (m, 3)
+        The vertices of each triangle, counted from 0.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import graphspec as gs
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gs.io.write_mesh(f"{folder}/corner.ply", [[0, 0], [1, 0], [0, 1]], [[0, 1, 2]])
+    ...     gs.io.read_mesh(f"{folder}/corner.ply").vertices.tolist()
+    [[0.0, 0.0, 0.0], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
+    """
+    format = _format_of(path)
+    points, triangles = checked_mesh(vertices, faces)
+    points = np.pad(points, [(0, 0), (0, 3 - points.shape[1])])
+    content = format.write(points, triangles)
+    with writing(path) as file:
+        file.write(content)
+
+
+def _format_of(path: PathLike) -> Any:
+    if suffix(path) not in _FORMATS:
+        raise ValueError(f"{path}: a mesh's name must end in one of {', '.join(MESH_ENDINGS)}")
+    return _FORMATS[suffix(path)]

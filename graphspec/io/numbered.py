@@ -1,6 +1,5 @@
 """Formats that state their size and number their nodes from 1: Matrix Market, METIS, DIMACS."""
 
-import csv
 import io
 import re
 from typing import Any
@@ -10,10 +9,10 @@ import scipy.io
 import scipy.sparse as sp
 
 from .._backend import Array
-from .columns import FLOAT, SPACE, parse
+from .columns import SPACE
 from .listing import Listing, numbered_ids
-from .numbers import to_float
 from .source import FileError, blank_comments, refuse, windows
+from .words import numbers_by_line, word_at
 
 METIS_HEADER = rb"(\d+)[ \t]+(\d+)(?:[ \t]+([01]{1,3})(?:[ \t]+(\d+))?)?"
 _BANNER = re.compile(
@@ -21,7 +20,6 @@ _BANNER = re.compile(
     rb"(real|double|integer|pattern)\s+(general|symmetric|hermitian)"
 )
 _DIGITS = b"0123456789"
-_ONE_A_LINE = bytes.maketrans(b" \t", b"\n\n")
 
 
 def read_mtx(text: bytes) -> Listing:
@@ -192,21 +190,13 @@ def _numbers(text: bytes, header: bytes, form: str) -> tuple[list[str], Array, A
     if not found:
         raise FileError(f"this line should give {form}", _first_line(text))
     body = text[found.end() :]
-    data = np.frombuffer(body, np.uint8)
-    starts = np.flatnonzero((data[:-1] <= SPACE) & (data[1:] > SPACE))
-    breaks = np.flatnonzero(data == ord("\n"))
-    counts = np.diff(np.searchsorted(starts, breaks), append=len(starts))
-    counts = np.pad(counts, (_first_line(text) + 1, 0))  # so that a line's number is its index
-    try:
-        options = {"dtype": FLOAT, "quoting": csv.QUOTE_NONE, "skip_blank_lines": True}
-        [values] = parse(body.translate(_ONE_A_LINE), 0, 1, "\t", **options)
-    except ValueError:
-        values = np.array([to_float(word.decode()) for word in re.findall(rb"[^\0- ]+", body)])
+    values, counts = numbers_by_line(body)
+    counts = np.pad(counts, (_first_line(text), 0))  # so that a line's number is its index
     finite = np.isfinite(values)
     if not finite.all():
-        k = finite.argmin()
-        word = body[starts[k] :][:40].split()[0].decode(errors="replace")
-        raise FileError(f"{word!r} is not a finite number", np.sum(counts.cumsum() <= k))
+        k = int(finite.argmin())
+        word = word_at(body, k)
+        raise FileError(f"{word!r} is not a finite number", int(np.sum(counts.cumsum() <= k)))
     return [part.decode() for part in found.groups(b"")], values, counts
 
 

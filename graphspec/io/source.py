@@ -7,14 +7,14 @@ import lzma
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._backend import Array
-from .._files import PathLike
+from .._files import PathLike, atomic_writer
 
 # Limits on unpacking, so that a small file cannot fill the memory.
 FREE_BYTES = 50_000_000
@@ -90,6 +90,17 @@ def reading(path: PathLike) -> Iterator[bytes]:
         raise
     except MemoryError:
         raise MemoryError(f"{path}: what it holds, or claims to, does not fit in memory") from None
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[Any]:
+    """A file that is packed according to its name, and appears whole or not at all."""
+    ending = Path(path).suffix.lower()
+    if ending == ".zip":
+        raise ValueError(f"{path}: to compress it, end the name in {', '.join(COMPRESSION)}")
+    pack = COMPRESSION.get(ending, lambda file, _: nullcontext(file))
+    with atomic_writer(path) as file, pack(file, "wb") as packed:
+        yield packed
 
 
 def _unpacked(path: PathLike) -> bytes:

@@ -5,18 +5,17 @@ from __future__ import annotations
 import csv
 import io
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
 from mimetypes import MimeTypes
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
-from .._files import PathLike, atomic_writer, require_not_input
+from .._files import PathLike, require_not_input
 from .formats import FORMATS
 from .formulas import protect
 from .mesh_files import MESH_ENDINGS
-from .source import COMPRESSION, NOT_TEXT, SPREADSHEETS, suffix
+from .source import COMPRESSION, NOT_TEXT, SPREADSHEETS, suffix, writing
 
 _ROWS_AT_ONCE = 10_000
 # Names that promise another format. Python's own table knows those of pictures and documents.
@@ -73,8 +72,7 @@ def write_table(
         return _write(target, pairs)
     require_not_input(target, inputs)
     require_csv_name(target)
-    pack = COMPRESSION.get(Path(target).suffix.lower(), lambda file, _: nullcontext(file))
-    with atomic_writer(target) as file, pack(file, "wb") as packed:
+    with writing(target) as packed:
         stream = io.TextIOWrapper(packed, "utf-8", newline="")
         _write(stream, pairs)
         stream.detach()

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.fft import dstn, idstn
 from scipy.sparse.csgraph import connected_components
 
 import graphspec as gs
@@ -400,9 +401,37 @@ def learning(problem, rng):
     return Call(text, lambda: gs.fit_spline(L, x, y, domain=domain), check)
 
 
+def mending(problem, rng):
+    """A sheet with rows and columns of no width, and its edge held at zero. Its modes are sines."""
+    side = max(2, round(problem.operator.shape[0] ** 0.5))
+    counts = [int(side * rng.uniform(1, 1.4)) for _ in "xy"]
+    lines = [np.sort(np.r_[: k + 2, rng.integers(1, k + 1, rng.integers(4))]) for k in counts]
+    i, j = (part.ravel() for part in np.meshgrid(*lines, indexing="ij"))
+    k = np.arange(len(i)).reshape(len(lines[0]), -1)
+    a, b, c, d = (part.ravel() for part in (k[:-1, :-1], k[1:, :-1], k[1:, 1:], k[:-1, 1:]))
+    vertices = np.c_[i, j] @ np.linalg.qr(rng.standard_normal((3, 2)))[0].T
+    vertices += pick(rng, 0, 1e-13) * rng.standard_normal(vertices.shape)
+    inner = (i % (counts[0] + 1) > 0) & (j % (counts[1] + 1) > 0)
+    places = i[inner] - 1, j[inner] - 1
+    values = np.add.outer(*(2 - 2 * np.cos(np.pi * np.arange(1, k + 1) / (k + 1)) for k in counts))
+    g = pick(rng, responses.heat, responses.tikhonov)(10 ** rng.uniform(-1, 0) / values.min())
+    x = rng.standard_normal(counts)
+
+    def run():
+        L = gs.mesh_laplacian(vertices, np.r_[np.c_[a, b, c], np.c_[a, c, d]])
+        return gs.apply_filter(g, L.restricted(inner), x[places])
+
+    def check(y):
+        expected = idstn(g(values) * dstn(x, 1), 1)[places]
+        yield "the result", norm(y - expected), (TOL + ORACLE) * g(values).max() * norm(x[places])
+
+    return Call(f"filter {g} on a mended sheet of {counts}, as large as that", run, check)
+
+
 # With the share of the seeds that each gets.
 JOBS = {
-    filtering: 0.37,
+    filtering: 0.34,
+    mending: 0.03,
     learning: 0.04,
     filtering_an_offset: 0.07,
     solving: 0.13,

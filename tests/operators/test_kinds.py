@@ -146,9 +146,10 @@ def test_a_sphere_converges_at_second_order():
 @pytest.mark.parametrize("name", ["spot", "bunny", "nefertiti", "ogre"])
 def test_real_meshes(name):
     igl, (vertices, faces) = pytest.importorskip("igl"), data.mesh(name)
-    L = gs.mesh_laplacian(vertices, faces)
+    L = gs.mesh_laplacian(vertices, faces, weld=False)
     S, theirs = sp.diags_array(L.mass) @ L.tocsr(), -sp.csr_array(igl.cotmatrix(vertices, faces))
     finite = np.isfinite(theirs @ np.zeros(len(vertices)))
+    finite &= (theirs != 0) @ ~finite == 0  # a face of no area changes its neighbours too
     assert finite.mean() > 0.999
     assert (abs(S - theirs)[finite].sum(axis=1) <= 1e-6 * theirs.diagonal()[finite]).all()
     areas = igl.massmatrix(vertices, faces, igl.MASSMATRIX_TYPE_BARYCENTRIC).diagonal()

@@ -1,0 +1,1 @@
+"""The formats of meshes. Each module has `read`, from bytes to polygons, and `write`."""
