@@ -1,5 +1,5 @@
 PYTHON ?= python3
-BENCHMARKS ?= filters one_shot small survey scaling kernels stiff splines solvers choice meshes eigenbasis ecosystem training labels tasks mnist_epochs files ranks
+BENCHMARKS ?= filters one_shot small survey scaling kernels stiff splines solvers choice meshes eigenbasis ecosystem geometric mesh_files training labels tasks mnist_epochs files ranks
 RUN = .venv/bin/python -m
 
 FIRST ?= 0

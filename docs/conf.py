@@ -23,7 +23,7 @@ html_static_path, html_css_files = ["_static"], ["site.css"]
 toc_object_entries_show_parents = "hide"
 html_sidebars = {"index": [], "CHANGELOG": [], "performance": []}
 
-autodoc_mock_imports, autodoc_typehints = ["mpi4py", "torch"], "none"
+autodoc_mock_imports, autodoc_typehints = ["mpi4py"], "none"
 numpydoc_show_class_members = numpydoc_class_members_toctree = False
 # These would share a file with their lower-case namesakes on macOS and Windows.
 autosummary_filename_map = {

@@ -1,5 +1,6 @@
 import gc
 import weakref
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -75,8 +76,8 @@ def test_a_scaled_module_does_not_keep_the_graphs_that_it_has_seen():
 
 def test_tensors_cross_without_a_copy():
     x = torch.ones(5, 3, requires_grad=True)
-    array = bridge._operators._array(x)
-    assert array.ctypes.data == x.data_ptr() == bridge._operators._tensor(array).data_ptr()
+    array = bridge._arrays.array_of(x)
+    assert array.ctypes.data == x.data_ptr() == bridge._arrays.tensor_of(array).data_ptr()
     y = bridge.SplineFilter(gs.laplacian(A))(x.T.contiguous().T)
     y.sum().backward()  # the gradient of a sum has strides of 0
     assert_allclose(x.grad, 1, rtol=1e-5)
@@ -201,5 +202,51 @@ def test_tensors_as_adjacencies():
         edge_index=ends, edge_weight=torch.ones(2, requires_grad=True), num_nodes=2
     )
     for form in tensor.to_sparse().requires_grad_(), learned:
-        with pytest.raises(ValueError, match="detach"):
-            gs.laplacian(form)
+        for build in gs.magnetic_laplacian, gs.propagator, gs.operator:
+            with pytest.raises(ValueError, match="detach"):
+                build(form)
+
+
+def test_bond_types_are_not_weights():
+    Data = pytest.importorskip("torch_geometric.data").Data
+    edges = {"edge_index": torch.tensor([[0, 1, 1, 2], [1, 0, 2, 1]]), "num_nodes": 3}
+    typed = Data(edge_attr=torch.tensor([0, 0, 3, 3]), **edges)
+    assert torch.equal(*(bridge.laplacian_encodings(each, 2) for each in (typed, Data(**edges))))
+
+
+def test_a_module_that_is_built_on_another_default_device():
+    L, x = gs.laplacian(A, "normalized"), torch.ones(5, 2)
+    usual = bridge.SplineFilter(L, start=np.cos)
+    with torch.device("meta"):
+        module = bridge.SplineFilter(L, start=np.cos)
+        assert module(torch.ones(5, 2)).shape == (5, 2)
+        state = usual.state_dict()
+    module.to_empty(device="cpu").reset_parameters()
+    assert torch.equal(module(x), usual(x))
+    module.load_state_dict(state)
+    assert torch.equal(module(x), usual(x))
+
+
+def test_vmap_filters_once(monkeypatch):
+    L, x, crossings = gs.laplacian(A, "normalized"), torch.tensor(noise(50, 5)), []
+    W, module = gs.prepare_filter([np.cos, np.sin], L), bridge.SplineFilter(L, start=np.cos)
+    array_of = bridge._operators.array_of
+    monkeypatch.setattr(bridge._operators, "array_of", lambda x: crossings.append(1) or array_of(x))
+    for f in lambda x: bridge.apply_filter(W, x), module:
+        crossings.clear()
+        found = torch.func.vmap(f)(x)
+        assert len(crossings) == 1
+        torch.testing.assert_close(found, torch.stack([*map(f, x)]))
+
+
+def test_the_operators_are_kept_out_of_cuda_graphs():
+    for name in "linear", "series", "series_gradients":
+        assert torch.Tag.cudagraph_unsafe in getattr(torch.ops.graphspec, name).default.tags
+
+
+def test_a_cuda_tensor_brings_its_stream(monkeypatch):
+    cuda = SimpleNamespace(Stream=SimpleNamespace(from_external=lambda s: s.__cuda_stream__()))
+    backend = SimpleNamespace(xp=SimpleNamespace(cuda=cuda))
+    monkeypatch.setattr(bridge._arrays, "choose_backend", lambda _: backend)
+    monkeypatch.setattr(torch.cuda, "current_stream", lambda k: SimpleNamespace(cuda_stream=70 + k))
+    assert bridge._arrays.on_its_stream(SimpleNamespace(is_cuda=True, device=1)) == (0, 71)

@@ -93,3 +93,36 @@ def encodings(scene):
         1e-5,
         lambda ours, theirs: relative_error(abs(ours.numpy()), abs(theirs)),
     )
+
+
+def beside_geometric(scene, name, *arguments):
+    import torch
+    import torch_geometric.nn
+
+    import graphspec.torch
+
+    edge_index = torch.tensor(np.array(scene.A.tocoo().coords), dtype=torch.long)
+    ours, theirs = (
+        getattr(each, name)(*arguments) for each in (graphspec.torch, torch_geometric.nn)
+    )
+    ours.load_state_dict(theirs.state_dict())
+    return Contest(
+        with_gradients(scene, lambda x: ours(x, edge_index)),
+        {"PyTorch Geometric": with_gradients(scene, lambda x: theirs(x, edge_index))},
+        1e-3,
+    )
+
+
+@job("torch.GCNConv")
+def gcn(scene):
+    return beside_geometric(scene, "GCNConv", COLUMNS, 16)
+
+
+@job("torch.ChebConv")
+def chebyshev(scene):
+    return beside_geometric(scene, "ChebConv", COLUMNS, 16, 3)
+
+
+@job("torch.APPNP")
+def appnp(scene):
+    return beside_geometric(scene, "APPNP", 10, 0.1)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from .._backend import Array, Floats
 from .._operators.linear_map import LinearMap
 from .._planning import Plan
 from .frames import SampledSquares, Squares, squares_of
+from .sampling import Response
 from .series import Interval
 
 
@@ -23,6 +24,15 @@ class Certificate(NamedTuple):
         Floats  # in the user's coordinates, relative to max|g| · ‖x‖ or, for a power, the result
     )
     ceilings: Floats  # above the band's magnitude at every eigenvalue. Each call is held to it.
+
+
+class Origin(NamedTuple):
+    """What a user asked for. It is kept only for a gradient to the edge weights."""
+
+    bank: Sequence[Response]
+    tol: float
+    method: str
+    max_degree: int | None
 
 
 class Form(ABC):
@@ -36,6 +46,8 @@ class Form(ABC):
     table: Array
     certificate: Certificate
     suits_single = False  # whether float32 is enough for a float32 signal
+
+    origin: Origin | None = None
 
     # What a filter shows of its form. Each form sets those that it has.
     degree = 0

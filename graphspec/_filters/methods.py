@@ -13,7 +13,7 @@ from . import bands, hosted
 from .basis import components, dense, few_pairs
 from .basis.sensitivity import FINEST_TOL, TooLight
 from .degrees import Degrees
-from .form import Form
+from .form import Form, Origin
 from .job import EASY_DEGREE, USUAL_COLUMNS, USUAL_MAX_DEGREE, FilterJob, Unfit
 from .polynomial import method as polynomial
 from .rational import method as rational
@@ -66,7 +66,10 @@ def prepare(
             form, plan = finish(job.race(), budget)
         else:
             form, plan = _by_eigenvectors(job) if method == "exact" else _by_a_fit(job)
-        return tabulated(job, form), plan
+        form = tabulated(job, form)
+    if L.learned and degree is None:
+        form.origin = Origin(job.bank, job.tol, method, max_degree)
+    return form, plan
 
 
 def state_job(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.polynomial import Chebyshev
 
-from .._backend import Engine, Floats, Step
+from .._backend import Array, Engine, Floats, Step
 from .._errors import integer
 from .._operators.core import Operator
 from .._splines import FEWEST_WEIGHTS, Spline
@@ -29,6 +29,9 @@ class Resolvent(Engine):
     @property
     def xp(self) -> Any:  # a module would keep a layer from being copied
         return self._backend.xp
+
+    def times(self, x: Array) -> Array:
+        return self._shift * (self._inverse @ x)
 
     def step(self, step: Step) -> None:
         out, x, z, a, b, c, d = step

@@ -7,16 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Array, Backend, Csr, choose_backend, on_gpu
+from .._backend import HOST, Array, Backend, Csr, choose_backend, on_gpu
 from .._errors import one_of, real
 from .._solvers.differences import EPS
 from .._solvers.facts import Ends, Facts
 from .._types import GraphLike, MatrixLike
 from .adjacency import read_symmetric, square
 from .core import Operator
-from .foreign import own_kind
+from .foreign import learned_weights, own_kind
 from .hermitian import read_hermitian
 from .laplacians import laplacian_of, read_mass, signs_of, with_mass
+from .learned import Learned, entries_of
 from .matching import Matcher, names_of
 from .named import receive
 from .row_sums import sum_to_zero
@@ -101,7 +102,13 @@ def laplacian(
             masses = read_mass(backend, _in_order(A, mass, len(loops)), is_empty)
         return laplacian_of(chosen, backend, loops, edges, masses, signs)
 
-    return build(builder, A, symmetrize, device, signed)
+    weights = learned_weights(A)
+    if weights is None:
+        return build(builder, A, symmetrize, device, signed)
+    L = build(builder, weights.detach(), symmetrize, device, signed)
+    values = entries_of(weights.detach()).values().clone()
+    masses = None if mass is None else read_mass(HOST, mass, np.ones(L.shape[0], bool))
+    return L.learning(Learned(weights, values, chosen, symmetrize, signed, masses))
 
 
 def propagator(

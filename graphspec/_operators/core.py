@@ -20,6 +20,7 @@ from .._stored import Tree
 from . import stored
 from .bounds import MOST_STEPS, PADDING, Enclosure, enclose, top_by_degrees
 from .coordinates import PLAIN, Coordinates
+from .learned import Learned
 from .linear_map import LinearMap, without_small
 from .matching import Matcher, as_objects
 from .signals import Space, overflow_error
@@ -102,6 +103,19 @@ class Operator(LinearMap):
         self._space = self._space._replace(names=names)
         return self
 
+    def learning(self, learned: Learned | None) -> Operator:
+        """For a builder too.
+
+        :meta private:
+        """
+        self._space = self._space._replace(learned=learned)
+        return self
+
+    @property
+    def learned(self) -> Learned | None:
+        """:meta private:"""
+        return self._space.learned
+
     def matcher(self) -> Matcher:
         """:meta private:"""
         return self._space.matcher()
@@ -149,7 +163,8 @@ class Operator(LinearMap):
         with self.backend.active():
             if not self.coordinates.is_scaled:
                 return self
-            return self.seen_through(self.coordinates.adjoint())
+            adjoint, learned = self.seen_through(self.coordinates.adjoint()), self._space.learned
+            return adjoint.learning(learned and learned.transposed())
 
     @property
     def stiffness(self) -> sp.csr_array:
@@ -198,6 +213,8 @@ class Operator(LinearMap):
                 facts = facts._replace(null_vector=None)
         restricted = Operator(self.kind, part.matrix, facts, part.coordinates)
         restricted.surface = self.surface and _part_of_surface(*self.surface, chosen)
+        if learned := self._space.learned:
+            restricted.learning(learned._replace(is_whole=False))
         return restricted.named(None if self.nodes is None else self.nodes[chosen].tolist())
 
     def gathered(self) -> Operator:
@@ -268,7 +285,7 @@ class Operator(LinearMap):
             return self
         other = type(self)(self.kind, self.matrix, self.facts, coordinates)
         other._enclosures = self._enclosures
-        return other.named(self._space.names)
+        return other.named(self._space.names).learning(self._space.learned)
 
     @property
     def bounds(self) -> tuple[float, float]:

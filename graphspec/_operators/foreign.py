@@ -59,13 +59,30 @@ def _is(value: object, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
+def learned_weights(graph: Any) -> Any:
+    """The adjacency as a tensor, if its weights require a gradient."""
+    if _is(graph, "torch_geometric.data", "Data") and graph.edge_index is not None:
+        weights = _geometric_weights(graph)
+        if weights is not None and weights.requires_grad:
+            parts = graph.edge_index, weights.flatten(), (graph.num_nodes,) * 2
+            return sys.modules["torch"].sparse_coo_tensor(*parts, check_invariants=True)
+    return graph if _is(graph, "torch", "Tensor") and graph.requires_grad else None
+
+
+def _geometric_weights(data: Any) -> Any:
+    """Several attributes for each edge are features, and a whole number is a type."""
+    attribute = data.edge_attr
+    if data.edge_weight is not None or attribute is None:
+        return data.edge_weight
+    is_weight = attribute.is_floating_point() and attribute.numel() == data.edge_index.shape[1]
+    return attribute if is_weight else None
+
+
 def _from_geometric(data: Any) -> sp.coo_array:
     if data.edge_index is None:
         raise ValueError("the Data object has no edge_index")
     ends = data.edge_index.cpu().numpy()
-    weights = data.edge_weight
-    if weights is None and data.edge_attr is not None and data.edge_attr.numel() == ends.shape[1]:
-        weights = data.edge_attr  # with one number for each edge; several are features
+    weights = _geometric_weights(data)
     weights = np.ones(ends.shape[1]) if weights is None else _from_tensor(weights).ravel()
     return sp.coo_array((weights, tuple(ends)), shape=(data.num_nodes, data.num_nodes))
 
@@ -74,8 +91,8 @@ def _from_tensor(tensor: Any) -> Any:
     torch = sys.modules["torch"]
     if tensor.requires_grad:
         raise ValueError(
-            "the edge weights require a gradient, which graphspec cannot give them. If they need "
-            "not be learned, pass them with .detach()"
+            "the edge weights require a gradient, which only gs.laplacian can give them. If they "
+            "need not be learned, pass them with .detach()"
         )
     tensor = tensor.cpu()
     if tensor.dtype in (torch.float16, torch.bfloat16):  # SciPy has neither

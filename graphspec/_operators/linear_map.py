@@ -20,6 +20,7 @@ from .._stored import Storable, Tree
 from .._types import DenseOrSparse, MatrixLike
 from . import stored
 from .columns import Columns
+from .learned import require_no_lost_gradient
 from .lengths import require_short
 from .named import is_named, receive, receive_bands
 from .signals import Space, apply_real, narrowed, read_sparse_signal, ready_length, suits_single
@@ -91,6 +92,7 @@ class LinearMap(Storable, ABC):
         with self._space.backend.active():
             adjoint = self._space.coordinates.adjoint()
         space = self._space._replace(coordinates=adjoint.conjugated() if conjugated else adjoint)
+        space = space._replace(learned=space.learned and space.learned.transposed())
         return View(self, space, table, not self._backward, self._ceilings)
 
     def __matmul__(self, x: MatrixLike) -> DenseOrSparse:
@@ -143,6 +145,7 @@ class LinearMap(Storable, ABC):
             raise TypeError("x @ W is not defined for a bank; use W @ x or W.T @ bands")
         if sp.issparse(x):
             return (self.T @ sp.coo_array(x).T).T
+        require_no_lost_gradient(self._space.learned, x)
         x = as_ours(x)
         xp = namespace(x)
         return xp.moveaxis(self.T @ self._space.comm.together(lambda: xp.moveaxis(x, -1, 0)), 0, -1)

@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from .._backend import HOST, Array, Backend, Communicator, Matrix, largest_magnitude, namespace
 from .._backend.exchange import as_ours
 from .coordinates import PLAIN, Coordinates
+from .learned import Learned, require_no_lost_gradient
 from .matching import Matcher
 
 # While a signal, a matrix and a response each stay within this range, their products neither
@@ -28,6 +29,7 @@ class Space(NamedTuple):
     coordinates: Coordinates = PLAIN
     entry: float = 1.0  # the largest in the matrix that the map multiplies by
     names: list[Any] | None = None  # of the nodes
+    learned: Learned | None = None
 
     def matcher(self) -> Matcher:
         return Matcher(None, self.rows, self.names)
@@ -45,6 +47,7 @@ class Space(NamedTuple):
         """
 
         def checked() -> Array:
+            require_no_lost_gradient(self.learned, x)
             signal = read_signal(x, leading, axis)
             self.backend.require_reachable(signal)
             return signal

@@ -14,6 +14,7 @@ from .._backend import ALONE, Array, Backend, Communicator, Floats, choose_backe
 from .._backend.exchange import returns_like
 from .._operators import stored
 from .._operators.coordinates import Coordinates
+from .._operators.learned import Learned
 from .._operators.matching import as_objects
 from .._operators.named import receive
 from .._operators.signals import Space, apply_real
@@ -83,6 +84,7 @@ class Eigenbasis(Storable):
         context: Context,
         comm: Communicator = ALONE,
         names: list[Any] | None = None,
+        learned: Learned | None = None,
     ) -> None:
         """For `eigenbasis` alone. `ends` are the places at which eigenspaces begin or end."""
         self._backend, self._ends, self._context = backend, ends, context
@@ -96,6 +98,7 @@ class Eigenbasis(Storable):
             int(comm.sum(np.array(n))),
             Coordinates(context.weights, phases=phases),
             names=names,
+            learned=learned,
         )
         self.values, self.vectors, self.residuals, self.errors = values, vectors, residuals, errors
         for array in values, vectors, residuals, errors:
@@ -142,7 +145,13 @@ class Eigenbasis(Storable):
         )
         with self._backend.active():
             return Eigenbasis(
-                self._backend, *parts, ends, context, self._space.comm, self._space.names
+                self._backend,
+                *parts,
+                ends,
+                context,
+                self._space.comm,
+                self._space.names,
+                self._space.learned,
             )
 
     def _stored(self) -> Tree:

@@ -189,7 +189,16 @@ def _checked_basis(
     uncut = [k for k in uncut if k]
     context = Context(uncut, L.facts.ends, span, tol, weights, doubts, left_out, plan)
     return Eigenbasis(
-        backend, values, vectors, residuals, errors, ends, context, L.comm, L.matcher().names
+        backend,
+        values,
+        vectors,
+        residuals,
+        errors,
+        ends,
+        context,
+        L.comm,
+        L.matcher().names,
+        L.learned,
     )
 
 

@@ -13,6 +13,7 @@ from .._backend import Array, from_gpu, namespace, on_gpu
 from .._backend.exchange import as_ours
 from .._errors import real
 from .._operators.core import Operator, on_its_device
+from .._operators.learned import require_no_lost_gradient
 from .._operators.named import receive
 from .._operators.signals import read_signal, require_finite_signal
 from .._types import DeviceArray
@@ -67,6 +68,7 @@ def interpolate(
     array([0., 1., 2.])
     """
 
+    require_no_lost_gradient(L.learned, x)
     matcher = L.matcher()
     given = receive(matcher, "x", x)
     x, known = given.array, receive(matcher, "known", known).array

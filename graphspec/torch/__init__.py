@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._errors import integer, optional_import
+from .._errors import integer
 from .._filters.series import Interval
 from .._filters.splines import SplineSeries, spline_start, with_width
 from .._operators import Operator
@@ -17,18 +17,19 @@ from .._operators.linear_map import LinearMap
 from .._splines import read_domain, read_scale
 from .._tasks.encodings import positional_encodings
 from .._types import GraphLike
-from ._operators import handle_of, linear, series
+from ._arrays import torch, widened
+from ._layers import APPNP, ChebConv, GCNConv
+from ._operators import handle_of, linear, series, series_derivative
+from ._weights import tapped, through_map
 
-if TYPE_CHECKING:
-    import torch
-else:
-    torch = optional_import("torch", "torch")
-
-__all__ = ["SplineFilter", "apply_filter", "laplacian_encodings"]
+__all__ = ["APPNP", "ChebConv", "GCNConv", "SplineFilter", "apply_filter", "laplacian_encodings"]
 
 
 def apply_filter(H: LinearMap, x: torch.Tensor) -> torch.Tensor:
-    """``H @ x``, differentiable in x to any order. Nothing is saved for the backward pass.
+    """``H @ x``, differentiable in x to any order.
+
+    If H's Laplacian was built from a tensor that requires a gradient, its edge weights get one too.
+    There are then first derivatives only.
 
     Parameters
     ----------
@@ -54,7 +55,11 @@ def apply_filter(H: LinearMap, x: torch.Tensor) -> torch.Tensor:
         raise TypeError(
             f"expected a prepared filter from gs.prepare_filter, not {type(H).__name__}"
         )
-    return linear(_widened(x), handle_of(H), False)
+    x, handle = widened(x), handle_of(H)
+    y = linear(x, handle, False)
+    if H._space.learned and torch.is_grad_enabled():
+        return through_map(y, x, H, lambda dy: linear(dy, handle, True))
+    return y
 
 
 def laplacian_encodings(A: GraphLike, k: int, batch: ArrayLike | None = None) -> torch.Tensor:
@@ -89,8 +94,8 @@ def laplacian_encodings(A: GraphLike, k: int, batch: ArrayLike | None = None) ->
             [-0.7071,  0.0000]])
     """
     batch = getattr(A, "batch", None) if batch is None else batch
-    graphs = None if batch is None else torch.as_tensor(batch).cpu().numpy()
-    return torch.tensor(positional_encodings(A, graphs, k), dtype=torch.get_default_dtype())
+    graphs = None if batch is None else torch.as_tensor(batch, device="cpu").numpy()
+    return torch.from_numpy(positional_encodings(A, graphs, k)).to(torch.get_default_dtype())
 
 
 class SplineFilter(torch.nn.Module):
@@ -151,11 +156,22 @@ class SplineFilter(torch.nn.Module):
             self._bounds = with_width(L.bounds)
         self.domain = self._bounds if domain is None else read_domain(domain)
         self.scale = read_scale(scale)
-        weight = spline_start(n_weights, self.domain, self.scale, start)
-        self.weight = torch.nn.Parameter(torch.tensor(weight, dtype=torch.get_default_dtype()))
+        self._start = spline_start(n_weights, self.domain, self.scale, start)
+        self.weight = torch.nn.Parameter(torch.tensor(self._start, dtype=torch.get_default_dtype()))
         low, high = self._bounds
         covers = L is None or (self.domain[0] <= low and high <= self.domain[1])
         self._set_ranges(self.domain, self.domain if covers else self._bounds)
+
+    def reset_parameters(self) -> None:
+        """Give the weights their first values, as is needed after ``to_empty``.
+
+        Examples
+        --------
+        >>> from graphspec.torch import SplineFilter
+        >>> SplineFilter().to_empty(device="cpu").reset_parameters()
+        """
+        with torch.no_grad():
+            self.weight.copy_(torch.from_numpy(self._start))
 
     def _set_ranges(self, domain: Any, interval: Any) -> None:
         """The spline's domain, and the interval of its Chebyshev series."""
@@ -168,10 +184,11 @@ class SplineFilter(torch.nn.Module):
 
     def _save_to_state_dict(self, state: Any, prefix: str, keep_vars: bool) -> None:
         super()._save_to_state_dict(state, prefix, keep_vars)
-        state[prefix + "ranges"] = torch.tensor([self.domain, self.interval], dtype=torch.float64)
-        state[prefix + "degree"] = torch.tensor(self.degree)
+        ranges = [self.domain, self.interval]
+        state[prefix + "ranges"] = torch.tensor(ranges, dtype=torch.float64, device="cpu")
+        state[prefix + "degree"] = torch.tensor(self.degree, device="cpu")
         if self.scale:
-            state[prefix + "scale"] = torch.tensor(self.scale, dtype=torch.float64)
+            state[prefix + "scale"] = torch.tensor(self.scale, dtype=torch.float64, device="cpu")
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
         """Weights that were saved with no ranges belong to a series on the operator's bounds."""
@@ -214,22 +231,17 @@ class SplineFilter(torch.nn.Module):
         return self._filter(x, self._operator) if L is None else self._filter_eagerly(x, L)
 
     def _filter(self, x: torch.Tensor, L: Operator | None) -> torch.Tensor:
-        x = _widened(x)
+        x = widened(x)
         if not isinstance(L, Operator):
             raise TypeError("give the module an operator from gs.laplacian, as in module(x, L)")
         if x.dtype not in (torch.float32, torch.float64):
             raise TypeError(f"SplineFilter takes real floating-point tensors, not {x.dtype}")
-        return series(x, self._coefficients(), handle_of(L), *self._variable)
+        c = self._coefficients()
+        y = series(x, c, handle_of(L), *self._variable)
+        return tapped(y, x, L, series_derivative(L, c, self._variable)) if L.learned else y
 
     _filter_eagerly = torch.compiler.disable(_filter)
 
     def _coefficients(self) -> torch.Tensor:
-        return self._series @ self.weight.cpu().double()
-
-
-def _widened(x: Any) -> Any:
-    if not isinstance(x, torch.Tensor) or x.layout != torch.strided:
-        raise TypeError("the signal must be a dense tensor")
-    if x.dtype in (torch.float16, torch.bfloat16):
-        return x.float()
-    return x if x.is_floating_point() or x.is_complex() else x.double()
+        weight = self.weight if self.weight.is_meta else self.weight.cpu()
+        return self._series.to(weight.device) @ weight.double()

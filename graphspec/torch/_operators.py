@@ -1,22 +1,25 @@
 """Filters as PyTorch operators, with their derivatives."""
 
+import functools
 import weakref
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from .._backend import Array, choose_backend, from_gpu
-from .._errors import optional_import
+from .._backend import Array
+from .._filters.derivatives.series import Variable, of_series
 from .._filters.splines import Resolvent
 from .._operators import Operator
 from .._operators.core import require_symmetric
 from .._operators.linear_map import LinearMap
 from .._solvers import recurrences
+from ._arrays import array_of, on_its_stream, tensor_of, torch
+from ._weights import Derivative
 
-if TYPE_CHECKING:
-    import torch
-else:
-    torch = optional_import("torch", "torch")
+# They wait for the GPU, which a CUDA graph cannot record.
+_operator = functools.partial(
+    torch.library.custom_op, mutates_args=(), tags=(torch.Tag.cudagraph_unsafe,)
+)
 
 # A PyTorch operator takes only tensors and numbers, so a map goes in as its id.
 _MAPS: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
@@ -55,10 +58,18 @@ def _register(H: LinearMap, for_good: bool) -> bool:
     return True
 
 
-@torch.library.custom_op("graphspec::linear", mutates_args=())
+@_operator("graphspec::linear")
 def _linear(x: torch.Tensor, handle: int, adjoint: bool) -> torch.Tensor:
     H = _MAPS[handle]
-    return _tensor((H.H if adjoint else H) @ _array(x)).contiguous()
+    with on_its_stream(x):
+        return tensor_of((H.H if adjoint else H) @ array_of(x)).contiguous()
+
+
+@_linear.register_vmap
+def _(info: Any, dims: Any, x: Any, *rest: Any) -> Any:
+    """The batch becomes further columns."""
+    y = _linear(x.movedim(dims[0], -1), *rest)
+    return y, y.ndim - 1
 
 
 @_linear.register_fake
@@ -104,7 +115,7 @@ class _Linear(torch.autograd.Function):
         return linear(dx, context.handle, context.adjoint)
 
 
-@torch.library.custom_op("graphspec::series", mutates_args=())
+@_operator("graphspec::series")
 def _series(
     x: torch.Tensor,
     c: torch.Tensor,
@@ -123,15 +134,15 @@ def _series(
     """
     L = require_symmetric(_MAPS[handle])
     _require_within(L, lowest, highest)
-    with L.backend.active():
+    with on_its_stream(x), L.backend.active():
         block = _block(L, x)
         table = c.detach().numpy()
         engine = _engine(L, block, c, base, scale)
         y = recurrences.clenshaw(engine, (low, high), table, block, block.dtype)
-        return _tensor(y, x.device).reshape(x.shape)
+        return tensor_of(y, x.device).reshape(x.shape)
 
 
-@torch.library.custom_op("graphspec::series_gradients", mutates_args=())
+@_operator("graphspec::series_gradients")
 def _series_gradients(
     x: torch.Tensor,
     dy: torch.Tensor,
@@ -145,12 +156,33 @@ def _series_gradients(
     scale: float,
 ) -> tuple[torch.Tensor, torch.Tensor]:
     L = _MAPS[handle]
-    with L.backend.active():
+    with on_its_stream(x), L.backend.active():
         blocks = _block(L, x), _block(L, dy)
         table = c.detach().numpy()
         engine = _engine(L, blocks[0], c, base, scale)
         dx, dc = recurrences.gradients(engine, (low, high), table, *blocks)
-        return _tensor(dx, x.device).reshape(x.shape), _tensor(dc, c.device).double()
+        return tensor_of(dx, x.device).reshape(x.shape), tensor_of(dc, c.device).double()
+
+
+def _one_by_one(operator: Any, info: Any, dims: Any, *inputs: Any) -> list[Any]:
+    def sample(k: int) -> list[Any]:
+        return [x if dim is None else x.select(dim, k) for x, dim in zip(inputs, dims)]
+
+    return [operator(*sample(k)) for k in range(info.batch_size)]
+
+
+@_series.register_vmap
+def _(info: Any, dims: Any, x: Any, c: Any, *rest: Any) -> Any:
+    if dims[1] is not None:  # each has a series of its own
+        return torch.stack(_one_by_one(_series, info, dims, x, c, *rest)), 0
+    return _series(x.movedim(dims[0], -1), c, *rest), x.ndim - 1
+
+
+@_series_gradients.register_vmap
+def _(info: Any, dims: Any, *inputs: Any) -> Any:
+    """Each signal has its own gradient for the coefficients."""
+    results = _one_by_one(_series_gradients, info, dims, *inputs)
+    return tuple(map(torch.stack, zip(*results))), (0, 0)
 
 
 def _keep_signal(ctx: Any, inputs: Any, output: Any) -> None:
@@ -231,16 +263,19 @@ def _engine(L: Operator, block: Array, c: Any, base: float, scale: float) -> Any
     return resolvents[key]
 
 
+def series_derivative(L: Operator, c: Any, variable: list[float]) -> Derivative:
+    *_, low, high, base, scale = variable
+    table = c.detach().numpy()[None].copy()
+
+    def derivative(freedom: Any, u: Array, vs: Array) -> Any:
+        X = Variable.of(L.matrix, u.shape[1], table.size)
+        if scale:
+            X = Variable(_engine(L, u, c, base, scale).times, scale)
+        return of_series(X, (low, high), table, u, vs)
+
+    return derivative
+
+
 def _block(L: Operator, x: Any) -> Array:
-    signal = L.read(_array(x))[0]
+    signal = L.read(array_of(x))[0]
     return L.backend.xp.asarray(signal.reshape(len(signal), -1))
-
-
-def _array(x: Any) -> Array:
-    xp = choose_backend("cuda").xp if x.is_cuda else np
-    return xp.from_dlpack(x.detach().resolve_conj().resolve_neg())
-
-
-def _tensor(array: Array, device: Any = None) -> Any:
-    on_host = device is not None and device.type == "cpu"
-    return torch.from_dlpack(from_gpu(array) if on_host else array)

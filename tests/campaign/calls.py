@@ -17,6 +17,8 @@ from scipy.sparse.csgraph import connected_components
 
 import graphspec as gs
 from graphspec import responses
+from graphspec._filters.derivatives.method import Freedom, outer_products
+from graphspec._filters.form import Origin
 from graphspec.testing._responses import SHARP, SMOOTH, peak, placed, values_of
 
 from .problems import maker_for
@@ -428,9 +430,38 @@ def mending(problem, rng):
     return Call(f"filter {g} on a mended sheet of {counts}, as large as that", run, check)
 
 
+def differentiating(problem, rng):
+    """Along the matrix itself, the derivative of g is λ g′(λ)."""
+    L, high = problem.operator, problem.values[-1]
+    if not (L.facts.is_positive and L.coordinates.is_plain and high > 0):
+        return filtering(problem, rng)
+    t = 10 ** rng.uniform(-9, 5) / high
+    g, along = pick(
+        rng,
+        (responses.heat(t), lambda lam: -t * lam * np.exp(-t * lam)),
+        (responses.tikhonov(t), lambda lam: -t * lam / (1 + t * lam) ** 2),
+        (responses.power(-0.5, 1 / t), lambda lam: -0.5 * lam * (lam + 1 / t) ** -1.5),
+    )
+    u = rng.standard_normal((L.shape[0], pick(rng, 1, 3)))
+
+    def run():
+        form, M = gs.prepare_filter(g, L)._form, L.tocsr()
+        form.origin = Origin([g], TOL, "auto", None)
+        pairs = outer_products(form, L, Freedom(True, False), u, u[None])
+        return sum(np.vdot(left, M @ right) for left, right in pairs)
+
+    def check(found):
+        size = max(peak(along, problem.values), TOL * min(1, t * high) * peak(g, problem.values))
+        expected = np.vdot(u, problem.reference(along, u))
+        yield "the derivative", abs(found - expected), 100 * TOL * size * norm(u) ** 2
+
+    return Call(f"differentiate {g}", run, check)
+
+
 # With the share of the seeds that each gets.
 JOBS = {
-    filtering: 0.34,
+    filtering: 0.31,
+    differentiating: 0.03,
     mending: 0.03,
     learning: 0.04,
     filtering_an_offset: 0.07,

@@ -166,6 +166,33 @@ class Resolvents(Form):
         y = pieces[0] if len(pieces) == 1 else self.L.backend.xp.concatenate(pieces, axis=2)
         return y[0] if backward else y
 
+    # For derivatives. Blocks are in the caller's order.
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether no band needed a fit."""
+        return not any(part.fraction.errors.any() for part in self.design.parts)
+
+    def off_null(self, x: Array) -> Array:
+        return self._domain.engine.leave(self._entered(x))
+
+    def inverse(self, part: Part, shift: float, gain: float) -> Callable[[Array], Array]:
+        """gain / (μ + shift), off the null space."""
+
+        def times(x: Array) -> Array:
+            solver, size = self._solver(part, shift), float(abs(x).max()) or 1.0
+            y = solver.solve(self._entered(x / size), Goal(0.0, self.design.tol))
+            return self.off_null(self._domain.engine.leave(y)) * (size * gain / solver.system.unit)
+
+        return times
+
+    def _entered(self, x: Array) -> Array:
+        engine = self._domain.engine
+        block = engine.enter(x, float, out=engine.empty(x.shape, float))
+        for _ in range(2):
+            self._domain.projector.remove(block)
+        return block
+
     def _direct_solver(self) -> Solver | None:
         """If the one band is c / (λ + σ), on the null space too, and a substitution gives that.
 

@@ -13,13 +13,13 @@ from .text import Rows, Statements, as_lines, formatted, without_comments
 def read(content: bytes) -> Polygons:
     text = without_comments(as_lines(content))
     statements = Statements(re.sub(rb"\\[ \t]*\n", b" ", text))  # a backslash continues a line
-    points = Rows.of(*statements.after(b"v"))
+    points = Rows.of(*statements.following(b"v"))
     dimensions = 2 if points.counts.max(initial=0) == 2 else 3
     vertices = np.pad(
         points.take(dimensions).reshape(-1, dimensions), [(0, 0), (0, 3 - dimensions)]
     )
 
-    listed, lines = statements.after(b"f")
+    listed, lines = statements.following(b"f")
     faces = Rows.of(re.sub(rb"/\S*", b"", listed), lines)
     if len(lines) and faces.counts[-1] < 3 and not text.endswith(b"\n"):
         raise FileError("the last face is cut short", lines[-1])

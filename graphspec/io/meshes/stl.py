@@ -50,8 +50,8 @@ def _read_text(text: bytes) -> tuple[Array, Array]:
     if text.rfind(b"endsolid") <= text.rfind(b"endloop"):
         raise FileError("it is cut short or is no STL file, since it does not end with 'endsolid'")
     statements = Statements(text)
-    rows = Rows.of(*statements.after(b"vertex"))
-    sizes = np.diff(np.searchsorted(rows.lines, statements.after(b"endloop")[1]), prepend=0)
+    rows = Rows.of(*statements.following(b"vertex"))
+    sizes = np.diff(np.searchsorted(rows.lines, statements.following(b"endloop")[1]), prepend=0)
     if sizes.sum() < len(rows.lines) or (sizes < 3).any():
         raise FileError("each facet needs three lines 'vertex' and then a line 'endloop'")
     return rows.take(3).reshape(-1, 3), sizes

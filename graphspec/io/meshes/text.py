@@ -73,7 +73,7 @@ class Statements:
         self._lengths = np.diff(ends, prepend=0)
         self._starts = ends - self._lengths
 
-    def after(self, keyword: bytes) -> tuple[bytes, Array]:
+    def following(self, keyword: bytes) -> tuple[bytes, Array]:
         """The rest of each line that begins so, and those lines' numbers."""
         chosen = np.flatnonzero(self._lengths > len(keyword))
         for k, letter in enumerate(keyword):
