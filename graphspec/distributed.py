@@ -21,6 +21,8 @@ from ._operators.build import KINDS
 from ._operators.coordinates import Coordinates
 from ._operators.core import require_local
 from ._operators.laplacians import laplacian_of
+from ._operators.matching import Matcher, names_of
+from ._operators.named import receive
 from ._solvers.facts import Facts
 from ._types import MatrixLike
 
@@ -40,6 +42,7 @@ class _Piece(NamedTuple):
     off: Csr
     facts: Facts
     coordinates: Coordinates
+    names: list[Any] | None  # of its own nodes
 
 
 class DistributedOperator(Operator):
@@ -62,6 +65,7 @@ class DistributedOperator(Operator):
     """
 
     matrix: DistributedMatrix
+    _all_names: list[Any] | None = None  # on rank 0
 
     @property
     def nodes(self) -> np.ndarray:
@@ -94,7 +98,11 @@ class DistributedOperator(Operator):
         nodes_by_rank = ranks.comm.gather(self.nodes)
 
         def checked() -> Any:
-            return _with_nodes("x", x, axis, self.shape[0]) if ranks.rank == 0 else None
+            if ranks.rank:
+                return None
+            matcher = Matcher(None, self.shape[0], self._all_names)
+            signal = receive(matcher, "x", x).array if axis == 0 else x
+            return _with_nodes("x", signal, axis, self.shape[0])
 
         whole = ranks.together(checked)
         parts = None
@@ -126,9 +134,13 @@ class DistributedOperator(Operator):
         array([ 1., -1.,  0.])
         """
         ranks = self.matrix.comm
+
+        def in_order() -> Any:
+            return receive(self.matcher(), "y", y).array if axis == 0 else y
+
         y = ranks.agree(
             "the signal's other axes",
-            lambda: np.moveaxis(_with_nodes("y", y, axis, len(self.nodes)), axis, 0),
+            lambda: np.moveaxis(_with_nodes("y", in_order(), axis, len(self.nodes)), axis, 0),
             lambda y: (axis, y.shape[1:], y.dtype),
         )
         parts = ranks.comm.gather((self.nodes, y))
@@ -180,7 +192,9 @@ def distribute(
     pieces = ranks.together(
         lambda: [*_pieces(require_local(L), partition, ranks.size)] if ranks.rank == 0 else None
     )
-    return _assemble(ranks, ranks.comm.scatter(pieces), device)
+    spread = _assemble(ranks, ranks.comm.scatter(pieces), device)
+    spread._all_names = names_of(L) if ranks.rank == 0 else None
+    return spread
 
 
 def laplacian_from_rows(
@@ -251,7 +265,7 @@ def _owners(L: Operator, given: Any, size: int) -> Array:
             edges = edges[0::2, 0::2] + edges[1::2, 0::2]
             edges = sp.csr_array(edges + edges.T)
         return cut(edges, size)
-    owners = np.asarray(given)
+    owners = np.asarray(receive(L.matcher(), "partition", given).array)
     if (
         owners.shape != L.shape[:1]
         or owners.dtype.kind not in "iu"
@@ -282,7 +296,9 @@ def _piece(L: Operator, nodes: Array, rows: Any, off: Csr) -> _Piece:
     coordinates = L.coordinates.map(own)
     if coordinates.phases is not None:  # one for each pair of rows
         coordinates = coordinates._replace(phases=from_gpu(coordinates.phases)[nodes[::2] // 2])
-    return _Piece(L.kind, L.device, nodes, own(L.matrix.diagonal), off, facts, coordinates)
+    width = coordinates.width
+    names = None if L.nodes is None else L.nodes[nodes[::width] // width].tolist()
+    return _Piece(L.kind, L.device, nodes, own(L.matrix.diagonal), off, facts, coordinates, names)
 
 
 def _assemble(ranks: Ranks, piece: _Piece, device: str | None) -> DistributedOperator:
@@ -292,7 +308,9 @@ def _assemble(ranks: Ranks, piece: _Piece, device: str | None) -> DistributedOpe
         off = Csr(*map(upload, piece.off))
         matrix = DistributedMatrix(backend, ranks, piece.nodes, upload(piece.diagonal), off)
         facts = piece.facts.map(upload)
-        return DistributedOperator(piece.kind, matrix, facts, piece.coordinates.moved(upload))
+        spread = DistributedOperator(piece.kind, matrix, facts, piece.coordinates.moved(upload))
+    spread.named(piece.names)
+    return spread
 
 
 def _own_device(ranks: Ranks, device: str) -> Backend:

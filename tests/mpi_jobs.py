@@ -246,6 +246,17 @@ def one_bad_argument():
         gs.fit_spline(Ld, x, x, np.nan if last else 4)
 
 
+def names():
+    import pandas as pd
+
+    ids, x = np.array([f"n{k}" for k in range(30)], object), noise(30)
+    Ld = distribute(gs.laplacian(gs.io.LabelledGraph(sp.csr_array(path(30)), ids)))
+    expected = gs.laplacian(path(30)) @ x
+    y = Ld.gather(Ld @ Ld.scatter(pd.Series(x, ids)[::-1]))
+    again = Ld.gather(Ld @ pd.Series(x, ids).iloc[Ld.nodes[::-1]])
+    assert RANK or distance([y, again], [expected, expected]) < 1e-12
+
+
 def weak_ties():
     for A in cloud((12, 0)), path(60, np.logspace(0, -100, 59)):
         Ld, x = distribute(gs.laplacian(A, "random_walk")), noise(A.shape[0])

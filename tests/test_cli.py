@@ -292,6 +292,8 @@ def test_a_mesh_file(run):
     assert_allclose(small.vertices, vertices / np.e, atol=0.01)
     assert np.array_equal(small.faces, faces)
     assert "three coordinates" in run("filter ball.off ball.off --response meyer:2 -o b.ply")[2]
+    gs.io.write_mesh("ball.stl", vertices, faces)  # which numbers the vertices anew
+    assert "same faces" in run("filter ball.off ball.stl --response heat:1")[2]
     assert "written as CSV" in run("eigs ball.off -k 3 -o b.ply")[2]
     gs.io.write_mesh("soup.ply", vertices[faces.ravel()], np.arange(faces.size).reshape(-1, 3))
     assert "--weld" in run("eigs soup.ply -k 1")[2]

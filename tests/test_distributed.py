@@ -42,6 +42,11 @@ def test_each_argument_of_each_function_may_be_bad_on_one_rank(mpiexec):
     mpiexec(2, *JOBS, "one_bad_argument")
 
 
+def test_rows_are_matched_by_name(mpiexec):
+    pytest.importorskip("pandas")
+    mpiexec(2, *JOBS, "names")
+
+
 def test_weak_ties(mpiexec):
     mpiexec(2, *JOBS, "weak_ties")
 

@@ -170,3 +170,36 @@ def test_a_pygsp_graph_keeps_its_kind():
     G = pygsp.graphs.Graph(WEIGHTS, lap_type="normalized")
     assert_allclose(gs.laplacian(G).tocsr().toarray(), G.L.toarray(), atol=1e-15)
     assert gs.laplacian(G, "combinatorial").kind == "combinatorial"
+
+
+def test_a_network_matches_names_before_its_first_layer():
+    names = NAMINGS["text"]
+    L, frame = gs.laplacian(graph(names, range(N))), pd.DataFrame(VALUES, names)
+    layers = gs.nn.Dense(2, 2, rng=0), gs.nn.ChebConv(L, 2, 2, 2, rng=0)
+    for net in gs.nn.Sequential(*layers), gs.nn.Residual(*layers):
+        assert_array_equal(net(frame[::-1]), net(VALUES))
+        assert_array_equal(net.forward(frame[::-1])[0], net.forward(VALUES)[0])
+
+
+def test_estimators_and_masks_take_xarray_and_dictionaries():
+    pytest.importorskip("xarray")
+    G, y = nx.path_graph("abcdef"), pd.Series([1, -1, -1, -1, -1, 0], [*"fedcba"])
+    found = gs.nn.NodeClassifier(rng=0).fit(G, None, y.to_xarray()).predict()
+    assert found.tolist() == [0, 0, 0, 1, 1, 1]
+    for mask in (y == 1).to_xarray(), (y == 1).to_dict():
+        assert gs.laplacian(G).restricted(mask).nodes.tolist() == ["f"]
+
+
+def test_numbered_names_never_turn_into_positions_unnoticed():
+    L = gs.laplacian(nx.path_graph([1, 2, 3, 5, 6, 7, 8]))
+    assert L.restricted([5, 6, 8]).nodes.tolist() == [5, 6, 8]
+    for nodes, message in ([4, 5, 6], "names or their positions"), ([4, 8], "4, which are not"):
+        with pytest.raises(ValueError, match=message):
+            L.restricted(nodes)
+    with pytest.raises(ValueError, match="default index"):
+        gs.laplacian(nx.Graph([(2.0, 0.0), (0.0, 1.0)])) @ pd.Series([1.0, 0, 0])
+
+
+def test_a_table_is_written_by_name(tmp_path):
+    gs.io.write_table(tmp_path / "x.csv", ["a", "b"], {"x": pd.Series({"b": 2, "a": 1})})
+    assert (tmp_path / "x.csv").read_text() == "node,x\na,1\nb,2\n"

@@ -1,5 +1,6 @@
 """The one set of rules by which tables and lists of nodes are matched to a graph's nodes."""
 
+import sys
 import warnings
 from collections.abc import Mapping
 from numbers import Integral
@@ -18,6 +19,11 @@ def _index_of(table: Any) -> list[Any] | None:
     """A pandas object's index, unless that only counts its rows."""
     labels = table.index.tolist() if hasattr(table, "iloc") else []
     return None if labels == [*range(len(labels))] else labels
+
+
+def _as_pandas(table: Any) -> Any:
+    is_xarray = isinstance(table, getattr(sys.modules.get("xarray"), "DataArray", ()))
+    return table.to_pandas() if is_xarray and table.ndim in (1, 2) else table
 
 
 def names_of(A: Any) -> list[Any] | None:
@@ -50,6 +56,7 @@ class Matcher:
 
     def rows(self, what: str, table: Any, partial: bool = False) -> Any:
         """The table in node order. If `partial`, a node without a row gets a missing value."""
+        table = _as_pandas(table)
         if isinstance(table, Mapping):
             values = [*table.values(), None]  # the place -1 is for a missing node
             return [values[place] for place in self._places(what, [*table], partial)]
@@ -84,12 +91,12 @@ class Matcher:
         """A mask in node order, or a list of nodes as their positions."""
         if chosen is None:
             return None
-        chosen = from_gpu(as_ours(chosen))
+        chosen = from_gpu(as_ours(_as_pandas(chosen)))
         if isinstance(chosen, set | frozenset):
             chosen = list(chosen)
         if not hasattr(chosen, "__len__"):
             return chosen
-        first = next(iter(chosen), None)
+        first = next(iter(chosen.values() if isinstance(chosen, Mapping) else chosen), None)
         if isinstance(first, bool | np.bool_):
             return self.rows(what, chosen)
         return self.positions(what, chosen, list(chosen))
@@ -122,15 +129,15 @@ class Matcher:
                     f"{self.names[0]!r}"
                 )
             return found
-        if (found < 0).any():
-            return given  # they can only be positions
-        if all(0 <= item < self._n for item in items) and (found != items).any():
-            raise ValueError(
-                f"the numbers in {what} could be the nodes' names or their positions, and those "
-                f"differ. For names, pass np.array({what}, object). For positions, pass "
-                f"nodes[{what}], where nodes is L.nodes or np.array(list(G), object)"
-            )
-        return found
+        if ((found < 0) | (found == items)).all():
+            return given  # as positions, and no name says otherwise
+        if not all(0 <= item < self._n for item in items):
+            return self.positions(what, as_objects(items), items)
+        raise ValueError(
+            f"the numbers in {what} could be the nodes' names or their positions, and those "
+            f"differ. For names, pass np.array({what}, object). For positions, pass "
+            f"nodes[{what}], where nodes is L.nodes or np.array(list(G), object)"
+        )
 
     def _by_name(self, items: list[Any]) -> Array:
         """−1 for what is no name."""
@@ -182,6 +189,7 @@ class Matcher:
     @staticmethod
     def _is_numbered(texts: list[str]) -> bool:
         """Whether the names are consecutive numbers in another order."""
+        texts = [text.removesuffix(".0") for text in texts]
         if not all(map(str.isdecimal, texts)):
             return False
         numbers = [*map(int, texts)]

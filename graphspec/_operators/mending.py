@@ -7,6 +7,7 @@ the side's ends are merged. In the second, the faces beyond that side are split 
 import heapq
 import math
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
 
@@ -18,6 +19,9 @@ from .._backend import Array, Floats
 
 SHORT = 1e-5  # a side that is this much shorter than its face's longest has no length
 FLAT = 1e-6  # and a face that is this much lower than it is long has no area
+# Positions in single precision are rounded more coarsely than that, if faces are small. The limits
+# then grow with the rounding, up to so many times.
+MOST_LENIENCY = 1000
 MOST_PASSES = 10  # mending can leave new faces that need it, though seldom more than once
 MOST_PIECES = 20  # for each face
 _NEAREST = 8  # of the positions that differ only by rounding, each is linked to so many
@@ -42,6 +46,13 @@ class Shapes(NamedTuple):
         return cls(squares, dots, twice_area)
 
 
+def leniency(axes: Floats) -> Callable[[Floats], Floats]:
+    """From faces' longest sides, the lengths that SHORT and FLAT are shares of. |axes| < 1."""
+    is_single = np.array_equal(axes, axes.astype(np.float32))
+    rounding = float(np.finfo(np.float32).eps) if is_single else 0.0
+    return lambda longest: np.clip(rounding / FLAT, longest, MOST_LENIENCY * longest)
+
+
 class Mended(NamedTuple):
     faces: Array
     shapes: Shapes
@@ -51,10 +62,12 @@ class Mended(NamedTuple):
 def mend(axes: Floats, faces: Array, shapes: Shapes, welds: Array) -> Mended:
     """`axes` holds the positions as columns, and `welds` the columns of pairs that are to merge."""
     given, stands_for = faces, np.arange(axes.shape[1])
+    lenient = leniency(axes)
     for _ in range(MOST_PASSES):
-        longest = shapes.squares.max(axis=0)
-        side, face = np.nonzero(shapes.squares <= SHORT**2 * longest)
-        is_flat = shapes.twice_area <= FLAT * longest
+        longest = np.sqrt(shapes.squares.max(axis=0))
+        size = lenient(longest)
+        side, face = np.nonzero(shapes.squares <= (SHORT * size) ** 2)
+        is_flat = shapes.twice_area <= FLAT * size * longest
         if len(face) or welds.size:
             short = np.stack([faces[face, side - 1], faces[face, side - 2]])
             merged = _merged(len(stands_for), np.hstack([short, welds]))
@@ -143,7 +156,7 @@ def _with_loose_ends(given: Array, faces: Array, stands_for: Array) -> Array:
 def coincident(axes: Floats, faces: Array, shapes: Shapes) -> Array:
     """Columns of pairs that link all the faces' vertices that are in one place, up to rounding."""
     reach = np.full(axes.shape[1], -1.0)
-    reach[faces] = SHORT * np.sqrt(shapes.squares.max(axis=0))[:, None]
+    reach[faces] = SHORT * leniency(axes)(np.sqrt(shapes.squares.max(axis=0)))[:, None]
     used = np.flatnonzero(reach >= 0)
     # Vertices in one place are close along any line too, and one sort rules out most others.
     along = (np.array([0.4811, 0.5927, 0.6459]) @ axes)[used]

@@ -117,7 +117,10 @@ def read_table(arguments: Namespace, path: str, ids: Any) -> io.Table:
     """A mesh stands for its vertices' positions."""
     if not _is_mesh(path):
         return io.read_table(path, ids, **table_options(arguments))
-    vertices = io.read_mesh(path).vertices
+    vertices, faces = io.read_mesh(path)
+    is_other = _is_mesh(arguments.graph) and path != arguments.graph
+    if is_other and not np.array_equal(faces, io.read_mesh(arguments.graph).faces):
+        raise ValueError(f"{path} must have the same faces as {arguments.graph}, and it does not")
     if len(vertices) != len(ids):
         raise ValueError(f"{path} has {len(vertices):,} vertices, but there are {len(ids):,} nodes")
     return io.Table(vertices, ["x", "y", "z"])

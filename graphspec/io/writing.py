@@ -12,6 +12,7 @@ from typing import Any, TextIO
 import numpy as np
 
 from .._files import PathLike, require_not_input
+from .._operators.matching import Matcher
 from .formats import FORMATS
 from .formulas import protect
 from .mesh_files import MESH_ENDINGS
@@ -47,7 +48,7 @@ def write_table(
     ids : array, shape (n,)
         The name of each node.
     columns : dict of arrays of shape (n,), or pairs of a name and an array
-        The header and the values of each column.
+        The header and the values of each column. A Series is matched to the ids by its index.
     inputs : list of path
         Files that must not be overwritten.
 
@@ -61,7 +62,10 @@ def write_table(
     """
     pairs = [("node", np.asarray(ids, object))]
     named = columns.items() if isinstance(columns, Mapping) else columns
-    pairs += [(name, np.asarray(values)) for name, values in named]
+    matcher = Matcher(None, len(ids), list(ids))
+    pairs += [
+        (name, np.asarray(matcher.rows(f"column {name!r}", values))) for name, values in named
+    ]
     for name, values in pairs:
         if values.shape != (len(ids),) or values.dtype.kind == "c":
             raise ValueError(

@@ -104,7 +104,13 @@ def words(numbers):
 def as_obj(vertices, faces, rng):
     style = rng.choice(["{}", "{}/1", "{}//2", "{}/1/2"])
     first = rng.choice([1, -len(vertices)])
-    lines = ["# caf\xe9", "o v", *(f" v\t{words(v)} 0.5 1 0 # red" for v in vertices), "vt 0 1"]
+    lines = [
+        "# caf\xe9",
+        "o v",
+        "mtllib C:\\2\\",
+        *(f" v\t{words(v)} 0.5 1 0 # red" for v in vertices),
+        "vt 0 1",
+    ]
     lines += ["f " + " \\\n".join(style.format(k + first) for k in face) for face in faces]
     return "\n".join(lines).replace("\n", rng.choice(["\n", "\r\n", "\r"])).encode("latin-1")
 

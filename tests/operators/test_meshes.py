@@ -109,6 +109,13 @@ def test_a_seam_that_only_rounding_opens():
     assert_allclose(spectrum(gs.mesh_laplacian(tube, faces, weld=True))[1:3], 1, rtol=0.01)
 
 
+def test_a_seam_in_single_precision():
+    flat, faces = sheet(np.linspace(0, 2 * np.pi, 500, dtype=np.float32), [0, 0.01])
+    angles, heights = flat.astype(np.float32).T
+    L = gs.mesh_laplacian(np.c_[np.cos(angles), np.sin(angles), heights], faces, weld=True)
+    assert_allclose(gs.eigenbasis(L, 3).values[1:], 1, rtol=1e-3)
+
+
 def test_a_drum(device):
     vertices, faces = sheet(*[np.linspace(0, 1, 25)] * 2)
     inner = ((vertices > 0) & (vertices < 1)).all(axis=1)

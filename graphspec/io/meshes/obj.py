@@ -12,7 +12,9 @@ from .text import Rows, Statements, as_lines, formatted, without_comments
 
 def read(content: bytes) -> Polygons:
     text = without_comments(as_lines(content))
-    statements = Statements(re.sub(rb"\\[ \t]*\n", b" ", text))  # a backslash continues a line
+    if b"\\" in text:  # it continues a line of numbers, and elsewhere may end a folder's name
+        text = re.sub(rb"(?<=[\d\s/])\\[ \t]*\n", b" ", re.sub(rb"mtllib.*", b"", text))
+    statements = Statements(text)
     points = Rows.of(*statements.following(b"v"))
     dimensions = 2 if points.counts.max(initial=0) == 2 else 3
     vertices = np.pad(

@@ -47,7 +47,10 @@ def read(content: bytes) -> Polygons:
     points, fields = found["vertex"]
     if any(field.length for field in fields if field.name in ("x", "y", "z")):
         raise FileError("a coordinate must be one number, and not a list")
-    vertices = np.column_stack([points.read(axis)[0] for axis in "xyz"]).astype(float)
+    axes = "xyz" if any(field.name == "z" for field in fields) else "xy"
+    vertices = np.zeros((len(points), 3))
+    for k, axis in enumerate(axes):
+        vertices[:, k] = points.read(axis)[0]
     corners, sizes = _lists(found.get("face"))
     if not len(sizes):
         corners, sizes = _from_strips(*_lists(found.get("tristrips")))
@@ -85,7 +88,7 @@ def _lists(element: tuple[Records, list[Field]] | None) -> tuple[Array, Array]:
     """Of vertices. Exporters spell the property in several ways."""
     records, fields = element or (None, [])
     names = [field.name for field in fields if field.length and field.name.startswith("vertex_ind")]
-    if not (records and names):
+    if records is None or not names:
         return np.empty(0), np.empty(0, int)
     return records.read(names[0])
 

@@ -35,6 +35,9 @@ class Records:
             bounds = self._walk(start, count)
         self._starts, self.end = bounds[:-1], int(bounds[-1])
 
+    def __len__(self) -> int:
+        return len(self._starts)
+
     def read(self, name: str) -> tuple[Array, Array]:
         """A field's numbers in all the records, and for a list how many each record has."""
         offsets = self._starts

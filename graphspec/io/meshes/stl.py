@@ -37,6 +37,8 @@ def read(content: bytes) -> Polygons:
 def _read_binary(content: bytes) -> tuple[Array, Array]:
     found = max(0, len(content) - _HEAD) // _RECORD
     little, big = (int.from_bytes(content[_HEAD - 4 : _HEAD], end) for end in ("little", "big"))
+    if 0 < little < found and not any(content[_HEAD + _RECORD * little :]):  # padding
+        found = little
     # A program that writes to a pipe cannot go back to fill in the count.
     if found not in (little, big) and little:
         fault = "it is cut short" if found < little else "its count is wrong"
