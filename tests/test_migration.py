@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import graphspec as gs
+from graphspec import _migration
 from graphspec._backend.policy import Policy
 
 from .oracles import ROOT
@@ -72,3 +73,19 @@ def test_any_other_file_is_refused(tmp_path):
         (path := tmp_path / "file").write_bytes(content)
         with pytest.raises(ValueError, match=cause):
             gs.load(path)
+
+
+def test_the_records_that_old_pickles_fill_by_position_keep_their_order():
+    """To reorder one, give `_migration.py` a stand-in with the old order."""
+    records = {kind.__name__: kind for kind in _migration._REPLACED.values()}
+    for name, fields in {
+        "Csr": "indptr indices data",
+        "Design": "at_null parts scales tol",
+        "Part": "bands base low high fraction allowed power whole norm",
+        "Fraction": "shifts intervals coefficients errors",
+        "Coordinates": "before after smallest size phases conjugates",
+        "Space": "backend comm rows n coordinates entry",
+        "Facts": "ends stated reaches_top null_vector attracts averages",
+        "Context": "uncut known span tol weights doubts",
+    }.items():
+        assert " ".join(records[name]._fields).startswith(fields)

@@ -203,3 +203,44 @@ def test_numbered_names_never_turn_into_positions_unnoticed():
 def test_a_table_is_written_by_name(tmp_path):
     gs.io.write_table(tmp_path / "x.csv", ["a", "b"], {"x": pd.Series({"b": 2, "a": 1})})
     assert (tmp_path / "x.csv").read_text() == "node,x\na,1\nb,2\n"
+
+
+def test_a_second_tables_columns_are_matched_too():
+    L, x = gs.laplacian(gs.graphs.path(3)), pd.DataFrame({"a": [0, -9, 2.0], "b": [5, 6, -9.0]})
+    expected = [[0, 5], [1, 6], [2, 6]]
+    assert_allclose(gs.interpolate(L, x, (x != -9)[["b", "a"]]), expected, atol=1e-6)
+    W = gs.prepare_filter(BANK, L)
+    assert_allclose(W.T @ [x, x[["b", "a"]]], x, atol=1e-4)
+    array = pytest.importorskip("xarray").DataArray(x)
+    assert_allclose(gs.interpolate(L, array, (array != -9)[:, ::-1].T), expected, atol=1e-6)
+    with pytest.raises(ValueError, match="known is true there"):
+        gs.interpolate(L, x[x > 0], x < 0)
+
+
+def test_an_index_with_a_name_is_no_default():
+    L = gs.laplacian(nx.Graph([(2, 0), (0, 1)]))
+    x = pd.DataFrame({"id": [0, 1, 2], "x": [1.0, 0, 0]}).set_index("id").x
+    assert (L @ x).tolist() == [2, -1, -1]
+    with pytest.raises(ValueError, match="default index"):
+        L @ pytest.importorskip("xarray").DataArray(x.to_numpy())
+
+
+def test_a_restriction_in_another_order_knows_its_numbers():
+    part = gs.laplacian(gs.graphs.path(5)).restricted([3, 1, 2])
+    assert (part @ pd.Series([1.0, 4, 9], [1, 2, 3])).tolist() == [-2, -2, 14]
+
+
+def test_a_network_without_features_knows_only_its_own_nodes(tmp_path):
+    gs.nn.NodeClassifier("gcn", epochs=2).fit(nx.path_graph("abc"), None, {"a": 0, "c": 1}).save(
+        tmp_path / "m"
+    )
+    for nodes in "cba", "bcd":
+        with pytest.raises(ValueError, match="by their order"):
+            gs.load(tmp_path / "m").predict(nx.path_graph(nodes))
+
+
+def test_masked_masses_and_restarts_are_refused():
+    A, masked = gs.graphs.path(3), np.ma.array([1.0, 9, 1], mask=[0, 1, 0])
+    for call in lambda: gs.laplacian(A, mass=masked), lambda: gs.pagerank(A, restart=masked):
+        with pytest.raises(TypeError, match="masked"):
+            call()

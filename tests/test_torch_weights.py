@@ -204,3 +204,39 @@ def test_a_gradient_is_never_lost_or_stale():
         weights += 1
     with pytest.raises(RuntimeError, match="have changed"):
         bridge.apply_filter(L, x)
+
+
+def gradient_for(responses, method="auto", change=lambda function: function):
+    ends, weights = parts_of(ring(30, np.arange(1.0, 31)) + sp.eye_array(30, k=11))
+
+    def loss(weights):
+        L = gs.laplacian(adjacency(ends, weights, 30), "normalized", symmetrize="sum")
+        filters = [gs.prepare_filter(g, L, method=method) for g in responses()]
+        return sum(bridge.apply_filter(H, torch.tensor(noise(30))).sin().sum() for H in filters)
+
+    return torch.autograd.grad(change(loss)(weights), weights)[0]
+
+
+@pytest.mark.parametrize("method", ["auto", *METHODS])
+def test_a_response_is_what_it_was_when_it_was_prepared(method):
+    def closures():
+        for t in 0.1, 1, 5:
+            yield lambda lam: np.exp(-t * lam)  # noqa: B023
+
+    expected = gradient_for(lambda: map(R.heat, (0.1, 1, 5)))
+    assert_allclose(gradient_for(closures, method), expected, atol=1e-7)
+
+
+def test_responses_with_more_rounding_than_usual():
+    expected = gradient_for(lambda: [R.heat(1)])
+    found = gradient_for(lambda: [lambda lam: np.exp(-lam.astype(np.float32))], "exact")
+    assert_allclose(found, expected, atol=5e-3 * expected.abs().max())
+    polynomial = np.polynomial.Chebyshev.basis(8, (0, 2)).convert(kind=np.polynomial.Polynomial)
+    for g in R.meyer(4, 2), R.itersine(4, 2), polynomial:
+        found = [gradient_for(lambda g=g: [g], method) for method in ("auto", "exact", "chebyshev")]
+        assert_allclose(found[:2], [found[2]] * 2, atol=1e-4 * found[2].abs().max())
+
+
+def test_a_compiled_step_may_build_its_own_operator():
+    compiled = gradient_for(lambda: [R.heat(1)], change=torch.compile(backend="aot_eager"))
+    assert_allclose(compiled, gradient_for(lambda: [R.heat(1)]))

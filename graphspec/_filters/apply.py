@@ -8,14 +8,17 @@ from __future__ import annotations
 import scipy.sparse as sp
 
 from .._operators.core import Operator, require_operator
+from .._operators.learned import outside_compiled_code
 from .._operators.named import receive
 from .._types import DenseOrSparse, MatrixLike
 from .contract import Filter
+from .derivatives.method import differentiable
 from .kinds import filter_of
 from .methods import prepare
 from .sampling import Responses, as_bank
 
 
+@outside_compiled_code
 def prepare_filter(
     response: Responses,
     L: Operator,
@@ -63,7 +66,7 @@ def prepare_filter(
     >>> [gs.prepare_filter(gs.responses.heat(t), L).method for t in (1, 1e8)]
     ['chebyshev', 'rational']
     """
-    form, plan = prepare(response, L, tol, method, degree, max_degree)
+    form, plan = differentiable(response, L, tol, method, degree, max_degree)
     return filter_of(form, plan, not callable(response), L)
 
 

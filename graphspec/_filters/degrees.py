@@ -9,7 +9,7 @@ from scipy.fft import dct
 from .._operators.bounds import Enclosure
 from .._operators.core import Operator
 from ..responses import Power
-from .sampling import Response, sample
+from .sampling import Response, knots_of, sample
 from .series import unit_grid
 
 # Each number of samples resolves degrees up to this share of itself.
@@ -50,7 +50,7 @@ class Degrees:
         share = polynomial_tol(g, low, high, self._tol) / self._margin
         if not share or has_singularity(g, low, high):
             return HOPELESS
-        knots = np.clip(np.asarray(getattr(g, "knots", ()), float).ravel(), low, high)
+        knots = np.clip(knots_of(g), low, high)
         values = sample(g, np.append(low + (high - low) * unit_grid(size), knots), check=False)
         if not np.isfinite(values).all():
             return HOPELESS

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ import scipy.sparse as sp
 from .._backend import Array, Floats
 from .._operators.linear_map import LinearMap
 from .._planning import Plan
+from .derivatives import Derivative
 from .frames import SampledSquares, Squares, squares_of
-from .sampling import Response
 from .series import Interval
 
 
@@ -24,15 +24,6 @@ class Certificate(NamedTuple):
         Floats  # in the user's coordinates, relative to max|g| · ‖x‖ or, for a power, the result
     )
     ceilings: Floats  # above the band's magnitude at every eigenvalue. Each call is held to it.
-
-
-class Origin(NamedTuple):
-    """What a user asked for. It is kept only for a gradient to the edge weights."""
-
-    bank: Sequence[Response]
-    tol: float
-    method: str
-    max_degree: int | None
 
 
 class Form(ABC):
@@ -47,7 +38,7 @@ class Form(ABC):
     certificate: Certificate
     suits_single = False  # whether float32 is enough for a float32 signal
 
-    origin: Origin | None = None
+    derivative: Derivative | None = None  # of its response, while edge weights are learned
 
     # What a filter shows of its form. Each form sets those that it has.
     degree = 0

@@ -11,8 +11,9 @@ from .._planning import Plan
 from .._spectrum import Eigenbasis
 from .basis.given import given_projection
 from .contract import Filter
+from .derivatives.method import differentiable
 from .form import Form
-from .methods import NAMED_MAX_DEGREE, prepare
+from .methods import NAMED_MAX_DEGREE
 from .polynomial.given import given_series
 from .sampling import Responses
 
@@ -67,7 +68,7 @@ class ChebyshevFilter(Filter):
         degree: int | None = None,
         max_degree: int = NAMED_MAX_DEGREE,
     ) -> None:
-        form, plan = prepare(response, L, tol, "chebyshev", degree, max_degree)
+        form, plan = differentiable(response, L, tol, "chebyshev", degree, max_degree)
         super().__init__(form, plan, not callable(response), L)
 
     @classmethod
@@ -141,7 +142,7 @@ class RationalFilter(Filter):
     __signature__ = None  # that of its constructor
 
     def __init__(self, response: Responses, L: Operator, *, tol: float = 1e-6) -> None:
-        form, plan = prepare(response, L, tol, "rational")
+        form, plan = differentiable(response, L, tol, "rational", None, None)
         super().__init__(form, plan, not callable(response), L)
 
 

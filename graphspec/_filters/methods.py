@@ -13,11 +13,11 @@ from . import bands, hosted
 from .basis import components, dense, few_pairs
 from .basis.sensitivity import FINEST_TOL, TooLight
 from .degrees import Degrees
-from .form import Form, Origin
+from .form import Form
 from .job import EASY_DEGREE, USUAL_COLUMNS, USUAL_MAX_DEGREE, FilterJob, Unfit
 from .polynomial import method as polynomial
 from .rational import method as rational
-from .sampling import Response, Responses, as_bank, require_finite, sample_bank
+from .sampling import Response, Responses, as_bank, knots_of, require_finite, sample_bank
 from .slack import first_span
 from .spikes import Knots, Knotted
 from .tabulated import tabulated
@@ -66,10 +66,7 @@ def prepare(
             form, plan = finish(job.race(), budget)
         else:
             form, plan = _by_eigenvectors(job) if method == "exact" else _by_a_fit(job)
-        form = tabulated(job, form)
-    if L.learned and degree is None:
-        form.origin = Origin(job.bank, job.tol, method, max_degree)
-    return form, plan
+        return tabulated(job, form), plan
 
 
 def state_job(
@@ -153,7 +150,7 @@ def _by_a_fit(job: FilterJob) -> tuple[Form, Plan]:
 
 def _by_eigenvectors(job: FilterJob) -> tuple[Form, Plan]:
     """For method="exact", which treats a power as any other response, and has a floor on `tol`."""
-    bank = [Knotted(g, np.asarray(getattr(g, "knots", ()))) for g in job.bank]
+    bank = [Knotted(g, knots_of(g)) for g in job.bank]
     job = dataclasses.replace(job, bank=bank, tol=max(job.tol, FINEST_TOL))
     try:
         return finish(job.race())

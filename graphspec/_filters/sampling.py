@@ -38,6 +38,11 @@ def is_built_in(response: Response) -> bool:
     return getattr(response.formula, "__module__", "") == responses.__name__
 
 
+def knots_of(response: Response) -> Floats:
+    """The places at which it asks to be checked."""
+    return np.asarray(getattr(response, "knots", ()), np.float64).ravel()
+
+
 def sample(response: Response, points: Floats, check: bool = True) -> Array:
     """The response at each point, in double precision. Values need not be finite."""
     with np.errstate(all="ignore"):

@@ -10,7 +10,7 @@ from scipy.fft import dct, next_fast_len
 
 from .._backend import Array, Floats
 from .._solvers.recurrences import Interval as Interval
-from .sampling import Response, is_built_in, sample
+from .sampling import Response, is_built_in, knots_of, sample
 
 # Never fewer points than this, whatever the degree: a coarse grid can miss a narrow peak entirely.
 FEWEST_POINTS = 1 << 13
@@ -46,7 +46,7 @@ class Samples:
         self.interval = interval
         self.has_null = has_null
         self.size = _grid_size(degree, fewest)
-        knots = np.asarray(getattr(response, "knots", ()), np.float64).ravel()
+        knots = knots_of(response)
         knots = knots[(knots >= low) & (knots <= high)]
         self.points = np.concatenate([sample_points(interval, degree, fewest), knots])
         self.values = sample(response, self.points)

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._backend import Array, Floats
 from .._operators.bounds import Enclosure
-from .sampling import Response, require_finite, sample
+from .sampling import Response, knots_of, require_finite, sample
 from .series import sample_points
 
 CLOSER = 20_000  # a closer look is as close as for a polynomial of this degree
@@ -38,7 +38,7 @@ class Survey:
         # Look harder before believing that a band is flat.
         seems_flat = (values == values[:, :1]).all(axis=1).any()
         degree = CLOSER if closely or seems_flat else 0
-        knots = [np.ravel(getattr(g, "knots", ())) for g in bank]
+        knots = [*map(knots_of, bank)]
         even = sample_points((span.low, span.high), degree)
         self.eigenvalues = np.unique(
             np.concatenate([logarithmic, even, *knots, span]).clip(span.low, span.high)

@@ -42,7 +42,7 @@ class Design:
     patience: int
     n_weights: int = 0  # of each spline response
     blocks: int = 0  # the hidden layers that filter
-    start: str = ""  # the response before training: "agree" or "differ"
+    start: str = ""  # the response before training, as a key of _STARTS
     consistency: float = 0.0  # the weight of that term in the loss
     usual_loops: bool = False  # whether the added self-loops weigh as a median edge does, or 1
 

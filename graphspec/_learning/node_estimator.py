@@ -299,6 +299,7 @@ class NodeEstimator(Estimator, ABC):
             "class": "NodeRegressor" if state.ensemble.task == "numbers" else "NodeClassifier",
             "settings": settings,
             "feature_names": self.feature_names and [*map(str, self.feature_names)],
+            "nodes": None if state.encoder.scaling else self._nodes and [*map(str, self._nodes)],
             "history": state.history,
             "chosen_epoch": state.chosen_epoch,
             "report": state.report._asdict(),
@@ -350,7 +351,7 @@ class NodeEstimator(Estimator, ABC):
             report=Report(**header["report"]),
             recall=Recall.rebuild(header["task"], recall) if recall else None,
         )
-        model.feature_names = header["feature_names"]
+        model.feature_names, model._nodes = header["feature_names"], header.get("nodes")
         return model
 
     @property
@@ -414,10 +415,11 @@ class NodeEstimator(Estimator, ABC):
                 f"a network fitted without features knows only its own {own} nodes, "
                 f"and this graph has {n}"
             )
-        if names and fitted and names != fitted and set(names) == set(fitted):
+        if names and fitted and [*map(str, names)] != [*map(str, fitted)]:
             raise ValueError(
                 "a network fitted without features knows its nodes by their order, and this graph "
-                f"has them in another. Add them to it as they were when fitting: {fitted[:3]}…"
+                f"has other nodes, or another order. Add them to it as they were when fitting: "
+                f"{fitted[:3]}…"
             )
 
     def _predicted(self, A: Any, X: Any, y: Any) -> np.ndarray:

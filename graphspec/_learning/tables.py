@@ -102,10 +102,17 @@ class Column(NamedTuple):
                 places = {f"{_number(level):.15g}": k for level, k in places.items()} | places
             codes = np.array([places.get(text, -1) for text in _texts(values)])
             rows = np.flatnonzero(codes >= 0)
+            if any(self.levels) and not len(rows):
+                warnings.warn(
+                    f"the column {self.name!r} has none of the values that the model knows, such "
+                    f"as {self.levels[-1]!r}, so it goes unused",
+                    stacklevel=4,
+                )
             shape = len(values), len(self.levels)
             return sp.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=shape)
-        if self.date_order and values.dtype.kind != "f":
-            values = _read_dates(values, self.date_order)
+        if values.dtype.kind != "f":  # dates may have been parsed for the fit, and not now
+            orders = [self.date_order] if self.date_order else orders_of(set(values))
+            values = _read_dates(values, orders[0]) if len(orders) == 1 else values
         if values.dtype.kind != "f":
             raise TypeError(f"the column {self.name!r} must hold numbers, not {max(values)!r}")
         missing = np.isnan(values)

@@ -17,7 +17,7 @@ from .core import Operator
 from .foreign import learned_weights, own_kind
 from .hermitian import read_hermitian
 from .laplacians import laplacian_of, read_mass, signs_of, with_mass
-from .learned import Learned, entries_of
+from .learned import Learned, entries_of, outside_compiled_code
 from .matching import Matcher, names_of
 from .named import receive
 from .row_sums import sum_to_zero
@@ -39,6 +39,7 @@ def build(
     return L.moved_to(backend).named(names_of(A))
 
 
+@outside_compiled_code
 def laplacian(
     A: GraphLike,
     kind: str | None = None,

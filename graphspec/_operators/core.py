@@ -23,6 +23,8 @@ from .coordinates import PLAIN, Coordinates
 from .learned import Learned
 from .linear_map import LinearMap, without_small
 from .matching import Matcher, as_objects
+from .merged import Merged
+from .restriction import restricted_facts, restricted_surface
 from .signals import Space, overflow_error
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -85,6 +87,7 @@ class Operator(LinearMap):
         self.backend = matrix.backend
         self.comm = matrix.comm
         self.surface: tuple[Floats, Array] | None = None  # a mesh's vertices and faces
+        self.merged: Merged | None = None  # those of its vertices that count as one
         self._enclosures: dict[float, Enclosure] = {}
 
     @property
@@ -129,6 +132,7 @@ class Operator(LinearMap):
             "matrix": stored.of_matrix(self.matrix),
             "facts": stored.of_facts(self.facts),
             "surface": self.surface and dict(zip(("vertices", "faces"), self.surface)),
+            "merged": self.merged and self.merged._asdict(),
         }
 
     @staticmethod
@@ -139,6 +143,7 @@ class Operator(LinearMap):
             parts = stored.matrix(tree["matrix"], backend), stored.facts(tree["facts"], backend)
             L = Operator(tree["kind"], *parts, space.coordinates).named(space.names)
         L.surface = tree["surface"] and (tree["surface"]["vertices"], tree["surface"]["faces"])
+        L.merged = Merged(**tree["merged"]) if tree.get("merged") else None
         return L
 
     @property
@@ -195,27 +200,18 @@ class Operator(LinearMap):
         [[2.0, -1.0], [-1.0, 2.0]]
         """
         chosen = require_local(self).matcher().distinct("nodes", nodes)
-        part = self.renumbered(chosen)
+        part, width = self.renumbered(chosen), self.coordinates.width
+        rows = (width * chosen[:, None] + np.arange(width)).ravel()
         with self.backend.active():
-            facts = Facts(self.facts.ends, self.facts.stated)  # the eigenvalues interlace
-            # A component keeps its null vector only if none of its rows has lost an entry.
-            lengths = np.diff(from_gpu(self.matrix.off.indptr)).reshape(self.shape[0], -1)[chosen]
-            has_lost = np.diff(from_gpu(part.matrix.off.indptr)) < lengths.ravel()
-            if not has_lost.any():
-                facts = part.facts._replace(reaches_top=False)
-            elif part.facts.null_vector is not None:
-                labels = part.matrix.components[1]
-                is_whole = ~np.isin(labels, labels[has_lost])
-                facts = facts._replace(
-                    null_vector=part.facts.null_vector * self.backend.xp.asarray(is_whole)
-                )
-            if facts.null_vector is not None and not self.backend.has_any(facts.null_vector != 0):
-                facts = facts._replace(null_vector=None)
+            facts = restricted_facts(self.matrix, self.facts, rows, part.matrix)
         restricted = Operator(self.kind, part.matrix, facts, part.coordinates)
-        restricted.surface = self.surface and _part_of_surface(*self.surface, chosen)
-        if learned := self._space.learned:
-            restricted.learning(learned._replace(is_whole=False))
-        return restricted.named(None if self.nodes is None else self.nodes[chosen].tolist())
+        restricted.surface = self.surface and restricted_surface(*self.surface, chosen)
+        restricted.merged = self.merged and self.merged.part(chosen)
+        restricted.learning(self.learned and self.learned._replace(is_whole=False))
+        if self.nodes is not None:
+            return restricted.named(self.nodes[chosen].tolist())
+        # Numbers that are out of order serve as names, or a Series could not follow them.
+        return restricted.named(chosen.tolist() if (np.diff(chosen) < 0).any() else None)
 
     def gathered(self) -> Operator:
         """The whole of a small operator's matrix in each process, in plain coordinates.
@@ -432,14 +428,6 @@ class Operator(LinearMap):
                 )
             self._enclosures[slack] = Enclosure(*np.clip(found, low, high).tolist())
         return self._enclosures[slack]
-
-
-def _part_of_surface(vertices: Floats, faces: Array, chosen: Array) -> tuple[Floats, Array] | None:
-    places = np.full(len(vertices), -1)
-    places[chosen] = np.arange(len(chosen))
-    faces = places[faces]
-    faces = faces[(faces >= 0).all(axis=1)]
-    return (vertices[chosen], faces) if len(faces) else None
 
 
 def require_operator(L: object) -> Operator:

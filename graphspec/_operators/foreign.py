@@ -94,6 +94,8 @@ def _from_tensor(tensor: Any) -> Any:
             "the edge weights require a gradient, which only gs.laplacian can give them. If they "
             "need not be learned, pass them with .detach()"
         )
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        raise ValueError("edge weights get no forward derivatives; use backward(), or .detach()")
     tensor = tensor.cpu()
     if tensor.dtype in (torch.float16, torch.bfloat16):  # SciPy has neither
         tensor = tensor.float()

@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import Array, Backend, Csr, as_scipy, from_gpu
+from .._backend.exchange import as_ours
 from .._backend.reading import from_scipy
 from .._solvers.facts import Facts
 from .adjacency import require_moderate
@@ -104,6 +105,9 @@ def read_mass(backend: Backend, mass: Any, is_empty: Array) -> Array:
     if mass is None:
         return None
     n = len(is_empty)
+    if np.ma.is_masked(mass):
+        raise TypeError("mass has masked entries; give them values first, with .filled()")
+    mass = as_ours(mass)
     mass = from_gpu(mass)
     if not (sp.issparse(mass) and mass.ndim == 2):
         mass = np.asarray(mass)

@@ -1,9 +1,13 @@
 """What an operator remembers of edge weights that PyTorch is learning."""
 
+import functools
 import sys
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar, cast
 
 from .._backend import Array
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Learned(NamedTuple):
@@ -16,8 +20,23 @@ class Learned(NamedTuple):
     is_transposed: bool = False
     is_whole: bool = True  # or else the operator is restricted
 
+    def is_wanted(self) -> bool:
+        return bool(sys.modules["torch"].is_grad_enabled())
+
     def transposed(self) -> "Learned":
         return self._replace(is_transposed=not self.is_transposed)
+
+
+def outside_compiled_code(function: F) -> F:
+    """For what a training step calls. `torch.compile` would take our NumPy for its own."""
+
+    @functools.wraps(function)
+    def called(*arguments: Any, **options: Any) -> Any:
+        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_compiling():
+            return sys.modules["torch"].compiler.disable(function)(*arguments, **options)
+        return function(*arguments, **options)
+
+    return cast(F, called)
 
 
 def entries_of(weights: Any) -> Any:

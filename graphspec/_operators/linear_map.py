@@ -277,6 +277,7 @@ class LinearMap(Storable, ABC):
         if is_named(x) and not (self._is_bank and self._backward):
             y = self @ receive(self._space.matcher(), "x", x).array if self._is_bank else self @ x
             return y.reshape(self.shape[0], *y.shape[2:]) if self._is_bank else y
+        require_no_lost_gradient(self._space.learned, x)
         signal: Any = x if sp.issparse(x) else np.asarray(as_ours(x))
         columns = signal.shape[1:]
         if self._is_bank and self._backward:

@@ -15,22 +15,37 @@ from .foreign import node_names
 SHOWN = 3  # names in a message
 
 
-def _index_of(table: Any) -> list[Any] | None:
+def _names_in_index(table: Any) -> list[Any] | None:
     """A pandas object's index, unless that only counts its rows."""
     labels = table.index.tolist() if hasattr(table, "iloc") else []
     return None if labels == [*range(len(labels))] else labels
 
 
+def is_xarray(table: object) -> bool:
+    return isinstance(table, getattr(sys.modules.get("xarray"), "DataArray", ()))
+
+
 def _as_pandas(table: Any) -> Any:
-    is_xarray = isinstance(table, getattr(sys.modules.get("xarray"), "DataArray", ()))
-    return table.to_pandas() if is_xarray and table.ndim in (1, 2) else table
+    if is_xarray(table) and table.ndim in (1, 2):
+        return table.to_pandas().set_axis(index_of(table))
+    return table
+
+
+def index_of(table: Any) -> Any:
+    """Of a Series, a DataFrame or a DataArray."""
+    if hasattr(table, "iloc"):
+        return table.index
+    if not table.dims:
+        raise ValueError("the signal has no dimensions; its first must be for the nodes")
+    index = table.get_index(table.dims[0])
+    return index if table.dims[0] in table.coords else index.rename(None)
 
 
 def names_of(A: Any) -> list[Any] | None:
     """Of a graph's nodes, or an operator's, or a basis's."""
     if hasattr(A, "_space"):
         return cast("list[Any] | None", A._space.names)
-    return _index_of(A) or node_names(A)
+    return _names_in_index(A) or node_names(A)
 
 
 def as_objects(names: Any) -> Array:
@@ -61,7 +76,7 @@ class Matcher:
             values = [*table.values(), None]  # the place -1 is for a missing node
             return [values[place] for place in self._places(what, [*table], partial)]
         if not hasattr(table, "iloc") or self._is_in_order(what, table.index):
-            if table is not None and not _index_of(table):
+            if table is not None and not _names_in_index(table):
                 self._unnamed = what
             return table
         places = self._places(what, table.index.tolist(), partial)
@@ -178,6 +193,8 @@ class Matcher:
             return bool(labels == self.names)
         texts = [*map(str, self.names)]
         if self._is_numbered(texts):
+            if index.name is not None:  # the user chose it
+                return False
             raise ValueError(
                 f"{what} has the default index 0, 1, 2…, but the nodes come in the order "
                 f"{', '.join(texts[:3])}…. With nodes = list(G) or the index of X, pass "

@@ -16,6 +16,7 @@ from .._solvers.facts import Facts
 from .core import Operator
 from .laplacians import with_mass
 from .mending import Mended, Shapes, coincident, mend
+from .merged import Merged
 
 MOST_SHARED_ENTRIES = 100_000_000
 
@@ -62,18 +63,18 @@ def mesh_laplacian(
     """
     backend = choose_backend(device, vertices)
     vertices, faces = checked_mesh(vertices, faces)
-    off_diagonal, mass = _surface_matrices(vertices, faces, weld)
+    off_diagonal, mass, merged = _surface_matrices(vertices, faces, weld)
     host = backend.host
     off = host.read(off_diagonal)
     facts = Facts((0.0, None), null_vector=np.ones(len(vertices)))
     L = with_mass("mesh", host, -host.row_sums(off), off, facts, mass).moved_to(backend)
-    L.surface = vertices, faces
+    L.surface, L.merged = (vertices, faces), merged
     return L
 
 
 def _surface_matrices(
     vertices: Floats, faces: Array, weld: bool | None
-) -> tuple[sp.csr_array, Floats]:
+) -> tuple[sp.csr_array, Floats, Merged | None]:
     """The stiffness matrix without its diagonal, and the lumped mass."""
     unit = 2.0 ** math.frexp(np.abs(vertices).max())[1]  # so that fourth powers stay in range
     axes = np.zeros((3, len(vertices)))
@@ -91,11 +92,11 @@ def _surface_matrices(
             "(--no-weld)",
             stacklevel=3,
         )
-    off_diagonal, mass = _shared(*_cotangent_matrices(mended), mended.stands_for)
+    off_diagonal, mass, merged = _shared(*_cotangent_matrices(mended), mended.stands_for)
     mass = mass * unit * unit
     if not 0 < mass.max() < np.inf:
         raise ValueError("the mesh's areas are beyond the range of float64; rescale the vertices")
-    return off_diagonal, mass
+    return off_diagonal, mass, merged
 
 
 def _cotangent_matrices(mended: Mended) -> tuple[sp.csr_array, Floats]:
@@ -115,7 +116,9 @@ def _cotangent_matrices(mended: Mended) -> tuple[sp.csr_array, Floats]:
     return half + half.T, mass
 
 
-def _shared(off: sp.csr_array, mass: Floats, stands_for: Array) -> tuple[sp.csr_array, Floats]:
+def _shared(
+    off: sp.csr_array, mass: Floats, stands_for: Array
+) -> tuple[sp.csr_array, Floats, Merged | None]:
     """With a row for each of the vertices that were merged.
 
     The surface acts on the mean of each group, and so keeps its eigenpairs exactly. What a signal
@@ -124,7 +127,7 @@ def _shared(off: sp.csr_array, mass: Floats, stands_for: Array) -> tuple[sp.csr_
     n = len(mass)
     sizes = np.bincount(stands_for, minlength=n)
     if sizes.max() == 1:
-        return off, mass
+        return off, mass, None
     diagonal = -off.sum(axis=1)
     entries = sizes @ (sizes + (off != 0) @ sizes)
     if entries > MOST_SHARED_ENTRIES + 50 * n:
@@ -137,7 +140,9 @@ def _shared(off: sp.csr_array, mass: Floats, stands_for: Array) -> tuple[sp.csr_
     # top · M (I − means) is the differences' part. Only its entries off the diagonal are needed.
     whole = means @ (off + sp.diags_array((diagonal - top * mass) * (sizes > 1))) @ means.T
     half = sp.triu(whole, 1, "csr")
-    return half + half.T, means @ mass
+    shares = means @ mass
+    resistances = (1 - means.data) / (top * np.where(shares > 0, shares, 1))
+    return half + half.T, shares, Merged(stands_for, resistances)
 
 
 def checked_mesh(vertices: Any, faces: Any) -> tuple[Floats, Array]:

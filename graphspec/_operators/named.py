@@ -11,7 +11,7 @@ import numpy as np
 
 from .._backend import Array, from_gpu
 from .._backend.exchange import like
-from .matching import Matcher
+from .matching import Matcher, index_of, is_xarray
 
 BAND = "band"  # xarray's dimension for a bank's results
 
@@ -30,7 +30,7 @@ class Received(NamedTuple):
 
 
 def is_named(x: object) -> TypeGuard[Any]:
-    return hasattr(x, "iloc") or isinstance(x, getattr(sys.modules.get("xarray"), "DataArray", ()))
+    return hasattr(x, "iloc") or is_xarray(x)
 
 
 def receive(matcher: Matcher, what: str, x: Any) -> Received:
@@ -38,7 +38,7 @@ def receive(matcher: Matcher, what: str, x: Any) -> Received:
     if not is_named(x):
         matcher.note_unnamed(what)
         return Received(x, functools.partial(like, x))
-    places = matcher.places(what, _index_of(x))
+    places = matcher.places(what, index_of(x))
     values = numbers_of(x)
     return Received(values if places is None else values[places], _Labels(x, places))
 
@@ -54,9 +54,31 @@ def receive_bands(matcher: Matcher, what: str, bands: Any) -> Received:
         )
     if not (isinstance(bands, list | tuple) and any(map(is_named, bands))):
         return Received(bands, functools.partial(like, bands))
-    each = [receive(matcher, what, band) for band in bands]
+    each = [receive(matcher, what, with_columns_of(bands[0], band)) for band in bands]
     matcher.warn_if_mixed(stacklevel=3)
     return Received(np.stack([band.array for band in each]), each[0].give_back)
+
+
+def with_columns_of(model: Any, table: Any) -> Any:
+    """A second table in a call. Its other axes follow the model's, if they have its labels."""
+    if is_xarray(model) and is_xarray(table) and {*model.dims} == {*table.dims}:
+        shared = (dim for dim in model.dims[1:] if dim in model.indexes and dim in table.indexes)
+        orders = {
+            dim: model.indexes[dim]
+            for dim in shared
+            if _are_shuffled(model.indexes[dim], table.indexes[dim])
+        }
+        return table.transpose(*model.dims).reindex(orders)
+    are_frames = hasattr(model, "columns") and hasattr(table, "columns") and is_named(table)
+    return (
+        table[model.columns]
+        if are_frames and _are_shuffled(model.columns, table.columns)
+        else table
+    )
+
+
+def _are_shuffled(first: Any, second: Any) -> bool:
+    return bool(second.is_unique and len(first) == len(second) and {*first} == {*second})
 
 
 def numbers_of(table: Any) -> Array:
@@ -67,14 +89,6 @@ def numbers_of(table: Any) -> Array:
         is_mask = all(dtype.kind == "b" for dtype in dtypes) and not table.isna().any(axis=None)
         return table.to_numpy(bool) if is_mask else table.to_numpy(float, na_value=np.nan)
     return values
-
-
-def _index_of(x: Any) -> Any:
-    if hasattr(x, "iloc"):
-        return x.index
-    if not x.dims:
-        raise ValueError("the signal has no dimensions; its first must be for the nodes")
-    return x.get_index(x.dims[0])
 
 
 class _Labels:

@@ -1,7 +1,7 @@
 """The factors as methods for a system on a GPU. They are always made on the host.
 
 A block then travels there and back for each solve. Or, where many solves repay it, an exact factor
-moves to the card in bands (factor/bands.py).
+moves to the card in bands (factor/as_products.py).
 """
 
 from __future__ import annotations
@@ -73,7 +73,7 @@ def _in_bands(job: SystemJob, factor: Any, host_engine: Engine) -> Factor | None
     if _seconds_in_bands(job, 0, factor.entries) >= job.solves * travelling:
         return None
     with loading_kernels():
-        from .factor.bands import Bands
+        from .factor.as_products import Bands
     bands = Bands(factor)
     has_room = BYTES_IN_BANDS * bands.entries * job.systems <= matrix.backend.memory() / 4
     if (

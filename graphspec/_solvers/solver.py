@@ -306,7 +306,7 @@ class Solver:
         if not self.system.domain.loses_weak_edges:
             raise Breakdown(excess)
         error = TooWeak(
-            "the graph is so nearly balanced that the rounding of its degrees in float64 would "
+            "the operator is so nearly singular that the rounding of its degrees in float64 would "
             "show in the result. Remove the weakest edges, or use a larger tol, a larger shift "
             "or a gentler response"
         )

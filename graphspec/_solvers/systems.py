@@ -72,6 +72,10 @@ class Domain:
         off = Csr(np.append(0, np.cumsum(kept))[indptr], indices[kept], data[kept])
         return self.matrix.backend.matrix(self.matrix.diagonal, off)
 
+    def share_orders(self, other: Domain) -> None:
+        """With another on the same edges, so that no order is sought twice."""
+        self.on_host.orders = other.orders
+
     @functools.cached_property
     def orders(self) -> Orders:
         return Orders(self.edges, self.has_one_mask)

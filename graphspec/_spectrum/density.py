@@ -12,7 +12,9 @@ from .._backend import Floats, from_gpu
 from .._errors import integer, real
 from .._operators.core import Operator, on_its_device
 from .._solvers import recurrences
+from .._solvers.differences import EPS
 from .._solvers.null_space import NullSpace
+from .pieces import Components
 
 PROBES_AT_ONCE = 16  # which bounds the memory
 MOST_DEGREE = 1_000_000
@@ -131,13 +133,15 @@ def count_eigenvalues(
 ) -> Count:
     """Estimate how many eigenvalues lie in [low, high].
 
+    The count is exact if no component has over 500 nodes, and no `degree` is given.
+
     Parameters
     ----------
     L : Operator, shape (n, n)
         The operator, such as a graph's Laplacian.
     low, high : float
-        The ends of the interval. Either may be infinite. An eigenvalue that lies on an end, within
-        the spectrum, counts half. A Laplacian's zeros are counted exactly.
+        The ends of the interval. Either may be infinite. In an estimate, an eigenvalue that lies on
+        an end, within the spectrum, counts half. A Laplacian's zeros are counted exactly.
     degree : int, optional
         A higher degree blurs the ends less. By default it grows as the interval narrows, from 128
         to 4,096.
@@ -183,6 +187,11 @@ def count_eigenvalues(
     if null.size and high == 0:
         return Count(float(zeros), 0.0)
 
+    if degree is None and not L.comm.is_distributed:
+        components = Components(L)
+        if components.sizes.max() <= L.matrix.policy.dense_nodes:
+            return Count(_exact_count(L, components, low, high), 0.0)
+
     # In the angle θ, where cos θ is λ mapped to [−1, 1], the high end comes first.
     start, stop = np.arccos(np.clip((2 * np.array(ends) - top - bottom) / (top - bottom), -1, 1))
     blurred_ends = [
@@ -203,6 +212,18 @@ def count_eigenvalues(
     widening = (degree + 2) / (half + 2)
     on_the_ends = max(0.0, widening * sharp - wide) / (widening - 1)
     return Count(zeros + max(0.0, float(counts.mean())), math.hypot(noise, bias, on_the_ends / 2))
+
+
+def _exact_count(L: Operator, components: Components, low: float, high: float) -> float:
+    """An eigenvalue within rounding of an end lies on it. Known zeros have no rounding."""
+    count = 0
+    for batch, spectra in components.all_spectra(components.sizes > 0, with_vectors=False):
+        values = spectra.values
+        rounding = 4 * batch.shape[1] * EPS * abs(values).max(axis=1, keepdims=True)
+        if L.facts.is_laplacian:
+            rounding = np.minimum(rounding, abs(values) / 2)
+        count += int(((low <= values + rounding) & (values - rounding <= high)).sum())
+    return float(count / L.coordinates.width)
 
 
 def _counts_between(moments: Floats, degree: int, start: float, stop: float) -> Floats:

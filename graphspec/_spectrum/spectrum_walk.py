@@ -25,7 +25,9 @@ POOR = 0.25  # of the pairs wanted: a run that finds fewer was too far from them
 APPROACH = (
     0.99  # of the way to the next value. To pass it does no harm, since the count shows that.
 )
-BY_SUMS = 1e-9  # of itself: the error of a value from an indefinite factor that never subtracts
+SUMMED_ERROR = (
+    1e-9  # of itself: the error of a value from an indefinite factor that never subtracts
+)
 MOST_TIGHTENING = 1e3  # for coordinates that magnify residuals
 _SEED = 0x5BE0CD19
 
@@ -326,7 +328,7 @@ class SpectrumWalk:
             place, distances = _place(shift), 1 / found.inverses
             inverted = place / unit + distances
             is_direct = L.facts.attracts and place == 0
-            relative = ROUNDING * math.sqrt(len(vectors)) if is_direct else BY_SUMS
+            relative = ROUNDING * math.sqrt(len(vectors)) if is_direct else SUMMED_ERROR
             own_errors = relative * np.abs(inverted) + found.misses * np.abs(distances)
             values = np.where(own_errors < errors, inverted, values)
             errors = np.minimum(own_errors, errors)

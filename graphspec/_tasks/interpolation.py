@@ -14,7 +14,7 @@ from .._backend.exchange import as_ours
 from .._errors import real
 from .._operators.core import Operator, on_its_device
 from .._operators.learned import require_no_lost_gradient
-from .._operators.named import receive
+from .._operators.named import receive, with_columns_of
 from .._operators.signals import read_signal, require_finite_signal
 from .._types import DeviceArray
 from .harmonic import Harmonic
@@ -71,7 +71,7 @@ def interpolate(
     require_no_lost_gradient(L.learned, x)
     matcher = L.matcher()
     given = receive(matcher, "x", x)
-    x, known = given.array, receive(matcher, "known", known).array
+    x, known = given.array, receive(matcher, "known", with_columns_of(x, known)).array
     matcher.warn_if_mixed(stacklevel=3)
 
     def checked() -> tuple[Array, Array, float, float]:
@@ -82,7 +82,10 @@ def interpolate(
         signal = xp.where(
             xp.asarray(mask.reshape(mask.shape + (1,) * (signal.ndim - mask.ndim))), signal, 0
         )
-        require_finite_signal(L.backend, signal)
+        try:
+            require_finite_signal(L.backend, signal)
+        except ValueError as error:
+            raise ValueError(f"{str(error).partition('. ')[0]}. Yet known is true there") from None
         return signal, mask, *limits
 
     rows = L.matrix.rows // L.coordinates.width
@@ -91,6 +94,10 @@ def interpolate(
         checked,
         lambda found: (found[0].dtype, found[0].shape[1:], found[1].ndim, *found[2:]),
     )
+
+    if L.merged:
+        values, known = L.merged.spread(from_gpu(x), known)
+        x = namespace(x).asarray(values)
 
     # Complex numbers become real columns, or real rows if the operator is complex too.
     xp, coordinates = namespace(x), L.coordinates
@@ -105,8 +112,9 @@ def interpolate(
 
     is_undefined = _fill_in(L, columns, masks, tau, tol / math.sqrt(coordinates.width))
     if count := int(L.comm.sum(np.array(is_undefined.sum()))) // coordinates.width:
+        where = " in some of the columns" if masks.shape[1] > 1 else ""
         warnings.warn(
-            f"{count:,} of {L.shape[0]:,} nodes are NaN: their component has no known value",
+            f"{count:,} of {L.shape[0]:,} nodes are NaN{where}: their component has no known value",
             stacklevel=3,
         )
     return given.give_back(coordinates.unfold(columns).view(x.dtype).reshape(x.shape))
@@ -133,7 +141,10 @@ def _fill_in(L: Operator, columns: Array, masks: Array, tau: float, tol: float) 
 def _read_mask(known: Any, shape: tuple[int, ...]) -> Array:
     known = np.asarray(from_gpu(as_ours(known)))
     if known.dtype != bool:
-        raise TypeError(f"known must be a boolean mask, such as ~np.isnan(x), not {known.dtype}")
+        raise TypeError(
+            "known must be a boolean mask with no missing entries, such as ~np.isnan(x) or "
+            f"x.notna(), not {known.dtype}"
+        )
     if known.shape not in (shape[:1], shape):
         raise ValueError(f"known must have shape {shape[:1]} or {shape}, not {known.shape}")
     return known

@@ -24,7 +24,7 @@ from .._solvers.factor.orders import Use
 from .._solvers.goals import Goal, SystemJob
 from .._solvers.solver import Solver, estimate, job_for
 from .._solvers.systems import Domain, System
-from .sums.job import measured
+from .sums.job import rounding_by_repeats
 
 FEW_PAIRS = 16  # their solves take no longer than an inversion would
 PASSES = 12  # over each block of currents, around its solve
@@ -90,7 +90,8 @@ def effective_resistance(
     def planned(pairs: Array, methods: list[Method[_Job, Floats]]) -> Floats:
         if not len(pairs):
             return np.empty(0)
-        return cheapest(_Job(L, null, pairs, tol, domain), methods, L.device)[0]
+        found = cheapest(_Job(L, null, pairs, tol, domain), methods, L.device)[0]
+        return L.merged.without_ties(found, *pairs.T) if L.merged else found
 
     off = domain.matrix.off
     if pairs is None:
@@ -127,7 +128,7 @@ class _ByInversion:
         yield from exact.search(job.domain, _ByInversion._use(job), budget)
         resistances = _inverted(job, 1.0)
         if not job.L.facts.attracts:
-            rounding = measured(resistances, functools.partial(_inverted, job))
+            rounding = rounding_by_repeats(resistances, functools.partial(_inverted, job))
             if not (rounding <= job.tol * resistances).all():
                 raise Unsuited("rounding leaves too few digits")
         return resistances
@@ -149,6 +150,7 @@ def _inverted(job: _Job, change: float) -> Floats:
         weights = weights * null[HOST.rows(matrix.off)] * null[matrix.off.indices]
     unit = change * largest_magnitude(HOST, weights)
 
+    # Each component's last pivot is tied to the ground, which changes no resistance.
     count, labels = matrix.components
     lasts = np.zeros(count, np.int64)
     np.maximum.at(lasts, labels, elimination.structure.position.astype(np.int64))
@@ -158,6 +160,7 @@ def _inverted(job: _Job, change: float) -> Floats:
         factor = elimination.factorise(weights, unit, ties, np.ones(matrix.n), bar.show)
     if not factor.pivots.min() >= exact.LEAST_PIVOT:
         raise Unsuited("a pivot vanishes")
+    # The inversion gives Zᵢⱼ − (Zᵢᵢ + Zⱼⱼ) / 2, which is −R / 2, for the inverse Z in this unit.
     return exact.selected_inverse(factor, as_resistances=True).at_edges(*job.pairs.T) * (-2 / unit)
 
 
@@ -243,7 +246,7 @@ def _solves(job: _Job, is_free: Array, pairs: int) -> SystemJob:
         L.matrix, L.facts, min(pairs, width), None if is_free is None else is_free[:, None]
     )
     if is_free is None:
-        domain.on_host.orders = job.domain.orders  # so that no order is sought twice
+        domain.share_orders(job.domain)
     return job_for(System(domain), solves=math.ceil(pairs / width))
 
 

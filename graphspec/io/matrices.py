@@ -56,7 +56,7 @@ def is_square_table(table: TextTable) -> bool:
             raise FileError("this may be a square matrix; say --format table or edgelist (format=)")
         return True
     ends = {"source", "target", "src", "dst", "from", "to"} & {*map(str.lower, table.top[0])}
-    if table.width < 4 or len(ends) > 1:
+    if table.width < 3 or len(ends) > 1:
         return False
     margins = _margins(table)
     if margins is None:
@@ -66,7 +66,10 @@ def is_square_table(table: TextTable) -> bool:
         return sum(map(bool, map(is_number, corner.ravel()))) > 0.8 * corner.size
     # So few columns could also be an edge list with as many rows, by chance.
     has_zero_diagonal = not any(cell.strip("0.,e+") for cell in corner.diagonal())
-    return bool((corner == corner.T).all() or has_zero_diagonal)
+    is_symmetric = bool((corner == corner.T).all())
+    if table.width == 3:  # which is the usual width of an edge list
+        return margins == (0, 0) and is_symmetric and has_zero_diagonal
+    return is_symmetric or has_zero_diagonal
 
 
 def _names_rows_as_columns(table: TextTable) -> bool:

@@ -26,6 +26,12 @@ def check_weights(listing: Listing, meaning: str | None, signed: bool) -> None:
             "(--weights): distance, to use their inverses, or strength, to use them as they are. "
             f"To leave them out, pass columns= (--columns {listing.unweighted})"
         )
+    if meaning is None and listing.unweighted and not listing.weight_name and _are_times(values):
+        raise FileError(
+            f"the weights, such as {values[0]:.0f}, look like times since 1970. To leave them out, "
+            f"pass columns= (--columns {listing.unweighted}), and to keep them, pass weights= "
+            "(--weights strength)"
+        )
     _refuse(listing, ~np.isfinite(values), "is not finite")
     if meaning == "distance":
         _refuse(listing, values < 0, "is negative, which no distance is")
@@ -52,6 +58,13 @@ def _names_distances(name: str) -> bool:
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
     is_distance = bool(words & _DISTANCE_WORDS) or {"travel", "time"} <= words
     return is_distance and not words & _INVERSE_WORDS and "/" not in name
+
+
+def _are_times(values: Array) -> bool:
+    """Whole seconds or milliseconds, all from about 1990 to 2040."""
+    low, high = values.min(initial=np.inf), values.max(initial=0)
+    is_in_range = any(6e8 * unit < low <= high < 2.2e9 * unit for unit in (1, 1000))
+    return is_in_range and bool((values % 1 == 0).all())
 
 
 def _refuse(listing: Listing, wrong: Array, problem: str) -> None:

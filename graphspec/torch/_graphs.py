@@ -39,7 +39,7 @@ class Graph:
 
     def matrix(self, make: Callable[..., Any], edge_weight: Any, x: Any, *options: Any) -> Matrix:
         """From `make(self, weights, *options)`. The last is kept, if nothing in it is learned."""
-        is_learned = edge_weight is not None and edge_weight.requires_grad
+        is_learned = edge_weight is not None and _has_a_derivative(edge_weight)
         if is_learned or any(map(torch.is_tensor, options)):
             values = make(self, self.weights(edge_weight, x), *options)
             return Matrix(self.pattern, self.pattern.summed(values))
@@ -77,6 +77,10 @@ def graph_of(edge_index: Any, x: Any) -> Graph:
     if graph is None or graph.n != len(x) or not _same(plain, graph.edge_index):
         graph = _KNOWN[edge_index] = Graph(plain, len(x))
     return graph
+
+
+def _has_a_derivative(tensor: Any) -> bool:
+    return tensor.requires_grad or torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def _same(tensor: Any, copy: Any) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._backend import Array
+from .._filters.derivatives import Derivative
 from .._filters.derivatives.series import Variable, of_series
 from .._filters.splines import Resolvent
 from .._operators import Operator
@@ -14,7 +15,6 @@ from .._operators.core import require_symmetric
 from .._operators.linear_map import LinearMap
 from .._solvers import recurrences
 from ._arrays import array_of, on_its_stream, tensor_of, torch
-from ._weights import Derivative
 
 # They wait for the GPU, which a CUDA graph cannot record.
 _operator = functools.partial(

@@ -4,7 +4,6 @@ The Laplacian's entries are written once more, as a function of the weights that
 differentiate. A filter gives its gradient for those entries, and PyTorch does the rest.
 """
 
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -14,15 +13,14 @@ from scipy.sparse.csgraph import connected_components
 
 from .._backend import Array
 from .._filters import Filter
-from .._filters.derivatives.method import Freedom, outer_products
+from .._filters.derivatives import Derivative, Freedom
+from .._filters.derivatives.method import of_polynomial
 from .._operators import Operator
 from .._operators.learned import Learned, entries_of
 from .._operators.linear_map import LinearMap, View
 from ._arrays import array_of, on_its_stream, tensor_of, torch
 from ._pattern import Pattern
 
-# From blocks u and vs in the matrix's coordinates, as in `_filters/derivatives`.
-Derivative = Callable[[Freedom, Array, Array], Iterator[tuple[Array, Array]]]
 _SYMMETRIZE = {"max": torch.maximum, "sum": torch.add}
 
 
@@ -102,7 +100,7 @@ def through_map(y: Any, x: Any, H: LinearMap, adjoint: Callable[[Any], Any]) -> 
         )
     derivative: Derivative = _of_the_matrix
     if isinstance(root, Filter):
-        derivative = functools.partial(outer_products, root._form, L)
+        derivative = root._form.derivative or of_polynomial(root._form)  # which the user gave
     # A view's table is its filter's, or the conjugate.
     unit = (
         0 if root._table.dtype.kind != "c" else 1j if np.array_equal(H._table, root._table) else -1j

@@ -17,8 +17,8 @@ from scipy.sparse.csgraph import connected_components
 
 import graphspec as gs
 from graphspec import responses
-from graphspec._filters.derivatives.method import Freedom, outer_products
-from graphspec._filters.form import Origin
+from graphspec._filters.derivatives import Freedom
+from graphspec._filters.derivatives.method import derivative_of
 from graphspec.testing._responses import SHARP, SMOOTH, peak, placed, values_of
 
 from .problems import maker_for
@@ -446,8 +446,7 @@ def differentiating(problem, rng):
 
     def run():
         form, M = gs.prepare_filter(g, L)._form, L.tocsr()
-        form.origin = Origin([g], TOL, "auto", None)
-        pairs = outer_products(form, L, Freedom(True, False), u, u[None])
+        pairs = derivative_of(form, L, [g], TOL, "auto")(Freedom(True, False), u, u[None])
         return sum(np.vdot(left, M @ right) for left, right in pairs)
 
     def check(found):

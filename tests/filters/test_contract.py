@@ -193,7 +193,7 @@ def test_the_promise_when_cuda_hands_over_to_the_host(request, monkeypatch, kind
 @pytest.mark.parametrize("kind", [*KINDS, "mesh"])
 @pytest.mark.parametrize("in_bands", [True, False])
 def test_the_promise_with_cuda_and_a_factor_from_the_host(request, monkeypatch, in_bands, kind):
-    from graphspec._solvers.factor.bands import BandedFactor
+    from graphspec._solvers.factor.as_products import BandedFactor
 
     for rival in solver.diagonal, solver.banded, solver.superlu:
         monkeypatch.setattr(rival, "estimate", lambda job: LAST_RESORT)

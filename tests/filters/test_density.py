@@ -64,3 +64,9 @@ def test_density_at_a_high_degree_takes_little_memory():
     tracemalloc.stop()
     assert peak < 2e8  # a table of degree² numbers would be ten times that
     assert np.trapezoid(density, points) == pytest.approx(1, abs=0.02)
+
+
+def test_small_components_are_counted_exactly(device):
+    stars = sp.block_diag([star(5)] * 40 + [star(100)])
+    assert gs.count_eigenvalues(gs.operator(stars, device=device), -1e-6, 1e-6) == (218, 0)
+    assert gs.count_eigenvalues(gs.laplacian(stars, device=device), 0, 1) == (259, 0)

@@ -67,7 +67,7 @@ R_TABLE = '"",V1,V2,V3,V4\n1,0,5,0,0\n2,5,0,0,0\n3,0,0,0,0\n4,0,0,0,0\n'
         ("g.txt", REAL.replace("real", "unsigned-integer") + "2 1 3\n", 3, {("1", "2"): 3}),
         ("g.csv", R_TABLE, 4, {("V1", "V2"): 5}),
         ("g.csv", "1,2,1\n2,3,1\n1,3,1\n", 3, TRIANGLE),
-        ("g.csv", "0,1,1\n1,0,1\n1,1,0\n", 2, {("0", "1"): 1}),
+        ("g.csv", "0,1,1\n1,0,1\n1,1,0\n", 3, TRIANGLE),
     ],
 )
 def test_formats_are_recognised(read, name, text, nodes, expected):

@@ -131,3 +131,15 @@ def test_knn_takes_tables_and_sparse_rows():
     wide = sp.hstack([sp.csr_array((30, 10**8)), dense])
     for points in frame, frame.convert_dtypes(), sp.coo_matrix(dense), wide:
         assert_allclose(gs.graphs.knn(points, 3).toarray(), expected, rtol=1e-12)
+
+
+def test_times_are_not_taken_for_weights(saved):
+    file = saved("1 2 1700000000\n2 3 1700000500\n")
+    with pytest.raises(ValueError, match=r"times since 1970.*--columns 0,1"):
+        gs.io.read_graph(file)
+    assert gs.io.read_graph(file, weights="strength").adjacency[0, 1] == 1.7e9
+
+
+def test_a_table_of_three_nodes(saved):
+    A = gs.io.read_graph(saved("0,1,2\n1,0,1\n2,1,0\n")).adjacency
+    assert A.toarray().tolist() == [[0, 1, 2], [1, 0, 1], [2, 1, 0]]

@@ -169,3 +169,28 @@ def test_restricting_by_name_and_bad_choices():
     for nodes, message in ([], "one node or more"), ([0, 1, 1, 0], "twice"), ([-1], "from 0 to 3"):
         with pytest.raises(ValueError, match=message):
             L.restricted(nodes)
+
+
+def test_merged_vertices_are_one_wherever_single_nodes_are_picked(tmp_path):
+    vertices, faces = sheet(range(4), range(3))
+    of, clean = faces.ravel(), gs.mesh_laplacian(vertices, faces)
+    L = gs.mesh_laplacian(vertices[of], np.arange(len(of)).reshape(-1, 3), weld=True)
+    gs.save(tmp_path / "L.npz", L)
+    L = gs.load(tmp_path / "L.npz")
+    pairs = np.random.default_rng(0).integers(len(of), size=(200, 2))
+    assert_allclose(gs.effective_resistance(L, pairs), gs.effective_resistance(clean, of[pairs]))
+    x, known = noise(12, 2), np.isin(np.arange(len(of)), [0, 7, 20])
+    for tau in None, 0.5:
+        expected = gs.interpolate(clean, x, np.isin(range(12), of[known]), tau=tau)
+        assert_allclose(gs.interpolate(L, x[of], known, tau=tau), expected[of], atol=1e-5)
+    with pytest.raises(ValueError, match="count as one"):
+        L.restricted(~known)
+
+
+def test_a_restriction_never_loses_a_weak_tie():
+    for weak in 0, 20:
+        weights = np.where(np.arange(49) == weak, 1e-15, 1.0)
+        with pytest.raises(ValueError, match="would lose"):
+            gs.laplacian(path(50, weights)).restricted(range(1, 50))
+    outlier = gs.laplacian(path(4, [1, 1, 1e-30])).restricted([1, 2, 3])
+    assert_allclose(outlier.tocsr().diagonal(), [2, 1, 1e-30])

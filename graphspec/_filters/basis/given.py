@@ -12,7 +12,7 @@ from ..._backend import Array, from_gpu
 from ..._operators.coordinates import Coordinates
 from ..._operators.signals import Space
 from ..._spectrum.basis import USUAL_TOL, Eigenbasis
-from ..sampling import Response, as_bank, sample
+from ..sampling import Response, as_bank, knots_of, sample
 from ..series import Samples
 from ..spikes import knotted
 from .form import Projection
@@ -114,7 +114,7 @@ def _lies_beyond(bank: list[Response], table: Array, basis: Eigenbasis) -> bool:
     rest = np.linspace(span[0], span[1], 1024)
     for g, row in zip(bank, table):
         try:
-            points = np.append(rest, np.clip(getattr(g, "knots", ()), *span))
+            points = np.append(rest, np.clip(knots_of(g), *span))
             beyond = np.abs(sample(g, points, check=False))
         except UNDEFINED:
             return False

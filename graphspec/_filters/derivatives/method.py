@@ -5,32 +5,32 @@ more finely, by those of the planner's methods that have a derivative.
 """
 
 import dataclasses
+import functools
 import math
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-from ..._backend import Array, Floats
-from ..._errors import Refusal
+from ..._backend import Array
+from ..._errors import ConvergenceError, Refusal
 from ..._operators import Operator
 from ..._operators.coordinates import PLAIN
-from ..._planning import Unsuited, cheapest
+from ..._planning import Plan, Unsuited, cheapest
 from ..._spectrum import Eigenbasis, eigenbasis
 from ..basis import dense
-from ..form import Form, Origin, Wrapped
-from ..job import FilterJob
-from ..methods import state_job
-from ..polynomial import method as polynomial
+from ..form import Form, Wrapped
+from ..job import USUAL_COLUMNS, FilterJob
+from ..methods import NAMED, prepare, state_job
 from ..polynomial.form import Series
-from ..rational import method as rational_method
 from ..rational.form import Resolvents
-from ..sampling import Response, sample
+from ..sampling import Response, Responses, as_bank, knots_of, sample
 from ..series import unit_grid
 from ..spikes import Knotted
-from . import rational
+from . import Derivative, Freedom, Pairs, rational
 from .series import Variable, of_series
-from .slopes import divided_differences, slopes_at
+from .slopes import Slopes, require_slopes
 
 FINER = 1000  # than the filter's own tolerance
 FINEST_TOL = 1e-10  # unless the filter's own is finer
@@ -38,65 +38,96 @@ MOST_AMPLIFICATION = 1e6  # of the coordinates, by which they magnify the fit's 
 SHORT = 8  # products or solves: so short a form may have missed its response's slope
 
 
-class Freedom(NamedTuple):
-    """What the changes of the matrix that matter can do to its null space."""
+def differentiable(
+    response: Responses,
+    L: Operator,
+    tol: float,
+    method: str,
+    degree: int | None,
+    max_degree: int | None,
+) -> tuple[Form, Plan]:
+    """`prepare`, and the derivative too if the weights are being learned.
 
-    turn: bool
-    shrink: bool  # as an edge does that joins two components
+    That is made at once, since a response may depend on a variable that changes later.
+    """
+    form, plan = prepare(response, L, tol, method, degree, max_degree)
+    if L.learned and degree is None:
+        form.derivative = functools.partial(_refuse, "the filter was prepared under no_grad")
+        if L.learned.is_wanted():
+            try:
+                with L.backend.active():
+                    form.derivative = derivative_of(form, L, as_bank(response)[0], tol, method)
+            except (Refusal, ConvergenceError) as error:  # which matters only to a backward pass
+                form.derivative = functools.partial(_refuse, str(error))
+    return form, plan
 
 
-def outer_products(
-    form: Form, L: Operator, freedom: Freedom, u: Array, vs: Array
-) -> Iterator[tuple[Array, Array]]:
+def _refuse(reason: str, *_: Any) -> Pairs:
+    raise Refusal(f"the edge weights can get no gradient: {reason}")
+
+
+def derivative_of(
+    form: Form, L: Operator, bank: Sequence[Response], tol: float, method: str
+) -> Derivative:
     """In the matrix's coordinates. For a complex form, the imaginary parts' vⱼ follow the rest."""
-    origin, is_complex = form.origin, form.table.dtype.kind == "c"
-    while isinstance(form, Wrapped):
-        form = form.form
-    if origin is None:  # the polynomial is itself what the user asked for
-        assert isinstance(form, Series)
-        c = form.coefficients
-        yield from _of_polynomial(form, np.vstack([c.real, c.imag]) if is_complex else c, u, vs)
-        return
     if L.coordinates.amplification > MOST_AMPLIFICATION:
         raise Refusal(
-            "the degrees or masses are too uneven for an accurate gradient to the edge weights. "
-            "Use the normalized Laplacian, or give each node a small self-loop"
+            "the degrees or masses are too uneven for an accurate one. Use the normalized "
+            "Laplacian, or give each node a small self-loop"
         )
-    bank = _real_bank(origin.bank) if is_complex else origin.bank
+    is_complex = form.table.dtype.kind == "c"
+    bank = _real_bank(bank) if is_complex else bank
+    tol = min(tol, max(tol / FINER / L.coordinates.amplification, FINEST_TOL))
     plain = L.seen_through(PLAIN)
-    tol = min(origin.tol, max(origin.tol / FINER / L.coordinates.amplification, FINEST_TOL))
-    is_exact = isinstance(form, Resolvents) and form.is_exact and form.L is L and not is_complex
-    built: Any = form if is_exact else _planned(origin, bank, plain, tol, u.shape[1])
 
-    if isinstance(built, Eigenbasis):
-        yield from _by_eigenvectors(built, bank, freedom, u, vs)
-    elif _is_flat(built, plain, math.sqrt(tol)):
-        yield L.backend.xp.tensordot(L.backend.xp.asarray(_at_zero(bank, plain)), vs, 1), u
-    elif isinstance(built, Series):
-        yield from _of_polynomial(built, built.coefficients, u, vs)
-    else:
-        yield from rational.off_null(built, u, vs)
+    fit: Any = _unwrapped(form)
+    if not (isinstance(fit, Resolvents) and fit.is_exact and fit.L is L and not is_complex):
+        fit = _planned(bank, plain, tol, method)
+    if isinstance(fit, Eigenbasis):
+        return _by_eigenvectors(fit, bank)
+    is_flat = _is_flat(fit, plain, math.sqrt(tol))
+    if isinstance(fit, Series) and not is_flat:
+        return of_polynomial(fit)
+
+    zero, xp = np.zeros(1), L.backend.xp
+    at_zero = np.array([Slopes(g, zero, L.outline().high).slopes for g in bank])
+
+    def of_a_line(freedom: Freedom, u: Array, vs: Array) -> Pairs:
+        require_slopes(at_zero, zero)
+        yield xp.tensordot(xp.asarray(at_zero[:, 0]), vs, 1), u
+
+    def of_resolvents(freedom: Freedom, u: Array, vs: Array) -> Pairs:
+        if freedom.shrink:
+            require_slopes(at_zero, zero)
+        yield from rational.off_null(fit, u, vs)
         if any(freedom) and L.facts.null_vector is not None:
-            slopes = _at_zero(bank, plain) if freedom.shrink else np.zeros(len(bank))
-            yield from rational.across_null(built, slopes, u, vs)
+            slopes = at_zero[:, 0] if freedom.shrink else np.zeros(len(bank))
+            yield from rational.across_null(fit, slopes, u, vs)
+
+    return of_a_line if is_flat else of_resolvents
 
 
-def _planned(
-    origin: Origin, bank: Sequence[Response], L: Operator, tol: float, columns: int
-) -> Any:
-    methods: dict[str, Any] = {
-        "chebyshev": polynomial,
-        "rational": rational_method,
-        "exact": _Dense,
-    }
-    chosen = [*methods.values()] if origin.method == "auto" else [methods[origin.method]]
-    job = state_job(bank, L, tol, origin.method, None, origin.max_degree, 3 * columns)
-    try:
+def _unwrapped(form: Form) -> Form:
+    return _unwrapped(form.form) if isinstance(form, Wrapped) else form
+
+
+def _planned(bank: Sequence[Response], L: Operator, tol: float, method: str) -> Any:
+    """By the method that the user named, if that can be fine enough."""
+    methods: dict[str, Any] = NAMED | {"exact": _Dense}
+    job = state_job(bank, L, tol, columns=3 * USUAL_COLUMNS)
+
+    def best_of(*chosen: Any) -> Any:
         return cheapest(dataclasses.replace(job, methods=chosen), chosen, L.device)[0]
+
+    if method in methods:
+        with suppress(Refusal):
+            return best_of(methods[method])
+    try:
+        return best_of(*methods.values())
     except Refusal as error:
         raise Refusal(
-            "the edge weights can get no gradient, which needs a smooth response or a graph that "
-            f"is small enough for all its eigenpairs: {error}"
+            "it needs a smooth response, or a graph that is small enough for all its eigenpairs, "
+            f"and {error}"
         ) from None
 
 
@@ -114,24 +145,33 @@ class _Dense:
         return eigenbasis(job.L, job.L.matrix.n)
 
 
-def _by_eigenvectors(
-    basis: Eigenbasis, bank: Sequence[Response], freedom: Freedom, u: Array, vs: Array
-) -> Iterator[tuple[Array, Array]]:
+def _by_eigenvectors(basis: Eigenbasis, bank: Sequence[Response]) -> Derivative:
     """The formula of Daleckii and Krein, which holds for repeated eigenvalues too."""
     lam, V, xp = basis.values, basis.vectors, basis._backend.xp
-    spectrum, total = V.T @ u, 0.0
-    for g, v in zip(bank, vs):
-        slopes = slopes_at(g, lam, float(lam[-1]))
-        if not freedom.shrink:  # those eigenvalues stay at 0
-            slopes[(lam == 0) & np.isnan(slopes)] = 0
-        _require_slopes(slopes, lam)
-        total = total + xp.asarray(divided_differences(g, lam, slopes)) * (V.T @ v @ spectrum.T)
-    yield V @ total, V
+    bands = [Slopes(g, lam, float(lam[-1])) for g in bank]
+
+    def derivative(freedom: Freedom, u: Array, vs: Array) -> Pairs:
+        can_move = (lam != 0) | freedom.shrink
+        require_slopes(np.array([band.slopes[can_move] for band in bands]), lam[can_move])
+        spectrum, total = V.T @ u, 0.0
+        for band, v in zip(bands, vs):
+            total = total + xp.asarray(band.divided_differences()) * (V.T @ v @ spectrum.T)
+        yield V @ total, V
+
+    return derivative
 
 
-def _of_polynomial(form: Series, c: Floats, u: Array, vs: Array) -> Iterator[tuple[Array, Array]]:
-    X = Variable.of(form.L.matrix, u.shape[1], c.shape[1] - 1)
-    yield from of_series(X, form.interval, c, u, vs)
+def of_polynomial(form: Form) -> Derivative:
+    series = _unwrapped(form)
+    assert isinstance(series, Series)
+    c = series.coefficients
+    c = np.vstack([c.real, c.imag]) if c.dtype.kind == "c" else c
+
+    def derivative(freedom: Freedom, u: Array, vs: Array) -> Pairs:
+        X = Variable.of(series.L.matrix, u.shape[1], c.shape[1] - 1)
+        return of_series(X, series.interval, c, u, vs)
+
+    return derivative
 
 
 def _is_flat(form: Form, L: Operator, share: float) -> bool:
@@ -142,28 +182,9 @@ def _is_flat(form: Form, L: Operator, share: float) -> bool:
     return bool((np.ptp(values, axis=1) <= share * abs(values).max(axis=1)).all())
 
 
-def _at_zero(bank: Sequence[Response], L: Operator) -> Floats:
-    zero = np.zeros(1)
-    slopes = np.concatenate([slopes_at(g, zero, L.outline().high) for g in bank])
-    _require_slopes(slopes, np.zeros(len(bank)))
-    return slopes
-
-
-def _require_slopes(slopes: Floats, lam: Floats) -> None:
-    if np.isnan(slopes).any():
-        where = lam[np.isnan(slopes).argmax()]
-        advice = "Use a response that is smooth there"
-        if where == 0:
-            advice += ", or leave out the weights of zero that would join two components"
-        raise ValueError(
-            "the result has no derivative with respect to the edge weights, since the response has "
-            f"a jump, a kink or a pole at the eigenvalue {where:.6g}. {advice}"
-        )
-
-
 def _real_bank(bank: Sequence[Response]) -> list[Response]:
     def part_of(g: Response, take: Any) -> Response:
-        knots = np.asarray(getattr(g, "knots", ()))
+        knots = knots_of(g)
         return Knotted(lambda lam: take(sample(g, np.atleast_1d(lam), check=False)), knots)
 
     return [part_of(g, take) for take in (np.real, np.imag) for g in bank]

@@ -1,7 +1,5 @@
 """The derivative of a rational form, off the null space and across to it."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from ..._backend import Array, Floats
@@ -10,9 +8,8 @@ from ..methods import prepare
 from ..rational.design import Part
 from ..rational.fitting import PLAIN
 from ..rational.form import Resolvents
+from . import Pairs
 from .series import Variable, of_series
-
-Pairs = Iterator[tuple[Array, Array]]
 
 
 def off_null(form: Resolvents, u: Array, vs: Array) -> Pairs:

@@ -68,20 +68,20 @@ def known_shift(job: FilterJob) -> float | None:
 
 
 class Designer:
-    """Fits to `tol` in the matrix's coordinates. Shifts are `detune` times the best ones."""
+    """Fits to `tol` in the matrix's coordinates. Shifts are `shift_factor` times the best ones."""
 
     def __init__(
         self,
         job: FilterJob,
         tol: float,
         methods: Methods,
-        detune: float = 1.0,
+        shift_factor: float = 1.0,
         solvers: dict[float, Solver] | None = None,
     ) -> None:
         self.job = job
         self._L = job.L
         self._methods = methods
-        self._detune = detune
+        self._shift_factor = shift_factor
         self.tol = tol
         self.powers = job.powers
         self.others = [k for k in range(len(job.bank)) if k not in self.powers]
@@ -119,7 +119,7 @@ class Designer:
         if not survey:
             return None
         allowed = self._allowed(survey)
-        fit = self._L.comm.together(lambda: fit_series(survey, allowed, points, self._detune))
+        fit = self._L.comm.together(lambda: fit_series(survey, allowed, points, self._shift_factor))
         return self._part(survey, fit)
 
     def sum(self, degree: int) -> Part | None:
@@ -128,7 +128,7 @@ class Designer:
         if not survey:
             return None
         allowed = self._allowed(survey)[:, None]
-        fit = self._L.comm.together(lambda: fit_sum(survey, allowed, degree, self._detune))
+        fit = self._L.comm.together(lambda: fit_sum(survey, allowed, degree, self._shift_factor))
         return self._part(survey, fit)
 
     def leave_out_the_gap(self) -> bool:
@@ -255,7 +255,7 @@ class Designer:
         elif g.p < 0:
             floor = 4 * EPS  # rounding the signal would do as much
         errors = np.maximum(self.tol * survey.values, floor * survey.peaks)
-        fraction = fit_sum(survey, FIT_SHARE * errors, 1, self._detune)
+        fraction = fit_sum(survey, FIT_SHARE * errors, 1, self._shift_factor)
         if not fraction:
             raise Unfit(f"{g} cannot be fitted to {self.tol:.1e}; ask for a larger tol")
         return fraction, float(errors.min())

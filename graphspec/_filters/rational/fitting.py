@@ -78,8 +78,10 @@ def _as_constant(survey: Survey, allowed: Floats) -> Fraction | None:
 # One shift.
 
 
-def fit_series(survey: Survey, allowed: Floats, points: int, detune: float) -> Fraction | None:
-    """From so many points, with the shift that needs the lowest degree, times `detune`."""
+def fit_series(
+    survey: Survey, allowed: Floats, points: int, shift_factor: float
+) -> Fraction | None:
+    """From so many points, with the shift that needs the lowest degree, times `shift_factor`."""
     moving = survey.moving(allowed[:, None] / BETWEEN_POINTS)
     if not moving:
         return _as_constant(survey, allowed)
@@ -95,7 +97,7 @@ def fit_series(survey: Survey, allowed: Floats, points: int, detune: float) -> F
             break
         logs = best + (logs[1] - logs[0]) * np.arange(-8, 9) / 8
 
-    shifts = np.array([detune * math.exp(best)])
+    shifts = np.array([shift_factor * math.exp(best)])
     (degree,), table = _degrees(survey, shifts, allowed, points)
     if not degree <= points / 2:
         return None
@@ -150,7 +152,7 @@ class _Spread(NamedTuple):
         return moved + [self._replace(offset=offset) for offset in offsets]
 
 
-def fit_sum(survey: Survey, allowed: Array, degree: int, detune: float) -> Fraction | None:
+def fit_sum(survey: Survey, allowed: Array, degree: int, shift_factor: float) -> Fraction | None:
     """By least squares, on as few shifts as will do. `allowed` may vary with μ."""
     moving = survey.moving(allowed / BETWEEN_POINTS)
     if not moving and (fit := _as_constant(survey, allowed.min(axis=1))):
@@ -165,7 +167,7 @@ def fit_sum(survey: Survey, allowed: Array, degree: int, detune: float) -> Fract
         return None
 
     problem = _LeastSquares(survey, allowed, degree, low, count)
-    found = _fewest_shifts(problem, _Spread(low * detune, high * detune, 0.5, count))
+    found = _fewest_shifts(problem, _Spread(low * shift_factor, high * shift_factor, 0.5, count))
     checked = (_checked(survey, fit, allowed) for fit in found[:-5:-1])
     return next(filter(None, checked), None)
 

@@ -4,7 +4,7 @@ from scipy.linalg import lapack
 
 from ..._backend import Array, Engine
 from ..goals import Preconditioner, SystemJob
-from .band import Band
+from .band_order import Band
 from .rounding import Cancellation, require_small, with_bound
 
 NAME = "banded factor"

@@ -12,7 +12,7 @@ from ..._backend.costs import Costs, FactorSize
 from ..._backend.threads import loading_kernels
 from ..._errors import Refusal
 from ..._planning import Stages
-from .band import Band
+from .band_order import Band
 from .pattern import Pattern
 
 if TYPE_CHECKING:

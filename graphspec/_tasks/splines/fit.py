@@ -13,7 +13,7 @@ from ..._filters.series import Interval
 from ..._filters.splines import with_width
 from ..._operators.coordinates import PLAIN
 from ..._operators.core import Operator, require_local
-from ..._operators.named import receive
+from ..._operators.named import receive, with_columns_of
 from ..._operators.signals import Space, read_signal, require_finite_signal
 from ..._planning import Method, Plan, cheapest
 from ..._solvers.null_space import NullSpace
@@ -94,7 +94,7 @@ def fit_spline(
 
     with space.backend.active():
         matcher = space.matcher()
-        x, y = receive(matcher, "x", x).array, receive(matcher, "y", y).array
+        x, y = receive(matcher, "x", x).array, receive(matcher, "y", with_columns_of(x, y)).array
         matcher.warn_if_mixed(stacklevel=2)
         x, y = read_signal(x, (space.n,)), read_signal(y, (space.n,))
         if x.shape != y.shape:

@@ -14,7 +14,7 @@ from ..._solvers.differences import EPS
 from ..._solvers.factor import exact
 from ..._solvers.factor.orders import Use
 from ..._solvers.systems import Breakdown, Domain, System
-from .job import SumJob, Sums, measured
+from .job import SumJob, Sums, rounding_by_repeats
 from .poles import Poles, closed_form, fitted
 
 NAME = "selected inversion"
@@ -81,7 +81,7 @@ def _inverses_diagonal(domain: Domain, shift: float) -> tuple[Floats, Floats]:
     diagonal, terms = _diagonal(system)
     rounding = 8 * math.sqrt(len(diagonal)) * EPS * terms
     if not (system.ground.is_dominant and domain.facts.is_graph):
-        rounding += measured(diagonal, in_unit)
+        rounding += rounding_by_repeats(diagonal, in_unit)
     return diagonal, rounding
 
 

@@ -58,18 +58,19 @@ class SumJob:
 
     def filter_job(self, tol: float, columns: int) -> FilterJob:
         job = state_job(self.bank, self.L, tol, columns=columns)
-        job.domain.on_host.orders = self.domain.orders  # so that no order is sought twice
+        job.domain.share_orders(self.domain)
         return job
 
     def is_met_by(self, sums: Sums) -> bool:
         """It is not, by a result that has overflowed."""
         with np.errstate(all="ignore"):
             units = abs(sums.values).max(axis=1, keepdims=True).clip(1e-300)
-            errors, sizes = (np.linalg.norm(part / units, axis=1) for part in sums[1::-1])
+            errors = np.linalg.norm(sums.errors / units, axis=1)
+            sizes = np.linalg.norm(sums.values / units, axis=1)
         return bool((errors <= self.goal * sizes).all())
 
 
-def measured(values: Array, in_unit: Callable[[float], Array]) -> Array:
+def rounding_by_repeats(values: Array, in_unit: Callable[[float], Array]) -> Array:
     """The rounding in a result from a factor that subtracts, by repeats in other units."""
     differences = np.zeros(np.shape(values))
     for change in OTHER_UNITS:

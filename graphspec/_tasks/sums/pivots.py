@@ -14,7 +14,7 @@ from ..._solvers.facts import Facts
 from ..._solvers.goals import Factor, Preconditioner, SystemJob
 from ..._solvers.systems import Breakdown, Domain, System
 from . import impulses, probing
-from .job import SumJob, Sums, measured
+from .job import SumJob, Sums, rounding_by_repeats
 
 EXACT = 1e-11  # for each row: the most rounding that a result from pivots may have
 
@@ -58,7 +58,7 @@ class _ByFactor:
         try:
             value, rounding, is_direct = yield from self._by_factor(system)
             if not is_direct:
-                rounding += measured(value, in_unit)
+                rounding += rounding_by_repeats(value, in_unit)
         except Breakdown as breakdown:
             facts = job.L.facts
             if isinstance(breakdown, Cancellation) or (facts.is_positive and system.shift >= 0):
