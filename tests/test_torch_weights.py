@@ -240,3 +240,18 @@ def test_responses_with_more_rounding_than_usual():
 def test_a_compiled_step_may_build_its_own_operator():
     compiled = gradient_for(lambda: [R.heat(1)], change=torch.compile(backend="aot_eager"))
     assert_allclose(compiled, gradient_for(lambda: [R.heat(1)]))
+
+
+@pytest.mark.parametrize("size", [1e-5, 1e-3, 3e-2])
+@pytest.mark.parametrize("method", ["auto", *METHODS])
+def test_small_weights_under_a_response_that_starts_flat(method, size):
+    ends, weights = parts_of(size * path(4))
+    W, x = adjacency(ends, weights, 4), torch.tensor(noise(4))
+    H = gs.prepare_filter(
+        lambda lam: 1 / (1 + lam**2), gs.laplacian(W, symmetrize="sum"), method=method
+    )
+    A = W.to_dense() + W.to_dense().T
+    L = A.sum(1).diag() - A
+    results = bridge.apply_filter(H, x), torch.linalg.solve(torch.eye(4) + L @ L, x)
+    found, expected = (torch.autograd.grad(y[0], weights, retain_graph=True)[0] for y in results)
+    assert_allclose(found, expected, atol=1e-3 * expected.abs().max())

@@ -110,9 +110,8 @@ class Column(NamedTuple):
                 )
             shape = len(values), len(self.levels)
             return sp.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=shape)
-        if values.dtype.kind != "f":  # dates may have been parsed for the fit, and not now
-            orders = [self.date_order] if self.date_order else orders_of(set(values))
-            values = _read_dates(values, orders[0]) if len(orders) == 1 else values
+        if self.date_order and values.dtype.kind != "f":
+            values = _read_dates(values, self.date_order)
         if values.dtype.kind != "f":
             raise TypeError(f"the column {self.name!r} must hold numbers, not {max(values)!r}")
         missing = np.isnan(values)

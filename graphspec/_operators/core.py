@@ -280,7 +280,7 @@ class Operator(LinearMap):
         if coordinates is self.coordinates:
             return self
         other = type(self)(self.kind, self.matrix, self.facts, coordinates)
-        other._enclosures = self._enclosures
+        other._enclosures, other.merged = self._enclosures, self.merged
         return other.named(self._space.names).learning(self._space.learned)
 
     @property

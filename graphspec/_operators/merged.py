@@ -1,7 +1,7 @@
 """Vertices of a mesh that count as one, and keep a row each.
 
-The matrix ties them with a finite stiffness, which is exact for every function of the spectrum
-(see `_shared` in meshes.py). A job that picks out single rows must treat each group whole.
+The matrix ties them with a finite stiffness, which is exact for signals that are equal on each
+group (see `_shared` in meshes.py). Jobs that pick out single rows must allow for the ties.
 """
 
 from typing import NamedTuple
@@ -15,6 +15,13 @@ from .._backend import Array, Floats
 class Merged(NamedTuple):
     groups: Array  # a number for each vertex
     resistances: Floats  # that the ties add, between each vertex and its group's mean
+    eigenvalue: float  # of every difference within a group
+
+    @property
+    def differences(self) -> Floats:
+        """The diagonal of the projection on those differences."""
+        shares: Floats = 1 - 1 / np.bincount(self.groups)[self.groups]
+        return shares
 
     def spread(self, x: Array, known: Array) -> tuple[Array, Array]:
         """What is known at one vertex of a group is known at all. x is 0 where it is not known."""
@@ -39,4 +46,4 @@ class Merged(NamedTuple):
                 f"the vertices {', '.join(map(str, same[:6]))} count as one, so choose all of them "
                 "or none"
             )
-        return Merged(self.groups[chosen], self.resistances[chosen])
+        return Merged(self.groups[chosen], self.resistances[chosen], self.eigenvalue)

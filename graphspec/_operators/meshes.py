@@ -96,7 +96,11 @@ def _surface_matrices(
     mass = mass * unit * unit
     if not 0 < mass.max() < np.inf:
         raise ValueError("the mesh's areas are beyond the range of float64; rescale the vertices")
-    return off_diagonal, mass, merged
+    return (
+        off_diagonal,
+        mass,
+        merged and merged._replace(eigenvalue=merged.eigenvalue / unit / unit),
+    )
 
 
 def _cotangent_matrices(mended: Mended) -> tuple[sp.csr_array, Floats]:
@@ -142,7 +146,7 @@ def _shared(
     half = sp.triu(whole, 1, "csr")
     shares = means @ mass
     resistances = (1 - means.data) / (top * np.where(shares > 0, shares, 1))
-    return half + half.T, shares, Merged(stands_for, resistances)
+    return half + half.T, shares, Merged(stands_for, resistances, float(top))
 
 
 def checked_mesh(vertices: Any, faces: Any) -> tuple[Floats, Array]:

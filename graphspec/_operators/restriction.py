@@ -18,24 +18,26 @@ def restricted_facts(whole: Matrix, facts: Facts, rows: Array, part: Matrix) -> 
     has_lost = np.diff(from_gpu(part.off.indptr)) < lengths
     null = on_rows.null_vector
     if has_lost.any():
-        on_rows = Facts(facts.ends, facts.stated)  # the eigenvalues interlace
+        # The eigenvalues interlace, so the ends still hold.
+        on_rows = Facts(facts.ends, facts.stated, has_lost_ties=facts.has_lost_ties)
         if null is not None:
             # A component keeps its null vector only if none of its rows has lost an entry.
             labels = part.components[1]
             is_tied = np.isin(labels, labels[has_lost])
-            _require_firm_ties(whole.on_host, from_gpu(facts.null_vector), rows, is_tied)
+            is_firm = _is_firmly_tied(whole.on_host, from_gpu(facts.null_vector), rows, is_tied)
+            on_rows = on_rows._replace(has_lost_ties=facts.has_lost_ties or not is_firm)
             null = null * backend.xp.asarray(~is_tied)
     has_null = null is not None and backend.has_any(null != 0)
     return on_rows._replace(reaches_top=False, null_vector=null if has_null else None)
 
 
-def _require_firm_ties(whole: Matrix, null: Floats, rows: Array, is_tied: Array) -> None:
+def _is_firmly_tied(whole: Matrix, null: Floats, rows: Array, is_tied: Array) -> bool:
     """With no null vector, only the rounded diagonal says how a node is tied to the held ones."""
     sources, targets = HOST.rows(whole.off), whole.off.indices
     pulls = abs(whole.off.data * null[targets])
     is_firm = pulls >= LOST * abs(whole.diagonal * null)[sources]
     if is_firm.all():
-        return
+        return True
     # All the held nodes become the one node n, from which firm edges are followed backwards.
     n = whole.n
     number = np.full(n, n)
@@ -43,11 +45,7 @@ def _require_firm_ties(whole: Matrix, null: Floats, rows: Array, is_tied: Array)
     ends = number[targets[is_firm]], number[sources[is_firm]]
     arcs = sp.csr_array((np.ones(len(ends[0])), ends), (n + 1, n + 1))
     reached = breadth_first_order(arcs, n, return_predecessors=False)
-    if not np.isin(rows[is_tied], reached).all():
-        raise ValueError(
-            f"some nodes are tied to the held ones only by edges under {LOST:g} of their degrees, "
-            "which a restricted operator would lose. Remove those edges, or use gs.interpolate"
-        )
+    return bool(np.isin(rows[is_tied], reached).all())
 
 
 def restricted_surface(

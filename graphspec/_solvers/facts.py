@@ -18,6 +18,8 @@ class Facts(NamedTuple):
     # For a signed Laplacian without negative loops: the positive s for which each diagonal entry is
     # exactly Σⱼ |mᵢⱼ| sⱼ / sᵢ. The stored entry has lost any very weak edges; this sum has not.
     signed_scaling: Array = None
+    # Whether the rounding of its diagonal has lost the weak ties that keep it from being singular.
+    has_lost_ties: bool = False
 
     def map(self, function: Callable[[Array], Array]) -> "Facts":
         """With a function, such as a choice of rows, applied to each array."""

@@ -220,8 +220,7 @@ def _exact_count(L: Operator, components: Components, low: float, high: float) -
     for batch, spectra in components.all_spectra(components.sizes > 0, with_vectors=False):
         values = spectra.values
         rounding = 4 * batch.shape[1] * EPS * abs(values).max(axis=1, keepdims=True)
-        if L.facts.is_laplacian:
-            rounding = np.minimum(rounding, abs(values) / 2)
+        rounding = rounding * (spectra.errors > 0)
         count += int(((low <= values + rounding) & (values - rounding <= high)).sum())
     return float(count / L.coordinates.width)
 

@@ -32,6 +32,7 @@ _NO_NODE = (
     r"(edge[\s_]?)?(weight|value|cost|distance|length|score|count|rating|time|timestamp|type)"
 )
 _UNDIRECTED_GRAPH = r"(?i)\W*undirected (graph|network)"
+_SAY = "say which with header= (--header or --no-header)"
 _CHOOSE = "name the columns to use with columns= (--columns)"
 
 
@@ -117,6 +118,10 @@ def _with_konect_numbers(
 
 def _has_header(table: TextTable) -> bool:
     first = table.top[0]
+    if first == ["0", "1", "2"] and table.top[1:] and all("." in row[2] for row in table.top[1:]):
+        raise FileError(
+            f"this may be the header that pandas writes, or an edge; {_SAY}", table.lines[0]
+        )
     near = {cell for row in table.top if row != first for cell in row[:2]}
     found = is_header(table.top, [0, 1], lambda cell: cell in near)
     if found is not None:
@@ -127,7 +132,7 @@ def _has_header(table: TextTable) -> bool:
         return False
     raise FileError(
         f"{' '.join(first[:3])!r} could be a header or an edge, since neither name occurs again; "
-        "say which with header= (--header or --no-header)",
+        + _SAY,
         table.lines[0],
     )
 
@@ -157,7 +162,7 @@ def _choose_columns(table: TextTable, names: list[str]) -> list[int]:
     weight = _named(_WEIGHT, names)
     not_weights = _named(_NO_WEIGHT, names)
     not_nodes = _named(_NO_NODE, names)
-    first = 1 if names[:1] == [""] else 0  # pandas and R put row numbers under a blank corner
+    first = 1 if _has_row_labels(table, names, bool(source and target)) else 0
     free = [k for k in range(first, table.width) if k not in weight]
     if len(free) > 2:  # "id" or "label" may head an end only if there is no other choice
         not_nodes += not_weights
@@ -179,6 +184,14 @@ def _choose_columns(table: TextTable, names: list[str]) -> list[int]:
     if ends[:1] == target or ends[1:] == source:
         ends.reverse()
     return ends + weight
+
+
+def _has_row_labels(table: TextTable, names: list[str], names_both_ends: bool) -> bool:
+    """pandas and R put them under a blank corner. But so does pandas the nodes of an index."""
+    if names[:1] != [""] or not names[1]:
+        return False
+    labels = [row[0] for row in table.top[1:]]
+    return names_both_ends or (all(map(str.isdecimal, labels)) and len({*labels}) == len(labels))
 
 
 def _named(pattern: str, names: list[str]) -> list[int]:

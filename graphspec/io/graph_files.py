@@ -133,6 +133,8 @@ def read_and_explain(
     one_of("decimal", decimal, (None, ".", ","))
     guessed = format is None
     with reading(path) as content:
+        if suffix(path) == ".npy":
+            raise FileError("a graph is not read from .npy; save it with scipy.sparse.save_npz")
         format, table = decide(suffix(path), content, encoding, format, columns is not None)
         name = FORMATS[format].name
         try:

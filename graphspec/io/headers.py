@@ -48,7 +48,8 @@ def is_header(
     if len(ids) == 1 and all(like_data):
         return False
     if len(ids) > 1 and any(like_data):
-        return False if _are_names_like(ids, other_ids) else None
+        is_unnamed_series = [*values.values()] == ["0"] and ids[0] != ids[1]  # as pandas heads one
+        return False if _are_names_like(ids, other_ids) and not is_unnamed_series else None
     is_named = count_header_words(first) >= len(ids) and not in_series
     ids_are_numbers_below = bool(numeric & {*places})
     if (is_named or ids_are_numbers_below) and not any(map(is_number, ids)):

@@ -55,9 +55,10 @@ def inverted(distances: sp.csr_array) -> sp.csr_array:
 
 
 def _names_distances(name: str) -> bool:
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}
+    numerator = name.partition("/")[0]  # what follows is its unit, or what it is divided by
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", numerator)}
     is_distance = bool(words & _DISTANCE_WORDS) or {"travel", "time"} <= words
-    return is_distance and not words & _INVERSE_WORDS and "/" not in name
+    return is_distance and not words & _INVERSE_WORDS
 
 
 def _are_times(values: Array) -> bool:

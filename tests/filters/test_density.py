@@ -70,3 +70,9 @@ def test_small_components_are_counted_exactly(device):
     stars = sp.block_diag([star(5)] * 40 + [star(100)])
     assert gs.count_eigenvalues(gs.operator(stars, device=device), -1e-6, 1e-6) == (218, 0)
     assert gs.count_eigenvalues(gs.laplacian(stars, device=device), 0, 1) == (259, 0)
+
+
+def test_eigenvalues_under_rounding_are_counted():
+    points = np.random.default_rng(3).normal(size=(150, 1)) + 15 * (np.arange(150) // 30)[:, None]
+    kernel = np.exp(-((points - points.T) ** 2))
+    assert gs.count_eigenvalues(gs.laplacian(kernel, "normalized"), 0, 1e-6) == (5, 0)

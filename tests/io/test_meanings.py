@@ -22,7 +22,9 @@ def saved(tmp_path):
     return saved
 
 
-@pytest.mark.parametrize("name", ["distance_km", "Length (m)", "travelTime", "cost", "DIST"])
+@pytest.mark.parametrize(
+    "name", ["distance_km", "Length (m)", "travelTime", "cost", "DIST", "length/m"]
+)
 def test_distances_need_a_word_from_the_user(saved, name):
     file = saved(f"from,to,{name}\na,b,2\nb,c,8\nc,c,0\n")
     with pytest.raises(ValueError, match=r"tied most closely.*--weights"):
@@ -33,7 +35,9 @@ def test_distances_need_a_word_from_the_user(saved, name):
     assert gs.io.read_graph(file, columns=[0, 1]).adjacency.max() == 1
 
 
-@pytest.mark.parametrize("name", ["inverse_distance", "trips_per_km", "1/km", "district_flow"])
+@pytest.mark.parametrize(
+    "name", ["inverse_distance", "trips_per_km", "1/km", "trips/km", "district_flow"]
+)
 def test_other_names_are_strengths(saved, name):
     assert gs.io.read_graph(saved(f"from,to,{name}\na,b,2\n")).adjacency[0, 1] == 2
 
@@ -143,3 +147,15 @@ def test_times_are_not_taken_for_weights(saved):
 def test_a_table_of_three_nodes(saved):
     A = gs.io.read_graph(saved("0,1,2\n1,0,1\n2,1,0\n")).adjacency
     assert A.toarray().tolist() == [[0, 1, 2], [1, 0, 1], [2, 1, 0]]
+
+
+def test_tables_as_pandas_writes_them(saved):
+    weights = np.arange(25.0).reshape(5, 5) / 8
+    square = pd.DataFrame(weights + weights.T, [*"abcde"], [*"abcde"])
+    assert_array_equal(gs.io.read_graph(saved(square.stack().to_csv())).adjacency.toarray(), square)
+    numbered = pd.DataFrame([[1, 2, 0.5], [2, 3, 0.7]])
+    for frame in square.stack().reset_index(), numbered:
+        with pytest.raises(ValueError, match="--header"):
+            gs.io.read_graph(saved(frame.to_csv(index=False)))
+    with pytest.raises(ValueError, match="must be square"):
+        gs.io.read_graph(saved(square.iloc[:, :3].set_axis([*"xyz"], axis=1).to_csv()))

@@ -75,7 +75,7 @@ def check_every_job(L, S, mass):
         assert gs.count_eigenvalues(L, -1, 0).estimate == np.count_nonzero(values == 0)
 
     known = (np.arange(n) % 3 == 0) | (abs(V[:, values == 0]).sum(axis=1) > 1e-9) * (noise(n) > 0)
-    if np.linalg.matrix_rank(inner := S[~known][:, ~known]) == len(inner) > 0:
+    if len(inner := S[~known][:, ~known]) and np.linalg.matrix_rank(inner) == len(inner):
         y = gs.interpolate(L, x, known)[~known]
         expected = np.linalg.solve(inner, -S[~known][:, known] @ x[known])
         assert abs(np.nan_to_num(y) - expected).max() <= 1e-6 * abs(x).max()

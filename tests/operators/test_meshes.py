@@ -183,14 +183,22 @@ def test_merged_vertices_are_one_wherever_single_nodes_are_picked(tmp_path):
     for tau in None, 0.5:
         expected = gs.interpolate(clean, x, np.isin(range(12), of[known]), tau=tau)
         assert_allclose(gs.interpolate(L, x[of], known, tau=tau), expected[of], atol=1e-5)
+    for g in R.power(-1, 1), R.heat(0.01):
+        variances = [gs.diagonal(g, each).estimate / each.mass for each in (L, clean)]
+        assert_allclose(variances[0], variances[1][of])
+        assert_allclose(*(gs.trace(g, each).estimate for each in (L, clean)))
+    assert_allclose(*(gs.logdet(each).estimate for each in (L, clean)))
     with pytest.raises(ValueError, match="count as one"):
         L.restricted(~known)
 
 
-def test_a_restriction_never_loses_a_weak_tie():
+def test_a_result_never_rests_on_a_tie_that_a_restriction_lost():
     for weak in 0, 20:
-        weights = np.where(np.arange(49) == weak, 1e-15, 1.0)
-        with pytest.raises(ValueError, match="would lose"):
-            gs.laplacian(path(50, weights)).restricted(range(1, 50))
+        L = gs.laplacian(path(50, np.where(np.arange(49) == weak, 1e-15, 1.0)))
+        part, M = L.restricted(range(1, 50)), L.tocsr().toarray()[1:, 1:]
+        for call in gs.logdet, lambda L: gs.diagonal(R.power(-1), L):
+            with pytest.raises(ValueError, match="has lost"):
+                call(part)
+        assert_allclose(gs.logdet(part, 0.1).estimate, np.linalg.slogdet(M + 0.1 * np.eye(49))[1])
     outlier = gs.laplacian(path(4, [1, 1, 1e-30])).restricted([1, 2, 3])
-    assert_allclose(outlier.tocsr().diagonal(), [2, 1, 1e-30])
+    assert not outlier.facts.has_lost_ties

@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebfit, chebint
 
 from ..._backend import Array
 from ..._errors import ConvergenceError, Refusal
@@ -35,6 +36,7 @@ from .slopes import Slopes, require_slopes
 FINER = 1000  # than the filter's own tolerance
 FINEST_TOL = 1e-10  # unless the filter's own is finer
 MOST_AMPLIFICATION = 1e6  # of the coordinates, by which they magnify the fit's errors
+FLAT = 0.01  # of its size: a response that varies less is nearly constant
 SHORT = 8  # products or solves: so short a form may have missed its response's slope
 
 
@@ -85,16 +87,14 @@ def derivative_of(
         fit = _planned(bank, plain, tol, method)
     if isinstance(fit, Eigenbasis):
         return _by_eigenvectors(fit, bank)
-    is_flat = _is_flat(fit, plain, math.sqrt(tol))
-    if isinstance(fit, Series) and not is_flat:
+    # The fit's error is relative to the response's values, so it can hide all of a slight slope.
+    if _is_flat(fit, plain, FLAT if isinstance(fit, Series) else math.sqrt(tol)):
+        return _by_slopes(plain, bank)
+    if isinstance(fit, Series):
         return of_polynomial(fit)
 
-    zero, xp = np.zeros(1), L.backend.xp
+    zero = np.zeros(1)
     at_zero = np.array([Slopes(g, zero, L.outline().high).slopes for g in bank])
-
-    def of_a_line(freedom: Freedom, u: Array, vs: Array) -> Pairs:
-        require_slopes(at_zero, zero)
-        yield xp.tensordot(xp.asarray(at_zero[:, 0]), vs, 1), u
 
     def of_resolvents(freedom: Freedom, u: Array, vs: Array) -> Pairs:
         if freedom.shrink:
@@ -104,7 +104,22 @@ def derivative_of(
             slopes = at_zero[:, 0] if freedom.shrink else np.zeros(len(bank))
             yield from rational.across_null(fit, slopes, u, vs)
 
-    return of_a_line if is_flat else of_resolvents
+    return of_resolvents
+
+
+def _by_slopes(L: Operator, bank: Sequence[Response]) -> Derivative:
+    """The integral of a short series through the response's own slopes."""
+    high, grid = L.outline().high, unit_grid(2 * SHORT)
+    slopes = np.array([Slopes(g, high * grid, high).slopes for g in bank])
+    series = chebfit(2 * grid - 1, np.nan_to_num(slopes.T), SHORT if high else 0)
+    width = high or 1.0
+    c: Array = chebint(series, scl=width / 2).T
+
+    def derivative(freedom: Freedom, u: Array, vs: Array) -> Pairs:
+        require_slopes(slopes, high * grid)
+        return of_series(Variable.of(L.matrix, u.shape[1], SHORT), (0.0, width), c, u, vs)
+
+    return derivative
 
 
 def _unwrapped(form: Form) -> Form:
@@ -175,7 +190,7 @@ def of_polynomial(form: Form) -> Derivative:
 
 
 def _is_flat(form: Form, L: Operator, share: float) -> bool:
-    """As when all the weights are tiny. The response is then a straight line on the spectrum."""
+    """As when all the weights are tiny."""
     if form.degree + form.solves > SHORT:
         return False
     values = form.values(L.outline().high * unit_grid(4 * SHORT))
