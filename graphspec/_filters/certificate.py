@@ -7,15 +7,17 @@ But one outlier makes the factor 10⁵⁰, while the true one is nearly always m
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import chdtri
 
 from .._backend import Array, Floats
 from .._operators.core import Operator
+from .._solvers.differences import EPS
 from .._solvers.lanczos import FAILURE_PROBABILITY
 from .form import Certificate, Form
+from .sampling import Response, sample_bank
 
 PROBES = 8
 MOST_PASSES = 8
@@ -82,3 +84,16 @@ def _norm_bound(L: Operator, apply: Callable[[Array, bool], Array], aim: float) 
         if bound <= aim or (steps > 1 and 2 * size > aim):
             break
     return bound
+
+
+def require_steady_at_zero(L: Operator, bank: Sequence[Response]) -> None:
+    """Where ties were lost, the lowest eigenvalues are known only to the diagonal's rounding."""
+    if not L.facts.has_lost_ties:
+        return
+    values = sample_bank(bank, L.matrix.largest_entry * np.array([EPS, 4 * EPS, 1]), check=False)
+    if not (abs(values[:, 1] - values[:, 0]) <= 1e-8 * abs(values).max(axis=1)).all():
+        raise ValueError(
+            "some nodes are tied to the held ones so weakly that the restricted operator has lost "
+            "those edges, and the result depends on them. Use a larger shift, or gs.interpolate "
+            "on the whole graph"
+        )

@@ -12,6 +12,7 @@ from .._solvers.systems import Domain
 from . import bands, hosted
 from .basis import components, dense, few_pairs
 from .basis.sensitivity import FINEST_TOL, TooLight
+from .certificate import require_steady_at_zero
 from .degrees import Degrees
 from .form import Form
 from .job import EASY_DEGREE, USUAL_COLUMNS, USUAL_MAX_DEGREE, FilterJob, Unfit
@@ -85,6 +86,7 @@ def state_job(
         lambda: _checked(response, tol, method, degree, max_degree),
         lambda found: (len(found[0]), callable(response), found[1], method, degree, max_degree),
     )
+    require_steady_at_zero(L, bank)
     if degree is not None:
         method = "chebyshev"
     if max_degree is None:

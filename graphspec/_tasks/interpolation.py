@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from .._backend import Array, from_gpu, namespace, on_gpu
 from .._backend.exchange import as_ours
 from .._errors import real
+from .._filters.certificate import require_steady_at_zero
 from .._operators.core import Operator, on_its_device
 from .._operators.learned import require_no_lost_gradient
 from .._operators.named import receive, with_columns_of
@@ -69,6 +70,7 @@ def interpolate(
     """
 
     require_no_lost_gradient(L.learned, x)
+    require_steady_at_zero(L, [np.reciprocal])
     matcher = L.matcher()
     given = receive(matcher, "x", x)
     x, known = given.array, receive(matcher, "known", with_columns_of(x, known)).array

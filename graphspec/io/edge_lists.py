@@ -190,8 +190,13 @@ def _has_row_labels(table: TextTable, names: list[str], names_both_ends: bool) -
     """pandas and R put them under a blank corner. But so does pandas the nodes of an index."""
     if names[:1] != [""] or not names[1]:
         return False
-    labels = [row[0] for row in table.top[1:]]
-    return names_both_ends or (all(map(str.isdecimal, labels)) and len({*labels}) == len(labels))
+    if names_both_ends or all(row[0].isdecimal() for row in table.top[1:]):
+        return True
+    raise FileError(
+        f"the first column has no name, and may hold nodes or only label the rows; {_CHOOSE}. A "
+        "table of weights must be square, with format='table' (--format)",
+        table.lines[0],
+    )
 
 
 def _named(pattern: str, names: list[str]) -> list[int]:

@@ -196,9 +196,23 @@ def test_a_result_never_rests_on_a_tie_that_a_restriction_lost():
     for weak in 0, 20:
         L = gs.laplacian(path(50, np.where(np.arange(49) == weak, 1e-15, 1.0)))
         part, M = L.restricted(range(1, 50)), L.tocsr().toarray()[1:, 1:]
-        for call in gs.logdet, lambda L: gs.diagonal(R.power(-1), L):
+        for call in (
+            gs.logdet,
+            lambda L: gs.diagonal(R.power(-1), L),
+            lambda L: gs.solve(L, noise(49)),
+        ):
             with pytest.raises(ValueError, match="has lost"):
                 call(part)
         assert_allclose(gs.logdet(part, 0.1).estimate, np.linalg.slogdet(M + 0.1 * np.eye(49))[1])
     outlier = gs.laplacian(path(4, [1, 1, 1e-30])).restricted([1, 2, 3])
     assert not outlier.facts.has_lost_ties
+
+
+def test_a_sum_meets_its_tolerance_on_the_welded_surface():
+    vertices, faces = data.sphere(2)
+    of, clean = faces.ravel(), gs.mesh_laplacian(vertices, faces)
+    L = gs.mesh_laplacian(vertices[of], np.arange(len(of)).reshape(-1, 3), weld=True)
+    expected = (clean.tocsr().diagonal() / clean.mass)[of] * L.mass
+    found = gs.diagonal(lambda lam: lam, L).estimate
+    assert np.linalg.norm(found - expected) <= 0.05 * np.linalg.norm(expected)
+    assert_allclose(gs.trace(np.square, L).estimate, (spectrum(clean) ** 2).sum(), rtol=0.01)

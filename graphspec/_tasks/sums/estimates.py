@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._errors import Refusal, positive, real
+from ..._filters.certificate import require_steady_at_zero
 from ..._filters.sampling import Responses, as_bank, sample_bank
 from ..._operators.coordinates import PLAIN
 from ..._operators.core import Operator, on_its_device, require_local
@@ -209,30 +210,30 @@ def _estimate(L: Operator, response: Responses, tol: float, rng: Rng, is_trace: 
     return _run(job, METHODS, L.coordinates.width, is_bank)
 
 
-def _require_steady_at_zero(job: SumJob) -> None:
-    """The lowest eigenvalues are then known only to within the diagonal's rounding."""
-    points = job.L.matrix.largest_entry * np.array([EPS, 4 * EPS, 1])
-    values = sample_bank(job.bank, points, check=False)
-    if not (abs(values[:, 1] - values[:, 0]) <= 1e-8 * abs(values).max(axis=1)).all():
-        raise ValueError(
-            "some nodes are tied to the held ones so weakly that the restricted operator has lost "
-            "those edges, and the result depends on them. Remove them, or use a larger shift"
-        )
+def _of_the_surface(job: SumJob, methods: Sequence[Method[SumJob, Sums]]) -> tuple[Sums, Plan]:
+    """Without the differences between a mesh's vertices that count as one."""
+    whole, plan = cheapest(job, methods, job.L.device)
+    if not (merged := job.L.merged):
+        return whole, plan
+    shares = merged.differences.sum() if job.is_trace else merged.differences
+    extra = sample_bank(job.bank, np.array([merged.eigenvalue]), check=False) * shares
+    sizes = (np.linalg.norm(part, axis=1) for part in (whole.values - extra, whole.values))
+    left = float(np.nan_to_num(np.divide(*sizes), nan=1).min())
+    if whole.errors.any() and not job.is_met_by(whole._replace(values=whole.values - extra)):
+        finer = dataclasses.replace(job, goal=max(job.goal * left / 2, FINEST_GOAL))
+        whole, plan = cheapest(finer, methods, job.L.device)
+    errors = whole.errors + 8 * EPS * abs(extra)
+    return whole._replace(values=whole.values - extra, errors=errors), plan
 
 
 def _run(
     job: SumJob, methods: Sequence[Method[SumJob, Sums]], width: int, is_bank: bool
 ) -> Estimate:
     """A complex operator's real matrix has each eigenvalue and each node `width` times."""
-    if job.L.facts.has_lost_ties:
-        _require_steady_at_zero(job)
-    sums, plan = cheapest(job, methods, job.L.device)
+    require_steady_at_zero(job.L, job.bank)
+    sums, plan = _of_the_surface(job, methods)
     if not all(np.isfinite(part).all() for part in sums[:2]):
         raise ValueError("the result would overflow float64; scale the response down")
-    if merged := job.L.merged:  # the surface has no differences between vertices that are one
-        shares = merged.differences.sum() if job.is_trace else merged.differences
-        extra = sample_bank(job.bank, np.array([merged.eigenvalue]), check=False) * shares
-        sums = sums._replace(values=sums.values - extra, errors=sums.errors + 8 * EPS * abs(extra))
     if job.is_trace:
         traces = (part[:, 0] / width for part in (sums.values, sums.errors))
         found = Estimate(*(part if is_bank else part[0].item() for part in traces))
