@@ -61,7 +61,7 @@ def draw_signal(problem, rng):
         x *= rng.random(shape) < 2 / n
         x[mass_of(problem.operator).argmin()] = 1
     elif form < 0.3:  # with little at the low end, where most responses are largest
-        top = problem.values[-1] - problem.values[0] or 1.0
+        top = max(problem.values[-1] - problem.values[0], 1e-3 * abs(problem.values[-1])) or 1.0
         x = problem.reference(lambda lam: ((lam - problem.values[0]) / top) ** 4, x).real
     elif form < 0.4:
         x = x + 1j * rng.standard_normal(shape)
