@@ -40,10 +40,13 @@ def main():
     rows = []
     for name in "spot", "bunny", "nefertiti", "ogre":
         try:
-            mesh = vertices, _ = data.mesh(name)
+            vertices, faces = data.mesh(name)
         except data.MissingData as error:
             print(f"{name} is left out: {error}")
             continue
+        # We would mend the ogre's four faces of no area, and the peer would cut the surface there.
+        a, b, c = vertices[faces.T]
+        mesh = vertices, faces[np.cross(b - a, c - a).any(axis=1)]
         time, noise = (
             cotangents(*mesh)[1].sum() / 100,
             np.random.default_rng(0).random((len(vertices), 1)),

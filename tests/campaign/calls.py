@@ -56,12 +56,12 @@ def mass_of(L):
 def draw_signal(problem, rng):
     n = problem.operator.shape[0]
     shape, form = pick(rng, (n,), (n,), (n,), (n, 3), (n, 8)), rng.random()
-    x = rng.standard_normal(shape)
+    x, top = rng.standard_normal(shape), problem.values[-1] - problem.values[0]
     if form < 0.15:  # impulses, one of them at the lightest node
         x *= rng.random(shape) < 2 / n
         x[mass_of(problem.operator).argmin()] = 1
-    elif form < 0.3:  # with little at the low end, where most responses are largest
-        top = max(problem.values[-1] - problem.values[0], 1e-3 * abs(problem.values[-1])) or 1.0
+    elif form < 0.3 and top > 1e-6 * abs(problem.values[-1]):
+        # With little at the low end, where most responses are largest.
         x = problem.reference(lambda lam: ((lam - problem.values[0]) / top) ** 4, x).real
     elif form < 0.4:
         x = x + 1j * rng.standard_normal(shape)
