@@ -190,7 +190,8 @@ def _has_row_labels(table: TextTable, names: list[str], names_both_ends: bool) -
     """pandas and R put them under a blank corner. But so does pandas the nodes of an index."""
     if names[:1] != [""] or not names[1]:
         return False
-    if names_both_ends or all(row[0].isdecimal() for row in table.top[1:]):
+    labels = [row[0] for row in table.top[1:]]
+    if names_both_ends or (all(map(str.isdecimal, labels)) and len({*labels}) == len(labels)):
         return True
     raise FileError(
         f"the first column has no name, and may hold nodes or only label the rows; {_CHOOSE}. A "

@@ -153,13 +153,11 @@ def test_tables_as_pandas_writes_them(saved):
     weights = np.arange(25.0).reshape(5, 5) / 8
     square = pd.DataFrame(weights + weights.T, [*"abcde"], [*"abcde"])
     assert_array_equal(gs.io.read_graph(saved(square.stack().to_csv())).adjacency.toarray(), square)
-    parts = pd.DataFrame({"u": [10, 11], "v": [11, 12]}), pd.DataFrame({"u": [12], "v": [13]})
-    assert gs.io.read_graph(saved(pd.concat(parts).to_csv())).ids.tolist() == [
-        "10",
-        "11",
-        "12",
-        "13",
-    ]
+    # An index that repeats may hold the sources, or be what `pd.concat` left.
+    file = saved(pd.DataFrame({"u": [10, 11, 12], "v": [11, 12, 13]}, [0, 0, 1]).to_csv())
+    with pytest.raises(ValueError, match=r"first column has no name.*--columns"):
+        gs.io.read_graph(file)
+    assert gs.io.read_graph(file, columns=["u", "v"]).ids.tolist() == ["10", "11", "12", "13"]
     numbered = pd.DataFrame([[1, 2, 0.5], [2, 3, 0.7]])
     for frame in square.stack().reset_index(), numbered:
         with pytest.raises(ValueError, match="--header"):
