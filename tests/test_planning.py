@@ -294,7 +294,8 @@ def test_a_diagonal_builds_no_basis_for_a_root_that_it_will_not_use(monkeypatch,
 def test_resistances_beside_a_tie_of_1e_minus_30(kind):
     A = sp.block_diag([data.grid(7)] * 3, "lil")
     A[48, 49] = A[49, 48] = 1e-30
-    inverse, pairs = np.linalg.pinv(dense_laplacian(data.grid(7))), np.array([(0, 10), (3, 30)])
+    # Adding a constant changes no resistance, and spares guessing at the rank.
+    inverse, pairs = np.linalg.inv(dense_laplacian(data.grid(7)) + 1), np.array([(0, 10), (3, 30)])
     expected = [inverse[i, i] + inverse[j, j] - 2 * inverse[i, j] for i, j in pairs]
     everywhere = np.vstack([pairs, pairs + 49, pairs + 98, [(0, 97)]])
     found = gs.effective_resistance(gs.laplacian(A, kind), everywhere)

@@ -134,6 +134,8 @@ def test_an_interrupt_anywhere_in_importing_a_module_of_kernels():
 
     for _ in range(200):
         for name in set(sys.modules) - before:
+            if name.partition(".")[0] in sys.stdlib_module_names:  # to print an ignored interrupt
+                continue
             assert name.startswith("graphspec."), name  # no part of Numba is left to import
             vars(sys.modules["graphspec._backend.cpu"]).pop(name.rpartition(".")[2], None)
             del sys.modules[name]
