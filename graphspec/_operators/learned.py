@@ -32,7 +32,8 @@ def outside_compiled_code(function: F) -> F:
 
     @functools.wraps(function)
     def called(*arguments: Any, **options: Any) -> Any:
-        if "torch._dynamo" in sys.modules and sys.modules["torch"].compiler.is_compiling():
+        # Even where it runs a caller as it is, it goes on to compile what that calls.
+        if hasattr(sys.modules.get("torch._dynamo"), "disable"):
             return sys.modules["torch"].compiler.disable(function)(*arguments, **options)
         return function(*arguments, **options)
 

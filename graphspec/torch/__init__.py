@@ -55,9 +55,16 @@ def apply_filter(H: LinearMap, x: torch.Tensor) -> torch.Tensor:
         raise TypeError(
             f"expected a prepared filter from gs.prepare_filter, not {type(H).__name__}"
         )
-    x, handle = widened(x), handle_of(H)
+    if H._space.learned:
+        return _with_learned_weights(H, widened(x))
+    return linear(widened(x), handle_of(H), False)
+
+
+@torch.compiler.disable  # since each step has a new filter
+def _with_learned_weights(H: LinearMap, x: torch.Tensor) -> torch.Tensor:
+    handle = handle_of(H)
     y = linear(x, handle, False)
-    if H._space.learned and torch.is_grad_enabled():
+    if torch.is_grad_enabled():
         return through_map(y, x, H, lambda dy: linear(dy, handle, True))
     return y
 
