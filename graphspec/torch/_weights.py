@@ -46,11 +46,11 @@ def _chain(learned: Learned) -> _Chain:
     rows, columns = pattern.ends
     there, back, diagonal = pattern.slots.split([len(i), len(i), n])
     zeros = values.new_zeros(len(pattern))
-    own, mirror = zeros.index_put((there,), values), zeros.index_put((back,), values)
     if learned.symmetrize == "max" and not learned.signed:  # a stored zero beats none at all
         own, mirror = (torch.full_like(zeros, -1).index_put((at,), values) for at in (there, back))
         weights = torch.maximum(own, mirror).clamp(min=0)
     else:
+        own, mirror = zeros.index_put((there,), values), zeros.index_put((back,), values)
         weights = _SYMMETRIZE.get(learned.symmetrize or "", lambda a, b: (a + b) / 2)(own, mirror)
 
     loops, edges = weights[diagonal], weights.index_fill(0, diagonal, 0)

@@ -217,9 +217,10 @@ def _of_the_surface(job: SumJob, methods: Sequence[Method[SumJob, Sums]]) -> tup
         return whole, plan
     shares = merged.differences.sum() if job.is_trace else merged.differences
     extra = sample_bank(job.bank, np.array([merged.eigenvalue]), check=False) * shares
-    sizes = (np.linalg.norm(part, axis=1) for part in (whole.values - extra, whole.values))
-    left = float(np.nan_to_num(np.divide(*sizes), nan=1).min())
-    if whole.errors.any() and not job.is_met_by(whole._replace(values=whole.values - extra)):
+    surface = whole._replace(values=whole.values - extra)
+    if whole.errors.any() and not job.is_met_by(surface):
+        sizes = (np.linalg.norm(sums.values, axis=1) for sums in (surface, whole))
+        left = float(np.nan_to_num(np.divide(*sizes), nan=1).min())
         finer = dataclasses.replace(job, goal=max(job.goal * left / 2, FINEST_GOAL))
         whole, plan = cheapest(finer, methods, job.L.device)
     errors = whole.errors + 8 * EPS * abs(extra)
