@@ -130,7 +130,7 @@ def graphs(folder, n, rng):
             arcs = pd.read_csv(path, sep=" ", skiprows=1, header=None, usecols=[1, 2, 3])
             return from_edges(arcs[1] - 1, arcs[2] - 1, arcs[3].astype(float), n)
 
-        return lambda: gs.io.read_graph(path), peer
+        return lambda: gs.io.read_graph(path, weights="strength"), peer
 
     def metis():
         path = folder / "graph.metis"

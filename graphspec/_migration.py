@@ -210,8 +210,7 @@ class _StoredView(View):
         else:
             root, backward, table = state["_of"], state["_backward"], state["_table"]
             conjugates = state["_space"].coordinates.conjugates
-        while isinstance(root, View):
-            root = root._of
+        root = root._original
         coordinates = root._space.coordinates.adjoint() if backward else root._space.coordinates
         space = root._space._replace(coordinates=coordinates._replace(conjugates=conjugates))
         self.__class__ = View  # type: ignore[assignment]

@@ -1,5 +1,7 @@
 """Gradients to edge weights, against finite differences and PyTorch's dense algebra."""
 
+import copy
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -255,3 +257,14 @@ def test_small_weights_under_a_response_that_starts_flat(method, size):
     results = bridge.apply_filter(H, x), torch.linalg.solve(torch.eye(4) + L @ L, x)
     found, expected = (torch.autograd.grad(y[0], weights, retain_graph=True)[0] for y in results)
     assert_allclose(found, expected, atol=1e-3 * expected.abs().max())
+
+
+def test_a_copy_cannot_send_gradients_to_the_original():
+    weights = torch.tensor(ring(6).toarray(), requires_grad=True)
+    L = gs.laplacian(weights)
+    H = gs.prepare_filter(R.heat(1), L)
+    for thing in L, H, H.T, bridge.SplineFilter(L, 4):
+        with pytest.raises(TypeError, match="original's edge weights"):
+            copy.deepcopy(thing)
+    fixed = gs.laplacian(weights.detach())
+    assert copy.deepcopy(fixed) is fixed

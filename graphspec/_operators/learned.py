@@ -58,3 +58,12 @@ def require_no_lost_gradient(learned: Learned | None, x: Any) -> None:
             "the edge weights require a gradient, which this call would lose. Use "
             "graphspec.torch.apply_filter, or make the call under torch.no_grad()"
         )
+
+
+def require_no_shared_gradient(learned: Learned | None) -> None:
+    """PyTorch too refuses to copy what is computed from a parameter."""
+    if learned:
+        raise TypeError(
+            "a copy of this would send its gradients to the original's edge weights. Build the "
+            "Laplacian inside forward(), or from the weights with .detach()"
+        )

@@ -6,7 +6,7 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -20,7 +20,7 @@ from .._stored import Storable, Tree
 from .._types import DenseOrSparse, MatrixLike
 from . import stored
 from .columns import Columns
-from .learned import require_no_lost_gradient
+from .learned import require_no_lost_gradient, require_no_shared_gradient
 from .lengths import require_short
 from .named import is_named, receive, receive_bands
 from .signals import Space, apply_real, narrowed, read_sparse_signal, ready_length, suits_single
@@ -54,6 +54,15 @@ class LinearMap(Storable, ABC):
         self._single = single  # whether float32 is enough for a float32 signal
         self._backward = backward  # whether it sums bands, as a bank's transpose does
         self._ceilings = ceilings  # on each band's norm. If they are known, every call is checked.
+
+    @property
+    def _original(self) -> LinearMap:
+        """The operator or filter that this is, or is a view of."""
+        return self
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        require_no_shared_gradient(self._space.learned)
+        return self
 
     @abstractmethod
     def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
@@ -344,13 +353,15 @@ class View(LinearMap):
         super().__init__(space, table, of._is_bank, of._single, backward, ceilings)
         self._of = of
 
+    @property
+    def _original(self) -> LinearMap:
+        return self._of._original
+
     def _on_blocks(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
         return self._of._on_blocks(table, columns, dtype, backward)
 
     def _stored(self) -> Tree:
-        of = self._of
-        while isinstance(of, View):
-            of = of._of
+        of = self._original
         tree = {"class": "Filter", "device": self._space.backend.name, "view of": of}
         table = None if self._table is of._table else self._table
         space = stored.of_space(self._space._replace(names=None))

@@ -31,6 +31,9 @@ _NO_WEIGHT = (
 _NO_NODE = (
     r"(edge[\s_]?)?(weight|value|cost|distance|length|score|count|rating|time|timestamp|type)"
 )
+# The two kinds of node in a table of ratings, purchases or authorships.
+_PERSON = rf"(user|customer|buyer|reviewer|author|actor|student|patient){_NODE}"
+_THING = rf"(item|product|movie|film|book|song|track|artist|game|business|paper|course|drug){_NODE}"
 _UNDIRECTED_GRAPH = r"(?i)\W*undirected (graph|network)"
 _SAY = "say which with header= (--header or --no-header)"
 _CHOOSE = "name the columns to use with columns= (--columns)"
@@ -54,6 +57,8 @@ def read_edge_list(table: TextTable, header: bool | None, columns: Any, decimal:
         edges = _text_edges(table, header, used, decimal)
     ids, ends, weights, lines = edges
     table.require_no_id_in_comments(ids)
+    if names:
+        _require_kinds_apart([names[k] for k in used[:2]], ids, ends)
     entries = sp.coo_array((weights, tuple(ends)), shape=(len(ids), len(ids)))
     shown = [f"{k} ({names[k]})" if names and names[k] else k for k in used]
     weight = shown[2] if len(shown) == 3 else "none"
@@ -63,6 +68,19 @@ def read_edge_list(table: TextTable, header: bool | None, columns: Any, decimal:
     if names and len(used) == 3:
         listing = listing._replace(weight_name=names[used[2]])
     return _with_directions(listing, table, header, names)
+
+
+def _require_kinds_apart(headings: list[str], ids: Array, ends: Array) -> None:
+    """Users and films are often both numbered from 1, and would be taken for the same nodes."""
+    if not (_named(_PERSON, headings) and _named(_THING, headings)):
+        return
+    shared = np.intersect1d(*ends)
+    if len(shared):
+        raise FileError(
+            f"{headings[0]!r} and {headings[1]!r} are two kinds of node, but both have the id "
+            f"{ids[shared[0]]!r}. Put a letter before the ids of one kind. If they are the same "
+            "nodes, name the columns source and target"
+        )
 
 
 def _with_directions(listing: Listing, table: TextTable, skip: int, names: list[str]) -> Listing:

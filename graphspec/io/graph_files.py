@@ -84,7 +84,8 @@ def read_graph(
         differing weights are an error. With `directed`, only repeats of one direction combine.
     weights : {"strength", "distance"}, optional
         What the weights mean. Distances are inverted, after any repeats are combined. By default
-        weights are strengths, and a name such as ``distance_km`` or ``length`` is an error.
+        weights are strengths. It is then an error if they have a name such as ``distance_km``, or
+        are the lengths of a DIMACS ``p sp`` file.
     signed : bool
         Allow negative weights, for `laplacian` with ``signed=True``.
     header : bool, optional

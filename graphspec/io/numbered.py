@@ -166,7 +166,8 @@ def read_dimacs(text: bytes) -> Listing:
     about = f"p {problem}: from, to"
     if width == 3:
         about += ", weight"
-    return Listing(ids, entries, "arcs" if has_arcs else "edges", about)
+    name = "length" if problem == "sp" else ""  # "sp" is for shortest paths
+    return Listing(ids, entries, "arcs" if has_arcs else "edges", about, weight_name=name)
 
 
 def _without_line_letters(text: bytes) -> bytes:

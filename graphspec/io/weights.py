@@ -19,18 +19,20 @@ _INVERSE_WORDS = {"inverse", "inv", "reciprocal", "per", "weight", "similarity"}
 
 def check_weights(listing: Listing, meaning: str | None, signed: bool) -> None:
     values = listing.entries.data
-    if meaning is None and _names_distances(listing.weight_name):
+    leave_out = ""
+    if listing.unweighted:
+        leave_out = f". To leave the weights out, pass columns= (--columns {listing.unweighted})"
+    if meaning is None and _names_distances(listing.weight_name) and (values != 1).any():
         raise FileError(
-            f"the weights are called {listing.weight_name!r}, but a weight is a strength, so the "
+            f"the weights stand for {listing.weight_name!r}, but a weight is a strength, so the "
             "farthest nodes would be tied most closely. Say what they are with weights= "
-            "(--weights): distance, to use their inverses, or strength, to use them as they are. "
-            f"To leave them out, pass columns= (--columns {listing.unweighted})"
+            "(--weights): distance, to use their inverses, or strength, to use them as they are"
+            + leave_out
         )
     if meaning is None and listing.unweighted and not listing.weight_name and _are_times(values):
         raise FileError(
-            f"the weights, such as {values[0]:.0f}, look like times since 1970. To leave them out, "
-            f"pass columns= (--columns {listing.unweighted}), and to keep them, pass weights= "
-            "(--weights strength)"
+            f"the weights, such as {values[0]:.0f}, look like times since 1970. To keep them, "
+            f"pass weights= (--weights strength){leave_out}"
         )
     _refuse(listing, ~np.isfinite(values), "is not finite")
     if meaning == "distance":
@@ -39,9 +41,7 @@ def check_weights(listing: Listing, meaning: str | None, signed: bool) -> None:
             touching = (values == 0) & np.not_equal(*listing.entries.coords)
             _refuse(listing, touching, "has no inverse; merge the two nodes, or part them a little")
     elif not signed:
-        advice = "if the graph has signs, pass signed=True (--signed)"
-        if listing.unweighted:
-            advice += f"; to leave the weights out, pass columns= (--columns {listing.unweighted})"
+        advice = f"if the graph has signs, pass signed=True (--signed){leave_out}"
         _refuse(listing, values < 0, f"is negative; {advice}")
 
 

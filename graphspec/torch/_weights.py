@@ -17,7 +17,7 @@ from .._filters.derivatives import Derivative, Freedom
 from .._filters.derivatives.method import of_polynomial
 from .._operators import Operator
 from .._operators.learned import Learned, entries_of
-from .._operators.linear_map import LinearMap, View
+from .._operators.linear_map import LinearMap
 from ._arrays import array_of, on_its_stream, tensor_of, torch
 from ._pattern import Pattern
 
@@ -89,9 +89,7 @@ def _joins_components(n: int, i: Array, j: Array, is_zero: Array) -> bool:
 
 def through_map(y: Any, x: Any, H: LinearMap, adjoint: Callable[[Any], Any]) -> Any:
     """y = H x again, with a gradient for the weights too."""
-    root = H
-    while isinstance(root, View):
-        root = root._of
+    root = H._original
     L = root._operator if isinstance(root, Filter) else root
     if not isinstance(L, Operator):
         raise TypeError(

@@ -153,7 +153,7 @@ TWICE = GML.format("weight 5", "edge [ source 1 target 2 weight 6 ] edge [ sourc
         ("% sym positive\n" + TIMES.replace(",", " "), "--columns 0,1", {"columns": [0, 1]}, PATH),
         (TWICE, "--columns 0,1", {"columns": [0, 1]}, PATH),
         (TWICE, "--symmetrize", {"symmetrize": "max"}, PATH | {("1", "2"): 6}),
-        ("p sp 2 2\na 1 2 1\na 2 1 3\n", "--symmetrize", {"symmetrize": "mean"}, {("1", "2"): 2}),
+        ("p max 2 2\na 1 2 1\na 2 1 3\n", "--symmetrize", {"symmetrize": "mean"}, {("1", "2"): 2}),
         ("0 1 0 0\n0 0 1 0\n0 0 0 0\n0 0 0 0\n", "--symmetrize", {"symmetrize": "sum"}, PATH),
         ("3 3\n2 3\n1 3\n1 2\n", "--format", {"format": "metis"}, TRIANGLE),
         ("3 3\n2 3\n1 3\n1 2\n", "--format", {"format": "edgelist"}, TRIANGLE | {("3", "3"): 1}),

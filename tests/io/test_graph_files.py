@@ -195,7 +195,7 @@ def test_public_files(name, expected):
         with pytest.raises(ValueError, match=expected):
             io.read_graph(path)
     else:
-        graph = io.read_graph(path)
+        graph = io.read_graph(path, weights="distance" if "NY" in name else None)
         assert (len(graph.ids), len(edges(graph))) == expected
 
 

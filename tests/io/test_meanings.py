@@ -42,6 +42,23 @@ def test_other_names_are_strengths(saved, name):
     assert gs.io.read_graph(saved(f"from,to,{name}\na,b,2\n")).adjacency[0, 1] == 2
 
 
+def test_the_weights_of_a_shortest_path_problem_are_lengths(saved):
+    roads = saved("p sp 3 2\na 1 2 2\na 2 3 8\n", "roads.gr")
+    with pytest.raises(ValueError, match=r"tied most closely.*as they are$"):
+        gs.io.read_graph(roads)
+    assert gs.io.read_graph(roads, weights="distance").adjacency[1, 2] == 0.125
+    assert gs.io.read_graph(saved("p sp 2 1\na 1 2 1\n", "unit.gr")).adjacency[0, 1] == 1
+    assert gs.io.read_graph(saved("p max 2 1\na 1 2 4\n", "flow.gr")).adjacency[0, 1] == 4
+
+
+@pytest.mark.parametrize("header", ["userId,movieId", "product_id,customer_id", "author,paper"])
+def test_two_kinds_of_node_are_not_merged(saved, header):
+    with pytest.raises(ValueError, match="two kinds of node, but both have the id '2'"):
+        gs.io.read_graph(saved(f"{header},rating\n1,2,4\n2,3,5\n"))
+    assert len(gs.io.read_graph(saved(f"{header},rating\nu1,2,4\nu2,3,5\n")).ids) == 4
+    assert len(gs.io.read_graph(saved("user_id,friend_id\n1,2\n2,3\n")).ids) == 3
+
+
 def test_a_distance_must_be_positive(saved):
     for cell, message in ("0", "no inverse"), ("-1", "no distance is"):
         with pytest.raises(ValueError, match=f"line 2.*{message}"):

@@ -72,7 +72,7 @@ def metis(W, directed, code, lead):
 
 
 def dimacs(W, directed):
-    problem, letter = ("sp", "a") if directed else ("edge", "e")
+    problem, letter = ("max", "a") if directed else ("edge", "e")
     lines = [f"{letter} {i} {j} {w}\n" for i, j, w in listed(W, directed)]
     return f"c roads\nc\np {problem} {len(W)} {len(lines)}\n" + "".join(lines), numbers(W)
 
