@@ -207,3 +207,10 @@ gs.laplacian(sp.csr_array(np.ones((1200, 1200))))
 print("numba" in sys.modules)
 """
     assert run_python(script) == "False"
+
+
+@pytest.mark.parametrize("dimensions", [3, 13])
+def test_a_pair_just_the_radius_apart_is_joined(dimensions):
+    points = np.pad([[0, 0, 0], [1, 1, 1]], [(0, 0), (0, dimensions - 3)])
+    assert graphs.radius(points, np.sqrt(3)).nnz == 2
+    assert graphs.radius(points, np.nextafter(np.sqrt(3), 0)).nnz == 0

@@ -200,3 +200,8 @@ def test_an_embedding_keeps_single_precision():
     for dtype in np.float32, np.float64:
         model = ours.SpectralEmbedding(n_neighbors=9).fit(X.astype(dtype))
         assert model.embedding_.dtype == model.transform(X[:3].astype(dtype)).dtype == dtype
+
+
+def test_sparse_points_are_placed_among_dense_ones():
+    model = ours.SpectralEmbedding().fit(X[:200])
+    assert_allclose(model.transform(sp.csr_array(X[200:220])), model.transform(X[200:220]))

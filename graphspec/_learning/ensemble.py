@@ -47,6 +47,23 @@ class Head(NamedTuple):
     def shifted(self, shift: Array) -> Self:
         return self._replace(offset=self.offset + shift)
 
+    def towards(self, other: Self, share: Array) -> Self:
+        """The head whose logits are (1 − share) · ours + share · the other's, for each output."""
+
+        def mixed(ours: Any, theirs: Any) -> Any:
+            return (1 - share) * ours + share * theirs
+
+        def mixed_tables(ours: storage.Arrays, theirs: storage.Arrays) -> storage.Arrays:
+            tables = {name: mixed(ours.get(name, 0), theirs.get(name, 0)) for name in theirs | ours}
+            return {name: table for name, table in tables.items() if table.any()}
+
+        return type(self)(
+            mixed(self.weight, other.weight),
+            mixed(self.offset, other.offset),
+            mixed_tables(self.matrices, other.matrices),
+            mixed_tables(self.spreads, other.spreads),
+        )
+
 
 @dataclass(frozen=True)
 class Ensemble:
@@ -75,9 +92,8 @@ class Ensemble:
         """The network on a graph of one node, which is enough to look at its parameters."""
         return self.network(member, models.operator_for(member.design, [[0]], None, "cpu"))
 
-    def logits(self, graph: Operator, X: Any, x: Any, labels: Labels | None) -> Array:
+    def logits(self, head: Head, graph: Operator, X: Any, x: Any, labels: Labels | None) -> Array:
         """For scaled features X on the host, which are x on the graph's device."""
-        head = self.labelled if self.labelled and labels else self.unlabelled
         logits = np.tile(head.offset.astype(np.float64), (graph.shape[0], 1))
         if np.any(head.weight):
             outputs = [from_gpu(self.network(m, graph)(x)).astype(float) for m in self.members]

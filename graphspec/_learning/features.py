@@ -23,7 +23,7 @@ LARGEST = 1e18  # of unscaled features, whose squares must fit in float32
 HEAVY_TAIL = 1.5  # times the standard deviation that a column's quartiles suggest
 _SCORES = np.linspace(-3, 3, 25)  # the normal scores at which a heavy-tailed column is measured
 _LOWER, _UPPER = 9, 15  # the places of ∓0.75 among them, which are about the quartiles
-_LEAST_SPREAD = 1e-12  # relative to a column's size: less is the rounding of a constant
+LEAST_SPREAD = 1e-12  # relative to a column's size: less is the rounding of a constant
 _ROWS_AT_ONCE = 1 << 14  # bounds the memory of dense float64 copies
 
 
@@ -127,7 +127,7 @@ class Scaling(NamedTuple):
         if len(measured) < columns:
             X = X[:, measured]
         mean, spread = _moments(X, scale[measured])
-        varies = spread > _LEAST_SPREAD
+        varies = spread > LEAST_SPREAD
         shift[measured[varies]] = (mean * scale[measured])[varies]
         scale[measured[varies]] *= spread[varies]
 

@@ -281,8 +281,8 @@ def folds(labels: Labels, rng: np.random.Generator) -> list[Array]:
 
 def evidence(labels: Labels) -> int:
     """How many labels tell models apart. With a rare class, the common one adds little."""
-    if labels.task == "numbers":
-        return len(labels)
+    if labels.task == "numbers":  # each quantity is blended by its own labels
+        return int((labels.weights > 0).sum(axis=0).min())
     return len(labels) - max(len(members) for members in _strata(labels))
 
 

@@ -299,7 +299,7 @@ class NodeEstimator(Estimator, ABC):
             "class": "NodeRegressor" if state.ensemble.task == "numbers" else "NodeClassifier",
             "settings": settings,
             "feature_names": self.feature_names and [*map(str, self.feature_names)],
-            "nodes": None if state.encoder.scaling else self._nodes and [*map(str, self._nodes)],
+            "nodes": self._nodes and [*map(str, self._nodes)],
             "history": state.history,
             "chosen_epoch": state.chosen_epoch,
             "report": state.report._asdict(),
@@ -436,8 +436,11 @@ class NodeEstimator(Estimator, ABC):
             return state.predicted.copy()
         else:
             labels = self._recalled(inputs)
+        head = ensemble.unlabelled
+        if labels and state.recall and ensemble.labelled:
+            head = head.towards(ensemble.labelled, state.recall.reliance(labels, graph.shape[0]))
         with graph.backend.active():
-            logits = ensemble.logits(graph, scaled, x, labels)
+            logits = ensemble.logits(head, graph, scaled, x, labels)
         return state.units.restore(predictions(ensemble.task, logits))
 
     def _is_the_fitted_graph(self, inputs: _Inputs) -> bool:
@@ -500,12 +503,12 @@ def _standardised(labels: Labels) -> tuple[Labels, _Units]:
     outputs = labels.values.shape[1]
     if labels.task != "numbers":
         return labels, _Units(np.zeros(outputs), np.ones(outputs))
-    known = labels.weights > 0
+    weights = labels.weights.astype(np.float64)
     peak = np.abs(labels.values).max(axis=0)
     values = labels.values / np.where(peak > 0, peak, 1)  # so that squares fit
-    mean = values.mean(axis=0, where=known)
-    spread = values.std(axis=0, where=known)
-    values = np.where(known, values - mean, 0) / np.where(spread > 0, spread, 1)
+    mean = np.average(values, axis=0, weights=weights)
+    spread = np.sqrt(np.average((values - mean) ** 2, axis=0, weights=weights))
+    values = np.where(weights > 0, values - mean, 0) / np.where(spread > 0, spread, 1)
     return replace(labels, values=values), _Units(peak * mean, peak * spread)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._types import GraphLike, LabelsLike, MatrixLike
-from .labels import Given, read_quantities
+from .labels import Given, read_known, read_quantities
 from .node_estimator import NodeEstimator
 from .report import report_on
 
@@ -81,7 +81,7 @@ class NodeRegressor(NodeEstimator):
         *,
         known: LabelsLike | None = None,
     ) -> float:
-        """R² on the nodes that are known in `y`; for several quantities, its mean.
+        """R² on the nodes that are known in `y`; for several quantities, its mean over those known.
 
         Parameters
         ----------
@@ -101,9 +101,10 @@ class NodeRegressor(NodeEstimator):
         """
         predicted = self._predicted(A, X, known)
         y = self._in_node_order(A, X, y, len(predicted))
-        labels, names, _ = self._read(y, len(predicted), None, None)
-        if len(names) != predicted.shape[1]:
-            raise ValueError(f"y must have {predicted.shape[1]} columns, not {len(names)}")
+        names = self._fitted.names
+        labels = read_known("numbers", y, len(predicted), names)
+        if not len(labels):
+            raise ValueError("y has no known value to score")
         return report_on(labels, predicted[labels.nodes], names).overall["R²"]
 
     def _read(self, y: Any, n: int, train: Any, val: Any) -> Given:

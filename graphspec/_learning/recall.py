@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._backend import Array
-from ..nn.losses import Labels, Task, predictions
+from ..nn.losses import Labels, Task, logits_of, predictions
 from . import storage
 from .selection import Outcome
 
@@ -56,6 +56,26 @@ class Recall(NamedTuple):
 
     def suffice(self, found: Labels, n: int) -> bool:
         return max(len(found) / len(self.labels), len(found) / n / self.density) >= LEAST_FOUND
+
+    def reliance(self, labels: Labels, n: int) -> Array:
+        """For each output, the share of the blend that spreads labels, beside that which does not.
+
+        The first was weighed for labels as dense as the fitted ones. Far from any label it falls
+        back on the usual prediction, so the second takes over as far as it is the better guess.
+        """
+        counts, fitted_counts = ((each.weights > 0).sum(axis=0) for each in (labels, self.labels))
+        fitted_density = self.density * fitted_counts / len(self.labels)
+        shortage = np.maximum(0, 1 - counts / n / (LEAST_FOUND * fitted_density))
+        return np.where(counts > 0, 1 - shortage * self._skill_without_labels() ** 2, 0)
+
+    def _skill_without_labels(self) -> float:
+        """From 0, for no better than the usual prediction, to 1, for as good as with labels."""
+        task, usual = self.labels.task, self.labels.usual
+        chance = 0.0
+        if task != "numbers":
+            chance = _score(task, logits_of(task, usual)[None], usual[None], np.ones(1))
+        with_labels, without = self.scores - chance
+        return 1.0 if without >= with_labels else max(0.0, without) / max(with_labels, 1e-9)
 
     def require_dispensable(self, found: Labels) -> None:
         with_labels, without = self.scores
@@ -110,15 +130,18 @@ def _scores(outcome: Outcome) -> Array:
         own -= 1 - min(1.0, float(believed.var(axis=0).mean()))
     if not len(held.labels):
         return own
-    truth = held.labels.values, held.labels.weights > 0
+    truth = held.labels.values, held.labels.weights
     measured = np.array([_score(task, z, *truth) for z in (held.labelled, held.unlabelled)])
     trust = len(held.labels) / (len(held.labels) + TRUSTED_LABELS)
     return trust * measured + (1 - trust) * own
 
 
-def _score(task: Task, logits: Array, truth: Array, known: Array) -> float:
+def _score(task: Task, logits: Array, truth: Array, weights: Array) -> float:
     """The accuracy to expect if the truth is these probabilities; or R², for a variance of 1."""
     if task == "classes":
-        return float(truth[np.arange(len(truth)), logits.argmax(axis=1)].mean())
-    cells = np.where(logits > 0, truth, 1 - truth) if task == "flags" else 1 - (logits - truth) ** 2
-    return float(cells.mean(where=np.broadcast_to(known > 0, cells.shape)))
+        cells = truth[np.arange(len(truth)), logits.argmax(axis=1), None]
+    elif task == "flags":
+        cells = np.where(logits > 0, truth, 1 - truth)
+    else:
+        cells = 1 - (logits - truth) ** 2
+    return float(np.average(cells, weights=np.broadcast_to(weights, cells.shape)))

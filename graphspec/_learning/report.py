@@ -19,7 +19,8 @@ Figures = dict[str, Array]
 class Report(NamedTuple):
     """Figures from labels that were held out of training. Printing it gives a table.
 
-    Each label is predicted by a blend whose weights were fitted without it.
+    Each label is predicted by a blend whose weights were fitted without it, and counts as much as
+    its `sample_weight`.
 
     Attributes
     ----------
@@ -68,10 +69,10 @@ def report_on(held: Labels, predicted: Array, names: Array) -> Report:
     """`predicted` is like `held.values`: probabilities, or quantities in the same units."""
     if not len(held):
         return Report(0, {}, {}, "no validation figures: too few labels to hold any out")
-    known = np.broadcast_to(held.weights > 0, held.values.shape)
+    weights = np.broadcast_to(held.weights.astype(np.float64), held.values.shape)
     with np.errstate(all="ignore"):
         measure = _of_quantities if held.task == "numbers" else _of_classes
-        overall, columns = measure(held, predicted, known)
+        overall, columns = measure(held, predicted, weights)
     rows = {
         str(name): {figure: values[k].item() for figure, values in columns.items()}
         for k, name in enumerate(names)
@@ -88,23 +89,24 @@ def report_on(held: Labels, predicted: Array, names: Array) -> Report:
     return Report(len(held), {k: float(v) for k, v in overall.items()}, rows, caution)
 
 
-def _of_classes(held: Labels, probabilities: Array, known: Array) -> tuple[Figures, Figures]:
+def _of_classes(held: Labels, probabilities: Array, weights: Array) -> tuple[Figures, Figures]:
     """The overall figures, and those of each class or label."""
-    truth = (held.values > 0) & known
+
+    def total(cells: Array) -> Array:
+        return (weights * cells).sum(axis=0)
+
+    truth = held.values > 0
     if held.task == "classes":
         chosen = probabilities.argmax(axis=1)[:, None] == np.arange(truth.shape[1])
-        accuracy = (chosen & truth).sum() / len(held)
-        majority = truth.mean(axis=0).max()
+        accuracy = total(chosen & truth).sum() / total(truth).sum()
+        majority = total(truth).max() / total(truth).sum()
     else:
-        chosen = (probabilities > 0.5) & known
-        commoner = np.maximum(truth.sum(axis=0), (known & ~truth).sum(axis=0))
-        accuracy = (chosen == truth)[known].mean()
-        majority = commoner.sum() / known.sum()
-    hits = (chosen & truth).sum(axis=0)
-    actual = truth.sum(axis=0)
-    predicted = chosen.sum(axis=0)
+        chosen = probabilities > 0.5
+        accuracy = total(chosen == truth).sum() / weights.sum()
+        majority = np.maximum(total(truth), total(~truth)).sum() / weights.sum()
+    hits, actual, predicted = total(chosen & truth), total(truth), total(chosen)
     columns = {
-        "nodes": actual,
+        "nodes": (truth & (weights > 0)).sum(axis=0),
         "precision": hits / predicted,
         "recall": hits / actual,
         "F1": 2 * hits / (actual + predicted),
@@ -112,17 +114,21 @@ def _of_classes(held: Labels, probabilities: Array, known: Array) -> tuple[Figur
     return {"accuracy": accuracy, "majority rate": majority}, columns
 
 
-def _of_quantities(held: Labels, predicted: Array, known: Array) -> tuple[Figures, Figures]:
-    """R² = 1 − (mean squared error) / variance, overall and for each quantity."""
-    counts = known.sum(axis=0)
+def _of_quantities(held: Labels, predicted: Array, weights: Array) -> tuple[Figures, Figures]:
+    """R² = 1 − (mean squared error) / variance, for each quantity and over those with labels."""
+
+    def mean(cells: Array) -> Array:
+        return (weights * cells).sum(axis=0) / weights.sum(axis=0)
+
+    counts = (weights > 0).sum(axis=0)
     unit = np.abs(held.values).max(axis=0)  # so that squares fit
     unit = np.where(unit > 0, unit, 1)
     values = held.values / unit
-    mean = values.sum(axis=0) / counts  # unknown values are 0
-    squared_error = (known * (predicted / unit - values) ** 2).sum(axis=0) / counts
-    variance = (known * (values - mean) ** 2).sum(axis=0) / counts
+    squared_error = mean((predicted / unit - values) ** 2)
+    variance = mean((values - mean(values)) ** 2)
     r2 = np.where(variance > 0, 1 - squared_error / variance, np.nan)
-    return {"R²": r2.mean()}, {"nodes": counts, "R²": r2, "RMSE": unit * np.sqrt(squared_error)}
+    columns = {"nodes": counts, "R²": r2, "RMSE": unit * np.sqrt(squared_error)}
+    return {"R²": r2[counts > 0].mean()}, columns
 
 
 def _shown(name: str, value: float) -> str:

@@ -15,7 +15,7 @@ from .._errors import integer, one_of, positive, real
 from .._files import PathLike
 from .._operators import laplacian
 from .._operators.matching import Matcher, names_of
-from .._operators.named import is_named, receive
+from .._operators.named import for_columns_of, is_named, receive
 from .._operators.signals import require_finite_signal
 from .._spectrum import eigenbasis
 from .._types import GraphLike, LabelsLike, Rng
@@ -30,6 +30,7 @@ from ..nn.training import train
 from . import storage
 from .describing import describe, rebuild
 from .estimator import Estimator, NotFitted, epoch_scores
+from .features import LEAST_SPREAD
 from .labels import accuracy, hold_out, read_classes
 
 VALIDATION_SHARE = 0.1
@@ -114,10 +115,11 @@ class SignalClassifier(Estimator):
 
     _shape: tuple[int, ...] = ()  # a signal's nodes and channels, once fitted
     _names: list[Any] | None = None  # of the nodes
+    _network_names: list[Any] | None = None  # those of a loaded network, which is its own graph
 
     @property
     def _graph_names(self) -> list[Any] | None:
-        return None if isinstance(self.graph, Layer) else names_of(self.graph)
+        return self._network_names if isinstance(self.graph, Layer) else names_of(self.graph)
 
     def fit(self, X: ArrayLike, y: LabelsLike, *, val: ArrayLike | None = None) -> Self:
         """Train from the start, and keep the epoch that did best on the validation signals.
@@ -127,7 +129,8 @@ class SignalClassifier(Estimator):
         X : array, shape (n, signals) or (n, signals, channels)
             Nodes first, as everywhere in graphspec.
         y : array, shape (signals,)
-            Integers or strings. Signals labelled −1 or None are left out.
+            Integers or strings. Signals labelled −1 or None are left out. A Series whose index
+            holds the names of a DataFrame's columns is matched to them.
         val : signal numbers or a boolean mask, optional
             By default a tenth of each class is set aside. Pass ``[]`` to train on all.
 
@@ -156,6 +159,7 @@ class SignalClassifier(Estimator):
         rng = np.random.default_rng(self.rng)
         named_rows = self._graph_names or (X if is_named(X) else ())
         matcher = Matcher(None, len(named_rows), self._graph_names)
+        y, val = for_columns_of(X, y), for_columns_of(X, val)
         X = _read_signals(receive(matcher, "X", X).array)
         nodes, count, channels = X.shape
         if np.asarray(y, object).shape == (nodes,) and nodes != count:
@@ -296,7 +300,7 @@ class SignalClassifier(Estimator):
         >>> gs.nn.SignalClassifier(gs.graphs.ring(8), lr=0.03, rng=0).fit(X, y).score(X, y)
         1.0
         """
-        return accuracy(y, self.predict(X))
+        return accuracy(for_columns_of(X, y), self.predict(X))
 
     def save(self, path: PathLike) -> None:
         """Write the model, with the graphs that its layers hold, to one .npz file.
@@ -344,7 +348,7 @@ class SignalClassifier(Estimator):
         model._moments = arrays["moments"]
         model._backend = backend
         model._shape = tuple(header["shape"])
-        model._names = header.get("nodes")
+        model._names = model._network_names = header.get("nodes")
         return model
 
     def _require_fitted(self) -> None:
@@ -397,7 +401,9 @@ def _channel_moments(X: Array, signals: Array) -> Array:
     moments = []
     for channel in range(X.shape[2]):  # one at a time, so that only that much is held in float64
         values = X[:, signals, channel]
-        moments.append((values.mean(dtype=float), values.std(dtype=float) or 1.0))
+        mean, spread = values.mean(dtype=float), values.std(dtype=float)
+        is_constant = spread <= LEAST_SPREAD * abs(mean)
+        moments.append((mean, (abs(mean) or 1.0) if is_constant else spread))
     return np.array(moments).T
 
 

@@ -31,6 +31,7 @@ class Views:
         self._graph = graph
         self._X = X.astype(np.float32, copy=False)
         self.fitted = fitted
+        self._is_first = not fitted
         self.is_narrow = X.shape[1] < NARROW
 
     def __getitem__(self, name: str) -> Array:
@@ -62,7 +63,7 @@ class Views:
 
     def _smoothed(self) -> list[Array]:
         if self.is_narrow:
-            return [self._centred("smoothed", self._wide_mean)]
+            return [self._bounded("smoothed", self._wide_mean)]
         return [_unit_rows(self._centred("smoothed", _unit_rows(self._wide_mean)))]
 
     def _opposed(self) -> list[Array]:
@@ -72,8 +73,8 @@ class Views:
 
     def _around(self) -> list[Array]:
         """A node's features, its neighbours' mean, its degree, and the smoothed features."""
-        means = self._centred("means", self._neighbours_mean(self._reduced))
-        return [*self._own(), means, self._centred("degree", self._degrees) / 2, *self._smoothed()]
+        means = self._bounded("means", self._neighbours_mean(self._reduced))
+        return [*self._own(), means, self._bounded("degree", self._degrees) / 2, *self._smoothed()]
 
     def _counts(self) -> list[Array]:
         """How many neighbours and features a node has, which scaling and averaging both hide."""
@@ -82,7 +83,7 @@ class Views:
         for _ in range(2):
             hops.append(self._neighbours_mean(hops[-1]))
         columns = np.hstack(hops).T
-        return [self._centred(f"count {k}", x[:, None]) / 2 for k, x in enumerate(columns)]
+        return [self._bounded(f"count {k}", x[:, None]) / 2 for k, x in enumerate(columns)]
 
     def _curved(self) -> list[Array]:
         """Random ReLU units of a node's own features, so that a linear model can follow a curve."""
@@ -131,6 +132,19 @@ class Views:
         if size > LEAST_SIZE:
             x /= float(size)
         return x
+
+    def _bounded(self, name: str, x: Array) -> Array:
+        """Centred, and no longer in any row than in the first graph's longest.
+
+        Means over many neighbours vary little, and so are scaled up much. A node with far more or
+        fewer of them would lie hundreds of spreads out, where no fitted slope holds.
+        """
+        x = self._centred(name, x)
+        lengths = np.linalg.norm(x, axis=1, keepdims=True)
+        if self._is_first:
+            self.fitted[f"{name} reach"] = lengths.max()
+        reach = float(self.fitted.get(f"{name} reach", np.inf))  # older files lack it
+        return x * np.divide(reach, lengths, np.ones_like(lengths), where=lengths > reach)
 
     def _once(self, name: str, compute: Callable[[], Array]) -> Array:
         if name not in self.fitted:

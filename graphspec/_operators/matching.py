@@ -73,7 +73,9 @@ class Matcher:
         """The table in node order. If `partial`, a node without a row gets a missing value."""
         table = _as_pandas(table)
         if isinstance(table, Mapping):
-            values = [*table.values(), None]  # the place -1 is for a missing node
+            values = [*table.values()]
+            missing = np.full(np.shape(values[0]) if values else (), None).tolist()
+            values.append(missing)  # the place -1 is for a missing node
             return [values[place] for place in self._places(what, [*table], partial)]
         if not hasattr(table, "iloc") or self._is_in_order(what, table.index):
             if table is not None and not _names_in_index(table):

@@ -77,6 +77,17 @@ def with_columns_of(model: Any, table: Any) -> Any:
     )
 
 
+def for_columns_of(table: Any, values: Any) -> Any:
+    """One value for each of a table's columns, in their order if the values have their labels."""
+    if not (is_named(table) and is_named(values) and table.ndim > 1):
+        return values
+    columns = table.get_index(table.dims[1]) if is_xarray(table) else table.columns
+    index = index_of(values)
+    if not _are_shuffled(columns, index):
+        return values
+    return np.asarray(values)[index.get_indexer(columns)]
+
+
 def _are_shuffled(first: Any, second: Any) -> bool:
     return bool(second.is_unique and len(first) == len(second) and {*first} == {*second})
 

@@ -146,8 +146,11 @@ def _centre(points: Floats, among: Array) -> Array:
 def pairs_within(points: Floats, r: float) -> tuple[Array, Array, Floats]:
     """Both ends and the length of each pair that is at most r apart, once."""
     if points.shape[1] <= TREE_DIMENSIONS:
-        first, second = _tree(points).query_pairs(r, output_type="ndarray").T
-        return first, second, distances(points, first, second)
+        # The tree compares squares, whose rounding would lose pairs that are just r apart.
+        first, second = _tree(points).query_pairs(r * (1 + _TIED), output_type="ndarray").T
+        lengths = distances(points, first, second)
+        close = lengths <= r
+        return first[close], second[close], lengths[close]
     first, second, lengths = map(np.concatenate, zip(*_pairs_by_products(points, r)))
     return first, second, lengths
 

@@ -124,6 +124,12 @@ class Embedder:
         """
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        if (
+            sp.issparse(X)
+            and not sp.issparse(self._points)
+            and self.affinity == "nearest_neighbors"
+        ):
+            X = X.toarray()  # a tree of dense points takes no others
         weights = self._affinities(X)
         totals = np.asarray(weights.sum(axis=1)).reshape(-1, 1)
         if self._search is None and not totals.all():
