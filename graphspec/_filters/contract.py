@@ -136,8 +136,8 @@ class Filter(LinearMap):
         bands : array, shape (bands, n, ...), or (n, ...) for a single filter
             What ``@`` gave, perhaps changed since.
         tol : float
-            The error allowed, relative to the signal's norm. For the random-walk Laplacian,
-            "nearest" weights each node by its degree.
+            The error allowed, relative to the signal's norm. "Nearest" weights each node by its
+            mass if the operator has masses, which for the random walk are the degrees.
 
         Returns
         -------

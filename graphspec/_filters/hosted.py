@@ -18,7 +18,7 @@ NAME = "on the host"
 
 def estimate(job: FilterJob) -> float:
     matrix = job.L.matrix
-    if job.L.device == "cpu" or job.L.comm.is_distributed or not matrix.policy.hands_over:
+    if not job.L.may_hand_over:
         raise Unsuited("it is for an operator on a GPU")
     if not job.is_single_use and matrix.n > matrix.policy.small_graph:
         raise Unsuited("a prepared filter keeps its calls on the card")

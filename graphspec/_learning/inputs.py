@@ -115,9 +115,8 @@ def _dense(X: Any) -> Array:
 
 def placed(graph: Operator, X: Any) -> tuple[Operator, Plan]:
     """The graph where a network with these inputs is to be trained, and a plan that says where."""
-    policy = graph.backend.policy
-    is_small = graph.entries + X.size <= policy.small_training
-    if graph.device == "cpu" or not (is_small and policy.hands_over):
+    is_small = graph.entries + X.size <= graph.backend.policy.small_training
+    if not (is_small and graph.may_hand_over):
         return graph, Plan("training", graph.device)
     rival = "training", "so small a network would spend its time on launches"
     plan = Plan("on the host", graph.device, rivals=(rival,), parts=(Plan("training", "cpu"),))

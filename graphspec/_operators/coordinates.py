@@ -37,6 +37,10 @@ class Coordinates(NamedTuple):
         """The matrix's rows for each node."""
         return 1 if self.phases is None else 2
 
+    def rows_of(self, nodes: Array) -> Array:
+        """The matrix's rows for these nodes."""
+        return (self.width * nodes[:, None] + np.arange(self.width)).ravel()
+
     @property
     def amplification(self) -> float:
         """The most by which they can magnify an error."""

@@ -200,8 +200,8 @@ class Operator(LinearMap):
         [[2.0, -1.0], [-1.0, 2.0]]
         """
         chosen = require_local(self).matcher().distinct("nodes", nodes)
-        part, width = self.renumbered(chosen), self.coordinates.width
-        rows = (width * chosen[:, None] + np.arange(width)).ravel()
+        part = self.renumbered(chosen)
+        rows = self.coordinates.rows_of(chosen)
         with self.backend.active():
             facts = restricted_facts(self.matrix, self.facts, rows, part.matrix)
         restricted = Operator(self.kind, part.matrix, facts, part.coordinates)
@@ -212,6 +212,15 @@ class Operator(LinearMap):
             return restricted.named(self.nodes[chosen].tolist())
         # Numbers that are out of order serve as names, or a Series could not follow them.
         return restricted.named(chosen.tolist() if (np.diff(chosen) < 0).any() else None)
+
+    @property
+    def may_hand_over(self) -> bool:
+        """Whether it is on a GPU that may leave a whole job to the host.
+
+        :meta private:
+        """
+        is_on_one_card = self.device != "cpu" and not self.comm.is_distributed
+        return is_on_one_card and self.matrix.policy.hands_over
 
     def gathered(self) -> Operator:
         """The whole of a small operator's matrix in each process, in plain coordinates.
@@ -229,8 +238,7 @@ class Operator(LinearMap):
         :meta private:
         """
         xp = self.backend.xp
-        width = self.coordinates.width
-        rows = (width * order[:, None] + np.arange(width)).ravel()
+        rows = self.coordinates.rows_of(order)
         with self.backend.active():
             off = self.backend.read(as_scipy(self.matrix.off)[rows][:, rows])
             take = itemgetter(xp.asarray(rows))

@@ -10,7 +10,7 @@ NAME = "on the host"
 
 def estimate(job: EigenJob) -> float:
     matrix = job.L.matrix
-    if job.L.device == "cpu" or job.L.comm.is_distributed or not matrix.policy.hands_over:
+    if not job.L.may_hand_over:
         raise Unsuited("it is for an operator on a GPU")
     if matrix.n <= matrix.policy.small_graph:
         return PREFERRED
