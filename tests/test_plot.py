@@ -112,3 +112,22 @@ def test_a_scaled_spline_is_drawn_on_an_axis_that_shows_it():
     assert ax.get_xscale() == "symlog"
     heights = ax.lines[0].get_ydata()
     assert np.mean((heights > 0.1) & (heights < 0.9)) > 0.15
+
+
+def test_gaps_leave_numbers_numbers_and_are_no_class():
+    A, coords = path(4), np.eye(4, 2)
+    ax = gs.plot.signal(A, [None, 0.5, 1, 2], coords, s=[1, 2, 3, 4], linewidths=1, ax=axes())
+    gaps, points = ax.collections
+    assert (points.get_array().tolist(), points.get_sizes().tolist()) == ([0.5, 1, 2], [2, 3, 4])
+    assert gaps.get_sizes().tolist() == [1]
+    pd, names = pytest.importorskip("pandas"), ["a", np.nan, "b", None]
+    for x in names, pd.Series(names, dtype="string"):
+        legend = gs.plot.signal(A, x, coords, ax=axes()).get_legend()
+        assert [text.get_text() for text in legend.get_texts()] == ["a", "b"]
+
+
+def test_sizes_follow_the_nodes_names():
+    pd, nx = pytest.importorskip("pandas"), pytest.importorskip("networkx")
+    x = pd.Series({"a": 10.0, "b": 20, "c": 30})
+    (points,) = gs.plot.signal(nx.path_graph("cab"), x, s=x, ax=axes()).collections
+    assert points.get_sizes().tolist() == points.get_array().tolist() == [30, 10, 20]

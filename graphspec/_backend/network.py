@@ -62,7 +62,7 @@ def adam(
 ) -> None:
     """value −= rate · sums / (√squares + eps), once both have decayed and taken the gradient."""
     xp = namespace(value)
-    slope = value * decay
+    slope = xp.multiply(value, decay, out=xp.empty_like(value))  # an array, even of no axes
     slope += gradient
     sums *= beta1
     sums += slope

@@ -86,9 +86,9 @@ def read_values(y: Any, n: int) -> Array:
         if y.dtype.kind in "mM":  # or times could pass for integers
             y = y.astype(str)
         cells = y.ravel().tolist()
-        if text := [cell for cell in cells if not (_is_missing(cell) or _is_number(cell))]:
+        if text := [cell for cell in cells if not (is_missing(cell) or is_number(cell))]:
             raise TypeError(f"y must hold numbers, with NaN for unknown, not {text[0]!r}")
-        y = np.array([cell if _is_number(cell) else np.nan for cell in cells])
+        y = np.array([cell if is_number(cell) else np.nan for cell in cells])
     return y.astype(np.float64).reshape(n, -1)
 
 
@@ -185,6 +185,22 @@ def column_names(y: Any) -> list[str]:
     return [str(name) for name in names if name is not None]
 
 
+def with_outputs(y: Any, names: Array) -> Any:
+    """A DataFrame with a column for each of a model's outputs, which is empty if it had none."""
+    if not (hasattr(y, "iloc") and y.ndim == 2):
+        return y
+    given, outputs = column_names(y), names.astype(str).tolist()
+    strangers = [name for name in given if name not in outputs]
+    if not strangers and len({*given}) == len(given):
+        return y.set_axis(given, axis=1).reindex(columns=outputs)
+    if all(map(str.isdecimal, given)) or all(map(str.isdecimal, outputs)):  # they only count
+        return y
+    raise ValueError(
+        f"the labels have the columns {given}, and the model predicts {outputs}; give each column "
+        "one of the model's names"
+    )
+
+
 def as_array(y: Any) -> Array:
     y = from_gpu(y)
     if np.ma.isMaskedArray(y):
@@ -204,14 +220,14 @@ def is_known(y: Array) -> Array:
 def _is_label(label: Any) -> bool:
     if isinstance(label, str | bytes):
         return label not in ("", "-1", "nan", b"")  # the last two are numbers that NumPy made text
-    return not _is_missing(label) and bool(label == label and label != -1)  # NaN != NaN
+    return not is_missing(label) and bool(label == label and label != -1)  # NaN != NaN
 
 
-def _is_missing(cell: Any) -> bool:
+def is_missing(cell: Any) -> bool:
     return cell is None or type(cell).__name__ in ("NAType", "NaTType", "MaskedConstant")
 
 
-def _is_number(cell: Any) -> bool:
+def is_number(cell: Any) -> bool:
     return isinstance(cell, numbers.Number | np.bool_) and not isinstance(cell, complex)
 
 

@@ -27,7 +27,7 @@ from . import models, storage
 from .ensemble import Ensemble
 from .estimator import Estimator, NotFitted
 from .inputs import NO_FINGERPRINT, Encoder, fingerprint, is_same, on_device, placed
-from .labels import Given, as_array, column_names, read_known, weighted
+from .labels import Given, as_array, column_names, read_known, weighted, with_outputs
 from .node_training import Problem
 from .recall import HAS_NONE, Recall
 from .report import Report, report_on
@@ -490,12 +490,9 @@ class NodeEstimator(Estimator, ABC):
         matcher.rows("X", X)  # which may name the nodes
         y = matcher.rows("y", y, partial=True)
         matcher.warn_if_mixed(stacklevel=3)
-        if hasattr(y, "iloc") and y.ndim == 2:
-            names = column_names(y)
-            outputs = self._fitted.names.astype(str).tolist()
-            if sorted(names) == sorted(outputs):
-                y = y.iloc[:, [names.index(output) for output in outputs]]
-        return y
+        if self._fitted.ensemble.task == "classes":
+            return y
+        return with_outputs(y, self._fitted.names)
 
 
 def _standardised(labels: Labels) -> tuple[Labels, _Units]:

@@ -115,11 +115,10 @@ class SignalClassifier(Estimator):
 
     _shape: tuple[int, ...] = ()  # a signal's nodes and channels, once fitted
     _names: list[Any] | None = None  # of the nodes
-    _network_names: list[Any] | None = None  # those of a loaded network, which is its own graph
 
     @property
     def _graph_names(self) -> list[Any] | None:
-        return self._network_names if isinstance(self.graph, Layer) else names_of(self.graph)
+        return self.graph.node_names if isinstance(self.graph, Layer) else names_of(self.graph)
 
     def fit(self, X: ArrayLike, y: LabelsLike, *, val: ArrayLike | None = None) -> Self:
         """Train from the start, and keep the epoch that did best on the validation signals.
@@ -348,7 +347,7 @@ class SignalClassifier(Estimator):
         model._moments = arrays["moments"]
         model._backend = backend
         model._shape = tuple(header["shape"])
-        model._names = model._network_names = header.get("nodes")
+        model._names = net.node_names = header.get("nodes")
         return model
 
     def _require_fitted(self) -> None:

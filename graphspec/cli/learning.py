@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .. import io, nn, plot
-from .._learning.labels import is_known, require_classes
+from .._learning.labels import is_known, require_classes, with_outputs
 from ..io.joining import columns_named
 from ..io.node_files import read_named_labels
 from ..io.numbers import to_float
@@ -146,7 +146,9 @@ def _model(arguments: Namespace, job: _Job, kind: Any, **options: Any) -> Any:
 
 def _given(job: _Job, names: Any) -> list[tuple[str, Any]]:
     """A column for each output, which is empty where nothing was given."""
-    y = np.full((len(job.ids), len(names)), np.nan) if job.y is None else np.asarray(job.y, float)
+    y = np.full((len(job.ids), len(names)), np.nan)
+    if job.y is not None:
+        y = np.asarray(with_outputs(job.y, names), float)
     return [
         (f"given {name}", np.where(np.isnan(values), np.array(None), values))
         for name, values in zip(names, y.T)

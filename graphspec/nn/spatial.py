@@ -78,7 +78,7 @@ class LocallyConnected(Layer):
         limits = np.repeat(np.sqrt(6 / (sizes * sum(shape))), sizes)[:, None, None]
         weight = limits * np.random.default_rng(rng).uniform(-1, 1, (len(limits), *shape))
         super().__init__(choose_backend(None, A), weight=weight)
-        self._names = names_of(A)
+        self.node_names = names_of(A)
         self._init_channel_mixing(bias, A=self.support)
         self._on_device: dict[str, list[Csr]] = {}
 

@@ -65,7 +65,7 @@ def response(
         L = H._operator
     if H is None and L is not None:
         H = _fitted(bank, require_operator(L))
-    low, high = domain or _usual_domain(bank, L, H)
+    low, high = _usual_domain(bank, L, H) if domain is None else domain
 
     ax = ax or new_axes()
     lam = np.linspace(low, high, 2001)

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 
 from .._backend import Array, Floats
 from .._errors import optional_import
+from .._learning.labels import is_missing, is_number
 from .._operators import Operator
 from .._operators.matching import Matcher
-from .._operators.named import receive
+from .._operators.named import is_named, receive
 from .._types import GraphLike
 from ._layout import layout
 from ._shared import add_legend, edges_of, literal, new_axes, on_host
@@ -80,9 +81,10 @@ def signal(
     graph = edges_of(A, symmetrize)
     n = graph.shape[0]
     matcher = Matcher(A, n)
-    x = on_host(_in_order(matcher, "x", x))
+    x = _numbers_or_names(_in_order(matcher, "x", x))
     coords = None if coords is None else _in_order(matcher, "coords", coords)
     marked = matcher.nodes("marked", marked)
+    style |= {key: _in_order(matcher, key, each) for key, each in style.items() if is_named(each)}
     matcher.warn_if_mixed(stacklevel=2)
     if x.shape != (n,) or x.dtype.kind == "c":
         raise ValueError(
@@ -123,6 +125,18 @@ def _in_order(matcher: Matcher, what: str, values: Any) -> Any:
         if isinstance(values, dict)
         else receive(matcher, what, values).array
     )
+
+
+def _numbers_or_names(x: Any) -> Array:
+    """Numbers with NaN for a gap, or else objects with None."""
+    # Beside text, NumPy would turn a list's NaN into a name.
+    x = np.array(x, object) if isinstance(x, list | tuple) else on_host(x)
+    if x.dtype.kind in "biufc" or x.ndim != 1:
+        return x
+    cells = [None if is_missing(cell) or cell != cell else cell for cell in x.tolist()]
+    if x.dtype.kind == "O" and all(cell is None or is_number(cell) for cell in cells):
+        return np.array(cells, float)
+    return np.where([cell is None for cell in cells], np.array(None), x.astype(str))
 
 
 def _positions(graph: sp.csr_array, coords: Any, ax: Axes | None) -> Array:
@@ -176,7 +190,10 @@ def _scatter(
         edges = graph.nnz <= 2 * MOST_EDGES
     if edges:
         _draw_edges(ax, graph, coords)
-    style = {"s": _node_size(n, style), "lw": 0, "zorder": 2, "rasterized": n > 5000} | style
+    usual = {"s": _node_size(n, style), "linewidth": 0, "zorder": 2, "rasterized": n > 5000}
+    collections = optional_import("matplotlib.collections", "plot")
+    cbook = optional_import("matplotlib.cbook", "plot")
+    style = usual | cbook.normalize_kwargs(style, collections.Collection)  # such as lw
     if coords.shape[1] == 3:
         style["depthshade"] = False
     if x.dtype.kind in "biuf":
@@ -227,14 +244,24 @@ def _node_size(n: int, style: dict[str, Any]) -> Any:
 def _colours(ax: Any, coords: Floats, x: Array, label: str, style: dict[str, Any]) -> None:
     finite = np.isfinite(x)
     if not finite.all():
-        ax.scatter(*coords[~finite].T, color="0.6", s=style["s"], lw=0, zorder=2)
-    points = ax.scatter(*coords[finite].T, c=x[finite].astype(float), **style)
+        sizes = _style_of(~finite, style)["s"]
+        ax.scatter(*coords[~finite].T, color="0.6", s=sizes, lw=0, zorder=2)
+    points = ax.scatter(*coords[finite].T, c=x[finite].astype(float), **_style_of(finite, style))
     ax.figure.colorbar(points, ax=ax, label=label, shrink=0.7)
+
+
+def _style_of(chosen: Array, style: dict[str, Any]) -> dict[str, Any]:
+    """For a mask of nodes. An array or a list as long as the mask has an entry for each node."""
+    return style | {
+        key: np.asarray(each)[chosen]
+        for key, each in style.items()
+        if isinstance(each, np.ndarray | list) and np.shape(each)[:1] == chosen.shape
+    }
 
 
 def _classes(ax: Any, coords: Floats, x: Array, label: str, style: dict[str, Any]) -> None:
     matplotlib = optional_import("matplotlib", "plot")
-    known = np.array([name is not None and name == name for name in x.tolist()])
+    known = np.array([name is not None for name in x.tolist()])
     names, codes = np.unique(x[known].astype(str), return_inverse=True)
     palette = matplotlib.colormaps["tab10" if len(names) <= 10 else "tab20"].colors
     colours = np.full((len(x), 3), 0.8)

@@ -72,3 +72,20 @@ def test_kipfs_stopping_rule():
 def test_divergence_is_an_error():
     with pytest.raises(gs.ConvergenceError, match="learning rate"):
         least_squares(1e3, epochs=500)
+
+
+@pytest.mark.parametrize("rule", [nn.no_progress, nn.above_recent_mean])
+def test_stopping_on_a_figure_that_is_never_measured_is_an_error(rule):
+    net = nn.Dense(2, 2, rng=0)
+    batch = np.eye(2), lambda logits: nn.softmax_cross_entropy(logits, [0, 1])
+    with pytest.raises(ValueError, match="needs the figure 'val_loss'"):
+        nn.train(net, nn.Adam(net.params), lambda: [batch], epochs=2, stop=rule(3))
+
+
+def test_plain_numbers_serve_as_arrays():
+    params = {"w": np.array(1.0)}
+    nn.Adam(params, 0.1).step({"w": np.array(3.0)})
+    assert_allclose(params["w"], 0.9)  # Adam's first step is the rate
+    assert_allclose(nn.softmax([[2, 2]]), [[0.5, 0.5]])
+    assert_allclose(nn.softmax_cross_entropy(np.array([[2, 2]]), [0])[0], np.log(2))
+    assert_allclose(nn.Residual(nn.ReLU())([[-1, 2]]), [[-1, 4]])

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import graphspec as gs
 from graphspec import nn
 from graphspec._learning.report import report_on
+from graphspec.cli import main
 from graphspec.nn.losses import Labels
 
 from ..oracles import noise
@@ -132,3 +133,34 @@ def test_the_labels_of_signals_go_by_name():
     table, shuffled = pd.DataFrame(X, columns=names), pd.Series(y, names).sort_index()
     assert model.fit(table, shuffled).score(X, y) > 0.95
     assert model.score(table, shuffled) == model.score(X, y)
+
+
+def test_columns_of_labels_go_by_name():
+    pd = pytest.importorskip("pandas")
+    A, points = plane(0, 60)
+    y = pd.DataFrame(points, columns=["east", "north"])
+    model = nn.NodeRegressor(rng=0).fit(A, None, y)
+    expected = model.predict(y=points * [np.nan, 1])
+    assert_allclose(model.predict(y=y[["north"]]), expected)
+    with pytest.raises(ValueError, match="one of the model's names"):
+        model.predict(y=y.set_axis(["north", "East"], axis=1))
+
+
+def test_the_command_line_keeps_given_values_under_their_names(tmp_path):
+    pd = pytest.importorskip("pandas")
+    graph, labels, model, out = (str(tmp_path / x) for x in ("g.csv", "y.csv", "m.npz", "o.csv"))
+    (tmp_path / "g.csv").write_text("source,target\nann,bob\nbob,cy\n")
+    (tmp_path / "y.csv").write_text("node,age,income\nann,20,1000\ncy,60,5000\n")
+    command = ["regress", graph, "--labels", labels, "-o", out, "--label-column"]
+    main([*command, "age,income", "--save-model", model])
+    main([*command, "income,age", "--load-model", model])
+    assert pd.read_csv(out).loc[0, ["given age", "given income"]].tolist() == [20, 1000]
+
+
+def test_a_network_of_ones_own_takes_signals_by_its_nodes_names():
+    pd, nx = pytest.importorskip("pandas"), pytest.importorskip("networkx")
+    G, (_, X, y) = nx.path_graph("ponmlkjihgfedcba"), two_kinds_of_signal()
+    layers = nn.ChebConv(gs.laplacian(G), 1, 2, 2, rng=0), nn.Flatten(), nn.Dense(32, 2, rng=0)
+    model = nn.SignalClassifier(nn.Sequential(*layers), epochs=2, rng=0)
+    expected = model.fit(X, y).predict_proba(X)
+    assert_allclose(model.fit(pd.DataFrame(X, list(G)).sort_index(), y).predict_proba(X), expected)
