@@ -26,6 +26,7 @@ from .layout import LAYOUT_TYPES, WIDTH, for_tasks
 from .substitution import Factor
 
 WORK_AT_ONCE = 5e8  # multiplications: short enough to answer Ctrl-C
+ROW = 8 * WIDTH  # bytes in a row of U or Y
 
 
 class SelectedInverse:
@@ -89,8 +90,8 @@ def _invert(
         first, start, here = firsts[uint64(panel)], starts[uint64(panel)], offsets[uint64(panel)]
         width, height = firsts[uint64(panel + 1)] - first, starts[uint64(panel + 1)] - start
         for i in range(height):
-            store(zeros(8, 8, 2), int64(U.ctypes.data) + 8 * WIDTH * i, 64)
-            store(zeros(8, 8, 2), int64(Y.ctypes.data) + 8 * WIDTH * i, 64)
+            store(zeros(8, 8, 2), int64(U.ctypes.data) + ROW * i, 64)
+            store(zeros(8, 8, 2), int64(Y.ctypes.data) + ROW * i, 64)
             for k in range(min(i, width)):
                 share = values[uint64(here + i * width + k)] * inverses[uint64(first + k)]
                 U[uint64(i * WIDTH + k)] = share
@@ -112,9 +113,9 @@ def _invert(
             if k:  # this column is a row for those before it
                 sums = zeros(8, 8, 2)
                 for i in range(width, height):
-                    shares = int64(U.ctypes.data) + 8 * WIDTH * i
+                    shares = int64(U.ctypes.data) + ROW * i
                     sums = add_product(sums, Z[uint64(here + i * width + k)], shares, 64)
-                store(sums, int64(Y.ctypes.data) + 8 * WIDTH * k, 64)
+                store(sums, int64(Y.ctypes.data) + ROW * k, 64)
 
 
 @inlined
@@ -124,7 +125,8 @@ def _multiply(
 ) -> None:  # fmt: skip
     """Y ← Z·U on the rows from `width` on. Each column of that part of Z lies in a later panel."""
     shares, sums, owner = int64(U.ctypes.data), int64(Y.ctypes.data), -1
-    for j in range(width, height):
+    j = width
+    while j < height:
         column = rows[uint64(start + j)]
         if owners[column] != owner:
             owner = int64(owners[column])
@@ -136,13 +138,56 @@ def _multiply(
                     offsets[owner] + (q - begin) * (firsts[owner + 1] - first) - first
                 )
                 q += 1
-        own_shares, own_sums = shares + 8 * WIDTH * j, sums + 8 * WIDTH * j
-        total = add_product(zeros(8, 8, 2), Z[uint64(places[uint64(j)] + column)], own_shares, 64)
-        for i in range(j + 1, height):
-            z, at = Z[uint64(places[uint64(i)] + column)], sums + 8 * WIDTH * i
-            total = add_product(total, z, shares + 8 * WIDTH * i, 64)
-            store(add_product(add_product(zeros(8, 8, 2), 1, at, 64), z, own_shares, 64), at, 64)
-        store(add_product(total, 1, own_sums, 64), own_sums, 64)
+        # Four columns of one panel share their cache lines, and one pass over U and Y.
+        if j + 4 <= height and owners[rows[uint64(start + j + 3)]] == owner:
+            for k in range(j, j + 4):
+                _add_column(Z, places, rows[uint64(start + k)], shares, sums, k, j + 4)
+            _add_four_columns(Z, places, rows[start + j : start + j + 4], shares, sums, j, height)
+            j += 4
+        else:
+            _add_column(Z, places, column, shares, sums, j, height)
+            j += 1
+
+
+@inlined
+def _add_column(
+    Z: Any, places: Any, column: int, shares: int, sums: int, j: int, stop: int
+) -> None:
+    """Yⱼ += Zᵢⱼ Uᵢ and, off the diagonal, Yᵢ += Zᵢⱼ Uⱼ, for j ≤ i < stop."""
+    own_shares, own_sums = shares + ROW * j, sums + ROW * j
+    total = add_product(_row_at(own_sums), Z[uint64(places[uint64(j)] + column)], own_shares, 64)
+    for i in range(j + 1, stop):
+        z, at = Z[uint64(places[uint64(i)] + column)], sums + ROW * i
+        total = add_product(total, z, shares + ROW * i, 64)
+        store(add_product(_row_at(at), z, own_shares, 64), at, 64)
+    store(total, own_sums, 64)
+
+
+@inlined
+def _add_four_columns(
+    Z: Any, places: Any, columns: Any, shares: int, sums: int, j: int, stop: int
+) -> None:
+    """The same for the columns from j to j + 3, on the rows below all of them."""
+    own_shares, own_sums = shares + ROW * j, sums + ROW * j
+    one, two = _row_at(own_sums), _row_at(own_sums + ROW)
+    three, four = _row_at(own_sums + 2 * ROW), _row_at(own_sums + 3 * ROW)
+    for i in range(j + 4, stop):
+        place, theirs, at = places[uint64(i)], shares + ROW * i, sums + ROW * i
+        a, b = Z[uint64(place + columns[0])], Z[uint64(place + columns[1])]
+        c, d = Z[uint64(place + columns[2])], Z[uint64(place + columns[3])]
+        one, two = add_product(one, a, theirs, 64), add_product(two, b, theirs, 64)
+        three, four = add_product(three, c, theirs, 64), add_product(four, d, theirs, 64)
+        row = add_product(_row_at(at), a, own_shares, 64)
+        row = add_product(row, b, own_shares + ROW, 64)
+        row = add_product(row, c, own_shares + 2 * ROW, 64)
+        store(add_product(row, d, own_shares + 3 * ROW, 64), at, 64)
+    for k, total in enumerate((one, two, three, four)):
+        store(total, own_sums + k * ROW, 64)
+
+
+@inlined
+def _row_at(address: int) -> Any:
+    return add_product(zeros(8, 8, 2), 1, address, 64)
 
 
 @inlined
