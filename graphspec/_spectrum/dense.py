@@ -7,7 +7,8 @@ from .._errors import ConvergenceError
 from .._planning import PREFERRED, Provisional, Stages, Unsuited
 from .job import ITERATION_CALLS, EigenJob, Solution
 from .pieces import LIFT
-from .request import ROUNDING, Pairs
+from .request import ROUNDING, Pairs, dense_rounding
+from .residuals import residuals_of
 from .sharpening import is_blurred, sharpen
 
 NAME = "dense"
@@ -45,7 +46,9 @@ def build(job: EigenJob, budget: float) -> Stages[Solution]:
     values = np.concatenate([np.zeros(null.size), values[: n - null.size]])
     vectors = xp.concatenate([null_vectors, vectors[:, : n - null.size]], axis=1)
     radius = float(np.abs(values).max())
-    errors = np.full(n, ROUNDING * radius)
+    errors = np.full(n, dense_rounding(n) * radius)
+    if n > L.matrix.policy.dense_nodes:  # that bound is then mostly far above the residuals
+        errors = np.maximum(ROUNDING * radius, 2 * residuals_of(L, values, vectors))
     errors[: null.size] = 0
     pairs = Pairs(values, errors, vectors)
     others = pairs.part(slice(null.size, None))

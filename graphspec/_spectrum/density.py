@@ -211,6 +211,8 @@ def count_eigenvalues(
     wide = _mass_at(moments, half, blurred_ends)
     widening = (degree + 2) / (half + 2)
     on_the_ends = max(0.0, widening * sharp - wide) / (widening - 1)
+    if stop - start < np.pi / degree:  # narrower than the kernel: it may hold all that is there
+        on_the_ends = sharp
     return Count(zeros + max(0.0, float(counts.mean())), math.hypot(noise, bias, on_the_ends / 2))
 
 

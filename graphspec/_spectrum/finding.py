@@ -10,7 +10,7 @@ from __future__ import annotations
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import Array, Floats, Step, from_gpu
+from .._backend import Array, from_gpu
 from .._errors import ConvergenceError, integer, one_of, real
 from .._operators.core import Operator, on_its_device
 from .._planning import Plan, finish
@@ -22,8 +22,8 @@ from .light_rows import repair
 from .methods import METHODS
 from .pairing import single_vectors
 from .request import TINY, Pairs, Request, Selection, select
+from .residuals import COLUMNS_AT_ONCE, excess_residual, residuals_of
 
-COLUMNS_AT_ONCE = 32
 # Symmetric graphs have ties for a vector's largest entry, which rounding must not decide. So the
 # first entry of this share of it counts as the largest.
 NEARLY_LARGEST = 1 - 1e-3
@@ -202,14 +202,6 @@ def _checked_basis(
     )
 
 
-def excess_residual(L: Operator, residuals: Floats, tol: float) -> float:
-    """The largest residual if it is above the tolerance, or is NaN; and otherwise 0."""
-    worst = float(residuals.max(initial=0)) / 1.01
-    # The radius is at least the largest entry, and takes longer to find.
-    is_within = worst <= tol * L.matrix.largest_entry or worst <= tol * L.enclosure().radius
-    return 0.0 if is_within else worst
-
-
 def _fix_signs(L: Operator, vectors: Array) -> None:
     """Make each vector's largest entry positive."""
     xp, comm, peaks = L.backend.xp, L.comm, L.backend.column_peaks
@@ -223,17 +215,3 @@ def _fix_signs(L: Operator, vectors: Array) -> None:
         entries[columns] = part[rows, columns]
         entries = comm.sum(entries)
         part *= entries.conj() / xp.abs(entries)
-
-
-def residuals_of(L: Operator, values: Floats, vectors: Array) -> Floats:
-    """‖Mv − λv‖ for each pair, measured afresh, a few columns at a time."""
-    xp, residuals = L.backend.xp, np.empty(len(values))
-    scale = L.matrix.largest_entry or 1.0  # so that squares neither overflow nor vanish
-    for start in range(0, len(values), COLUMNS_AT_ONCE):
-        columns = slice(start, start + COLUMNS_AT_ONCE)
-        engine = L.matrix.engine(len(values[columns]), 1)
-        block = engine.enter(xp.ascontiguousarray(vectors[:, columns]), np.float64)
-        out = xp.ascontiguousarray(block * xp.asarray(values[columns] / scale))
-        engine.step(Step(out, block, a=1 / scale, c=-1.0))
-        residuals[columns] = scale * np.sqrt(from_gpu(engine.dot(out, out)))
-    return residuals

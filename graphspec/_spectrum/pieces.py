@@ -9,7 +9,7 @@ import numpy as np
 from .._backend import Array, Csr, Floats, as_scipy, from_gpu, threads
 from .._operators.coordinates import PLAIN, Coordinates
 from .._operators.core import Operator
-from .request import ROUNDING, TINY
+from .request import TINY, dense_rounding
 
 NUMBERS_AT_ONCE = 1 << 18
 LIFT = 1.5  # times the top of the spectrum
@@ -84,7 +84,7 @@ class Components:
         values[:, -1][has_null] = 0
         errors = np.full(values.shape, TINY)  # an isolated node's value has no rounding
         if batch.shape[1] > 1:
-            errors += ROUNDING * abs(values).max(axis=1, keepdims=True)
+            errors += dense_rounding(batch.shape[1]) * abs(values).max(axis=1, keepdims=True)
         errors[:, -1][has_null] = 0
         return Spectra(values, errors, vectors)
 

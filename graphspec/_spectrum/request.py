@@ -10,10 +10,16 @@ import scipy.sparse as sp
 
 from .._backend import Array, Floats
 from .._operators.core import Operator
+from .._solvers.differences import EPS
 
 ROUNDING = 2e-14  # of the radius: how far rounding moves an eigenvalue
 ROUNDING_RESIDUAL = 1e-11  # of the radius: the most that it leaves of a residual, after a factor
 TINY = float(np.finfo(np.float64).tiny)
+
+
+def dense_rounding(rows: int) -> float:
+    """The same for LAPACK. Around a hub many sums round alike, and 0.4 · rows · ε has been seen."""
+    return max(ROUNDING, rows * EPS)
 
 
 class Pairs(NamedTuple):
@@ -186,9 +192,9 @@ def select(L: Operator, pairs: Pairs, request: Request) -> Selection:
         vectors = pairs.vectors[:, chosen]
     else:
         vectors = pairs.vectors.take(L.backend.xp.asarray(chosen), axis=1)
-    return Selection(
-        Pairs(values[chosen], errors[chosen], vectors), sorted(ends), [whole, *following]
-    )
+    # Beyond the pairs that were asked for, an iteration may have missed some copies of a value.
+    uncut = [whole, *following] if len(values) == L.matrix.n else [whole]
+    return Selection(Pairs(values[chosen], errors[chosen], vectors), sorted(ends), uncut)
 
 
 def _twins_together(tied: Array, is_below: Array) -> Array:

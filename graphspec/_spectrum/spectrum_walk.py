@@ -69,6 +69,7 @@ class SpectrumWalk:
         self._unit = L.matrix.largest_entry
         sizes = np.abs(L.matrix.diagonal)  # one tiny mass can put the unit far above all the rest
         self._typical = float(np.median(sizes[sizes > 0])) if sizes.any() else self._unit
+        self._clearance = 1e-7 * self._typical  # how far beyond a value the last count may lie
         self._rng = np.random.default_rng(_SEED)
         self._nulls = job.null.size
         self._values = np.zeros(self._nulls)
@@ -105,7 +106,9 @@ class SpectrumWalk:
             if request.near is not None and not is_last:
                 is_poor = len(found.inverses) < POOR * aim.wanted
                 shift = self._shift_towards(aim.shift, found) if is_poor else aim.shift
-                aim = _Aim(shift, wanted, both_sides=True)
+                # Past the goal, one value keeps coming. Each run then seeks as many copies again.
+                repeats = min(SLICE, max(0, len(self._values) - goal))
+                aim = _Aim(shift, max(wanted, repeats), both_sides=True, repeats=repeats)
                 continue
 
             count, at_edge = self._count(edge)
@@ -118,6 +121,7 @@ class SpectrumWalk:
                 aim = self._aim_at_missing(aim, found, self._values[known:], most)
             elif missing < 0:  # more were found than there are, so rounding has spoilt the count
                 stalls += 10
+                self._clearance *= 100  # since a pivot near zero is the usual cause
             elif is_last:
                 return
             else:
@@ -254,7 +258,7 @@ class SpectrumWalk:
         lower = keys[start - 1] + errors[start - 1] if start else bottom
         lower = max(lower, self._request.last_key)
         upper = keys[start] - errors[start]
-        near_enough = max(1e-3 * abs(lower), 1e-7 * self._typical)
+        near_enough = max(1e-3 * abs(lower), self._clearance)
         edge = lower + share * min(upper - lower, near_enough)
         if start < size:  # a repeated value is cut, and nothing may hide just under it
             edge = max(edge, upper - 30 * share * errors[start:].min() - 1e-11 * abs(upper))
@@ -322,7 +326,7 @@ class SpectrumWalk:
         if not errors.max() <= max(self._job.tol, ROUNDING_RESIDUAL):
             raise Breakdown
         diagonal = engine.enter(L.matrix.diagonal[:, None] / unit, float)
-        errors += ROUNDING * np.sqrt(engine.dot(vectors, vectors, diagonal**2))
+        errors += ROUNDING * (np.sqrt(engine.dot(vectors, vectors, diagonal**2)) + np.abs(values))
 
         if L.facts.is_laplacian and shift.is_by_sums:
             place, distances = _place(shift), 1 / found.inverses

@@ -219,9 +219,14 @@ def diagonalising(problem, rng):
         near = float(rng.choice(values) + 1e-4 * radius * rng.standard_normal())
         options, keys = options | {"near": near}, lambda lam: np.abs(lam - near)
     wanted = np.sort(keys(values))
-    if rng.random() < 0.3 and k < len(values) and wanted[k] - wanted[k - 1] > 1e-7 * radius:
-        middle = float(wanted[k] + wanted[k - 1]) / 2
-        options |= {"k": None, "cutoff": -middle if end == "highest" else middle}
+    gaps = np.diff(wanted, append=wanted[-1] + (radius or 1))
+    before_gaps = 1 + np.flatnonzero(gaps > 1e-7 * radius)
+    # A small problem goes on to its next gap, however many copies of a value lie before that.
+    if rng.random() < 0.3 and (k in before_gaps or len(values) <= 2000):
+        k = int(before_gaps[before_gaps >= k][0])
+        # In the gap, or as nearly on the last value as that is known.
+        cutoff = float(wanted[k - 1] + pick(rng, gaps[k - 1] / 2, 50 * EPS * radius))
+        options |= {"k": None, "cutoff": -cutoff if end == "highest" else cutoff}
 
     def check(basis):
         yield "the number of pairs", abs(len(basis.values) - k), 0

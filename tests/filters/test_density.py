@@ -76,3 +76,12 @@ def test_eigenvalues_under_rounding_are_counted():
     points = np.random.default_rng(3).normal(size=(150, 1)) + 15 * (np.arange(150) // 30)[:, None]
     kernel = np.exp(-((points - points.T) ** 2))
     assert gs.count_eigenvalues(gs.laplacian(kernel, "normalized"), 0, 1e-6) == (5, 0)
+
+
+def test_a_count_at_a_single_point_does_not_look_exact():
+    for L, value, copies in [
+        (gs.propagator(gs.graphs.grid(24, 24)), 0, 2),
+        (gs.laplacian(gs.graphs.grid(50, 50)), 4, 49),
+    ]:
+        found = gs.count_eigenvalues(L, value, value)
+        assert abs(found.estimate - copies) <= 2 * found.standard_error

@@ -1,6 +1,7 @@
 import io
 import itertools
 import pickle
+import re
 from functools import partial, reduce
 
 import numpy as np
@@ -471,3 +472,35 @@ def test_the_zeros_of_an_adjacency_take_a_factor_and_nothing_else(monkeypatch):
         monkeypatch.setattr(method, "build", None)
     basis = gs.eigenbasis(gs.operator(data.grid(80)), 5, near=0)
     assert (basis.values.tolist(), basis.cut) == ([0] * 5, True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "copies", "size"), [("combinatorial", 1, 1500), ("normalized", 2, 480)]
+)
+def test_rounding_around_a_hub_does_not_split_an_eigenspace(kind, copies, size):
+    L = gs.laplacian(sp.block_diag([star(size)] * copies), kind)
+    basis = gs.eigenbasis(L, cutoff=1)
+    assert len(basis.values) == copies * (size - 1)
+    assert (abs(basis.values[copies:] - 1) <= basis.errors[copies:]).all()
+
+
+@pytest.mark.parametrize("n", [600, 930, 1470])
+def test_a_cutoff_on_an_eigenvalue_of_a_matrix_with_no_diagonal(n):
+    L = gs.operator(gs.graphs.ring(n))
+    assert_allclose(gs.eigenbasis(L, cutoff=2, which="highest").values, [2])
+    assert_allclose(gs.eigenbasis(L, cutoff=-2).values, [-2])
+
+
+def test_one_eigenspace_at_the_value_of_the_diagonal():
+    basis = gs.eigenbasis(gs.laplacian(data.grid(72)), near=4, cutoff=0)
+    assert_allclose(basis.values, np.full(71, 4.0))  # the waves (j, 72 − j)
+    assert basis.plan.method == "shift and invert"
+
+
+def test_the_numbers_of_pairs_that_an_error_advises_cut_nothing():
+    L = gs.laplacian(gs.graphs.grid(48, 48, periodic=True))
+    for k in 14, 15, 22:
+        with pytest.raises(ValueError, match="cuts through") as error:
+            gs.EigenFilter(np.ones(k), gs.eigenbasis(L, k))
+        for advised in re.findall(r"k=(\d+)", str(error.value))[1:]:
+            assert not gs.eigenbasis(L, int(advised)).cut

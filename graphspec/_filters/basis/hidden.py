@@ -9,11 +9,11 @@ from ..._errors import Refusal
 from ..._operators.signals import Space
 from ..._planning import Stages, least_estimate
 from ..._progress import Progress
-from ..._spectrum.finding import excess_residual, residuals_of
 from ..._spectrum.job import EigenJob
 from ..._spectrum.light_rows import repair
 from ..._spectrum.methods import METHODS
 from ..._spectrum.request import ROUNDING_RESIDUAL, Request, select
+from ..._spectrum.residuals import excess_residual, residuals_of
 from ..job import FilterJob
 from ..sampling import require_same_table
 from .form import Beyond, Projection
