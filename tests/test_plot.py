@@ -116,7 +116,9 @@ def test_a_scaled_spline_is_drawn_on_an_axis_that_shows_it():
 
 def test_gaps_leave_numbers_numbers_and_are_no_class():
     A, coords = path(4), np.eye(4, 2)
-    ax = gs.plot.signal(A, [None, 0.5, 1, 2], coords, s=[1, 2, 3, 4], linewidths=1, ax=axes())
+    style = {"s": range(1, 5), "linewidths": 1, "edgecolors": ["none", (0, 0, 1), "k", "k"]}
+    ax = gs.plot.signal(A, [None, 0.5, 1, 2], coords, ax=axes(), **style)
+    assert not gs.plot.signal(A, [np.array(0.5)] * 4, coords, ax=axes()).get_legend()
     gaps, points = ax.collections
     assert (points.get_array().tolist(), points.get_sizes().tolist()) == ([0.5, 1, 2], [2, 3, 4])
     assert gaps.get_sizes().tolist() == [1]

@@ -202,6 +202,7 @@ def test_an_embedding_keeps_single_precision():
         assert model.embedding_.dtype == model.transform(X[:3].astype(dtype)).dtype == dtype
 
 
-def test_sparse_points_are_placed_among_dense_ones():
-    model = ours.SpectralEmbedding().fit(X[:200])
+@pytest.mark.parametrize("affinity", ["nearest_neighbors", "rbf"])
+def test_sparse_points_are_placed_among_dense_ones(affinity):
+    model = ours.SpectralEmbedding(affinity=affinity).fit(X[:200])
     assert_allclose(model.transform(sp.csr_array(X[200:220])), model.transform(X[200:220]))

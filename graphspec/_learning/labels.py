@@ -187,18 +187,22 @@ def column_names(y: Any) -> list[str]:
 
 def with_outputs(y: Any, names: Array) -> Any:
     """A DataFrame with a column for each of a model's outputs, which is empty if it had none."""
-    if not (hasattr(y, "iloc") and y.ndim == 2):
+    if not hasattr(y, "iloc"):
         return y
     given, outputs = column_names(y), names.astype(str).tolist()
-    strangers = [name for name in given if name not in outputs]
-    if not strangers and len({*given}) == len(given):
-        return y.set_axis(given, axis=1).reindex(columns=outputs)
-    if all(map(str.isdecimal, given)) or all(map(str.isdecimal, outputs)):  # they only count
+    if given and {*given} <= {*outputs} and len({*given}) == len(given):
+        table = y.to_frame() if y.ndim == 1 else y
+        return table.set_axis(given, axis=1).reindex(columns=outputs)
+    if y.ndim == 1 or _only_count(given) or _only_count(outputs):  # a Series is named by chance
         return y
     raise ValueError(
         f"the labels have the columns {given}, and the model predicts {outputs}; give each column "
         "one of the model's names"
     )
+
+
+def _only_count(names: list[str]) -> bool:
+    return any(names == [str(first + k) for k in range(len(names))] for first in (0, 1))
 
 
 def as_array(y: Any) -> Array:

@@ -158,7 +158,9 @@ class SignalClassifier(Estimator):
         rng = np.random.default_rng(self.rng)
         named_rows = self._graph_names or (X if is_named(X) else ())
         matcher = Matcher(None, len(named_rows), self._graph_names)
-        y, val = for_columns_of(X, y), for_columns_of(X, val)
+        y = for_columns_of(X, "y", y)
+        if is_named(val) and np.asarray(val).dtype == bool:  # a mask, and not a list of signals
+            val = for_columns_of(X, "val", val)
         X = _read_signals(receive(matcher, "X", X).array)
         nodes, count, channels = X.shape
         if np.asarray(y, object).shape == (nodes,) and nodes != count:
@@ -299,7 +301,7 @@ class SignalClassifier(Estimator):
         >>> gs.nn.SignalClassifier(gs.graphs.ring(8), lr=0.03, rng=0).fit(X, y).score(X, y)
         1.0
         """
-        return accuracy(for_columns_of(X, y), self.predict(X))
+        return accuracy(for_columns_of(X, "y", y), self.predict(X))
 
     def save(self, path: PathLike) -> None:
         """Write the model, with the graphs that its layers hold, to one .npz file.

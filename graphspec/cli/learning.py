@@ -25,8 +25,10 @@ class _Job(NamedTuple):
 
 
 def run_classify(arguments: Namespace) -> None:
-    job = _read(arguments)
-    clf = _model(arguments, job, nn.NodeClassifier, class_weight=arguments.class_weight)
+    saved = _saved_model(arguments, nn.NodeClassifier)
+    has_several = saved.predict().ndim == 2 if saved else len(arguments.label_column or []) > 1
+    job = _read(arguments, as_classes=not has_several)
+    clf = _model(arguments, job, saved, nn.NodeClassifier, class_weight=arguments.class_weight)
     probabilities = clf.predict_proba(*job.new_data)
     predicted = clf.predict(*job.new_data)
     every = [(f"probability {name}", p) for name, p in zip(clf.classes_, probabilities.T)]
@@ -45,22 +47,23 @@ def run_classify(arguments: Namespace) -> None:
 
 
 def run_regress(arguments: Namespace) -> None:
-    job = _read(arguments)
-    model = _model(arguments, job, nn.NodeRegressor)
+    saved = _saved_model(arguments, nn.NodeRegressor)
+    job = _read(arguments, as_classes=False)
+    model = _model(arguments, job, saved, nn.NodeRegressor)
     predicted = model.predict(*job.new_data).reshape(len(job.ids), -1)
     names = model.target_names
     columns = [*zip(map(str, names), predicted.T), *_given(job, names)]
     _write(arguments, job, model, columns, predicted[:, 0])
 
 
-def _read(arguments: Namespace) -> _Job:
+def _read(arguments: Namespace, as_classes: bool) -> _Job:
     source = _labels_file(arguments)
     A, ids, _, graph, _ = files.read_graph(arguments)
     X = y = None
     if arguments.features:
         X = io.read_frame(arguments.features, ids, **files.table_options(arguments))
     if source:
-        y, names = _read_labels(arguments, source, ids)
+        y, names = _read_labels(arguments, source, ids, as_classes)
         if X is not None:
             X = _without_labels(X, names, os.path.samefile(source, arguments.features))
     known = [None] * len(ids) if arguments.no_labels else y
@@ -95,11 +98,15 @@ def _without_labels(X: Any, names: list[str], same_file: bool) -> Any:
     return X if X.shape[1] else None
 
 
-def _read_labels(arguments: Namespace, path: str, ids: Any) -> tuple[Any, list[str]]:
+def _read_labels(
+    arguments: Namespace, path: str, ids: Any, as_classes: bool
+) -> tuple[Any, list[str]]:
     """The labels or values, and the names of their columns."""
     chosen = [*map(str, arguments.label_column or [])]
     options = files.table_options(arguments)
-    if arguments.command == "classify" and len(chosen) < 2:
+    if as_classes:
+        if len(chosen) > 1:
+            raise ValueError("this model gives each node one class, so give one --label-column")
         del options["decimal"]
         y, name = read_named_labels(path, ids, label_column=next(iter(chosen), None), **options)
         if y.dtype == object:
@@ -123,14 +130,22 @@ def _require_no_measurements(labels: Any, n: int) -> None:
         require_classes(numbers[~np.isnan(numbers)], len(labels), n)
 
 
-def _model(arguments: Namespace, job: _Job, kind: Any, **options: Any) -> Any:
-    if arguments.load_model:
-        model = nn.load(arguments.load_model, device=arguments.device)
-        if not isinstance(model, kind):
-            raise ValueError(
-                f"{arguments.load_model} holds a {type(model).__name__}, and graphspec "
-                f"{arguments.command} needs a {kind.__name__}"
-            )
+def _saved_model(arguments: Namespace, kind: Any) -> Any:
+    """None if one is to be trained."""
+    if not arguments.load_model:
+        return None
+    model = nn.load(arguments.load_model, device=arguments.device)
+    if not isinstance(model, kind):
+        raise ValueError(
+            f"{arguments.load_model} holds a {type(model).__name__}, and graphspec "
+            f"{arguments.command} needs a {kind.__name__}"
+        )
+    return model
+
+
+def _model(arguments: Namespace, job: _Job, saved: Any, kind: Any, **options: Any) -> Any:
+    if saved:
+        model = saved
         if job.X is None and model.feature_names not in (None, job.ids.tolist()):
             raise ValueError("this model needs features, or the very nodes that it was trained on")
         files.report("when it was trained, with its labels:")

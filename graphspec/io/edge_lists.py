@@ -32,8 +32,12 @@ _NO_NODE = (
     r"(edge[\s_]?)?(weight|value|cost|distance|length|score|count|rating|time|timestamp|type)"
 )
 # The two kinds of node in a table of ratings, purchases or authorships.
-_PERSON = rf"(user|customer|buyer|reviewer|author|actor|student|patient){_NODE}"
-_THING = rf"(item|product|movie|film|book|song|track|artist|game|business|paper|course|drug){_NODE}"
+_ID = r"s?[\s_.-]?(id|idx|index|code|name)?"
+_PERSON = rf"uid|(user|customer|buyer|reviewer|author|actor|member|student|patient){_ID}"
+_THING = (
+    r"iid|(item|product|stock|movie|film|anime|book|article|paper|song|track|artist|game|recipe"
+    rf"|business|restaurant|group|course|drug){_ID}"
+)
 _UNDIRECTED_GRAPH = r"(?i)\W*undirected (graph|network)"
 _SAY = "say which with header= (--header or --no-header)"
 _CHOOSE = "name the columns to use with columns= (--columns)"

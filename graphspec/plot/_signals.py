@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -129,10 +130,11 @@ def _in_order(matcher: Matcher, what: str, values: Any) -> Any:
 
 def _numbers_or_names(x: Any) -> Array:
     """Numbers with NaN for a gap, or else objects with None."""
-    # Beside text, NumPy would turn a list's NaN into a name.
-    x = np.array(x, object) if isinstance(x, list | tuple) else on_host(x)
-    if x.dtype.kind in "biufc" or x.ndim != 1:
-        return x
+    array = on_host(x)
+    if array.dtype.kind in "biufc" or array.ndim != 1:
+        return array
+    # Beside text, NumPy has turned a list's NaN into a name.
+    x = np.array(x, object) if isinstance(x, list | tuple) else array
     cells = [None if is_missing(cell) or cell != cell else cell for cell in x.tolist()]
     if x.dtype.kind == "O" and all(cell is None or is_number(cell) for cell in cells):
         return np.array(cells, float)
@@ -251,12 +253,14 @@ def _colours(ax: Any, coords: Floats, x: Array, label: str, style: dict[str, Any
 
 
 def _style_of(chosen: Array, style: dict[str, Any]) -> dict[str, Any]:
-    """For a mask of nodes. An array or a list as long as the mask has an entry for each node."""
-    return style | {
-        key: np.asarray(each)[chosen]
-        for key, each in style.items()
-        if isinstance(each, np.ndarray | list) and np.shape(each)[:1] == chosen.shape
-    }
+    """For a mask of nodes. What is as long as the mask has an entry for each, unless a colour."""
+    picked = dict(style)
+    for key, each in style.items():
+        is_colour = isinstance(each, str) or (isinstance(each, tuple) and key.endswith("color"))
+        is_sequence = isinstance(each, Sequence) or getattr(each, "ndim", 0) > 0
+        if is_sequence and not is_colour and len(each) == len(chosen):
+            picked[key] = list(itertools.compress(each, chosen))
+    return picked
 
 
 def _classes(ax: Any, coords: Floats, x: Array, label: str, style: dict[str, Any]) -> None:

@@ -124,11 +124,8 @@ class Embedder:
         """
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
-        if (
-            sp.issparse(X)
-            and not sp.issparse(self._points)
-            and self.affinity == "nearest_neighbors"
-        ):
+        is_of_points = "precomputed" not in str(self.affinity)
+        if is_of_points and sp.issparse(X) and not sp.issparse(self._points):
             X = X.toarray()  # a tree of dense points takes no others
         weights = self._affinities(X)
         totals = np.asarray(weights.sum(axis=1)).reshape(-1, 1)
@@ -138,7 +135,7 @@ class Embedder:
         takes_nearest = totals == 0
         if self._search is not None:
             distances, nearest = (part[:, 0] for part in self._search.kneighbors(X, 1))
-            if "precomputed" not in str(self.affinity):  # a search's own zeros can be inexact
+            if is_of_points:  # a search's own zeros can be inexact
                 distances = np.asarray(abs(X - self._points[nearest]).sum(axis=1)).ravel()
             takes_nearest |= distances[:, None] == 0
         # The fit left out each point's affinity to itself. The nearest point's stands in for it.

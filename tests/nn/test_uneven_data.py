@@ -132,18 +132,33 @@ def test_the_labels_of_signals_go_by_name():
     names = [f"day {k}" for k in range(80)]
     table, shuffled = pd.DataFrame(X, columns=names), pd.Series(y, names).sort_index()
     assert model.fit(table, shuffled).score(X, y) > 0.95
-    assert model.score(table, shuffled) == model.score(X, y)
+    expected = model.score(X, y)
+    assert model.score(table, shuffled) == expected
+    assert model.score(table, pd.Series(y)) == expected
+    as_in_files = (
+        pd.DataFrame(X, columns=[*map(str, range(100, 180))]),
+        pd.Series(y, range(100, 180)),
+    )
+    assert model.score(as_in_files[0], as_in_files[1].iloc[::-1]) == expected
+    for unclear in (
+        (pd.DataFrame(X, columns=range(79, -1, -1)), pd.Series(y)),
+        (table, shuffled.rename({"day 3": "Day 3"})),
+    ):
+        with pytest.raises(ValueError, match="leaves open how they pair"):
+            model.score(*unclear)
 
 
-def test_columns_of_labels_go_by_name():
+@pytest.mark.parametrize("names", [["east", "north", "up"], [2020, 2021, 2022]])
+def test_columns_of_labels_go_by_name(names):
     pd = pytest.importorskip("pandas")
     A, points = plane(0, 60)
-    y = pd.DataFrame(points, columns=["east", "north"])
+    y = pd.DataFrame(points, columns=names[:2])
     model = nn.NodeRegressor(rng=0).fit(A, None, y)
     expected = model.predict(y=points * [np.nan, 1])
-    assert_allclose(model.predict(y=y[["north"]]), expected)
+    assert_allclose(model.predict(y=y[names[1:2]]), expected)
+    assert_allclose(model.predict(y=y[names[1]]), expected)
     with pytest.raises(ValueError, match="one of the model's names"):
-        model.predict(y=y.set_axis(["north", "East"], axis=1))
+        model.predict(y=y.set_axis(names[1:], axis=1))
 
 
 def test_the_command_line_keeps_given_values_under_their_names(tmp_path):
@@ -155,6 +170,11 @@ def test_the_command_line_keeps_given_values_under_their_names(tmp_path):
     main([*command, "age,income", "--save-model", model])
     main([*command, "income,age", "--load-model", model])
     assert pd.read_csv(out).loc[0, ["given age", "given income"]].tolist() == [20, 1000]
+
+    (tmp_path / "y.csv").write_text("node,a,b\nann,1,0\ncy,0,1\n")
+    main(["classify", *command[1:], "a,b", "--save-model", model])
+    main(["classify", *command[1:], "b", "--load-model", model])
+    assert_allclose(pd.read_csv(out).loc[2, ["given a", "given b"]].tolist(), [np.nan, 1])
 
 
 def test_a_network_of_ones_own_takes_signals_by_its_nodes_names():
