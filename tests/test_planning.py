@@ -363,3 +363,11 @@ def test_sparse_signals_on_many_components_share_dense_columns(monkeypatch, kind
     assert max(widths) <= 8
     x = sp.random_array((len(order), 40), density=0.01, rng=0)
     assert_allclose((W @ x).toarray(), whole @ x.toarray(), atol=1e-14)
+
+
+@pytest.mark.parametrize("cutoff", [10, 1000])
+def test_a_step_between_a_hubs_eigenvalue_and_all_the_others(cutoff):
+    n = 12_000
+    x, top = noise(n), np.append(n - 1.0, -np.ones(n - 1))  # the eigenvector of the eigenvalue n
+    found = gs.apply_filter(lambda lam: lam < cutoff, gs.laplacian(star(n)), x)
+    assert_allclose(found, x - top * (top @ x) / (top @ top), atol=1e-9)

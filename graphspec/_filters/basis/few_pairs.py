@@ -26,7 +26,8 @@ LEAST_PRODUCTS = 200  # on eight columns: no eigensolver is quicker
 BOUNDS_STEPS = 60  # a census needs bounds on the spectrum, which take about so many steps
 CENSUS_STEPS = 20, MOST_STEPS  # a few are enough to show that a range is far too full
 # A vector leaks past the basis by its residual over the distance, so the basis goes further.
-MARGIN = 0.1  # of the range's width
+MARGINS = 0.1, 1e-2, 1e-3, 1e-4  # of the range's width
+SPARE_PAIRS = 100  # that a margin may add, beside doubling them
 CLOSENESS = 1e-13, 1e-8  # the range of the residuals to aim at
 
 
@@ -60,9 +61,11 @@ def build(job: FilterJob, budget: float) -> Stages[Projection]:
 
     # A narrow feature elsewhere would be lost, so the range is confirmed on far more samples.
     looking = RISK * _survey_seconds(job, OVERSAMPLING * CLOSER)
-    yield looking + eigen_seconds(job, _request(job, chosen)[0], count)
+    margin = _margin(job, chosen, census, count, most_pairs)
+    yield looking + eigen_seconds(job, _request(chosen, margin), count)
     count, chosen = _fewest(_ranges(job, share, closely=True), census, most_pairs)
-    request, margin = _request(job, chosen)
+    margin = _margin(job, chosen, census, count, most_pairs)
+    request = _request(chosen, margin)
     closeness = float(np.clip(share * margin / (job.span.high - job.span.low), *CLOSENESS))
     beyond = Beyond(chosen.constants, chosen.low - margin, chosen.high + margin)
     return (yield from through_eigenpairs(job, request, closeness, beyond, most_pairs))
@@ -104,20 +107,30 @@ def _ranges(job: FilterJob, share: float, closely: bool) -> list[_Range]:
     return ranges
 
 
-def _request(job: FilterJob, wanted: _Range) -> tuple[Request, float]:
-    """For the range and a margin around it; and that margin."""
+def _margin(
+    job: FilterJob, wanted: _Range, census: Census, count: float, most_pairs: float
+) -> float:
+    """The widest that takes in few more pairs. Under a hub's eigenvalue, a tenth may hold all."""
     L, (side, low, high, _) = job.L, wanted
+    width = high - low
+    if side != "near":
+        # A loose end of the spectrum would make the margin far too wide.
+        is_known = side == "lowest" and L.facts.is_laplacian
+        bounds = job.span if is_known else L.enclosure(SLACKS[1])
+        width = abs(high - bounds.low if side == "lowest" else bounds.high - low)
+    affordable = min(most_pairs, 2 * count + SPARE_PAIRS)
+    margins = [share * width for share in MARGINS]
+    fitting = (each for each in margins if census.at_least(low - each, high + each) <= affordable)
+    return next(fitting, margins[0])
+
+
+def _request(wanted: _Range, margin: float) -> Request:
+    side, low, high, _ = wanted
     if side == "near":
-        margin = MARGIN * (high - low)
-        return Request(None, (high - low) / 2 + margin, False, near=(low + high) / 2), margin
-    # A loose end of the spectrum would make the margin far too wide.
-    is_known = side == "lowest" and L.facts.is_laplacian
-    bounds = job.span if is_known else L.enclosure(SLACKS[1])
+        return Request(None, (high - low) / 2 + margin, False, near=(low + high) / 2)
     if side == "lowest":
-        margin = MARGIN * abs(high - bounds.low)
-        return Request(None, high + margin, False), margin
-    margin = MARGIN * abs(bounds.high - low)
-    return Request(None, low - margin, False, highest=True), margin
+        return Request(None, high + margin, False)
+    return Request(None, low - margin, False, highest=True)
 
 
 def _survey_seconds(job: FilterJob, points: int) -> float:
