@@ -13,6 +13,7 @@ pytest.importorskip("sklearn")
 from sklearn import cluster, datasets, manifold, semi_supervised
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.neighbors import kneighbors_graph
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import scale
@@ -202,7 +203,9 @@ def test_an_embedding_keeps_single_precision():
         assert model.embedding_.dtype == model.transform(X[:3].astype(dtype)).dtype == dtype
 
 
-@pytest.mark.parametrize("affinity", ["nearest_neighbors", "rbf"])
-def test_sparse_points_are_placed_among_dense_ones(affinity):
-    model = ours.SpectralEmbedding(affinity=affinity).fit(X[:200])
-    assert_allclose(model.transform(sp.csr_array(X[200:220])), model.transform(X[200:220]))
+@pytest.mark.parametrize("affinity", ["nearest_neighbors", "rbf", rbf_kernel])
+@pytest.mark.parametrize("kinds", [(np.array, sp.csr_array), (sp.csr_array, np.array)])
+def test_sparse_and_dense_points_may_be_mixed(affinity, kinds):
+    fitted, other = kinds
+    model = ours.SpectralEmbedding(affinity=affinity).fit(fitted(X[:200]))
+    assert_allclose(model.transform(other(X[200:220])), model.transform(fitted(X[200:220])))

@@ -78,27 +78,26 @@ def with_columns_of(model: Any, table: Any) -> Any:
 
 
 def for_columns_of(table: Any, what: str, values: Any) -> Any:
-    """One value for each of a table's columns: by name, if they share any, or else by position."""
+    """One value for each of a table's columns. If both have names, each column must be found."""
     if not (is_named(table) and is_named(values) and table.ndim > 1):
         return values
     columns = table.get_index(table.dims[1]) if is_xarray(table) else table.columns
-    # As text, since a file's header is that even where its first column is read as numbers.
-    wanted, given = [*map(str, columns)], [*map(str, index_of(values))]
-    places = {name: k for k, name in enumerate(given)}
-    if wanted == given or places.keys().isdisjoint(wanted):
+    wanted, given = columns.tolist(), index_of(values).tolist()
+    if wanted == given:
         return values
-    is_complete = len(places) == len(given) and places.keys() >= {*wanted}
-    counted = [*map(str, range(len(wanted)))]
-    is_counted = len(given) == len(wanted) and counted in (wanted, given)
-    if is_counted and not is_complete:
-        return values
-    if is_counted or not is_complete:
-        raise ValueError(
-            f"the index of {what} begins {given[:3]}, and the columns of the signals {wanted[:3]}, "
-            f"which leaves open how they pair. Give {what} the columns' own index, or pass "
-            f"{what}.to_numpy() if it is in their order"
-        )
-    return np.asarray(values)[[places[name] for name in wanted]]
+    if any(names == [*range(len(names))] for names in (wanted, given)):  # which names nothing
+        if {*wanted} != {*given}:
+            return values
+    else:
+        for spell in (lambda name: name), str:  # a file's header is text, even if it holds numbers
+            places = {spell(name): k for k, name in enumerate(given)}
+            if len(places) == len(given) and all(spell(name) in places for name in wanted):
+                return np.asarray(values)[[places[spell(name)] for name in wanted]]
+    raise ValueError(
+        f"the index of {what} begins {given[:3]}, and the columns of the signals {wanted[:3]}, "
+        f"which leaves open how they pair. Give {what} the columns' own index, or pass "
+        f"{what}.to_numpy() if it is in their order"
+    )
 
 
 def _are_shuffled(first: Any, second: Any) -> bool:

@@ -125,8 +125,8 @@ class Embedder:
         check_is_fitted(self)
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
         is_of_points = "precomputed" not in str(self.affinity)
-        if is_of_points and sp.issparse(X) and not sp.issparse(self._points):
-            X = X.toarray()  # a tree of dense points takes no others
+        if is_of_points and sp.issparse(X) != sp.issparse(self._points):  # searches take one kind
+            X = X.toarray() if sp.issparse(X) else sp.csr_array(X)
         weights = self._affinities(X)
         totals = np.asarray(weights.sum(axis=1)).reshape(-1, 1)
         if self._search is None and not totals.all():

@@ -143,9 +143,14 @@ def test_the_labels_of_signals_go_by_name():
     for unclear in (
         (pd.DataFrame(X, columns=range(79, -1, -1)), pd.Series(y)),
         (table, shuffled.rename({"day 3": "Day 3"})),
+        (table, shuffled.rename(str.upper)),
     ):
         with pytest.raises(ValueError, match="leaves open how they pair"):
             model.score(*unclear)
+    floats = pd.Series(y, np.arange(100.0, 180)).iloc[::-1]
+    assert model.score(pd.DataFrame(X, columns=range(100, 180)), floats) == expected
+    with pytest.raises(ValueError, match="one label for each"):
+        model.fit(pd.DataFrame(X[:, 20:]), pd.Series(y))
 
 
 @pytest.mark.parametrize("names", [["east", "north", "up"], [2020, 2021, 2022]])
