@@ -109,3 +109,17 @@ def test_tensors_that_numpy_cannot_share():
     assert_allclose((L @ x.real.T.contiguous().T).numpy(), L @ X)
     half = x.real.to(torch.bfloat16)
     assert_array_equal((L @ half).numpy(), L @ half.float().numpy(), strict=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: gs.graphs.knn(x.reshape(-1, 1), 2).toarray(),
+        lambda x: gs.ChebyshevFilter.from_coefficients(x, gs.laplacian(A)) @ noise(N),
+        lambda x: gs.EigenFilter(x, gs.eigenbasis(gs.laplacian(A), N)) @ noise(N),
+        lambda x: gs.nn.NodeRegressor(rng=0).fit(A, x.reshape(-1, 1) % 3, x).predict(),
+    ],
+)
+def test_points_coefficients_and_labels_in_bfloat16(call):
+    squares = np.arange(N, dtype=np.float32) ** 2
+    assert_allclose(call(as_tensor(squares).bfloat16()), call(squares))

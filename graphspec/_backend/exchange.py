@@ -8,7 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from .arrays import Array, on_gpu
+from .arrays import Array, from_gpu, on_gpu
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -41,6 +41,11 @@ def as_ours(x: Any) -> Array:
     if memory in IN_CUDA_MEMORY:
         return importlib.import_module("cupy").from_dlpack(x)
     return np.from_dlpack(x if memory in IN_HOST_MEMORY else _compat().to_device(x, "cpu"))
+
+
+def to_host(x: Any) -> Any:
+    """Any library's array, from any device, as NumPy's. Anything else is unchanged."""
+    return from_gpu(as_ours(x))
 
 
 def like(model: Any, result: Array) -> Any:

@@ -10,7 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import ndtr
 
-from .._backend import HOST, Array, Floats, as_scipy, from_gpu
+from .._backend import HOST, Array, Floats, as_scipy
+from .._backend.exchange import to_host
 from .._types import DenseOrSparse, MatrixLike
 
 SPARSE_SHARE = 0.25  # a column with at most this share of non-zeros is never centred
@@ -29,7 +30,7 @@ _ROWS_AT_ONCE = 1 << 14  # bounds the memory of dense float64 copies
 
 def read_features(X: Any, n: int | None = None) -> Any:
     """Checked features on the host: a float64 CSR array, or a dense array as it came."""
-    X = from_gpu(X)
+    X = to_host(X)
     if np.ma.is_masked(X):
         raise ValueError("X has masked entries; fill them in first")
     if not sp.issparse(X):

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import Array, from_gpu
+from .._backend import Array
+from .._backend.exchange import to_host
 from ..nn.losses import Labels, Task, read_rows
 
 MOST_FOLDS = 5  # each costs a fit of every convex candidate
@@ -206,7 +207,7 @@ def _only_count(names: list[str]) -> bool:
 
 
 def as_array(y: Any) -> Array:
-    y = from_gpu(y)
+    y = to_host(y)
     if np.ma.isMaskedArray(y):
         y = y.tolist()  # which has None for what is masked
     if hasattr(y, "toarray"):

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backend import HOST, Array, Backend, choose_backend, from_gpu
+from .._backend.exchange import to_host
 from .._errors import integer, one_of, positive, real
 from .._files import PathLike
 from .._operators import laplacian
@@ -383,7 +384,7 @@ class SignalClassifier(Estimator):
 
 def _read_signals(X: Any) -> Array:
     """Checked signals on the host, of shape (nodes, signals, channels)."""
-    X = from_gpu(X)
+    X = to_host(X)
     is_masked = np.ma.is_masked(X)
     X = np.asarray(X)
     if is_masked or X.dtype.kind not in "biuf":

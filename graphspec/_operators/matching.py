@@ -8,8 +8,8 @@ from typing import Any, cast
 
 import numpy as np
 
-from .._backend import Array, from_gpu
-from .._backend.exchange import as_ours
+from .._backend import Array
+from .._backend.exchange import to_host
 from .foreign import node_names
 
 SHOWN = 3  # names in a message
@@ -108,7 +108,7 @@ class Matcher:
         """A mask in node order, or a list of nodes as their positions."""
         if chosen is None:
             return None
-        chosen = from_gpu(as_ours(_as_pandas(chosen)))
+        chosen = to_host(_as_pandas(chosen))
         if isinstance(chosen, set | frozenset):
             chosen = list(chosen)
         if not hasattr(chosen, "__len__"):

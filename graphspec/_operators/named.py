@@ -82,22 +82,31 @@ def for_columns_of(table: Any, what: str, values: Any) -> Any:
     if not (is_named(table) and is_named(values) and table.ndim > 1):
         return values
     columns = table.get_index(table.dims[1]) if is_xarray(table) else table.columns
-    wanted, given = columns.tolist(), index_of(values).tolist()
+    index = index_of(values)
+    wanted, given = columns.tolist(), index.tolist()
     if wanted == given:
         return values
-    if any(names == [*range(len(names))] for names in (wanted, given)):  # which names nothing
-        if {*wanted} != {*given}:
-            return values
+    has_names = not (_is_default(columns) or _is_default(index))
+    for spell in (lambda name: name), str:  # a file's header is text, even if it holds numbers
+        places = {spell(name): k for k, name in enumerate(given)}
+        if len(places) == len(given) and all(spell(name) in places for name in wanted):
+            rows = [places[spell(name)] for name in wanted]
+            if has_names:
+                return np.asarray(values)[rows]
+            if len(given) == len(wanted) and rows != sorted(rows):  # by name, or by position?
+                break
     else:
-        for spell in (lambda name: name), str:  # a file's header is text, even if it holds numbers
-            places = {spell(name): k for k, name in enumerate(given)}
-            if len(places) == len(given) and all(spell(name) in places for name in wanted):
-                return np.asarray(values)[[places[spell(name)] for name in wanted]]
+        if not has_names:
+            return values
     raise ValueError(
         f"the index of {what} begins {given[:3]}, and the columns of the signals {wanted[:3]}, "
         f"which leaves open how they pair. Give {what} the columns' own index, or pass "
         f"{what}.to_numpy() if it is in their order"
     )
+
+
+def _is_default(index: Any) -> bool:
+    return index.name is None and index.tolist() == [*range(len(index))]
 
 
 def _are_shuffled(first: Any, second: Any) -> bool:

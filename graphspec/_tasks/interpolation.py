@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backend import Array, from_gpu, namespace, on_gpu
-from .._backend.exchange import as_ours
+from .._backend.exchange import to_host
 from .._errors import real
 from .._filters.certificate import require_steady_at_zero
 from .._operators.core import Operator, on_its_device
@@ -141,7 +141,7 @@ def _fill_in(L: Operator, columns: Array, masks: Array, tau: float, tol: float) 
 
 
 def _read_mask(known: Any, shape: tuple[int, ...]) -> Array:
-    known = np.asarray(from_gpu(as_ours(known)))
+    known = np.asarray(to_host(known))
     if known.dtype != bool:
         raise TypeError(
             "known must be a boolean mask with no missing entries, such as ~np.isnan(x) or "

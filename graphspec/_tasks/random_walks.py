@@ -12,8 +12,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backend import HOST, Array, Floats, from_gpu, tall
-from .._backend.exchange import as_ours
+from .._backend import HOST, Array, Floats, tall
+from .._backend.exchange import to_host
 from .._errors import ConvergenceError, positive, real
 from .._operators.adjacency import read_weights, require_moderate, square
 from .._operators.core import Operator
@@ -110,7 +110,7 @@ def _read_restarts(restart: ArrayLike | None, n: int) -> Floats:
     if restart is None:
         return np.full(n, 1 / n)
     dense = restart.toarray() if hasattr(restart, "toarray") else restart
-    weights = np.asarray(from_gpu(as_ours(dense)))
+    weights = np.asarray(to_host(dense))
     if weights.shape[:1] != (n,):
         raise ValueError(f"restart must have shape ({n},) or ({n}, columns), not {weights.shape}")
     if weights.dtype.kind not in "biuf" or not ((weights >= 0) & (weights < np.inf)).all():

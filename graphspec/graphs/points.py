@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._backend import Array, Floats, from_gpu
+from .._backend import Array, Floats
+from .._backend.exchange import to_host
 from .._errors import integer, one_of, positive, real
 from .._operators.named import numbers_of
 from ._search import distances, nearest_others, pairs_within
@@ -130,7 +131,7 @@ def from_neighbours(
     True
     """
     _check_weighting(sigma, alpha, symmetrize)
-    indices, lengths = np.asarray(from_gpu(indices)), np.asarray(from_gpu(distances))
+    indices, lengths = np.asarray(to_host(indices)), np.asarray(to_host(distances))
     if indices.dtype.kind not in "iu" or lengths.dtype.kind not in "iuf":
         raise TypeError("indices must be integers and distances real numbers, in that order")
     if indices.ndim != 2 or indices.shape != lengths.shape or not indices.size:
@@ -194,7 +195,7 @@ def radius(points: ArrayLike, r: float, *, sigma: float | None = None) -> sp.csr
 
 def _read_points(points: Any) -> tuple[Floats, float]:
     """The points in units of a power of two, so that squares neither overflow nor vanish."""
-    points = from_gpu(points)
+    points = to_host(points)
     given = _used_columns(points) if sp.issparse(points) else numbers_of(points)
     if given.dtype.kind not in "biuf" or np.ma.is_masked(points):
         raise TypeError("points must be an array or a table of real numbers")

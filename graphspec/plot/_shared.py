@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._backend import HOST, Array, as_scipy, from_gpu
-from .._backend.exchange import as_ours
+from .._backend import HOST, Array, as_scipy
+from .._backend.exchange import to_host
 from .._errors import optional_import
 from .._operators import Operator
 from .._operators.adjacency import read_symmetric
@@ -31,7 +31,7 @@ def edges_of(A: Any, symmetrize: str | None) -> sp.csr_array:
 
 
 def on_host(array: Any) -> Array:
-    return np.asarray(from_gpu(as_ours(array)))
+    return np.asarray(to_host(array))
 
 
 def literal(text: str) -> str:

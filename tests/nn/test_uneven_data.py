@@ -144,9 +144,12 @@ def test_the_labels_of_signals_go_by_name():
         (pd.DataFrame(X, columns=range(79, -1, -1)), pd.Series(y)),
         (table, shuffled.rename({"day 3": "Day 3"})),
         (table, shuffled.rename(str.upper)),
+        (pd.DataFrame(X, columns=sorted(map(str, range(80)))), pd.Series(y)),
     ):
         with pytest.raises(ValueError, match="leaves open how they pair"):
             model.score(*unclear)
+    by_id = pd.Series(y).rename_axis("id")
+    assert model.score(pd.DataFrame(X).add_prefix("").iloc[:, :40:-1], by_id) > 0.9
     floats = pd.Series(y, np.arange(100.0, 180)).iloc[::-1]
     assert model.score(pd.DataFrame(X, columns=range(100, 180)), floats) == expected
     with pytest.raises(ValueError, match="one label for each"):

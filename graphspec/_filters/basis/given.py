@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend import Array, from_gpu
+from ..._backend import Array
+from ..._backend.exchange import to_host
 from ..._operators.coordinates import Coordinates
 from ..._operators.signals import Space
 from ..._spectrum.basis import USUAL_TOL, Eigenbasis
@@ -125,7 +126,7 @@ def _lies_beyond(bank: list[Response], table: Array, basis: Eigenbasis) -> bool:
 
 def _read_multipliers(given: Any, k: int) -> tuple[Array, bool]:
     """A row for each band, and whether they came as a bank."""
-    table = np.asarray(from_gpu(given))
+    table = np.asarray(to_host(given))
     if table.dtype.kind not in "biufc":
         raise TypeError(f"expected a response, a bank or multipliers, not {type(given).__name__}")
     if table.ndim not in (1, 2) or table.shape[-1] != k or not np.isfinite(table).all():

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..._backend import Array
+from ..._backend.exchange import to_host
 from ..._errors import positive
 from ..._operators.core import Operator
 from ..._solvers.differences import EPS
@@ -43,7 +44,7 @@ def given_series(coefficients: Any, L: Operator, lambda_max: float | None) -> tu
 
 def _read_coefficients(coefficients: Any) -> tuple[Array, bool]:
     """A row for each band, and whether they came as a bank."""
-    table = np.array(coefficients)
+    table = np.array(to_host(coefficients))
     if table.dtype.kind not in "biufc":
         raise TypeError(f"coefficients must be numbers, not {table.dtype}")
     if table.ndim not in (1, 2) or table.size == 0 or not np.isfinite(table).all():
