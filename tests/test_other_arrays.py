@@ -123,3 +123,8 @@ def test_tensors_that_numpy_cannot_share():
 def test_points_coefficients_and_labels_in_bfloat16(call):
     squares = np.arange(N, dtype=np.float32) ** 2
     assert_allclose(call(as_tensor(squares).bfloat16()), call(squares))
+
+
+def test_a_sparse_tensor_of_points_gets_advice():
+    with pytest.raises(TypeError, match="to_dense"):
+        gs.graphs.knn(as_tensor(noise(N, 2)).to_sparse(), 2)

@@ -32,6 +32,8 @@ def as_ours(x: Any) -> Array:
             "the tensor requires a gradient, which this call would lose. Use "
             "graphspec.torch.apply_filter, or pass it with .detach()"
         )
+    if "sparse" in str(getattr(x, "layout", "")):
+        raise TypeError("a sparse tensor serves only as a graph; pass .to_dense(), or SciPy's kind")
     xp = _compat().array_namespace(x)
     if xp.isdtype(x.dtype, "real floating") and xp.finfo(x.dtype).bits < 32:
         x = xp.astype(x, xp.float32)  # NumPy has no bfloat16

@@ -81,7 +81,7 @@ def for_columns_of(table: Any, what: str, values: Any) -> Any:
     """One value for each of a table's columns. If both have names, each column must be found."""
     if not (is_named(table) and is_named(values) and table.ndim > 1):
         return values
-    columns = table.get_index(table.dims[1]) if is_xarray(table) else table.columns
+    columns = index_of(table.transpose(table.dims[1], ...)) if is_xarray(table) else table.columns
     index = index_of(values)
     wanted, given = columns.tolist(), index.tolist()
     if wanted == given:

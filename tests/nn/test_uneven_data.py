@@ -192,3 +192,14 @@ def test_a_network_of_ones_own_takes_signals_by_its_nodes_names():
     model = nn.SignalClassifier(nn.Sequential(*layers), epochs=2, rng=0)
     expected = model.fit(X, y).predict_proba(X)
     assert_allclose(model.fit(pd.DataFrame(X, list(G)).sort_index(), y).predict_proba(X), expected)
+
+
+def test_a_dimension_without_coordinates_names_no_signals():
+    pd, xr = pytest.importorskip("pandas"), pytest.importorskip("xarray")
+    model, X, y = two_kinds_of_signal()
+    signals, labels = xr.DataArray(X, dims=("node", "day")), pd.Series(y)
+    assert model.fit(signals[:, 20:], labels.iloc[20:]).score(X, y) > 0.95
+    with pytest.raises(ValueError, match="leaves open how they pair"):
+        model.score(signals[:, ::-1], labels.iloc[::-1])
+    named = signals.assign_coords(day=np.arange(80))
+    assert model.score(named, labels.iloc[::-1]) == model.score(X, y)
