@@ -244,3 +244,15 @@ def test_masked_masses_and_restarts_are_refused():
     for call in lambda: gs.laplacian(A, mass=masked), lambda: gs.pagerank(A, restart=masked):
         with pytest.raises(TypeError, match="masked"):
             call()
+
+
+def test_a_data_array_as_the_graph_keeps_its_names():
+    xr, names = pytest.importorskip("xarray"), ["V1", "V2", "MT", "FEF"]
+    dense = gs.graphs.path(4).toarray()
+    A = xr.DataArray(dense, {"from": names, "to": names})
+    x = xr.DataArray([1.0, 0, 0, 0], {"from": names}).sortby("from")
+    for graph in A, A.sortby("from"), A.sortby("to"):
+        found = (gs.laplacian(graph) @ x).sel({"from": names})
+        assert found.values.tolist() == [1, -1, 0, 0]
+        ranks = gs.pagerank(graph, restart=x).sel({"from": names})
+        assert_allclose(ranks, gs.pagerank(dense, restart=[1, 0, 0, 0]), atol=1e-6)

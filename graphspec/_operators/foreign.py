@@ -25,6 +25,8 @@ def as_adjacency(graph: Any) -> Any:
         return _from_geometric(graph)
     if _is(graph, "torch", "Tensor"):
         return _from_tensor(graph)
+    if _is(graph, "xarray", "DataArray") and graph.ndim == 2:
+        graph = graph.to_pandas()
     if _is(graph, "pandas", "DataFrame") and {*graph.index} == {*graph.columns}:
         return graph[graph.index] if graph.index.is_unique else graph
     return graph

@@ -45,7 +45,7 @@ def names_of(A: Any) -> list[Any] | None:
     """Of a graph's nodes, or an operator's, or a basis's."""
     if hasattr(A, "_space"):
         return cast("list[Any] | None", A._space.names)
-    return _names_in_index(A) or node_names(A)
+    return _names_in_index(_as_pandas(A)) or node_names(A)
 
 
 def as_objects(names: Any) -> Array:

@@ -81,8 +81,8 @@ def for_columns_of(table: Any, what: str, values: Any) -> Any:
     """One value for each of a table's columns. If both have names, each column must be found."""
     if not (is_named(table) and is_named(values) and table.ndim > 1):
         return values
-    columns = index_of(table.transpose(table.dims[1], ...)) if is_xarray(table) else table.columns
     index = index_of(values)
+    columns = _second_index(table, index.name) if is_xarray(table) else table.columns
     wanted, given = columns.tolist(), index.tolist()
     if wanted == given:
         return values
@@ -103,6 +103,14 @@ def for_columns_of(table: Any, what: str, values: Any) -> Any:
         f"which leaves open how they pair. Give {what} the columns' own index, or pass "
         f"{what}.to_numpy() if it is in their order"
     )
+
+
+def _second_index(table: Any, name: Any) -> Any:
+    """A DataArray's coordinate of this name along its second dimension, or else its index."""
+    dim = table.dims[1]
+    if name in table.coords and table.coords[name].dims == (dim,):
+        return table.coords[name].to_index()
+    return index_of(table.transpose(dim, ...))
 
 
 def _is_default(index: Any) -> bool:

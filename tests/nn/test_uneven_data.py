@@ -203,3 +203,5 @@ def test_a_dimension_without_coordinates_names_no_signals():
         model.score(signals[:, ::-1], labels.iloc[::-1])
     named = signals.assign_coords(day=np.arange(80))
     assert model.score(named, labels.iloc[::-1]) == model.score(X, y)
+    beside = signals.assign_coords(id=("day", np.arange(80)))
+    assert model.score(beside, labels.rename_axis("id").iloc[::-1]) == model.score(X, y)
