@@ -256,3 +256,30 @@ def test_a_data_array_as_the_graph_keeps_its_names():
         assert found.values.tolist() == [1, -1, 0, 0]
         ranks = gs.pagerank(graph, restart=x).sel({"from": names})
         assert_allclose(ranks, gs.pagerank(dense, restart=[1, 0, 0, 0]), atol=1e-6)
+
+
+def test_columns_are_matched_between_pandas_and_xarray():
+    xr, L = pytest.importorskip("xarray"), gs.laplacian(gs.graphs.path(3))
+    x = pd.DataFrame({"t": [0.0, 9, 2], "u": [1.0, 1, 9]})
+    known, expected = (x != 9)[["u", "t"]], [[0, 1], [1, 1], [2, 1]]
+    for signal in x, xr.DataArray(x, dims=("node", "column")):
+        for mask in known, xr.DataArray(known, dims=("id", "column")):
+            assert_allclose(gs.interpolate(L, signal, mask), expected, atol=1e-6)
+
+
+def test_the_reference_and_the_encodings_match_by_name():
+    G = nx.Graph([("cy", "ann"), ("ann", "bob"), ("di", "ed")])
+    L, x = gs.laplacian(G), pd.Series(np.arange(5.0), sorted(G, reverse=True))
+    for g in np.cos, [np.cos, np.sin]:
+        assert_allclose(gs.testing.reference(g, L, x), gs.apply_filter(g, L, x), atol=1e-5)
+    encodings = pytest.importorskip("graphspec.torch").laplacian_encodings
+    batch = pd.Series([1, 1, 0, 0, 0], x.index)
+    assert_allclose(encodings(G, 1, batch=batch), encodings(G, 1, batch=[0, 0, 0, 1, 1]))
+
+
+def test_a_network_never_pairs_named_rows_by_position():
+    with pytest.raises(TypeError, match=r"labels.loc\[L.nodes\]"):
+        gs.nn.softmax_cross_entropy(np.eye(2), pd.Series([0, 1], ["b", "a"]))
+    layers = (gs.nn.ChebConv(gs.laplacian(nx.path_graph(names)), 1, 1, 1) for names in ("ab", "ba"))
+    with pytest.raises(ValueError, match="different orders"):
+        gs.nn.Sequential(*layers)

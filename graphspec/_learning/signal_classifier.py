@@ -16,7 +16,7 @@ from .._errors import integer, one_of, positive, real
 from .._files import PathLike
 from .._operators import laplacian
 from .._operators.matching import Matcher, names_of
-from .._operators.named import for_columns_of, is_named, receive
+from .._operators.named import for_columns_of, is_named, labels_along, receive, with_labels
 from .._operators.signals import require_finite_signal
 from .._spectrum import eigenbasis
 from .._types import GraphLike, LabelsLike, Rng
@@ -116,6 +116,7 @@ class SignalClassifier(Estimator):
 
     _shape: tuple[int, ...] = ()  # a signal's nodes and channels, once fitted
     _names: list[Any] | None = None  # of the nodes
+    _channels: list[str] | None = None  # their names, if a DataArray gave any
 
     @property
     def _graph_names(self) -> list[Any] | None:
@@ -159,6 +160,7 @@ class SignalClassifier(Estimator):
         rng = np.random.default_rng(self.rng)
         named_rows = self._graph_names or (X if is_named(X) else ())
         matcher = Matcher(None, len(named_rows), self._graph_names)
+        channel_names = _channel_names(X)
         y = for_columns_of(X, "y", y)
         if is_named(val) and np.asarray(val).dtype == bool:  # a mask, and not a list of signals
             val = for_columns_of(X, "val", val)
@@ -213,6 +215,7 @@ class SignalClassifier(Estimator):
         self._backend = backend
         self._shape = nodes, channels
         self._names = matcher.names
+        self._channels = channel_names
         return self
 
     @property
@@ -279,6 +282,7 @@ class SignalClassifier(Estimator):
         """
         self._require_fitted()
         nodes, channels = self._shape
+        X = _in_channel_order(X, self._channels)
         X = _read_signals(receive(Matcher(None, nodes, self._names), "X", X).array)
         if X.shape[0] != nodes or X.shape[2] != channels:
             raise ValueError(f"X must have shape ({nodes}, signals, {channels}), not {X.shape}")
@@ -328,6 +332,7 @@ class SignalClassifier(Estimator):
         arrays = {"classes": self.classes, "moments": self._moments}
         header: dict[str, Any] = {"class": "SignalClassifier", "shape": self._shape}
         header["history"] = self.history
+        header["channels"] = self._channels
         header["nodes"] = self._names and [*map(str, self._names)]
         params = {name: from_gpu(value) for name, value in self.net.params.items()}
         return storage.contents(header | {"net": describe(self.net, arrays)}, arrays, params)
@@ -349,6 +354,7 @@ class SignalClassifier(Estimator):
         model.history = header["history"]
         model._moments = arrays["moments"]
         model._backend = backend
+        model._channels = header.get("channels")
         model._shape = tuple(header["shape"])
         model._names = net.node_names = header.get("nodes")
         return model
@@ -380,6 +386,17 @@ class SignalClassifier(Estimator):
             nodes = levels[-1].adjacency.shape[0]
         last = Dense(nodes * CHANNELS, classes, rng=rng)
         return Sequential(*layers, Flatten(), Dropout(DROPOUT), last)
+
+
+def _channel_names(X: Any) -> list[str] | None:
+    """As text, which a model's file can hold."""
+    labels = labels_along(X, 2)
+    return labels and [*map(str, labels)]
+
+
+def _in_channel_order(X: Any, names: list[str] | None) -> Any:
+    given = _channel_names(X)
+    return with_labels(X.assign_coords({X.dims[2]: given}), 2, names) if given else X
 
 
 def _read_signals(X: Any) -> Array:

@@ -61,20 +61,30 @@ def receive_bands(matcher: Matcher, what: str, bands: Any) -> Received:
 
 def with_columns_of(model: Any, table: Any) -> Any:
     """A second table in a call. Its other axes follow the model's, if they have its labels."""
-    if is_xarray(model) and is_xarray(table) and {*model.dims} == {*table.dims}:
-        shared = (dim for dim in model.dims[1:] if dim in model.indexes and dim in table.indexes)
-        orders = {
-            dim: model.indexes[dim]
-            for dim in shared
-            if _are_shuffled(model.indexes[dim], table.indexes[dim])
-        }
-        return table.transpose(*model.dims).reindex(orders)
-    are_frames = hasattr(model, "columns") and hasattr(table, "columns") and is_named(table)
-    return (
-        table[model.columns]
-        if are_frames and _are_shuffled(model.columns, table.columns)
-        else table
-    )
+    if not (is_named(model) and is_named(table) and model.ndim == table.ndim):
+        return table
+    if is_xarray(model) and is_xarray(table) and {*model.dims[1:]} <= {*table.dims}:
+        table = table.transpose(..., *model.dims[1:])
+    for axis in range(1, model.ndim):
+        table = with_labels(table, axis, labels_along(model, axis))
+    return table
+
+
+def labels_along(table: Any, axis: int) -> list[Any] | None:
+    """For an axis after the first, if it has any."""
+    if not is_named(table) or axis >= table.ndim:
+        return None
+    index = table.indexes.get(table.dims[axis]) if is_xarray(table) else table.columns
+    return None if index is None else list(index)
+
+
+def with_labels(table: Any, axis: int, labels: list[Any] | None) -> Any:
+    """The table in the order of these labels, if they are its own in another order."""
+    places = {label: k for k, label in enumerate(labels_along(table, axis) or [])}
+    if not labels or places.keys() != {*labels} or len(places) != table.shape[axis]:
+        return table
+    order = [places[label] for label in labels]
+    return table.isel({table.dims[axis]: order}) if is_xarray(table) else table.iloc[:, order]
 
 
 def for_columns_of(table: Any, what: str, values: Any) -> Any:
@@ -86,7 +96,7 @@ def for_columns_of(table: Any, what: str, values: Any) -> Any:
     wanted, given = columns.tolist(), index.tolist()
     if wanted == given:
         return values
-    has_names = not (_is_default(columns) or _is_default(index))
+    has_names = not (is_default(columns) or is_default(index))
     for spell in (lambda name: name), str:  # a file's header is text, even if it holds numbers
         places = {spell(name): k for k, name in enumerate(given)}
         if len(places) == len(given) and all(spell(name) in places for name in wanted):
@@ -113,12 +123,8 @@ def _second_index(table: Any, name: Any) -> Any:
     return index_of(table.transpose(dim, ...))
 
 
-def _is_default(index: Any) -> bool:
+def is_default(index: Any) -> bool:
     return index.name is None and index.tolist() == [*range(len(index))]
-
-
-def _are_shuffled(first: Any, second: Any) -> bool:
-    return bool(second.is_unique and len(first) == len(second) and {*first} == {*second})
 
 
 def numbers_of(table: Any) -> Array:

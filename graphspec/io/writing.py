@@ -61,7 +61,7 @@ def write_table(
     ann,1.5
     """
     pairs = [("node", np.asarray(ids, object))]
-    named = columns.items() if isinstance(columns, Mapping) else columns
+    named = columns.items() if hasattr(columns, "items") else columns
     matcher = Matcher(None, len(ids), list(ids))
     pairs += [
         (name, np.asarray(matcher.rows(f"column {name!r}", values))) for name, values in named

@@ -21,6 +21,7 @@ from .._backend import Array, Floats, from_gpu
 from .._errors import optional_import
 from .._filters.sampling import as_bank
 from .._operators.core import Operator, require_local
+from .._operators.named import is_named, receive
 from .._solvers.differences import EPS
 from .._types import MatrixLike
 from ._responses import Function, peak, values_of
@@ -103,6 +104,10 @@ def reference(
     >>> testing.reference(gs.responses.heat(1), L, [1, 0, 0]).round(3)
     array([0.526, 0.317, 0.158])
     """
+    if is_named(x):  # the result has its rows in the signal's order, as a filter's has
+        given = receive(require_local(L).matcher(), "x", x)
+        bands = [given.give_back(reference(band, L, given.array)) for band in as_bank(g)[0]]
+        return np.asarray(bands[0] if callable(g) else bands)
     if not callable(g):
         return np.stack([reference(band, L, x) for band in as_bank(g)[0]])
     signal = dense_signal(x, require_local(L).shape[0])

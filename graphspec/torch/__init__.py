@@ -14,6 +14,8 @@ from .._filters.splines import SplineSeries, spline_start, with_width
 from .._operators import Operator
 from .._operators.core import require_symmetric
 from .._operators.linear_map import LinearMap
+from .._operators.matching import Matcher
+from .._operators.named import is_named, receive
 from .._splines import read_domain, read_scale
 from .._tasks.encodings import positional_encodings
 from .._types import GraphLike
@@ -101,6 +103,8 @@ def laplacian_encodings(A: GraphLike, k: int, batch: ArrayLike | None = None) ->
             [-0.7071,  0.0000]])
     """
     batch = getattr(A, "batch", None) if batch is None else batch
+    if is_named(batch):
+        batch = receive(Matcher(A, len(batch)), "batch", batch).array.copy()
     graphs = None if batch is None else torch.as_tensor(batch, device="cpu").numpy()
     return torch.from_numpy(positional_encodings(A, graphs, k)).to(torch.get_default_dtype())
 

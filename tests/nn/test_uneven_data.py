@@ -205,3 +205,11 @@ def test_a_dimension_without_coordinates_names_no_signals():
     assert model.score(named, labels.iloc[::-1]) == model.score(X, y)
     beside = signals.assign_coords(id=("day", np.arange(80)))
     assert model.score(beside, labels.rename_axis("id").iloc[::-1]) == model.score(X, y)
+
+
+def test_channels_go_by_name(tmp_path):
+    xr, (model, X, y) = pytest.importorskip("xarray"), two_kinds_of_signal()
+    X = xr.DataArray(np.stack([X, -X], axis=2), {"band": [4, 8]}, ("node", "day", "band"))
+    gs.save(tmp_path / "model.npz", model.fit(X, y))
+    for each in model, gs.load(tmp_path / "model.npz"):
+        assert_allclose(each.predict_proba(X.sel(band=[8, 4])), model.predict_proba(X))
