@@ -283,3 +283,15 @@ def test_a_network_never_pairs_named_rows_by_position():
     layers = (gs.nn.ChebConv(gs.laplacian(nx.path_graph(names)), 1, 1, 1) for names in ("ab", "ba"))
     with pytest.raises(ValueError, match="different orders"):
         gs.nn.Sequential(*layers)
+
+
+def test_an_adjacency_with_numbers_on_one_axis_alone():
+    xr, dense, ids = pytest.importorskip("xarray"), gs.graphs.path(4).toarray(), [2, 0, 3, 1]
+    expected, frame = gs.laplacian(dense).tocsr().toarray(), pd.DataFrame(dense, ids)
+    for A in frame, frame.T:
+        with pytest.raises(ValueError, match="both the same index"):
+            gs.laplacian(A)
+    for A in frame.set_axis(ids, axis=1), xr.DataArray(dense, {"a": ids}, ("a", "b")):
+        L = gs.laplacian(A)
+        assert L.nodes.tolist() == ids
+        assert_allclose(L.tocsr().toarray(), expected)

@@ -396,7 +396,8 @@ def _channel_names(X: Any) -> list[str] | None:
 
 def _in_channel_order(X: Any, names: list[str] | None) -> Any:
     given = _channel_names(X)
-    return with_labels(X.assign_coords({X.dims[2]: given}), 2, names) if given else X
+    own = dict(zip(given or [], labels_along(X, 2) or []))
+    return with_labels(X, 2, [own.get(name) for name in names or []])
 
 
 def _read_signals(X: Any) -> Array:

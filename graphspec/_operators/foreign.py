@@ -26,10 +26,28 @@ def as_adjacency(graph: Any) -> Any:
     if _is(graph, "torch", "Tensor"):
         return _from_tensor(graph)
     if _is(graph, "xarray", "DataArray") and graph.ndim == 2:
-        graph = graph.to_pandas()
-    if _is(graph, "pandas", "DataFrame") and {*graph.index} == {*graph.columns}:
-        return graph[graph.index] if graph.index.is_unique else graph
-    return graph
+        is_labelled = all(dim in graph.indexes for dim in graph.dims)
+        return _from_frame(graph.to_pandas()) if is_labelled else graph.to_numpy()
+    return _from_frame(graph) if _is(graph, "pandas", "DataFrame") else graph
+
+
+def is_default(index: Any) -> bool:
+    """Whether a pandas index only counts, and so names nothing."""
+    return index.name is None and index.tolist() == [*range(len(index))]
+
+
+def _from_frame(frame: Any) -> Any:
+    """With its columns in the order of its rows, if they have the same names."""
+    rows, columns = frame.index, frame.columns
+    if rows.equals(columns) or {*rows} != {*columns} or not rows.is_unique:
+        return frame
+    if is_default(rows) or is_default(columns):
+        raise ValueError(
+            "one axis of the matrix A has the default index 0, 1, 2…, and the other has those "
+            "numbers out of order. Pass A[A.index] if both number the nodes. If the rows and "
+            "the columns are in one order, give both the same index, or pass A.to_numpy()"
+        )
+    return frame[rows]
 
 
 def node_names(graph: Any) -> list[Any] | None:

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._backend import Array, from_gpu
 from .._backend.exchange import like
+from .foreign import is_default
 from .matching import Matcher, index_of, is_xarray
 
 BAND = "band"  # xarray's dimension for a bank's results
@@ -121,10 +122,6 @@ def _second_index(table: Any, name: Any) -> Any:
     if name in table.coords and table.coords[name].dims == (dim,):
         return table.coords[name].to_index()
     return index_of(table.transpose(dim, ...))
-
-
-def is_default(index: Any) -> bool:
-    return index.name is None and index.tolist() == [*range(len(index))]
 
 
 def numbers_of(table: Any) -> Array:
