@@ -140,3 +140,13 @@ def test_the_basis_of_a_union_has_the_signs_and_residuals_of_any_other(options):
 def test_a_union_may_have_no_pair_in_a_range():
     L = gs.laplacian(sp.block_diag(molecules(40), "csr"))
     assert gs.eigenbasis(L, cutoff=1e3, which="highest").vectors.shape == (L.shape[0], 0)
+
+
+@pytest.mark.parametrize("method", ["auto", "exact"])
+def test_an_offset_does_not_leak_onto_the_lightest_nodes(method):
+    rng = np.random.default_rng(0)
+    A = sp.block_diag([path(12)] * 40)
+    L = gs.laplacian(A * 1e-9, mass=10 ** rng.uniform(-9, -1, 480))
+    H = gs.prepare_filter(lambda lam: lam > 1e-12, L, method=method)
+    assert H.method == "exact"
+    assert abs(H @ np.ones(480)).max() < 1e-14

@@ -1,4 +1,8 @@
-"""Banks as multipliers on eigenvectors: g(M) = V g(Λ) Vᵀ."""
+"""Banks as multipliers on eigenvectors: g(M) = V g(Λ) Vᵀ.
+
+V is orthogonal only to rounding, so a signal's offset leaks from the null vectors into the others.
+Masses magnify that leak, so with them the null part is taken out before the rest is projected.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -59,6 +63,7 @@ class Projection(Diagonalised):
         scaling: Array = None,
     ) -> None:
         self._backend, self._comm = space.backend, space.comm
+        self._has_masses = space.coordinates.is_scaled
         self.vectors = vectors
         self.scaling = None if scaling is None else scaling[:, None]
         self.found_by = found_by
@@ -76,14 +81,29 @@ class Projection(Diagonalised):
         copies = vectors.shape[1] // max(1, count)
         weights = xp.asarray((table[:, :count] - constants).repeat(copies, axis=1))
 
-        scaled = columns if self.scaling is None else columns * self.scaling
-        spectra = weights[:, :, None] * self._comm.sum(vectors.T @ scaled)
-        y = vectors @ (spectra.sum(axis=0) if backward else spectra)
-        if self.scaling is not None:
-            y *= self.scaling
+        zeros = copies * int(np.count_nonzero(self.eigenvalues == 0)) if self._has_masses else 0
+        if zeros:
+            null_part = self._analyse(vectors[:, :zeros], columns)
+            rest = columns - self._synthesise(vectors[:, :zeros], null_part)
+            spectra = self._analyse(vectors, rest)
+            spectra[..., :zeros, :] += null_part
+        else:
+            spectra = self._analyse(vectors, columns)
+        spectra = weights[:, :, None] * spectra
+        y = self._synthesise(vectors, spectra.sum(axis=0) if backward else spectra)
         if constants.any():
             whole = xp.asarray(constants)[:, :, None] * columns
             y += whole.sum(axis=0) if backward else whole
+        return y
+
+    def _analyse(self, vectors: Array, columns: Array) -> Array:
+        scaled = columns if self.scaling is None else columns * self.scaling
+        return self._comm.sum(vectors.T @ scaled)
+
+    def _synthesise(self, vectors: Array, spectra: Array) -> Array:
+        y = vectors @ spectra
+        if self.scaling is not None:
+            y *= self.scaling
         return y
 
     def values(self, lam: Floats) -> Array:
@@ -122,6 +142,7 @@ class Blockwise(Diagonalised):
         errors: Floats,
     ) -> None:
         self._backend = L.backend
+        self._has_masses = L.coordinates.is_scaled
         self.batches = batches
         self.table = multipliers
         width = L.coordinates.width  # a complex operator's real matrix has each value twice
@@ -133,7 +154,13 @@ class Blockwise(Diagonalised):
         signals = columns if backward else columns[None]
         out = xp.zeros((1 if backward else len(table), *columns.shape[-2:]))
         for rows, vectors, places in self.batches:
-            spectra = vectors.swapaxes(1, 2) @ signals.take(rows, axis=1)
+            parts, null = signals.take(rows, axis=1), vectors[:, :, -1:]  # if it has one
+            if self._has_masses:
+                null_part = null.swapaxes(1, 2) @ parts
+                spectra = vectors.swapaxes(1, 2) @ (parts - null * null_part)
+                spectra[:, :, -1:] += null_part
+            else:
+                spectra = vectors.swapaxes(1, 2) @ parts
             spectra = xp.asarray(table.take(places, axis=1))[..., None] * spectra
             if backward:
                 spectra = spectra.sum(axis=0)[None]
