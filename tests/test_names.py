@@ -272,6 +272,7 @@ def test_the_reference_and_the_encodings_match_by_name():
     L, x = gs.laplacian(G), pd.Series(np.arange(5.0), sorted(G, reverse=True))
     for g in np.cos, [np.cos, np.sin]:
         assert_allclose(gs.testing.reference(g, L, x), gs.apply_filter(g, L, x), atol=1e-5)
+    pytest.importorskip("torch")
     encodings = pytest.importorskip("graphspec.torch").laplacian_encodings
     batch = pd.Series([1, 1, 0, 0, 0], x.index)
     assert_allclose(encodings(G, 1, batch=batch), encodings(G, 1, batch=[0, 0, 0, 1, 1]))
