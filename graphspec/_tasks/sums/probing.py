@@ -119,6 +119,8 @@ class _Prober:
         basis = self._largest_directions()
         by_root = 2 / self._goal**2  # probes that the root needs at most
         root = self._root(by_root)
+        if root and not self._is_root(root, basis):
+            root = None
         most = 1.5 * by_root if root else math.inf
         found, needed = yield from self._probe(self._H, basis, False, most)
         if not found and root and by_root < needed:
@@ -144,6 +146,19 @@ class _Prober:
             form, plan = prepare(roots, self._L, tol, columns=columns, budget=exactly)
             return Filter(form, plan, True, self._L)
         return None
+
+    def _is_root(self, root: Filter, basis: Array) -> bool:
+        """Whether it gives g(L) z when applied twice, for a probe z.
+
+        Its tolerance is a share of max √g, which means nothing if g has a pole at the null space.
+        """
+        probe = self._signs(1, basis)[1]
+        for k, (half, whole) in enumerate(zip(root @ probe, self._H @ probe)):
+            unit = largest_magnitude(self._L.backend, whole) or 1.0
+            twice, once = from_gpu((root @ half)[k]) / unit, from_gpu(whole) / unit
+            if not np.linalg.norm(twice - once) <= self._goal * np.linalg.norm(once):
+                return False
+        return True
 
     @np.errstate(over="ignore")
     def _reduced(self, values: Array) -> Array:
