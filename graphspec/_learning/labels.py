@@ -212,6 +212,8 @@ def as_array(y: Any) -> Array:
         y = y.tolist()  # which has None for what is masked
     if hasattr(y, "toarray"):
         y = y.toarray()
+    if hasattr(y, "iloc") and not all(isinstance(each, np.dtype) for each in np.ravel(y.dtypes)):
+        y = y.astype(object)  # pandas would give floats for its integers with gaps
     # As objects, or NumPy would turn the -1 or NaN in a list of names into a name.
     return np.asarray(y) if hasattr(y, "__array__") else np.array(y, object)
 

@@ -84,6 +84,8 @@ class Matcher:
         places = self._places(what, table.index.tolist(), partial)
         if len(table) == self._n and (np.diff(places) < 0).any():
             self._moved = what
+        if places.min() < 0 and all(dtype.kind in "iu" for dtype in np.ravel(table.dtypes)):
+            table = table.convert_dtypes()  # or a gap would turn long ids into floats
         return table.reset_index(drop=True).reindex(places)
 
     def places(self, what: str, index: Any) -> Array:

@@ -254,3 +254,15 @@ def test_the_unit_of_the_weights_changes_nothing():
             expected,
             atol=1e-5,
         )
+
+
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "Int64", "category"])
+@pytest.mark.parametrize("has_every_node", [False, True])
+def test_long_integer_labels_stay_whole_beside_gaps(dtype, has_every_node):
+    G, X, y = named()
+    first = 2**60 + 1  # its neighbours are all the same float
+    labels = (y[y >= 0] + first).astype(dtype)
+    if has_every_node:
+        labels = labels.convert_dtypes().reindex(y.index)
+    expected = [first + int(label) for label in quick().fit(G, X, y).predict()]
+    assert [int(label) for label in quick().fit(G, X, labels).predict()] == expected
