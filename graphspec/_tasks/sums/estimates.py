@@ -15,6 +15,7 @@ from ..._operators.coordinates import PLAIN
 from ..._operators.core import Operator, on_its_device, require_local
 from ..._planning import Method, Plan, cheapest
 from ..._solvers.differences import EPS
+from ..._spectrum.pieces import Components
 from ..._types import DeviceArray, Rng
 from . import dense, impulses, inversion, pivots, probing
 from .job import SumJob, Sums
@@ -33,6 +34,7 @@ TRACE_MARGIN, DIAGONAL_MARGIN = 4.0, 1.25  # standard errors that fit within `to
 # the small differences between likelihoods, and variances are wanted one by one.
 WORTH, WORTH_OF_VARIANCES, WORTH_OF_A_DETERMINANT = 3, 30, 100
 FINEST_GOAL = 1e-16
+FRAGMENT = 0.1  # of the largest component: smaller ones meet `tol` apart from the rest
 
 
 class _Pair(NamedTuple):
@@ -210,9 +212,28 @@ def _estimate(L: Operator, response: Responses, tol: float, rng: Rng, is_trace: 
     return _run(job, METHODS, L.coordinates.width, is_bank)
 
 
+def _with_fragments_apart(
+    job: SumJob, methods: Sequence[Method[SumJob, Sums]]
+) -> tuple[Sums, Plan]:
+    """Isolated nodes keep all their heat, so their entries could be most of a diagonal's norm."""
+    if job.is_trace:
+        return cheapest(job, methods, job.L.device)
+    components = Components(job.L)
+    is_fragment = components.sizes < FRAGMENT * components.sizes.max()
+    if not is_fragment.any():
+        return cheapest(job, methods, job.L.device)
+    rows = [np.flatnonzero(chosen[components.labels]) for chosen in (~is_fragment, is_fragment)]
+    jobs = [dataclasses.replace(job, L=components.operator_on(each)) for each in rows]
+    (main, plan), (rest, its_plan) = (cheapest(each, methods, job.L.device) for each in jobs)
+    places = np.concatenate(rows).argsort()
+    values = np.hstack([main.values, rest.values])[:, places]
+    errors = np.hstack([main.errors, rest.errors])[:, places]
+    return main._replace(values=values, errors=errors), dataclasses.replace(plan, parts=(its_plan,))
+
+
 def _of_the_surface(job: SumJob, methods: Sequence[Method[SumJob, Sums]]) -> tuple[Sums, Plan]:
     """Without the differences between a mesh's vertices that count as one."""
-    whole, plan = cheapest(job, methods, job.L.device)
+    whole, plan = _with_fragments_apart(job, methods)
     if not (merged := job.L.merged):
         return whole, plan
     shares = merged.differences.sum() if job.is_trace else merged.differences
@@ -222,7 +243,7 @@ def _of_the_surface(job: SumJob, methods: Sequence[Method[SumJob, Sums]]) -> tup
         sizes = (np.linalg.norm(sums.values, axis=1) for sums in (surface, whole))
         left = float(np.nan_to_num(np.divide(*sizes), nan=1).min())
         finer = dataclasses.replace(job, goal=max(job.goal * left / 2, FINEST_GOAL))
-        whole, plan = cheapest(finer, methods, job.L.device)
+        whole, plan = _with_fragments_apart(finer, methods)
     errors = whole.errors + 8 * EPS * abs(extra)
     return whole._replace(values=whole.values - extra, errors=errors), plan
 
