@@ -38,13 +38,14 @@ class Combined(Form):
         stops = np.cumsum([form.table.shape[1] for form in forms]).tolist()
         self._columns = [slice(start, stop) for start, stop in zip([0, *stops], stops)]
         self.table = np.zeros((bands, stops[-1]), np.result_type(*(form.table for form in forms)))
-        errors, ceilings = np.zeros((2, bands))
+        errors, ceilings, dropped = np.zeros((3, bands))
         for (form, _, own, _), columns in zip(pieces, self._columns):
             self.table[own, columns] = form.table
             # Pieces that share a band have different rows, so their errors do not add up.
             errors[own] = np.maximum(errors[own], form.certificate.errors)
             ceilings[own] = np.maximum(ceilings[own], form.certificate.ceilings)
-        self.certificate = Certificate(errors, ceilings)
+            dropped[own] = np.maximum(dropped[own], form.certificate.dropped)
+        self.certificate = Certificate(errors, ceilings, dropped)
 
     def apply(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
         xp = self._backend.xp

@@ -24,6 +24,9 @@ class Certificate(NamedTuple):
         Floats  # in the user's coordinates, relative to max|g| · ‖x‖ or, for a power, the result
     )
     ceilings: Floats  # above the band's magnitude at every eigenvalue. Each call is held to it.
+    # An absolute error of a filter that leaves eigenvectors out. It counts where the response peaks
+    # between eigenvalues, so that the multipliers do not show max|g|.
+    dropped: Floats | float = 0.0
 
 
 class Form(ABC):

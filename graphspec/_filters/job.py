@@ -21,6 +21,7 @@ from .degrees import Degrees
 from .form import Form
 from .sampling import Response
 from .spikes import Knots
+from .tails import has_pole_near_zero
 
 USUAL_COLUMNS = 8  # that a prepared filter is taken to serve in all
 USUAL_CALLS = 200  # where the question is whether to make its calls quicker
@@ -81,6 +82,16 @@ class FilterJob:
     def powers(self) -> dict[int, Power]:
         """The bands whose error is relative to their own result, by their places."""
         return {k: g for k, g in enumerate(self.bank) if isinstance(g, Power) and g.p}
+
+    @functools.cached_property
+    def poles_near_zero(self) -> list[int]:
+        """The places of the bands whose peak may lie in the gap above the null space."""
+        if self.L.facts.null_vector is None:
+            return []
+        return self.L.comm.agree(
+            "the response",
+            lambda: [k for k, g in enumerate(self.bank) if has_pole_near_zero(g, self.span.high)],
+        )
 
     def rough_degrees(self, points: int) -> Floats:
         """Of each band, from so many samples. See `Degrees`."""

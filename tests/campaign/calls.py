@@ -193,6 +193,35 @@ def filtering_an_offset(problem, rng):
     return Call(f"filter {g} on an offset of {offset:.1e}", run, check)
 
 
+@dataclass(frozen=True)
+class GuardedPower:
+    """A pseudo-inverse or its like, as a user would write it."""
+
+    p: float
+    threshold: float
+    shift: float
+
+    def __call__(self, lam):
+        with np.errstate(all="ignore"):
+            return np.where(lam > self.threshold, (lam + self.shift) ** self.p, 0)
+
+
+def filtering_beside_a_pole(problem, rng):
+    """The response's heights under the lowest positive eigenvalue must cost no accuracy."""
+    L, values = problem.operator, problem.values
+    if not (L.facts.is_laplacian and values[-1] > 0):
+        return filtering(problem, rng)
+    tiny = float(values[values > 0][0]) * 10 ** rng.uniform(-9, -4)
+    g = GuardedPower(pick(rng, -1.0, -1.0, -0.5, -2.0), *pick(rng, (0, 0), (tiny, 0), (0, tiny)))
+    x = draw_signal(problem, rng)
+
+    def check(y):
+        allowed = (tol_for(x) + ORACLE) * g(values).max() * norm(x)
+        yield "the result", norm(y - problem.reference(g, x)), allowed
+
+    return Call(f"filter {g}, {x.dtype}{list(x.shape)}", lambda: gs.apply_filter(g, L, x), check)
+
+
 def solving(problem, rng):
     shift = draw_shift(problem, rng)
     g, b = responses.power(-1, shift), draw_signal(problem, rng)
@@ -465,10 +494,11 @@ def differentiating(problem, rng):
 # With the share of the seeds that each gets.
 JOBS = {
     filtering: 0.31,
+    filtering_beside_a_pole: 0.02,
     differentiating: 0.03,
     mending: 0.03,
     learning: 0.04,
-    filtering_an_offset: 0.07,
+    filtering_an_offset: 0.05,
     solving: 0.13,
     diagonalising: 0.12,
     interpolating: 0.11,

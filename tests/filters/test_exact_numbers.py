@@ -252,14 +252,3 @@ print("numba" in sys.modules)"""
 def test_logdet_sees_at_once_that_an_expander_is_indefinite():
     with pytest.raises(ValueError, match="has no logarithm"):
         gs.logdet(gs.operator(data.power_law(30_000)), 3)
-
-
-def test_probed_variances_beside_a_pole_at_the_null_space():
-    A = sp.block_diag([data.power_law(2000) + gs.graphs.ring(2000)] * 2, "lil")
-    A[0, 2000] = A[2000, 0] = 1e-3
-    L = gs.laplacian(A, "normalized", device=HostBackend(Policy(most_work=10)))
-    found = gs.diagonal(gs.responses.power(-1), L)
-    null = np.sqrt(np.ravel(A.sum(axis=1)) / A.sum())
-    expected = np.linalg.inv(L.tocsr().toarray() + np.outer(null, null)).diagonal() - null**2
-    assert found.method == "probing"
-    assert np.linalg.norm(found.estimate - expected) < 0.05 * np.linalg.norm(expected)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._backend import Array
+from ..._backend import Array, Floats
+from ..._errors import Refusal
 from ..._planning import Stages, Unsuited
 from ..._spectrum.census import MOST_STEPS, Census
 from ..._spectrum.request import Request
@@ -17,6 +18,7 @@ from ..job import RISK, FilterJob
 from ..series import FEWEST_POINTS, OVERSAMPLING
 from ..slack import SLACKS
 from ..survey import CLOSER, Survey
+from ..tails import tail_at
 from .form import Beyond, Projection
 from .hidden import eigen_seconds, through_eigenpairs
 from .sensitivity import require_suited
@@ -38,6 +40,8 @@ class _Range(NamedTuple):
     low: float
     high: float
     constants: Array
+    peaks: Floats  # the place of each band's largest magnitude
+    dropped: Floats  # the most by which each differs from its constant outside
 
 
 def estimate(job: FilterJob) -> float:
@@ -68,7 +72,28 @@ def build(job: FilterJob, budget: float) -> Stages[Projection]:
     request = _request(chosen, margin)
     closeness = float(np.clip(share * margin / (job.span.high - job.span.low), *CLOSENESS))
     beyond = Beyond(chosen.constants, chosen.low - margin, chosen.high + margin)
-    return (yield from through_eigenpairs(job, request, closeness, beyond, most_pairs))
+    form = yield from through_eigenpairs(job, request, closeness, beyond, most_pairs)
+    if L.comm.agree("the response", lambda: _drops_a_tail(job, chosen, form)):
+        raise Refusal(
+            "no eigenvalue lies at the response's peak, so its long tail is most of the result, "
+            "and that takes all the eigenvectors. For (L + shift)⁻¹, use gs.solve"
+        )
+    form.certificate = form.certificate._replace(dropped=chosen.dropped)
+    return form
+
+
+def _drops_a_tail(job: FilterJob, wanted: _Range, form: Projection) -> bool:
+    """Whether a band falls like a power beyond the range, and the pairs do not dwarf that."""
+    edges = [edge for edge in (wanted.low, wanted.high) if job.span.low < edge < job.span.high]
+    magnitudes = abs(form.table)
+    for band in job.poles_near_zero:  # a signal may well have no part in the null space
+        magnitudes[band, np.flatnonzero(form.eigenvalues == 0)] = 0
+    sizes = magnitudes.max(axis=1)
+    return any(
+        tail_at(g, peak, edge, constant) > job.tol * size
+        for g, peak, constant, size in zip(job.bank, wanted.peaks, wanted.constants, sizes)
+        for edge in edges
+    )
 
 
 def _fewest(ranges: list[_Range], census: Census, most_pairs: float) -> tuple[float, _Range]:
@@ -92,15 +117,20 @@ def _ranges(job: FilterJob, share: float, closely: bool) -> list[_Range]:
     first, last = survey.moving(flat[:, None] / 2) or (1, 0)
     low, high = float(lam[max(0, first - 1)]), float(lam[last])
     at_bottom, at_top = values[:, 0], values[:, -1]
-    ranges = [
-        _Range("lowest", span.low, high, at_top),
-        _Range("highest", low, span.high, at_bottom),
-    ]
+    peaks = lam[np.nan_to_num(abs(values)).argmax(axis=1)]
+
+    def between(side: str, low: float, high: float, constants: Array) -> _Range:
+        is_outside = (lam < low) | (lam > high)
+        differences = abs(values[:, is_outside] - constants[:, None])
+        return _Range(side, low, high, constants, peaks, differences.max(axis=1, initial=0))
+
     with np.errstate(invalid="ignore"):
-        if (
-            abs(at_top - at_bottom) <= flat / 2
-        ).all():  # the bottom's value is exact on a null space
-            ranges.append(_Range("near", low, high, at_bottom))
+        ranges = [
+            between("lowest", span.low, high, at_top),
+            between("highest", low, span.high, at_bottom),
+        ]
+        if (abs(at_top - at_bottom) <= flat / 2).all():
+            ranges.append(between("near", low, high, at_bottom))  # which is exact on a null space
     ranges = [each for each in ranges if (np.abs(each.constants) <= survey.scales + flat).all()]
     if not comm.agree("the response", lambda: [each.side for each in ranges]):
         raise Unsuited("the response is constant only beyond the spectrum")
@@ -111,7 +141,7 @@ def _margin(
     job: FilterJob, wanted: _Range, census: Census, count: float, most_pairs: float
 ) -> float:
     """The widest that takes in few more pairs. Under a hub's eigenvalue, a tenth may hold all."""
-    L, (side, low, high, _) = job.L, wanted
+    L, (side, low, high, *_) = job.L, wanted
     width = high - low
     if side != "near":
         # A loose end of the spectrum would make the margin far too wide.
@@ -125,7 +155,7 @@ def _margin(
 
 
 def _request(wanted: _Range, margin: float) -> Request:
-    side, low, high, _ = wanted
+    side, low, high, *_ = wanted
     if side == "near":
         return Request(None, (high - low) / 2 + margin, False, near=(low + high) / 2)
     if side == "lowest":

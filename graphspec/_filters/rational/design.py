@@ -85,6 +85,7 @@ class Designer:
         self.tol = tol
         self.powers = job.powers
         self.others = [k for k in range(len(job.bank)) if k not in self.powers]
+        self._has_pole = np.isin(self.others, job.poles_near_zero)
         self.solvers = {} if solvers is None else solvers  # by shift, for the filter to take over
 
     def design(self, parts: list[Part]) -> Design:
@@ -162,19 +163,27 @@ class Designer:
         L, bank = self._L, [self.job.knotted_bank[k] for k in self.others]
         for slack in None, *SLACKS[1:]:
             span = with_stated_ends(L.enclosure(slack), L) if slack else self.job.span
-            base = span.low
+            base = inner_low = span.low
             if lowest:
                 low, inner_low = (min(end, span.inner_high) for end in lowest)
                 span = span._replace(low=low, inner_low=inner_low)
                 base = min(low, 0.0)
             survey = L.comm.together(functools.partial(Survey, bank, span, base))
-            is_modest = bool((survey.peaks <= HUGE * self._scales(survey)).all())
+            # The floor under the gap cannot be tightened, and beside a pole a band is vast there.
+            above = abs(survey.values[:, survey.eigenvalues >= inner_low]).max(axis=1)
+            peaks = np.where(self._has_pole, above, survey.peaks)
+            is_modest = bool((peaks <= HUGE * self._scales(survey)).all())
             if L.comm.agree("the response", functools.partial(bool, is_modest)):
                 return survey
         return None
 
     def _scales(self, survey: Survey) -> Floats:
-        scales: Floats = np.maximum(survey.scales, np.abs(self._at_null[self.others]))
+        """max|g|. The peak of a pole counts only as far as eigenvalues are known to reach it."""
+        at_null = np.abs(self._at_null[self.others])
+        reached = at_null
+        if survey.span.inner_low > 0:  # and a signal may well have no part in the null space
+            reached = np.maximum(survey.scales, survey.peaks * min(1, FINEST[1] / self.tol))
+        scales: Floats = np.where(self._has_pole, reached, np.maximum(survey.scales, at_null))
         return scales
 
     def _allowed(self, survey: Survey) -> Floats:

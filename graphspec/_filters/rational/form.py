@@ -337,6 +337,8 @@ def _ceilings(design: Design) -> Floats:
         size: Array = np.inf  # unless a bound on μ is at hand
         if not part.power:  # its scale is where the spectrum is known to reach
             size = HUGE * design.scales[part.bands]
+            if part.low > 0:  # and under the lowest eigenvalue that is known, it may still rise
+                size = np.maximum(size, 2 * abs(part.fraction(np.array([part.low]))[:, 0]))
         elif part.power < 0 and part.low > 0:
             with np.errstate(over="ignore"):
                 size = np.float64(part.low) ** part.power

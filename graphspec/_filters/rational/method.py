@@ -96,7 +96,9 @@ def _shared_fit(designer: Designer, pricing: "_Pricing", budget: float) -> Stage
     """
     powers = pricing.powers()
     probing = pricing.designing(SURVEY_SAMPLES) + RISK * pricing.seconds(pricing.probe_job())
-    best, budget = yield from _series(designer, pricing, probing, budget)
+    best = None
+    if not designer.job.poles_near_zero:  # or else the error allowed depends on the gap
+        best, budget = yield from _series(designer, pricing, probing, budget)
 
     def is_worth(seconds: float, short: int) -> bool:
         if not best:
@@ -113,7 +115,7 @@ def _shared_fit(designer: Designer, pricing: "_Pricing", budget: float) -> Stage
     if is_worth(probing, SHORT):
         budget = yield with_best(probing)
         yield from pricing.confirm(pricing.probe_job(), powers, budget)
-        if designer.leave_out_the_gap():
+        if designer.leave_out_the_gap() or designer.job.poles_near_zero:
             above, budget = yield from _series(designer, pricing, summing, budget)
             best = pricing.cheaper(best, above)
     elif best:

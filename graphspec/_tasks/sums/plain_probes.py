@@ -66,7 +66,7 @@ def _probed(
     # All that follows is in units of each band's peak, so that squares neither overflow nor vanish.
     units = xp.asarray(peaks[..., None])
     entries = n if job.is_trace else 1  # in each number of the result
-    bias = certificate.errors[:, None] * entries
+    bias = entries * (certificate.errors + certificate.dropped / certificate.ceilings)[:, None]
     widest = int(np.clip(NUMBERS_AT_ONCE // (bands * n), PROBES_AT_ONCE, WIDEST))
 
     sums, squares = xp.zeros((bands, n), H.dtype), xp.zeros((bands, n))

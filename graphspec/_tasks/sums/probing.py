@@ -75,7 +75,8 @@ def band_values(job: SumJob, H: Filter) -> Array:
 def filters_error(job: SumJob, H: Filter, values: Array) -> Array:
     """It is a share of max|g| in every entry, however small that entry is."""
     entries = job.L.matrix.n if job.is_trace else 1
-    return H.error_bound * np.abs(values).max(axis=1, keepdims=True, initial=0) * entries
+    errors = H.error_bound * np.abs(values).max(axis=1, initial=0) + H._form.certificate.dropped
+    return entries * errors[:, None]
 
 
 class _Prober:

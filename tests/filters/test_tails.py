@@ -1,0 +1,101 @@
+"""Responses that peak where there is no eigenvalue, and diagonals beside stray nodes."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import graphspec as gs
+from benchmarks import data
+from graphspec import responses as R
+
+SIDE = 60
+
+
+class Product:
+    """The Cartesian square of a graph, whose eigenpairs come from those of its factor."""
+
+    def __init__(self, factor):
+        self.A = sp.kronsum(factor, factor)
+        self.L = gs.laplacian(self.A)
+        values, self.U = np.linalg.eigh(np.diag(factor.sum(axis=1)) - factor.toarray())
+        values[0] = 0
+        self.values = values[:, None] + values
+
+    def response(self, g):
+        with np.errstate(all="ignore"):
+            return g(self.values)
+
+    def apply(self, g, x):
+        spectrum = self.U.T @ x.reshape(SIDE, SIDE) @ self.U
+        return (self.U @ (self.response(g) * spectrum) @ self.U.T).ravel()
+
+    def diagonal(self, g):
+        return (self.U**2 @ self.response(g) @ self.U.T**2).ravel()
+
+
+@pytest.fixture(scope="module", params=["expander", "grid"])
+def graph(request):
+    if request.param == "grid":
+        return Product(sp.csr_array(gs.graphs.path(SIDE)))
+    return Product(sp.csr_array(data.power_law(SIDE) + gs.graphs.ring(SIDE)))
+
+
+POLES = {
+    "threshold": lambda lam: np.where(lam > 1e-10, 1 / lam, 0),
+    "root": lambda lam: np.where(lam > 0, lam**-0.5, 0),
+    "overflowing": lambda lam: np.where(lam > 0, lam**-2.0, 0),
+    "scaled": lambda lam: 2 * R.power(-1)(lam),
+    "damped": lambda lam: R.heat(0.5)(lam) * R.power(-1)(lam),
+    "regularised": lambda lam: lam / (lam**2 + 1e-20),
+    "shifted": lambda lam: 1 / (lam + 1e-8),
+}
+
+
+@pytest.mark.parametrize("name", POLES)
+@pytest.mark.parametrize("columns", [1, 600])
+def test_a_pole_at_the_null_space_costs_no_accuracy(graph, name, columns):
+    g, x = POLES[name], np.random.default_rng(0).standard_normal(SIDE**2)
+    x -= x.mean()
+    signals = np.zeros((len(x), columns))  # so many make eigenvectors the cheapest method
+    signals[:, 0] = x
+    error = np.linalg.norm(gs.apply_filter(g, graph.L, signals)[:, 0] - graph.apply(g, x))
+    assert error < 1e-6 * graph.response(g).ravel()[1:].max() * np.linalg.norm(x)
+
+
+@pytest.mark.parametrize("name", ["threshold", "root", "damped"])
+def test_traces_beside_a_pole(graph, name):
+    expected = graph.response(POLES[name]).sum()
+    assert gs.trace(POLES[name], graph.L).estimate == pytest.approx(expected, rel=0.01)
+
+
+def test_a_trace_that_is_lost_in_the_filters_error_says_so():
+    graph = Product(sp.csr_array(data.power_law(SIDE) + gs.graphs.ring(SIDE)))
+    t = 25 / graph.values[0, 1]
+
+    def wavelet(lam):
+        return t * lam * np.exp(-t * lam)
+
+    estimate, error = gs.trace(wavelet, graph.L)
+    assert abs(estimate - graph.response(wavelet).sum()) <= 4 * error
+
+
+def test_a_resolvent_between_eigenvalues_keeps_its_tail():
+    graph = Product(sp.csr_array(gs.graphs.path(SIDE)))
+    x = np.random.default_rng(0).standard_normal(SIDE**2)
+
+    def green(lam):
+        return 1 / (lam - 0.5 + 1e-11j)
+
+    expected = graph.apply(green, x)
+    error = np.linalg.norm(gs.apply_filter(green, graph.L, x) - expected)
+    assert error < 1e-6 * np.linalg.norm(expected)
+
+
+@pytest.mark.parametrize("stray", [sp.csr_array((1, 1)), gs.graphs.ring(3)])
+def test_fragments_do_not_change_the_accuracy_of_a_diagonal(stray):
+    graph, g = Product(sp.csr_array(gs.graphs.path(SIDE))), R.heat(100)
+    A = sp.block_diag([stray] * 20 + [graph.A] + [stray] * 20)
+    found, own = gs.diagonal(g, gs.laplacian(A)).estimate, slice(20 * stray.shape[0], None)
+    expected = graph.diagonal(g)
+    assert np.linalg.norm(found[own][: SIDE**2] - expected) < 0.05 * np.linalg.norm(expected)
+    np.testing.assert_allclose(found[: own.start], 1 / stray.shape[0])
