@@ -233,3 +233,18 @@ def test_calls_when_no_thread_can_start():
     print(threads.uninterrupted(fill).sum(), threads._pool.offers.qsize())
     """
     assert run(script) == "6.0 0"
+
+
+def test_an_interrupt_among_the_balls_of_a_sparse_signal_stays_an_interrupt():
+    script = """
+    import graphspec as gs, scipy.sparse as sp
+    from benchmarks import data
+    H = gs.ChebyshevFilter.from_coefficients(np.ones(30), gs.laplacian(data.grid(200)))
+    impulses = sp.eye_array(40_000, 200, k=-20_000)
+    first = H @ impulses
+    assert "graphspec._filters.polynomial.balls" in sys.modules
+    for _ in range(100):
+        interrupted(lambda: H @ impulses, 0.02)
+    print((H @ impulses != first).nnz)
+    """
+    assert run(script) == "0"

@@ -32,7 +32,10 @@ def compile_kernel(
     *variant: Any,
     reorder_sums: bool = False,
 ) -> Any:
-    """`function` compiled for one signature, releasing the GIL."""
+    """`function` compiled for one signature, releasing the GIL.
+
+    It must return no array. Numba runs Python to wrap one, and Ctrl-C there is a `SystemError`.
+    """
     # Each variant gets a cache file of its own. Processes that add variants to a shared one at
     # the same time can leave its index pointing at the wrong code.
     function.__qualname__ = "_".join(map(str, (function.__name__, *variant)))

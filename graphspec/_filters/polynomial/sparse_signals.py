@@ -32,11 +32,11 @@ def on_balls(
         return
     with loading_kernels():
         from .balls import balls
-    off = [from_gpu(part) for part in matrix.off]
+    off = Csr(*map(from_gpu, matrix.off))
     starts, centres = x.indptr.astype(np.int64), x.indices.astype(np.int64)
     done = 0
     while done < x.shape[1]:
-        bounds, nodes, *union = balls(*off, starts[done:], centres, degree, policy.ball_budget)
+        bounds, nodes, union = balls(off, starts[done:], centres, degree, policy.ball_budget)
         taken = len(bounds) - 1
         # Each ball begins with its column's own entries.
         own = starts[done : done + taken + 1]
@@ -61,12 +61,12 @@ class _OnUnion(LinearMap):
     """The same map, on the graph that the balls make."""
 
     def __init__(
-        self, whole: Matrix, interval: Interval, view: LinearMap, nodes: Array, off: list[Array]
+        self, whole: Matrix, interval: Interval, view: LinearMap, nodes: Array, off: Csr
     ) -> None:
         backend = whole.backend
         with backend.active():
-            nodes, *off = map(backend.xp.asarray, (nodes, *off))
-            self._matrix = backend.matrix(whole.diagonal[nodes], Csr(*off))
+            nodes, off = backend.xp.asarray(nodes), Csr(*map(backend.xp.asarray, off))
+            self._matrix = backend.matrix(whole.diagonal[nodes], off)
             self._matrix.work_so_far = -math.inf  # it is used once, so no node order can pay
             space = Space.of(self._matrix, view._space.coordinates.map(lambda part: part[nodes]))
         self._interval = interval
