@@ -31,8 +31,6 @@ _ROWS_AT_ONCE = 1 << 14  # bounds the memory of dense float64 copies
 def read_features(X: Any, n: int | None = None) -> Any:
     """Checked features on the host: a float64 CSR array, or a dense array as it came."""
     X = to_host(X)
-    if np.ma.is_masked(X):
-        raise ValueError("X has masked entries; fill them in first")
     if not sp.issparse(X):
         X = np.asarray(X)
     if X.dtype.kind == "O" and all(isinstance(v, numbers.Real | np.bool_) for v in X.flat):
@@ -163,6 +161,16 @@ class Scaling(NamedTuple):
                 out[start : start + len(part)] = np.hstack(blocks)
         _require_moderate(out)
         return out
+
+    def out_of_reach(self, X: Any) -> Array:
+        """The centred columns that are clipped at every node, as one in other units would be."""
+        suspects = np.flatnonzero(self.shift)
+        for rows in slice(1), slice(None):  # the first node rules out nearly all
+            values = X[rows][:, suspects]
+            values = values.toarray() if sp.issparse(values) else values
+            is_far = abs(values - self.shift[suspects]) > FARTHEST * self.scale[suspects]
+            suspects = suspects[is_far.all(axis=0)]
+        return suspects
 
     def _blocks(self, X: Any, scaled: Any) -> list[Any]:
         """The bag, the other columns, and the normal scores."""

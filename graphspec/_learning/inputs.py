@@ -13,12 +13,13 @@ from ..nn.sparse import SparseMatrix
 from . import storage
 from .features import Scaling, read_features
 from .labels import as_array
-from .tables import Column, Table, encode, is_no_accident
+from .tables import Column, Table, encode, encoded_names, is_no_accident
 
 SCREENED = 64  # rows, which rule out most columns at once
 NODES_IN_A_SUM = 64  # few enough that a change at one node shows above the rounding
 SUMS = 4  # for each run of nodes, so that a change is unlikely to cancel in all
 SAME_WITHIN = 3e-5  # of the sums' scale, which allows for rounding in float32
+LEAST_UNCHANGED = 0.5  # of the runs, if the features are to be those of the same nodes
 NO_FINGERPRINT = np.zeros(0)
 
 
@@ -76,7 +77,20 @@ class Encoder(NamedTuple):
             if X.shape[1] <= self.kept[-1]:
                 raise ValueError(f"X has only {X.shape[1]} columns, and had more when fitting")
             X = X[:, self.kept]
-        return self.scaling.apply(X)
+        scaled = self.scaling.apply(X)
+        if len(far := self.scaling.out_of_reach(X)):
+            warnings.warn(
+                f"the column {self._name_of(far[0])!r} is far outside its fitted values at every "
+                "node, so it is of no use. Give it in the same units as then, and dates as dates",
+                stacklevel=5,
+            )
+        return scaled
+
+    def _name_of(self, place: int) -> str | int:
+        """The user's column that this encoded one came from."""
+        if not self.columns:
+            return int(place if self.kept is None else self.kept[place])
+        return encoded_names(self.columns)[place]
 
     def describe(self) -> tuple[dict[str, Any], storage.Arrays]:
         arrays = storage.nest({"scaling": self.scaling._asdict()}) if self.scaling else {}
@@ -144,7 +158,18 @@ def fingerprint(graph: Operator, X: Any) -> np.ndarray:
 
 def is_same(fitted: np.ndarray, given: np.ndarray) -> bool:
     """Whether two fingerprints are of the same graph and features, to about six digits."""
+    return fitted.shape == given.shape and bool(_agree(fitted, given).all())
+
+
+def has_same_nodes(fitted: np.ndarray, given: np.ndarray) -> bool:
+    """The graph alone does not show that, since one grid serves any number of pictures."""
     if fitted.shape != given.shape:
         return False
+    in_graph, in_features = _agree(fitted, given).reshape(2, -1)
+    return bool(in_graph.all() and in_features.mean() >= LEAST_UNCHANGED)
+
+
+def _agree(fitted: np.ndarray, given: np.ndarray) -> Array:
+    """For each run of nodes: first in the graph, and then in the features."""
     scale = given[:, -1:]
-    return bool((abs(fitted - given) <= SAME_WITHIN * scale).all())
+    return (abs(fitted - given) <= SAME_WITHIN * scale).all(axis=1)

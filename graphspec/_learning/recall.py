@@ -85,9 +85,10 @@ class Recall(NamedTuple):
         if self.labels.task == "numbers":
             figures = f"an R² of {without:.2f} without them, against {with_labels:.2f}"
         raise ValueError(
-            f"this is not the graph that the model was fitted on, and only {len(found):,} of its "
-            f"{len(self.labels):,} labels were found by the nodes' names. The fit suggests "
-            f"{figures} with them. Pass the known labels as y= (--labels). {HAS_NONE}"
+            "the graph or the features are not those that the model was fitted on, and only "
+            f"{len(found):,} of its {len(self.labels):,} labels were found by the nodes' names. "
+            f"The fit suggests {figures} with them. Pass the known labels as y= (--labels). "
+            f"{HAS_NONE}"
         )
 
     def describe(self) -> storage.Arrays:

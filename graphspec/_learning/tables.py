@@ -142,6 +142,12 @@ def encode(columns: list[Column], table: Table) -> Any:
     return sp.hstack(sparse, "csr")
 
 
+def encoded_names(columns: list[Column]) -> list[str]:
+    """For each column of `encode`, the name of its source. Numbers come before categories."""
+    numbers = [c.name for c in columns if c.levels is None for _ in range(1 + c.flagged)]
+    return numbers + [c.name for c in columns for _ in c.levels or []]
+
+
 def _from_pandas(column: Any) -> Array:
     """A Series as an array, with its several kinds of missing value as NaN, NaT or None."""
     if column.dtype.name.startswith("period"):

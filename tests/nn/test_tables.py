@@ -266,3 +266,17 @@ def test_long_integer_labels_stay_whole_beside_gaps(dtype, has_every_node):
         labels = labels.convert_dtypes().reindex(y.index)
     expected = [first + int(label) for label in quick().fit(G, X, y).predict()]
     assert [int(label) for label in quick().fit(G, X, labels).predict()] == expected
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_column_in_other_units_is_named():
+    A, X, y, _ = planted(60)
+    days = pd.Series(pd.to_datetime(20_000 + 99 * X[:, 0], unit="D"))
+    frame = pd.DataFrame(
+        {"kind": [*"ab"] * 30, "size": np.append(np.nan, X[1:, 1]), "joined": days}
+    )
+    clf = quick().fit(A, frame, y)
+    clf.predict(A, frame.assign(size=np.append(1e6, X[1:, 1])))
+    with pytest.warns(UserWarning, match="'joined' is far outside") as caught:
+        clf.predict(A, frame.assign(joined=days.dt.as_unit("ms").astype("int64")))
+    assert caught[0].filename == __file__
