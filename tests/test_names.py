@@ -239,13 +239,6 @@ def test_a_network_without_features_knows_only_its_own_nodes(tmp_path):
             gs.load(tmp_path / "m").predict(nx.path_graph(nodes))
 
 
-def test_masked_masses_and_restarts_are_refused():
-    A, masked = gs.graphs.path(3), np.ma.array([1.0, 9, 1], mask=[0, 1, 0])
-    for call in lambda: gs.laplacian(A, mass=masked), lambda: gs.pagerank(A, restart=masked):
-        with pytest.raises(TypeError, match="masked"):
-            call()
-
-
 def test_a_data_array_as_the_graph_keeps_its_names():
     xr, names = pytest.importorskip("xarray"), ["V1", "V2", "MT", "FEF"]
     dense = gs.graphs.path(4).toarray()

@@ -23,10 +23,17 @@ def is_foreign(x: object) -> bool:
     return bool(_compat().is_array_api_obj(x))
 
 
+def unmasked(x: Any) -> Any:
+    """Masked numbers as NaN, where NumPy would bring out the fill values that lie under them."""
+    if isinstance(x, np.ma.MaskedArray) and x.dtype.kind in "biufc" and x.mask.any():
+        return np.where(x.mask, np.nan, x.data)
+    return x
+
+
 def as_ours(x: Any) -> Array:
-    """A foreign array as NumPy's or CuPy's. Anything else is unchanged."""
+    """A foreign or masked array as a plain one of NumPy or CuPy. Anything else is unchanged."""
     if not is_foreign(x):
-        return x
+        return unmasked(x)
     if getattr(x, "requires_grad", False):
         raise TypeError(
             "the tensor requires a gradient, which this call would lose. Use "

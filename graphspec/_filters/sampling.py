@@ -7,6 +7,7 @@ import numpy as np
 
 from .. import responses
 from .._backend import Array, Communicator, Floats
+from .._backend.exchange import unmasked
 from .._errors import Refusal
 
 Response: TypeAlias = Callable[[Any], Any]
@@ -61,7 +62,7 @@ def _sampled(response: Response, points: Floats, check: bool) -> Array:
             return response.formula(points, *response.parameters)
         return response(points)
     try:
-        values = np.asarray(response(points.copy()))
+        values = np.asarray(unmasked(response(points.copy())))
     except (TypeError, ValueError):  # written for one number, with `math` or `if`
         values = np.zeros(())
     if one_by_one := values.ndim == 0:  # or with a sum over its own terms, which took all
@@ -87,7 +88,7 @@ def _require_pointwise(response: Response, points: Floats, values: Array, scalar
     for k in {*extremes, *spread.astype(int)}:
         try:
             alone = _at(response, points[k]) if scalar else response(points[k : k + 1].copy())
-            alone = np.asarray(alone, values.dtype).item()
+            alone = np.asarray(unmasked(alone), values.dtype).item()
         except (IndexError, ValueError):
             alone = np.nan
         if not (

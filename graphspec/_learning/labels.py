@@ -207,9 +207,9 @@ def _only_count(names: list[str]) -> bool:
 
 
 def as_array(y: Any) -> Array:
-    y = to_host(y)
     if np.ma.isMaskedArray(y):
-        y = y.tolist()  # which has None for what is masked
+        y = y.tolist()  # which keeps integers whole, and has None for what is masked
+    y = to_host(y)
     if hasattr(y, "toarray"):
         y = y.toarray()
     if hasattr(y, "iloc") and not all(isinstance(each, np.dtype) for each in np.ravel(y.dtypes)):

@@ -402,10 +402,8 @@ def _in_channel_order(X: Any, names: list[str] | None) -> Any:
 
 def _read_signals(X: Any) -> Array:
     """Checked signals on the host, of shape (nodes, signals, channels)."""
-    X = to_host(X)
-    is_masked = np.ma.is_masked(X)
-    X = np.asarray(X)
-    if is_masked or X.dtype.kind not in "biuf":
+    X = np.asarray(to_host(X))
+    if X.dtype.kind not in "biuf":
         raise TypeError("X must be a dense array of real numbers")
     if X.ndim not in (2, 3) or X.size == 0:
         raise ValueError(

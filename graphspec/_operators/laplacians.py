@@ -105,8 +105,6 @@ def read_mass(backend: Backend, mass: Any, is_empty: Array) -> Array:
     if mass is None:
         return None
     n = len(is_empty)
-    if np.ma.is_masked(mass):
-        raise TypeError("mass has masked entries; give them values first, with .filled()")
     mass = as_ours(mass)
     mass = from_gpu(mass)
     if not (sp.issparse(mass) and mass.ndim == 2):

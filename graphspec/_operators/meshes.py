@@ -10,7 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._backend import Array, Floats, choose_backend, from_gpu
+from .._backend import Array, Floats, choose_backend
+from .._backend.exchange import to_host
 from .._solvers.differences import EPS
 from .._solvers.facts import Facts
 from .core import Operator
@@ -151,7 +152,7 @@ def _shared(
 
 def checked_mesh(vertices: Any, faces: Any) -> tuple[Floats, Array]:
     """Copies on the host."""
-    vertices, faces = np.array(from_gpu(vertices)), np.array(from_gpu(faces))
+    vertices, faces = np.array(to_host(vertices)), np.array(to_host(faces))
     if vertices.dtype.kind not in "iuf" or faces.dtype.kind not in "iuf":
         raise TypeError(
             f"vertices and faces must be arrays of numbers, not {vertices.dtype} and {faces.dtype}"

@@ -66,8 +66,6 @@ def read_signal(x: Any, leading: tuple[int, ...], axis: str = "nodes") -> Array:
     """`x` as a row-major float or complex array whose shape begins with `leading`."""
     if hasattr(x, "tocsr"):
         raise TypeError("the signal must be a dense array here, not " + type(x).__name__)
-    if np.ma.is_masked(x):
-        raise TypeError("the signal has masked entries; fill them in first, with gs.interpolate")
     x = as_ours(x)
     xp = namespace(x)
     if xp is np:

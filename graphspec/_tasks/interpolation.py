@@ -78,7 +78,7 @@ def interpolate(
 
     def checked() -> tuple[Array, Array, float, float]:
         limits = 0.0 if tau is None else real("tau", tau, 0), real("tol", tol, 1e-15, 1)
-        signal = read_signal(np.ma.getdata(x) if np.ma.isMaskedArray(x) else x, (rows,))
+        signal = read_signal(x, (rows,))
         L.backend.require_reachable(signal)
         xp, mask = namespace(signal), _read_mask(known, signal.shape)
         signal = xp.where(
@@ -141,6 +141,8 @@ def _fill_in(L: Operator, columns: Array, masks: Array, tau: float, tol: float) 
 
 
 def _read_mask(known: Any, shape: tuple[int, ...]) -> Array:
+    if np.ma.isMaskedArray(known):  # as ~np.isnan(x) is, where x is masked
+        known = known.filled(False)
     known = np.asarray(to_host(known))
     if known.dtype != bool:
         raise TypeError(

@@ -83,8 +83,6 @@ def pagerank(
     if walk.data.min(initial=0) < 0:
         raise ValueError("a walker cannot follow a negative weight; drop such edges, or use abs(A)")
     n = len(walk.indptr) - 1
-    if np.ma.is_masked(restart):
-        raise TypeError("restart has masked entries; give them values first, with .filled(0)")
     matcher = Matcher(A, n)
     if isinstance(restart, dict):
         restart = [weight or 0 for weight in matcher.rows("restart", restart, partial=True)]

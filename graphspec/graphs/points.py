@@ -197,7 +197,7 @@ def _read_points(points: Any) -> tuple[Floats, float]:
     """The points in units of a power of two, so that squares neither overflow nor vanish."""
     points = to_host(points)
     given = _used_columns(points) if sp.issparse(points) else numbers_of(points)
-    if given.dtype.kind not in "biuf" or np.ma.is_masked(points):
+    if given.dtype.kind not in "biuf":
         raise TypeError("points must be an array or a table of real numbers")
     if given.ndim != 2 or given.size == 0:
         raise ValueError(f"points must have shape (n, dimensions), not {given.shape}")

@@ -63,9 +63,8 @@ def write_table(
     pairs = [("node", np.asarray(ids, object))]
     named = columns.items() if hasattr(columns, "items") else columns
     matcher = Matcher(None, len(ids), list(ids))
-    pairs += [
-        (name, np.asarray(matcher.rows(f"column {name!r}", values))) for name, values in named
-    ]
+    for name, values in named:  # a masked array stays one, so that its gaps are empty cells
+        pairs.append((name, np.asanyarray(matcher.rows(f"column {name!r}", values))))
     for name, values in pairs:
         if values.shape != (len(ids),) or values.dtype.kind == "c":
             raise ValueError(

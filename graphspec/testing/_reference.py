@@ -18,6 +18,7 @@ from scipy.linalg import qr
 from scipy.sparse.csgraph import connected_components
 
 from .._backend import Array, Floats, from_gpu
+from .._backend.exchange import unmasked
 from .._errors import optional_import
 from .._filters.sampling import as_bank
 from .._operators.core import Operator, require_local
@@ -116,7 +117,7 @@ def reference(
 
 
 def dense_signal(x: Any, n: int) -> Array:
-    signal = from_gpu(x)
+    signal = from_gpu(unmasked(x))
     signal = signal.toarray() if sp.issparse(signal) else np.asarray(signal)
     if signal.shape[:1] != (n,):
         raise ValueError(f"the signal has shape {signal.shape}, but its shape must begin with {n}")

@@ -334,7 +334,7 @@ def test_bad_signals(device, prepare):
         (np.ones((2, 3)), ValueError, "nodes first"),
         (1.0, ValueError, "nodes first"),
         (["a", "b", "c"], TypeError, "numbers"),
-        (np.ma.masked_equal([1, 0, 2], 0), TypeError, "masked"),
+        (np.ma.masked_equal([1, 0, 2], 0), ValueError, r"\[1\] is nan.*interpolate"),
     ]:
         with pytest.raises(error, match=message):
             H @ x

@@ -1,0 +1,47 @@
+"""What lies under a mask is never used. A masked number counts as NaN."""
+
+import io
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import graphspec as gs
+
+A = gs.graphs.path(5)
+L = gs.laplacian(A)
+X = np.ma.masked_equal([0, 1, 99, 99, 4], 99)
+COLUMN = X[:, None]
+VERTICES = np.ma.masked_equal([[0, 0], [1, 0], [0, 99]], 99)
+
+REFUSED = {
+    "signal": lambda: L @ X,
+    "mass": lambda: gs.laplacian(A, mass=X + 1),
+    "restart": lambda: gs.pagerank(A, restart=X),
+    "points": lambda: gs.graphs.knn(COLUMN, 2),
+    "vertices": lambda: gs.mesh_laplacian(VERTICES, [[0, 1, 2]]),
+    "features": lambda: gs.nn.NodeClassifier().fit(A, COLUMN, [0, 0, 1, 1, 1]),
+    "signals": lambda: gs.nn.SignalClassifier(A).fit(np.ma.hstack([COLUMN] * 4), [0, 0, 1, 1]),
+    "response": lambda: gs.apply_filter(lambda lam: np.ma.divide(1, lam), L, np.ones(5)),
+    "known": lambda: gs.interpolate(L, X, np.ones(5, bool)),
+}
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_it_is_refused_where_nan_is(name):
+    with pytest.raises(ValueError, match=r"nan|finite"):
+        REFUSED[name]()
+
+
+@pytest.mark.parametrize("known", [~np.isnan(X), np.isfinite(X), ~X.mask, X >= 0])
+def test_interpolation_fills_it_in(known):
+    assert_allclose(gs.interpolate(L, X, known), np.arange(5), atol=1e-5)
+
+
+def test_a_layer_passes_it_on_as_nan():
+    assert np.isnan(gs.nn.Dense(1, 1, rng=0)(COLUMN)).ravel().tolist() == X.mask.tolist()
+
+
+def test_it_is_written_as_an_empty_cell():
+    gs.io.write_table(stream := io.StringIO(), [*"abcde"], {"x": X})
+    assert stream.getvalue().split() == ["node,x", "a,0", "b,1", "c,", "d,", "e,4"]
