@@ -10,7 +10,7 @@ from ..._planning import Stages
 from ..._progress import Progress
 from .job import SumJob, Sums
 from .plain_probes import filter_for
-from .probing import FEW_NODES, FILTER_SHARE, NUMBERS_AT_ONCE, PRODUCTS, band_values, filters_error
+from .probing import FEW_NODES, FILTER_SHARE, NUMBERS_AT_ONCE, PRODUCTS, filters_error
 
 NAME = "impulses"
 
@@ -41,4 +41,4 @@ def build(job: SumJob, budget: float) -> Stages[Sums]:
             bar.show(start / n)
     with np.errstate(over="ignore"):  # the caller checks
         sums = entries.sum(axis=1, keepdims=True) if job.is_trace else entries
-    return Sums(sums, filters_error(job, H, band_values(job, H)) * np.ones(sums.shape))
+    return Sums(sums, filters_error(job, H) * np.ones(sums.shape))

@@ -62,18 +62,19 @@ def _probed(job: SumJob) -> Stages[Sums]:
         return (yield from _Prober(job, H, tol, probe_seconds, rng, bar).run())
 
 
-def band_values(job: SumJob, H: Filter) -> Array:
-    """A row for each band, all over the spectrum."""
+def _band_values(H: Filter, low: float, high: float) -> Array:
+    """A row for each band, all over the spectrum, which has these ends."""
     form = H._form
     if form.multipliers is not None:
         return form.table
-    _, low, high, _ = job.L.enclosure()
     shares = np.append(unit_grid(1024), np.geomspace(1e-20, 1, 200))
     return form.values(np.append(low + (high - low) * shares, form.eigenvalues))
 
 
-def filters_error(job: SumJob, H: Filter, values: Array) -> Array:
+def filters_error(job: SumJob, H: Filter) -> Array:
     """It is a share of max|g| in every entry, however small that entry is."""
+    span = job.L.enclosure()
+    values = _band_values(H, span.low, span.high)  # a steep response peaks beyond the inner ends
     entries = job.L.matrix.n if job.is_trace else 1
     errors = H.error_bound * np.abs(values).max(axis=1, initial=0) + H._form.certificate.dropped
     return entries * errors[:, None]
@@ -104,8 +105,9 @@ class _Prober:
         self._bar = bar
         self._n = job.L.matrix.n
         self._xp = job.L.backend.xp
-        self._values = band_values(job, H)
-        self._bias = filters_error(job, H, self._values)
+        span = job.L.enclosure()
+        self._values = _band_values(H, span.inner_low, span.inner_high)
+        self._bias = filters_error(job, H)
         self._peaks = np.abs(self._values).max(axis=1, keepdims=True, initial=0)
         self._null = NullSpace(job.L.matrix, job.L.facts.whole_null)
         self._engine = InCallersOrder(job.L.matrix.engine(PROBES_AT_ONCE, 1))
@@ -151,13 +153,14 @@ class _Prober:
     def _is_root(self, root: Filter, basis: Array) -> bool:
         """Whether it gives g(L) z when applied twice, for a probe z.
 
-        Its tolerance is a share of max √g, which means nothing if g has a pole at the null space.
+        Its tolerance is a share of max √g, which may dwarf all that the probes are to find.
         """
-        probe = self._signs(1, basis)[1]
+        probe, known = self._signs(1, basis)[1], self._on_null_space()
         for k, (half, whole) in enumerate(zip(root @ probe, self._H @ probe)):
-            unit = largest_magnitude(self._L.backend, whole) or 1.0
+            unit = max(largest_magnitude(self._L.backend, whole), abs(known[k]).max()) or 1.0
             twice, once = from_gpu((root @ half)[k]) / unit, from_gpu(whole) / unit
-            if not np.linalg.norm(twice - once) <= self._goal * np.linalg.norm(once):
+            size = math.hypot(np.linalg.norm(once), np.linalg.norm(known[k] / unit))
+            if not np.linalg.norm(twice - once) <= self._goal * size:
                 return False
         return True
 
