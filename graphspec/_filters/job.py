@@ -21,7 +21,7 @@ from .degrees import Degrees
 from .form import Form
 from .sampling import Response
 from .spikes import Knots
-from .tails import has_pole_near_zero
+from .tails import pole_near_zero
 
 USUAL_COLUMNS = 8  # that a prepared filter is taken to serve in all
 USUAL_CALLS = 200  # where the question is whether to make its calls quicker
@@ -84,14 +84,19 @@ class FilterJob:
         return {k: g for k, g in enumerate(self.bank) if isinstance(g, Power) and g.p}
 
     @functools.cached_property
-    def poles_near_zero(self) -> list[int]:
-        """The places of the bands whose peak may lie in the gap above the null space."""
-        if self.L.facts.null_vector is None:
-            return []
-        return self.L.comm.agree(
-            "the response",
-            lambda: [k for k, g in enumerate(self.bank) if has_pole_near_zero(g, self.span.high)],
-        )
+    def poles_near_zero(self) -> dict[int, float]:
+        """`pole_near_zero` of the bands that have one, by their places."""
+
+        def found() -> dict[int, float]:
+            poles = (pole_near_zero(g, self.span.high) for g in self.bank)
+            return {k: pole for k, pole in enumerate(poles) if pole is not None}
+
+        return {} if self.L.facts.null_vector is None else self.L.comm.agree("the response", found)
+
+    @property
+    def pole(self) -> float:
+        """The nearest of those. No eigenvalue far under it needs to be told from 0."""
+        return min(self.poles_near_zero.values(), default=0.0)
 
     def rough_degrees(self, points: int) -> Floats:
         """Of each band, from so many samples. See `Degrees`."""

@@ -8,24 +8,36 @@ import numpy as np
 
 from .sampling import Response, is_built_in, sample
 
-STEP = 4  # times as far from the peak
-MOST_FALL = 1e4  # over that step. A sixth power falls by less, and an exponential by far more.
+# With each doubling of the distance, a power's logarithm falls by the same amount, and an
+# exponential's by twice the last.
+STEEPENING = 1.4
+WOBBLE = 3.0  # in the logarithm, for a tail that swings
 NARROW = 1e-4  # of the top of the spectrum
 _DECADES = 10.0 ** np.arange(-30, 1)
 
 
 def tail_at(g: Response, peak: float, place: float, level: complex = 0.0) -> float:
     """|g − level| at this place, or 0 if it dies away from there faster than a power."""
-    points = np.array([place, peak + STEP * (place - peak)])
-    here, further = abs(sample(g, points, check=False) - level)
-    return float(here) if here < MOST_FALL * further else 0.0
+    sizes = abs(sample(g, peak + (place - peak) * np.array([1.0, 2, 4]), check=False) - level)
+    with np.errstate(all="ignore"):
+        first, second = -np.diff(np.log(sizes))
+        return float(sizes[0]) if second < STEEPENING * first + WOBBLE else 0.0
 
 
-def has_pole_near_zero(g: Response, top: float) -> bool:
-    """Whether it falls like a power from a narrow peak there. Its value at 0 may be anything."""
+def pole_near_zero(g: Response, top: float) -> float | None:
+    """About σ, if g falls from a narrow peak as a power of λ + σ does, and otherwise None.
+
+    It is 0 where g(0) is not that peak, as in a pseudo-inverse. A response that passes the null
+    space unchanged has no pole: it smooths, and its error is rightly a share of the signal.
+    """
     if is_built_in(g):  # each is scaled to a peak of about 1, or is a `Power`
-        return False
-    points = top * _DECADES
+        return None
+    points = np.append(0, top * _DECADES)
     sizes = np.nan_to_num(abs(sample(g, points, check=False)))
-    width = points[sizes >= sizes.max() / 2][-1]
-    return bool(width <= NARROW * top) and tail_at(g, 0.0, 100 * width) > 0
+    is_high = sizes >= sizes.max() / 2
+    width = float(points[is_high][-1])
+    if not 0 < width <= NARROW * top or not tail_at(g, 0.0, 100 * width):
+        return None
+    if not is_high[0]:
+        return 0.0
+    return None if np.isclose(sizes[0], 1) else width

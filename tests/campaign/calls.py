@@ -212,7 +212,8 @@ def filtering_beside_a_pole(problem, rng):
     if not (L.facts.is_laplacian and values[-1] > 0):
         return filtering(problem, rng)
     tiny = float(values[values > 0][0]) * 10 ** rng.uniform(-9, -4)
-    g = GuardedPower(pick(rng, -1.0, -1.0, -0.5, -2.0), *pick(rng, (0, 0), (tiny, 0), (0, tiny)))
+    exponent = pick(rng, -1.0, -1.0, -0.5, -2.0, -5.0)
+    g = GuardedPower(exponent, *pick(rng, (0, 0), (tiny, 0), (0, tiny)))
     x = draw_signal(problem, rng)
 
     def check(y):

@@ -7,6 +7,7 @@ import scipy.sparse as sp
 import graphspec as gs
 from benchmarks import data
 from graphspec import responses as R
+from graphspec._filters.tails import pole_near_zero
 
 SIDE = 60
 
@@ -44,6 +45,9 @@ POLES = {
     "threshold": lambda lam: np.where(lam > 1e-10, 1 / lam, 0),
     "root": lambda lam: np.where(lam > 0, lam**-0.5, 0),
     "overflowing": lambda lam: np.where(lam > 0, lam**-2.0, 0),
+    "steep": lambda lam: np.where(lam > 1e-10, lam**-7.0, 0),
+    "screened": lambda lam: np.where(lam > 1e-10, np.exp(-40 * lam) / lam, 0),
+    "squared": lambda lam: (lam + 1e-4) ** -2,
     "scaled": lambda lam: 2 * R.power(-1)(lam),
     "damped": lambda lam: R.heat(0.5)(lam) * R.power(-1)(lam),
     "regularised": lambda lam: lam / (lam**2 + 1e-20),
@@ -60,6 +64,20 @@ def test_a_pole_at_the_null_space_costs_no_accuracy(graph, name, columns):
     signals[:, 0] = x
     error = np.linalg.norm(gs.apply_filter(g, graph.L, signals)[:, 0] - graph.apply(g, x))
     assert error < 1e-6 * graph.response(g).ravel()[1:].max() * np.linalg.norm(x)
+
+
+@pytest.mark.parametrize("name", ["threshold", "overflowing"])
+def test_a_fine_tolerance_beside_a_pole(graph, name):
+    g, x = POLES[name], np.random.default_rng(0).standard_normal(SIDE**2)
+    error = np.linalg.norm(gs.apply_filter(g, graph.L, x, tol=1e-10) - graph.apply(g, x))
+    assert error < 1e-10 * graph.response(g).max() * np.linalg.norm(x)
+
+
+def test_a_pole_is_placed_so_that_the_search_for_the_gap_can_be_shifted():
+    assert pole_near_zero(POLES["threshold"], 10) == 0
+    assert 1e-9 <= pole_near_zero(POLES["shifted"], 10) <= 1e-8
+    assert pole_near_zero(lambda lam: 1 / (1 + 1e6 * lam), 10) is None
+    assert pole_near_zero(lambda lam: 5 * np.exp(-1e6 * lam), 10) is None
 
 
 @pytest.mark.parametrize("name", ["threshold", "root", "damped"])
@@ -99,3 +117,21 @@ def test_fragments_do_not_change_the_accuracy_of_a_diagonal(stray):
     expected = graph.diagonal(g)
     assert np.linalg.norm(found[own][: SIDE**2] - expected) < 0.05 * np.linalg.norm(expected)
     np.testing.assert_allclose(found[: own.start], 1 / stray.shape[0])
+
+
+def preferential(n, edges):
+    nx = pytest.importorskip("networkx")
+    return nx.to_scipy_sparse_array(nx.barabasi_albert_graph(n, edges, seed=1), dtype=float)
+
+
+def test_the_error_of_impulses_counts_a_peak_at_the_lowest_eigenvalue():
+    L, g = gs.magnetic_laplacian(sp.triu(preferential(600, 2)), q=0.25), R.heat(20)
+    values, U = np.linalg.eigh(L.tocsr().toarray())
+    found = gs.diagonal(g, L, tol=1e-3)
+    assert found.method == "impulses"
+    assert (abs(found.estimate - abs(U) ** 2 @ g(values)) <= found.standard_error).all()
+
+
+def test_a_band_that_is_nothing_off_the_null_space_still_has_a_root():
+    L = gs.laplacian(preferential(8000, 3), "normalized")
+    assert gs.diagonal([R.heat(t) for t in (0.1, 1, 10, 100)], L).method == "probing"

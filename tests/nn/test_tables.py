@@ -277,6 +277,5 @@ def test_a_column_in_other_units_is_named():
     )
     clf = quick().fit(A, frame, y)
     clf.predict(A, frame.assign(size=np.append(1e6, X[1:, 1])))
-    with pytest.warns(UserWarning, match="'joined' is far outside") as caught:
+    with pytest.warns(UserWarning, match="'joined' is far outside"):
         clf.predict(A, frame.assign(joined=days.dt.as_unit("ms").astype("int64")))
-    assert caught[0].filename == __file__

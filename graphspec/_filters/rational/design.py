@@ -85,7 +85,7 @@ class Designer:
         self.tol = tol
         self.powers = job.powers
         self.others = [k for k in range(len(job.bank)) if k not in self.powers]
-        self._has_pole = np.isin(self.others, job.poles_near_zero)
+        self._has_pole = np.isin(self.others, list(job.poles_near_zero))
         self.solvers = {} if solvers is None else solvers  # by shift, for the filter to take over
 
     def design(self, parts: list[Part]) -> Design:
@@ -140,9 +140,9 @@ class Designer:
         facts, span = self._L.facts, self.job.span
         if span.inner_low < -UNDER_ZERO * span.radius:
             return False
-        shift = 0.0 if facts.is_positive else UNDER_ZERO * span.radius
+        shift = self.job.pole if facts.is_positive else UNDER_ZERO * span.radius
         try:
-            floor, estimate = self._gap(shift, 0.0, closely=True)
+            floor, estimate = self._gap(shift, self.job.pole, closely=True)
         except (Singular, ConvergenceError):
             return False
         low = max(floor - shift, span.low)
@@ -180,9 +180,8 @@ class Designer:
     def _scales(self, survey: Survey) -> Floats:
         """max|g|. The peak of a pole counts only as far as eigenvalues are known to reach it."""
         at_null = np.abs(self._at_null[self.others])
-        reached = at_null
-        if survey.span.inner_low > 0:  # and a signal may well have no part in the null space
-            reached = np.maximum(survey.scales, survey.peaks * min(1, FINEST[1] / self.tol))
+        # Once the gap is known, 0 does not count: a signal may well have no part in the null space.
+        reached = survey.scales if survey.span.inner_low > 0 else at_null
         scales: Floats = np.where(self._has_pole, reached, np.maximum(survey.scales, at_null))
         return scales
 

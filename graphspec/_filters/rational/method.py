@@ -212,7 +212,8 @@ class _Pricing:
 
     def probe_job(self) -> SystemJob:
         """The search for the gap: three solves, on a few columns."""
-        return solver.job_for(System(self._job.domain), 3)._replace(columns=PROBES)
+        pole = self._job.pole
+        return solver.job_for(System(self._job.domain, pole, pole), 3)._replace(columns=PROBES)
 
     def cheaper(self, one: Part | None, other: Part | None) -> Part | None:
         return min(filter(None, (one, other)), key=self.part, default=None)
