@@ -26,7 +26,7 @@ from ..nn.training import History
 from . import models, storage
 from .ensemble import Ensemble
 from .estimator import Estimator, NotFitted
-from .inputs import NO_FINGERPRINT, Encoder, fingerprint, has_same_nodes, is_same, on_device, placed
+from .inputs import NO_FINGERPRINT, Encoder, fingerprint, is_same, on_device, placed
 from .labels import Given, as_array, column_names, read_known, weighted, with_outputs
 from .node_training import Problem
 from .recall import HAS_NONE, Recall
@@ -432,11 +432,10 @@ class NodeEstimator(Estimator, ABC):
         labels: Labels | None
         if y is not None:
             labels = self._given(self._in_node_order(A, X, y, graph.shape[0]), graph.shape[0])
+        elif self._is_the_fitted_graph(inputs):
+            return state.predicted.copy()
         else:
-            mark = self._comparable_fingerprint(inputs)
-            if mark.size and is_same(state.fingerprint, mark):
-                return state.predicted.copy()
-            labels = self._recalled(inputs, mark)
+            labels = self._recalled(inputs)
         head = ensemble.unlabelled
         if labels and state.recall and ensemble.labelled:
             head = head.towards(ensemble.labelled, state.recall.reliance(labels, graph.shape[0]))
@@ -444,16 +443,16 @@ class NodeEstimator(Estimator, ABC):
             logits = ensemble.logits(head, graph, scaled, x, labels)
         return state.units.restore(predictions(ensemble.task, logits))
 
-    def _comparable_fingerprint(self, inputs: _Inputs) -> np.ndarray:
-        """There is none if the names tell that the fitted nodes are no longer in their places."""
+    def _is_the_fitted_graph(self, inputs: _Inputs) -> bool:
+        """With the same nodes in the same places, as far as their names tell."""
         state = self._fitted
         if not state.fingerprint.size:
-            return NO_FINGERPRINT
+            return False
         if inputs.names and state.recall and len(state.recall.names):
             found = state.recall.found_in(inputs.names, inputs.graph.tocsr())
             if not np.array_equal(found.nodes, state.recall.labels.nodes):
-                return NO_FINGERPRINT
-        return fingerprint(inputs.graph, inputs.scaled)
+                return False
+        return is_same(state.fingerprint, fingerprint(inputs.graph, inputs.scaled))
 
     def _given(self, y: Any, n: int) -> Labels:
         state = self._fitted
@@ -467,21 +466,19 @@ class NodeEstimator(Estimator, ABC):
             )
         return replace(labels, values=(labels.weights > 0) * state.units.standardise(labels.values))
 
-    def _recalled(self, inputs: _Inputs, mark: np.ndarray) -> Labels | None:
-        """The labels that it was fitted with, where the graph or the features have changed."""
+    def _recalled(self, inputs: _Inputs) -> Labels | None:
+        """The labels that it was fitted with, on a graph that has changed."""
         state = self._fitted
         if state.recall:
-            if mark.size and has_same_nodes(state.fingerprint, mark):
-                return state.recall.labels
             found = state.recall.found_in(inputs.names, inputs.graph.tocsr())
             if state.recall.suffice(found, inputs.graph.shape[0]):
                 return found
             state.recall.require_dispensable(found)
         elif state.fingerprint.size:
             raise ValueError(
-                "the graph or the features are not those that the model was fitted on. Its file is "
-                "from graphspec 0.2 and holds no labels, without which it may be far less accurate "
-                f"than its report says. Fit it again. {HAS_NONE}"
+                "this is not the graph that the model was fitted on. Its file is from graphspec "
+                "0.2 and holds no labels, without which it may be far less accurate than its "
+                f"report says. Fit it again. {HAS_NONE}"
             )
         return None
 

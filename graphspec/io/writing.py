@@ -63,8 +63,9 @@ def write_table(
     pairs = [("node", np.asarray(ids, object))]
     named = columns.items() if hasattr(columns, "items") else columns
     matcher = Matcher(None, len(ids), list(ids))
-    for name, values in named:  # a masked array stays one, so that its gaps are empty cells
-        pairs.append((name, np.asanyarray(matcher.rows(f"column {name!r}", values))))
+    pairs += [
+        (name, _as_column(matcher.rows(f"column {name!r}", values))) for name, values in named
+    ]
     for name, values in pairs:
         if values.shape != (len(ids),) or values.dtype.kind == "c":
             raise ValueError(
@@ -86,6 +87,16 @@ def require_csv_name(path: PathLike) -> None:
         raise ValueError(f"results are written as CSV, which {path} would hide; name it .csv")
 
 
+def _as_column(values: Any) -> Any:
+    """An array in which integers stay whole beside gaps. A gap is masked, or None."""
+    if hasattr(values, "isna") and not isinstance(getattr(values, "dtype", None), np.dtype):
+        return np.where(values.isna(), None, values.astype(object))
+    values = np.asanyarray(values)
+    if values.dtype.kind == "M":  # or nanoseconds would be written as a number
+        return np.where(np.isnat(values), None, np.datetime_as_string(values, "auto"))
+    return values
+
+
 def _write(stream: Any, pairs: list[tuple[str, Any]]) -> None:
     plain = csv.writer(stream, lineterminator="\n")
     quoting = csv.writer(stream, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
@@ -101,4 +112,10 @@ def _write(stream: Any, pairs: list[tuple[str, Any]]) -> None:
 def _cells(values: Any) -> list[Any]:
     if values.dtype.kind in "biuf":
         return list(values.tolist())
-    return ["" if value is None else protect(str(value)) for value in values.tolist()]
+    return [*map(_text, values.tolist())]
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, float):
+        return str(value)
+    return "" if value is None else protect(str(value))

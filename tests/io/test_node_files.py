@@ -1,6 +1,7 @@
 import csv
 import errno
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -217,3 +218,14 @@ def test_a_word_among_many_numbers_is_a_mistake(file):
         io.read_frame(file(text), [*range(30)])
     frame = io.read_frame(file("id,size\n1,4\n"), [0, 1], partial=True)
     assert_array_equal(frame["size"], [np.nan, 4])
+
+
+def test_columns_with_gaps_are_written_whole(capsys):
+    pd = pytest.importorskip("pandas")
+    ids = pd.Series([2**60 + 1, None], dtype="Int64")
+    days = np.array(["2020-01-02", "NaT"], "datetime64[ns]")
+    sizes = pd.Series([-1e-9, None], dtype="Float64")
+    columns = {"id": ids, "kind": ids.astype("category"), "day": days, "size": sizes}
+    io.write_table(sys.stdout, ["a", "b"], columns)
+    rows = capsys.readouterr().out.split()[1:]
+    assert rows == [f"a,{2**60 + 1},{2**60 + 1},2020-01-02,-1e-09", "b,,,,"]

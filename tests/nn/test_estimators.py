@@ -160,12 +160,9 @@ def test_the_fitted_graph_is_recognised_after_rounding_but_not_after_a_change(tm
     nudged[299, 2] += 0.01
     swapped[[100, 101]] = X[[101, 100]]
     cut[7, A[[7]].indices[0]] = cut[A[[7]].indices[0], 7] = 0
-    for changed in nudged, swapped:
-        found = model.predict_proba(A, changed)
-        assert (found != fitted).any()
-        assert_allclose(found, model.predict_proba(A, changed, y), atol=1e-5)
-    with pytest.raises(ValueError, match="not those that the model was fitted on"):
-        model.predict_proba(cut.tocsr(), X)
+    for changed in (A, nudged), (A, swapped), (cut.tocsr(), X):
+        with pytest.raises(ValueError, match="not the graph that the model was fitted on"):
+            model.predict_proba(*changed)
 
 
 def saved_inputs(shift=0):
