@@ -20,11 +20,15 @@ BAG_COLUMNS, BAG_ENTRIES = 32, 3
 FULL_SHARE = 0.9  # a column with more non-zeros is a measurement, even beside a bag
 ODD_SCALE = 10  # times the median: such a column is in other units
 FARTHEST = 10  # standard deviations, so that one outlier cannot swamp its neighbours
+FAR_SHARE = (
+    0.2  # of the nodes. By Chebyshev's inequality, at most 1% of the fitted ones were so far.
+)
 LARGEST = 1e18  # of unscaled features, whose squares must fit in float32
 HEAVY_TAIL = 1.5  # times the standard deviation that a column's quartiles suggest
 _SCORES = np.linspace(-3, 3, 25)  # the normal scores at which a heavy-tailed column is measured
 _LOWER, _UPPER = 9, 15  # the places of ∓0.75 among them, which are about the quartiles
 LEAST_SPREAD = 1e-12  # relative to a column's size: less is the rounding of a constant
+_SAMPLED_ROWS = 200
 _ROWS_AT_ONCE = 1 << 14  # bounds the memory of dense float64 copies
 
 
@@ -163,14 +167,11 @@ class Scaling(NamedTuple):
         return out
 
     def out_of_reach(self, X: Any) -> Array:
-        """The centred columns that are clipped at every node, as one in other units would be."""
-        suspects = np.flatnonzero(self.shift)
-        for rows in slice(1), slice(None):  # the first node rules out nearly all
-            values = X[rows][:, suspects]
-            values = values.toarray() if sp.issparse(values) else values
-            is_far = abs(values - self.shift[suspects]) > FARTHEST * self.scale[suspects]
-            suspects = suspects[is_far.all(axis=0)]
-        return suspects
+        """The centred columns that are clipped at many nodes, as one in other units would be."""
+        centred = np.flatnonzero(self.shift)
+        sample = next(_dense_parts(X[:: math.ceil(X.shape[0] / _SAMPLED_ROWS)][:, centred]))
+        is_far = abs(sample - self.shift[centred]) > FARTHEST * self.scale[centred]
+        return centred[is_far.mean(axis=0) > FAR_SHARE]
 
     def _blocks(self, X: Any, scaled: Any) -> list[Any]:
         """The bag, the other columns, and the normal scores."""

@@ -19,7 +19,6 @@ SCREENED = 64  # rows, which rule out most columns at once
 NODES_IN_A_SUM = 64  # few enough that a change at one node shows above the rounding
 SUMS = 4  # for each run of nodes, so that a change is unlikely to cancel in all
 SAME_WITHIN = 3e-5  # of the sums' scale, which allows for rounding in float32
-LEAST_UNCHANGED = 0.5  # of the runs, if the features are to be those of the same nodes
 NO_FINGERPRINT = np.zeros(0)
 
 
@@ -80,8 +79,8 @@ class Encoder(NamedTuple):
         scaled = self.scaling.apply(X)
         if len(far := self.scaling.out_of_reach(X)):
             warnings.warn(
-                f"the column {self._name_of(far[0])!r} is far outside its fitted values at every "
-                "node, so it is of no use. Give it in the same units as then, and dates as dates",
+                f"the column {self._name_of(far[0])!r} is far outside its fitted values at many "
+                "nodes. Give it in the same units as then, and dates as dates",
                 stacklevel=5,
             )
         return scaled
@@ -158,18 +157,7 @@ def fingerprint(graph: Operator, X: Any) -> np.ndarray:
 
 def is_same(fitted: np.ndarray, given: np.ndarray) -> bool:
     """Whether two fingerprints are of the same graph and features, to about six digits."""
-    return fitted.shape == given.shape and bool(_agree(fitted, given).all())
-
-
-def has_same_nodes(fitted: np.ndarray, given: np.ndarray) -> bool:
-    """The graph alone does not show that, since one grid serves any number of pictures."""
     if fitted.shape != given.shape:
         return False
-    in_graph, in_features = _agree(fitted, given).reshape(2, -1)
-    return bool(in_graph.all() and in_features.mean() >= LEAST_UNCHANGED)
-
-
-def _agree(fitted: np.ndarray, given: np.ndarray) -> Array:
-    """For each run of nodes: first in the graph, and then in the features."""
     scale = given[:, -1:]
-    return (abs(fitted - given) <= SAME_WITHIN * scale).all(axis=1)
+    return bool((abs(fitted - given) <= SAME_WITHIN * scale).all())

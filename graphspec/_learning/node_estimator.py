@@ -467,7 +467,10 @@ class NodeEstimator(Estimator, ABC):
         return replace(labels, values=(labels.weights > 0) * state.units.standardise(labels.values))
 
     def _recalled(self, inputs: _Inputs) -> Labels | None:
-        """The labels that it was fitted with, on a graph that has changed."""
+        """The labels that it was fitted with, where the graph or the features have changed.
+
+        The same graph is no proof of the same nodes, since one grid serves any number of pictures.
+        """
         state = self._fitted
         if state.recall:
             found = state.recall.found_in(inputs.names, inputs.graph.tocsr())
@@ -476,9 +479,9 @@ class NodeEstimator(Estimator, ABC):
             state.recall.require_dispensable(found)
         elif state.fingerprint.size:
             raise ValueError(
-                "this is not the graph that the model was fitted on. Its file is from graphspec "
-                "0.2 and holds no labels, without which it may be far less accurate than its "
-                f"report says. Fit it again. {HAS_NONE}"
+                "the graph or the features are not those that the model was fitted on. Its file is "
+                "from graphspec 0.2 and holds no labels, without which it may be far less accurate "
+                f"than its report says. Fit it again. {HAS_NONE}"
             )
         return None
 

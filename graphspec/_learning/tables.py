@@ -110,8 +110,10 @@ class Column(NamedTuple):
                 )
             shape = len(values), len(self.levels)
             return sp.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=shape)
-        if self.date_order and values.dtype.kind != "f":
-            values = _read_dates(values, self.date_order)
+        if values.dtype.kind != "f":  # dates may come as text, even if they did not when fitting
+            orders = [self.date_order] if self.date_order else orders_of(set(values))
+            if len(orders) == 1:
+                values = _read_dates(values, orders[0])
         if values.dtype.kind != "f":
             raise TypeError(f"the column {self.name!r} must hold numbers, not {max(values)!r}")
         missing = np.isnan(values)

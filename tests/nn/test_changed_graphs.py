@@ -231,10 +231,9 @@ def test_features_that_add_nothing_cost_nothing_with_one_label_for_each_class(fe
     assert np.mean(losses) <= 0
 
 
-def test_its_labels_outlast_a_few_changed_features_but_not_new_ones():
+def test_other_features_on_the_same_graph_do_not_get_its_labels_by_position():
     A, X, y, _ = quadrants()
-    clf, edited = nn.NodeClassifier(rng=0).fit(A, X, y), X.copy()
-    edited[[0, 500], 0] += 1
-    assert_allclose(clf.predict_proba(A, edited), clf.predict_proba(A, edited, y), atol=1e-5)
+    clf, other = nn.NodeClassifier(rng=0).fit(A, X, y), X.copy()
+    other[:100] = noise(100, 4, seed=1)
     with pytest.raises(ValueError, match="the graph or the features are not those"):
-        clf.predict(A, noise(1000, 4, seed=1))
+        clf.predict(A, other)

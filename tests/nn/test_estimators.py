@@ -161,7 +161,7 @@ def test_the_fitted_graph_is_recognised_after_rounding_but_not_after_a_change(tm
     swapped[[100, 101]] = X[[101, 100]]
     cut[7, A[[7]].indices[0]] = cut[A[[7]].indices[0], 7] = 0
     for changed in (A, nudged), (A, swapped), (cut.tocsr(), X):
-        with pytest.raises(ValueError, match="not the graph that the model was fitted on"):
+        with pytest.raises(ValueError, match="not those that the model was fitted on"):
             model.predict_proba(*changed)
 
 

@@ -278,4 +278,11 @@ def test_a_column_in_other_units_is_named():
     clf = quick().fit(A, frame, y)
     clf.predict(A, frame.assign(size=np.append(1e6, X[1:, 1])))
     with pytest.warns(UserWarning, match="'joined' is far outside"):
-        clf.predict(A, frame.assign(joined=days.dt.as_unit("ms").astype("int64")))
+        clf.predict(A, frame.assign(joined=days.dt.as_unit("ms").astype("int64")[5:]))
+
+
+def test_dates_may_come_as_text_after_fitting():
+    A, X, y, _ = planted(60)
+    frame = pd.DataFrame({"joined": pd.to_datetime((20_000 + 99 * X[:, 0]).round(), unit="D")})
+    clf = quick().fit(A, frame, y)
+    assert_array_equal(clf.predict_proba(A, frame.astype(str)), clf.predict_proba(A, frame))
