@@ -9,6 +9,7 @@ import scipy  # which loads its slow parts on first use
 from numpy.typing import ArrayLike, NDArray
 
 from ._errors import positive, real
+from ._masked import unmasked
 from ._planning import Plan
 
 FEWEST_WEIGHTS = 4
@@ -56,7 +57,7 @@ class Spline:
     def __init__(
         self, weights: ArrayLike, domain: tuple[float, float], scale: float | None = None
     ) -> None:
-        given = np.asarray(weights)
+        given = np.asarray(unmasked(weights))
         if given.dtype.kind not in "biuf":
             raise TypeError(f"spline weights must be real numbers, not {given.dtype}")
         if given.ndim != 1 or len(given) < FEWEST_WEIGHTS or not np.isfinite(given).all():

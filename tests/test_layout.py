@@ -14,7 +14,7 @@ from graphspec._backend.cpu.disk_cache import sources
 from .oracles import ROOT
 
 LAYERS = [
-    {"_cells", "_dates", "_errors", "_files", "_progress", "_types"},
+    {"_cells", "_dates", "_errors", "_files", "_masked", "_progress", "_types"},
     {"_planning", "_stored", "_archive"},
     {"_splines"},
     {"_backend", "responses"},

@@ -18,6 +18,8 @@ REFUSED = {
     "signal": lambda: L @ X,
     "mass": lambda: gs.laplacian(A, mass=X + 1),
     "restart": lambda: gs.pagerank(A, restart=X),
+    "rows": lambda: L @ [*COLUMN],
+    "spline": lambda: gs.responses.spline(X, (0, 4)),
     "points": lambda: gs.graphs.knn(COLUMN, 2),
     "vertices": lambda: gs.mesh_laplacian(VERTICES, [[0, 1, 2]]),
     "features": lambda: gs.nn.NodeClassifier().fit(A, COLUMN, [0, 0, 1, 1, 1]),
@@ -45,3 +47,12 @@ def test_a_layer_passes_it_on_as_nan():
 def test_it_is_written_as_an_empty_cell():
     gs.io.write_table(stream := io.StringIO(), [*"abcde"], {"x": X})
     assert stream.getvalue().split() == ["node,x", "a,0", "b,1", "c,", "d,", "e,4"]
+
+
+def test_rows_in_a_list_or_a_dict_keep_their_masks():
+    rows = [*COLUMN]
+    filled = gs.interpolate(L, rows, [~np.isnan(row) for row in rows])
+    assert_allclose(filled[:, 0], np.arange(5), atol=1e-5)
+    expected = gs.nn.NodeRegressor(rng=0).fit(A, None, COLUMN).predict()
+    for y in rows, dict(enumerate(rows)):
+        assert_allclose(gs.nn.NodeRegressor(rng=0).fit(A, None, y).predict(), expected)

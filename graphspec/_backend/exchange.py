@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
+from .._masked import unmasked
 from .arrays import Array, from_gpu, on_gpu
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -21,13 +22,6 @@ def is_foreign(x: object) -> bool:
     if isinstance(x, np.ndarray) or not hasattr(x, "__dlpack__") or on_gpu(x):
         return False
     return bool(_compat().is_array_api_obj(x))
-
-
-def unmasked(x: Any) -> Any:
-    """Masked numbers as NaN, where NumPy would bring out the fill values that lie under them."""
-    if isinstance(x, np.ma.MaskedArray) and x.dtype.kind in "biufc" and x.mask.any():
-        return np.where(x.mask, np.nan, x.data)
-    return x
 
 
 def as_ours(x: Any) -> Array:

@@ -7,8 +7,8 @@ import numpy as np
 
 from .. import responses
 from .._backend import Array, Communicator, Floats
-from .._backend.exchange import unmasked
 from .._errors import Refusal
+from .._masked import unmasked
 
 Response: TypeAlias = Callable[[Any], Any]
 Responses: TypeAlias = Response | Sequence[Response]

@@ -13,6 +13,7 @@ from .._backend import Array, from_gpu, namespace, on_gpu
 from .._backend.exchange import to_host
 from .._errors import real
 from .._filters.certificate import require_steady_at_zero
+from .._masked import unmasked
 from .._operators.core import Operator, on_its_device
 from .._operators.learned import require_no_lost_gradient
 from .._operators.named import receive, with_columns_of
@@ -141,9 +142,7 @@ def _fill_in(L: Operator, columns: Array, masks: Array, tau: float, tol: float) 
 
 
 def _read_mask(known: Any, shape: tuple[int, ...]) -> Array:
-    if np.ma.isMaskedArray(known):  # as ~np.isnan(x) is, where x is masked
-        known = known.filled(False)
-    known = np.asarray(to_host(known))
+    known = np.asarray(to_host(unmasked(known, False)))  # ~np.isnan(x) is masked where x is
     if known.dtype != bool:
         raise TypeError(
             "known must be a boolean mask with no missing entries, such as ~np.isnan(x) or "

@@ -18,9 +18,9 @@ from scipy.linalg import qr
 from scipy.sparse.csgraph import connected_components
 
 from .._backend import Array, Floats, from_gpu
-from .._backend.exchange import unmasked
 from .._errors import optional_import
 from .._filters.sampling import as_bank
+from .._masked import unmasked
 from .._operators.core import Operator, require_local
 from .._operators.named import is_named, receive
 from .._solvers.differences import EPS
