@@ -91,7 +91,10 @@ class FilterJob:
             poles = (pole_near_zero(g, self.span.high) for g in self.bank)
             return {k: pole for k, pole in enumerate(poles) if pole is not None}
 
-        return {} if self.L.facts.null_vector is None else self.L.comm.agree("the response", found)
+        # Otherwise 0 does not count in max|g| anyway.
+        facts = self.L.facts
+        starts_at_zero = facts.null_vector is not None or facts.stated_ends[0] == 0
+        return self.L.comm.agree("the response", found) if starts_at_zero else {}
 
     @property
     def pole(self) -> float:

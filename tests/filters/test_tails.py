@@ -135,3 +135,20 @@ def test_the_error_of_impulses_counts_a_peak_at_the_lowest_eigenvalue():
 def test_a_band_that_is_nothing_off_the_null_space_still_has_a_root():
     L = gs.laplacian(preferential(8000, 3), "normalized")
     assert gs.diagonal([R.heat(t) for t in (0.1, 1, 10, 100)], L).method == "probing"
+
+
+@pytest.mark.parametrize("shift", [1e-8, 1e-12])
+def test_a_stated_bound_of_zero_costs_no_accuracy(shift):
+    A = gs.graphs.knn(np.random.default_rng(0).random((1200, 2)))
+    M = gs.laplacian(A).tocsr()[5:, 5:]
+    L, x = gs.operator(M, bounds=(0, None)), np.random.default_rng(1).standard_normal(1195)
+    inverse = np.linalg.inv(M.toarray() + shift * np.eye(1195))
+
+    def g(lam):
+        return 1 / (lam + shift)
+
+    error = np.linalg.norm(gs.prepare_filter(g, L) @ x - inverse @ x)
+    assert error < 1e-6 * np.linalg.norm(inverse, 2) * np.linalg.norm(x)
+    assert gs.trace(g, L).estimate == pytest.approx(inverse.trace(), rel=0.01)
+    error = np.linalg.norm(gs.diagonal(g, L).estimate - inverse.diagonal())
+    assert error < 0.05 * np.linalg.norm(inverse.diagonal())

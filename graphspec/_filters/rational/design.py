@@ -140,9 +140,10 @@ class Designer:
         facts, span = self._L.facts, self.job.span
         if span.inner_low < -UNDER_ZERO * span.radius:
             return False
-        shift = self.job.pole if facts.is_positive else UNDER_ZERO * span.radius
+        least = self.job.pole if facts.is_positive else 0.0
+        shift = least if facts.is_positive else max(self.job.pole, UNDER_ZERO * span.radius)
         try:
-            floor, estimate = self._gap(shift, self.job.pole, closely=True)
+            floor, estimate = self._gap(shift, least, closely=True)
         except (Singular, ConvergenceError):
             return False
         low = max(floor - shift, span.low)
@@ -181,7 +182,7 @@ class Designer:
         """max|g|. The peak of a pole counts only as far as eigenvalues are known to reach it."""
         at_null = np.abs(self._at_null[self.others])
         # Once the gap is known, 0 does not count: a signal may well have no part in the null space.
-        reached = survey.scales if survey.span.inner_low > 0 else at_null
+        reached = survey.scales if survey.span.inner_low > 0 else abs(survey.values[:, 0])
         scales: Floats = np.where(self._has_pole, reached, np.maximum(survey.scales, at_null))
         return scales
 
