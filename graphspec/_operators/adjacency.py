@@ -9,6 +9,7 @@ from .._backend import Array, Backend, Csr
 from .._backend.reading import MODERATE
 from .._backend.seam import largest_entry
 from .._errors import one_of
+from .._masked import unmasked
 from .foreign import as_adjacency, describe
 
 MAX_NODES = 2**31 - 1  # column indices are int32
@@ -101,7 +102,7 @@ def real_matrix(matrix: Any, kinds: str = "biuf") -> Any:
             is_nested or hasattr(matrix, "__array__") or hasattr(matrix, "__array_interface__")
         ):
             raise TypeError(f"expected a sparse or dense matrix, not {describe(matrix)}")
-        matrix = np.asarray(matrix)
+        matrix = np.asarray(unmasked(matrix))
     kind = getattr(matrix.dtype, "kind", "")
     if kind not in tuple(kinds):
         message = f"the matrix must be a sparse or dense real array, not {matrix.dtype}"

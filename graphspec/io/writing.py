@@ -92,8 +92,11 @@ def _as_column(values: Any) -> Any:
     if hasattr(values, "isna") and not isinstance(getattr(values, "dtype", None), np.dtype):
         return np.where(values.isna(), None, values.astype(object))
     values = np.asanyarray(values)
-    if values.dtype.kind == "M":  # or nanoseconds would be written as a number
-        return np.where(np.isnat(values), None, np.datetime_as_string(values, "auto"))
+    if values.dtype.name.endswith("[ns]"):  # which `tolist` would turn into bare numbers
+        is_gap = np.ma.filled(np.isnat(values), True)
+        coarser = values.astype(values.dtype.name.replace("[ns]", "[us]"))
+        is_whole = (is_gap | np.asarray(coarser == values)).all()
+        return coarser if is_whole else np.ma.array(values.astype(str), mask=is_gap)
     return values
 
 

@@ -227,5 +227,5 @@ def test_columns_with_gaps_are_written_whole(capsys):
     sizes = pd.Series([-1e-9, None], dtype="Float64")
     columns = {"id": ids, "kind": ids.astype("category"), "day": days, "size": sizes}
     io.write_table(sys.stdout, ["a", "b"], columns)
-    rows = capsys.readouterr().out.split()[1:]
-    assert rows == [f"a,{2**60 + 1},{2**60 + 1},2020-01-02,-1e-09", "b,,,,"]
+    rows = capsys.readouterr().out.splitlines()[1:]
+    assert rows == [f"a,{2**60 + 1},{2**60 + 1},2020-01-02 00:00:00,-1e-09", "b,,,,"]
