@@ -210,7 +210,20 @@ class SubspaceIteration:
             own = np.sqrt(errors / np.maximum(np.abs(values), 1e-3 * rounding) / self._relative_tol)
             attainable = np.minimum(own, deflated / self._radius / LEAST_RESIDUAL)
             excesses = np.maximum(absolute, attainable)
-        return _Ritz(values, residuals, 2 * errors + rounding, margins, fallen, absolute, excesses)
+        errors = 2 * errors + self._doubts(values) + rounding
+        return _Ritz(values, residuals, errors, margins, fallen, absolute, excesses)
+
+    def _doubts(self, values: Floats) -> Floats:
+        """How far each value may lie above a copy of a lower one that the block has missed.
+
+        Degree K tells apart only values that differ by 1 / K² of its range. Within that of its end,
+        the block may be a mere part of a cluster, and small residuals do not show its order.
+        """
+        width = values[-1] - self._low if self._preconditioned else self._radius
+        start = values[-1] - abs(width) / max(self.products, 1) ** 2
+        known = np.append(self._locked_values[self._nulls :], values)
+        doubts: Floats = np.maximum(values - known[known >= start].min(), 0)
+        return doubts
 
     def _wanted(self, ritz: _Ritz) -> int:
         """How many of the block's pairs the request needs, with one more to show the gap."""
