@@ -504,3 +504,14 @@ def test_the_numbers_of_pairs_that_an_error_advises_cut_nothing():
             gs.EigenFilter(np.ones(k), gs.eigenbasis(L, k))
         for advised in re.findall(r"k=(\d+)", str(error.value))[1:]:
             assert not gs.eigenbasis(L, int(advised)).cut
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_errors_count_a_cluster_that_is_wider_than_the_block(monkeypatch, seed):
+    monkeypatch.setattr(finding, "METHODS", finding.METHODS._replace(solvers=[subspace]))
+    shifts = np.repeat([0, 2e-11, 2e-9], 6)
+    rotation = np.linalg.qr(np.random.default_rng(seed).standard_normal((18, 18)))[0]
+    cluster = (rotation * shifts) @ rotation.T
+    graph = -sp.csr_array(data.power_law(200) + gs.graphs.ring(200))
+    basis = gs.eigenbasis(gs.operator(sp.kronsum(graph, (cluster + cluster.T) / 2)), k=5)
+    assert (abs(basis.values - np.linalg.eigvalsh(graph.toarray())[0]) <= basis.errors).all()
