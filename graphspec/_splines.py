@@ -101,7 +101,7 @@ class Spline:
     def _places(self, lam: ArrayLike) -> NDArray[np.float64]:
         """On the axis where the knots are even, and the domain runs from 0 to 1."""
         low, high = self.domain
-        share = (np.asarray(lam, np.float64) - low) / (high - low)
+        share = (np.asarray(unmasked(lam), np.float64) - low) / (high - low)
         if self.scale is None:
             return share
         s = self.scale / (high - low)

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import ndtr
 
 from ._errors import integer, positive, real
+from ._masked import unmasked
 from ._splines import Spline
 
 __all__ = [
@@ -65,7 +66,7 @@ class Response:
     knots: tuple[float, ...] = ()
 
     def __call__(self, lam: ArrayLike) -> np.ndarray:
-        lam = np.asarray(lam, complex if np.iscomplexobj(lam) else float)
+        lam = np.asarray(unmasked(lam), complex if np.iscomplexobj(lam) else float)
         values: NDArray[Any] = self.formula(lam, *self.parameters)
         return values
 

@@ -47,6 +47,13 @@ def test_a_layer_passes_it_on_as_nan():
     assert np.isnan(gs.nn.Dense(1, 1, rng=0)(COLUMN)).ravel().tolist() == X.mask.tolist()
 
 
+@pytest.mark.parametrize(
+    "g", [gs.responses.heat(1), gs.responses.power(-1), gs.responses.spline([1, 2, 3, 4], (0, 4))]
+)
+def test_a_response_passes_it_on_as_nan(g):
+    assert np.isnan(g(X)).tolist() == X.mask.tolist()
+
+
 def test_a_softmax_passes_it_on_as_nan():
     assert np.isnan(gs.nn.softmax(X[None])).all()
 

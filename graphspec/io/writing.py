@@ -91,7 +91,9 @@ def _as_column(values: Any) -> Any:
     """An array in which integers stay whole beside gaps. A gap is masked, or None."""
     if hasattr(values, "isna") and not isinstance(getattr(values, "dtype", None), np.dtype):
         return np.where(values.isna(), None, values.astype(object))
-    values = np.asanyarray(values)
+    given, values = values, np.asanyarray(values)
+    if values.dtype.kind == "f" and not hasattr(given, "dtype") and (abs(values) >= 2**53).any():
+        return np.array(given, object)  # a list, whose long integers NumPy has rounded
     if values.dtype.name.endswith("[ns]"):  # which `tolist` would turn into bare numbers
         is_gap = np.ma.filled(np.isnat(values), True)
         coarser = values.astype(values.dtype.name.replace("[ns]", "[us]"))
@@ -119,6 +121,6 @@ def _cells(values: Any) -> list[Any]:
 
 
 def _text(value: Any) -> str:
-    if isinstance(value, float):
+    if isinstance(value, float | np.floating):
         return str(value)
     return "" if value is None else protect(str(value))

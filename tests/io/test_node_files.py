@@ -229,3 +229,8 @@ def test_columns_with_gaps_are_written_whole(capsys):
     io.write_table(sys.stdout, ["a", "b"], columns)
     rows = capsys.readouterr().out.splitlines()[1:]
     assert rows == [f"a,{2**60 + 1},{2**60 + 1},2020-01-02 00:00:00,-1e-09", "b,,,,"]
+
+
+def test_long_integers_in_a_list_are_written_whole(capsys):
+    io.write_table(sys.stdout, ["a", "b"], {"x": [2**63 + 1, 3], "y": [2**60 + 1, np.nan]})
+    assert capsys.readouterr().out.split()[1:] == [f"a,{2**63 + 1},{2**60 + 1}", "b,3,nan"]
