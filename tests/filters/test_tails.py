@@ -152,3 +152,12 @@ def test_a_stated_bound_of_zero_costs_no_accuracy(shift):
     assert gs.trace(g, L).estimate == pytest.approx(inverse.trace(), rel=0.01)
     error = np.linalg.norm(gs.diagonal(g, L).estimate - inverse.diagonal())
     assert error < 0.05 * np.linalg.norm(inverse.diagonal())
+
+
+def test_the_error_of_variances_ignores_a_pole_under_the_spectrum():
+    flux = sp.csr_array((np.ones(150), (np.arange(150), np.roll(np.arange(150), 1))))
+    L = gs.magnetic_laplacian(flux, q=0.101)
+    found = gs.diagonal(R.power(-1, 1e-9), L)
+    expected = np.linalg.inv(L.tocsr().toarray() + 1e-9 * np.eye(150)).diagonal().real
+    np.testing.assert_allclose(found.estimate, expected, rtol=0.05)
+    assert (found.standard_error < 0.05 * expected).all()

@@ -23,6 +23,7 @@ from ..._filters.series import unit_grid
 from ..._planning import Stages, Unsuited, as_part
 from ..._progress import Progress
 from ..._solvers.null_space import NullSpace, Projector
+from ...responses import Power
 from .job import PROBES_AT_ONCE, SumJob, Sums
 from .plain_probes import by_plain_probes, filter_for, random_signs
 
@@ -74,9 +75,15 @@ def _band_values(H: Filter, low: float, high: float) -> Array:
 def filters_error(job: SumJob, H: Filter) -> Array:
     """It is a share of max|g| in every entry, however small that entry is."""
     span = job.L.enclosure()
-    values = _band_values(H, span.low, span.high)  # a steep response peaks beyond the inner ends
+    # A steep response peaks beyond the inner ends, and a fit is modest as far as the outer ones.
+    # A power is not, but its error is relative to the result.
+    inner, outer = (
+        np.abs(_band_values(H, *ends)).max(axis=1, initial=0)
+        for ends in ((span.inner_low, span.inner_high), (span.low, span.high))
+    )
+    peaks = np.where([isinstance(g, Power) for g in job.bank], inner, outer)
     entries = job.L.matrix.n if job.is_trace else 1
-    errors = H.error_bound * np.abs(values).max(axis=1, initial=0) + H._form.certificate.dropped
+    errors = H.error_bound * peaks + H._form.certificate.dropped
     return entries * errors[:, None]
 
 
