@@ -1,8 +1,11 @@
-"""The library's exceptions, and checks on scalar arguments."""
+"""The library's exceptions and warnings, and checks on scalar arguments."""
 
 import importlib
 import math
 import numbers
+import sys
+import traceback
+import warnings
 from typing import Any
 
 
@@ -25,6 +28,15 @@ class ConvergenceError(RuntimeError):
 
 class Refusal(ValueError):
     """One method cannot do a job, though another may. To the user it is a plain `ValueError`."""
+
+
+def warn(message: str) -> None:
+    """Names the user's line, since Python shows a warning only once for each line that it names."""
+    outermost = 1
+    for level, (frame, _) in enumerate(traceback.walk_stack(sys._getframe()), 1):
+        if f"{frame.f_globals.get('__package__')}.".startswith("graphspec."):
+            outermost = level
+    warnings.warn(message, stacklevel=outermost + 1)
 
 
 def real(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> float:

@@ -20,9 +20,7 @@ BAG_COLUMNS, BAG_ENTRIES = 32, 3
 FULL_SHARE = 0.9  # a column with more non-zeros is a measurement, even beside a bag
 ODD_SCALE = 10  # times the median: such a column is in other units
 FARTHEST = 10  # standard deviations, so that one outlier cannot swamp its neighbours
-FAR_SHARE = (
-    0.2  # of the nodes. By Chebyshev's inequality, at most 1% of the fitted ones were so far.
-)
+FAR_SHARE = 0.2  # of the nodes. By Chebyshev's inequality, at most 1% of fitted ones are so far.
 LARGEST = 1e18  # of unscaled features, whose squares must fit in float32
 HEAVY_TAIL = 1.5  # times the standard deviation that a column's quartiles suggest
 _SCORES = np.linspace(-3, 3, 25)  # the normal scores at which a heavy-tailed column is measured

@@ -1,12 +1,12 @@
 """From a user's features to a model's inputs, by rules that are fitted once and then kept."""
 
-import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._backend import Array
+from .._errors import warn
 from .._operators import Operator
 from .._planning import Plan
 from ..nn.sparse import SparseMatrix
@@ -47,7 +47,7 @@ class Encoder(NamedTuple):
                 message = (
                     f"the columns {copies[:9].tolist()} of X hold the labels, and are left out"
                 )
-                warnings.warn(message, stacklevel=3)
+                warn(message)
                 kept = np.delete(np.arange(X.shape[1]), copies)
                 X = X[:, kept] if len(kept) else None
         if X is None:
@@ -78,10 +78,9 @@ class Encoder(NamedTuple):
             X = X[:, self.kept]
         scaled = self.scaling.apply(X)
         if len(far := self.scaling.out_of_reach(X)):
-            warnings.warn(
+            warn(
                 f"the column {self._name_of(far[0])!r} is far outside its fitted values at many "
-                "nodes. Give it in the same units as then, and dates as dates",
-                stacklevel=5,
+                "nodes. Give it in the same units as then, and dates as dates"
             )
         return scaled
 

@@ -1,7 +1,6 @@
 """Reading labels and targets, and dealing them into folds."""
 
 import numbers
-import warnings
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -9,6 +8,7 @@ import numpy as np
 
 from .._backend import Array
 from .._backend.exchange import to_host
+from .._errors import warn
 from ..nn.losses import Labels, Task, read_rows
 
 MOST_FOLDS = 5  # each costs a fit of every convex candidate
@@ -70,7 +70,7 @@ def read_flags(y: Any, n: int, train: Any, val: Any) -> Given:
     signed = only_ones & is_minus_one[given.labels.nodes].any(axis=0)
     if signed.any():
         name = given.names[signed.argmax()]
-        warnings.warn(f"column {name} of y has no 0. {_UNKNOWN}", stacklevel=4)
+        warn(f"column {name} of y has no 0. {_UNKNOWN}")
     return given
 
 

@@ -172,7 +172,7 @@ class NodeEstimator(Estimator, ABC):
         train = matcher.nodes("train", train)
         val = matcher.nodes("val", val)
         sample_weight = matcher.rows("sample_weight", sample_weight, partial=True)
-        matcher.warn_if_mixed(stacklevel=2)
+        matcher.warn_if_mixed()
 
         given = self._read(y, n, train, val)
         labelled = given.labels.nodes
@@ -492,7 +492,7 @@ class NodeEstimator(Estimator, ABC):
         matcher = Matcher(A, n, self._nodes)
         matcher.rows("X", X)  # which may name the nodes
         y = matcher.rows("y", y, partial=True)
-        matcher.warn_if_mixed(stacklevel=3)
+        matcher.warn_if_mixed()
         if self._fitted.ensemble.task == "classes":
             return y
         return with_outputs(y, self._fitted.names)

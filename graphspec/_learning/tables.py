@@ -5,7 +5,6 @@ import math
 import numbers
 import re
 import unicodedata
-import warnings
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ import scipy.sparse as sp
 from .._backend import Array
 from .._cells import BOOLEANS, MOST_NUMBERED_LEVELS
 from .._dates import orders_of, read_date, seconds_of
+from .._errors import warn
 
 MOST_LEVELS = 1000  # of a category, since each becomes a feature
 CONFINED = 0.05  # the most chance that any column differs only at labelled nodes by accident
@@ -48,7 +48,7 @@ class Table(NamedTuple):
                 kept.append((name, column))
                 continue
             message = f"the column {name!r} {reason}, and is left out of the features"
-            warnings.warn(message, stacklevel=4)
+            warn(message)
         return Table([name for name, _ in kept], [column for _, column in kept])
 
 
@@ -73,25 +73,22 @@ class Column(NamedTuple):
             return cls.fit(name, _read_dates(values, orders[0]))._replace(date_order=orders[0])
         levels = sorted(level for level, count in counts.most_common(MOST_LEVELS) if count > 1)
         if orders:
-            warnings.warn(
+            warn(
                 f"the column {name!r} holds dates such as {max(counts)!r}, in which the day or "
                 "the month could be first, so it is taken for a category. To use them as times, "
-                "write them as year-month-day",
-                stacklevel=4,
+                "write them as year-month-day"
             )
         elif sum(counts[level] for level in levels) < len(values) / 2:
-            warnings.warn(
+            warn(
                 f"the column {name!r} holds text such as {max(counts)!r} that seldom repeats, and "
-                "only repeated text is used. If it is a quantity, convert it to numbers",
-                stacklevel=4,
+                "only repeated text is used. If it is a quantity, convert it to numbers"
             )
         else:
             words = [text for text in counts if text and math.isnan(_number(text))]
             if words and len(counts) - len(words) > max(MOST_NUMBERED_LEVELS, len(words)):
-                warnings.warn(
+                warn(
                     f"the column {name!r} has {words[0]!r} among its numbers, and is taken for a "
-                    "category. If it is a quantity, use pd.to_numeric(column, errors='coerce')",
-                    stacklevel=4,
+                    "category. If it is a quantity, use pd.to_numeric(column, errors='coerce')"
                 )
         return cls(name, levels)
 
@@ -103,10 +100,9 @@ class Column(NamedTuple):
             codes = np.array([places.get(text, -1) for text in _texts(values)])
             rows = np.flatnonzero(codes >= 0)
             if any(self.levels) and not len(rows):
-                warnings.warn(
+                warn(
                     f"the column {self.name!r} has none of the values that the model knows, such "
-                    f"as {self.levels[-1]!r}, so it goes unused",
-                    stacklevel=4,
+                    f"as {self.levels[-1]!r}, so it goes unused"
                 )
             shape = len(values), len(self.levels)
             return sp.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape=shape)

@@ -1,7 +1,6 @@
 """The one set of rules by which tables and lists of nodes are matched to a graph's nodes."""
 
 import sys
-import warnings
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any, cast
@@ -10,6 +9,7 @@ import numpy as np
 
 from .._backend import Array
 from .._backend.exchange import to_host
+from .._errors import warn
 from .foreign import node_names
 
 SHOWN = 3  # names in a message
@@ -168,14 +168,13 @@ class Matcher:
                 break
         return found
 
-    def warn_if_mixed(self, stacklevel: int) -> None:
+    def warn_if_mixed(self) -> None:
         """An array that was taken from a DataFrame does not follow it when its rows are moved."""
         if self._moved and self._unnamed:
-            warnings.warn(
+            warn(
                 f"the rows of {self._moved} were put in the graph's order, and {self._unnamed}, "
                 "which names no nodes, is taken to be in that order already. If its rows go with "
-                f"those of {self._moved}, give it the same index",
-                stacklevel=stacklevel + 1,
+                f"those of {self._moved}, give it the same index"
             )
 
     def _is_in_order(self, what: str, index: Any) -> bool:

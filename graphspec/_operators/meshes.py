@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._backend import Array, Floats, choose_backend
 from .._backend.exchange import to_host
+from .._errors import warn
 from .._solvers.differences import EPS
 from .._solvers.facts import Facts
 from .core import Operator
@@ -86,12 +86,11 @@ def _surface_matrices(
     mended = mend(axes, faces, shapes, twins if weld else none)
     apart = twins[:, np.not_equal(*mended.stands_for[twins])]
     if apart.size:
-        warnings.warn(
+        warn(
             f"{len(np.unique(apart)):,} vertices are coincident with others that no edge joins "
             f"them to, such as {apart[0, 0]} and {apart[1, 0]}, so the surface is cut there. If "
             "that is a seam, pass weld=True (--weld). If it is a slit, pass weld=False "
-            "(--no-weld)",
-            stacklevel=3,
+            "(--no-weld)"
         )
     off_diagonal, mass, merged = _shared(*_cotangent_matrices(mended), mended.stands_for)
     mass = mass * unit * unit

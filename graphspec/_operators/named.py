@@ -56,7 +56,7 @@ def receive_bands(matcher: Matcher, what: str, bands: Any) -> Received:
     if not (isinstance(bands, list | tuple) and any(map(is_named, bands))):
         return Received(bands, functools.partial(like, bands))
     each = [receive(matcher, what, with_columns_of(bands[0], band)) for band in bands]
-    matcher.warn_if_mixed(stacklevel=3)
+    matcher.warn_if_mixed()
     return Received(np.stack([band.array for band in each]), each[0].give_back)
 
 

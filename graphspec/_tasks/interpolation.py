@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._backend import Array, from_gpu, namespace, on_gpu
 from .._backend.exchange import to_host
-from .._errors import real
+from .._errors import real, warn
 from .._filters.certificate import require_steady_at_zero
 from .._masked import unmasked
 from .._operators.core import Operator, on_its_device
@@ -75,7 +74,7 @@ def interpolate(
     matcher = L.matcher()
     given = receive(matcher, "x", x)
     x, known = given.array, receive(matcher, "known", with_columns_of(x, known)).array
-    matcher.warn_if_mixed(stacklevel=3)
+    matcher.warn_if_mixed()
 
     def checked() -> tuple[Array, Array, float, float]:
         limits = 0.0 if tau is None else real("tau", tau, 0), real("tol", tol, 1e-15, 1)
@@ -116,9 +115,8 @@ def interpolate(
     is_undefined = _fill_in(L, columns, masks, tau, tol / math.sqrt(coordinates.width))
     if count := int(L.comm.sum(np.array(is_undefined.sum()))) // coordinates.width:
         where = " in some of the columns" if masks.shape[1] > 1 else ""
-        warnings.warn(
-            f"{count:,} of {L.shape[0]:,} nodes are NaN{where}: their component has no known value",
-            stacklevel=3,
+        warn(
+            f"{count:,} of {L.shape[0]:,} nodes are NaN{where}: their component has no known value"
         )
     return given.give_back(coordinates.unfold(columns).view(x.dtype).reshape(x.shape))
 

@@ -1,6 +1,5 @@
 """The commands that describe and filter."""
 
-import warnings
 from argparse import Namespace
 from typing import Any
 
@@ -11,6 +10,7 @@ from .. import plot, responses
 from .._backend import from_gpu
 from .._backend.host import HostBackend
 from .._backend.policy import Policy
+from .._errors import warn
 from .._filters import prepare_filter
 from .._operators import Operator, lambda_max
 from .._progress import Progress
@@ -135,11 +135,10 @@ def run_eigs(arguments: Namespace) -> None:
         L, arguments.k, which=arguments.which, near=arguments.near, whole=arguments.whole
     )
     if basis.cut:
-        warnings.warn(
+        warn(
             f"-k {arguments.k} cuts through the repeated eigenvalue "
             f"{basis.values[basis._in_cut()][-1]:.6g}; "
-            "--whole gives all of its vectors",
-            stacklevel=1,
+            "--whole gives all of its vectors"
         )
     vectors = from_gpu(basis.vectors).T
     names = [f"v{k} lambda={value!r}" for k, value in enumerate(basis.values.tolist(), 1)]

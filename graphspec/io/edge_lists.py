@@ -1,13 +1,13 @@
 """Edge lists, plain and KONECT's: which columns are which, and what the ids are."""
 
 import re
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._backend import Array
+from .._errors import warn
 from .columns import factorize, pandas, stack
 from .formulas import unprotect_all
 from .headers import count_header_words, is_header
@@ -259,7 +259,7 @@ def _text_edges(table: TextTable, skip: int, used: list[int], decimal: Any) -> _
     _require_only_edges(ids, ends, lines, header)
     twins = {name[:-2] for name in ids if name.endswith(".0")}.intersection(ids)
     if twins:
-        warnings.warn(f"{min(twins)} and {min(twins)}.0 are different nodes", stacklevel=5)
+        warn(f"{min(twins)} and {min(twins)}.0 are different nodes")
 
     weights = np.ones(len(lines))
     if len(used) == 3:

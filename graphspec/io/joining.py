@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-import warnings
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend import Array
+from .._errors import warn
 from .._files import PathLike
 from .columns import find_verbatim, is_blank, pandas, strings
 from .formulas import unprotect, unprotect_all
@@ -69,7 +69,7 @@ def join(
     place = _id_column(table, known_ids, id_column)
     header = _has_header(table, known_ids, place, id_column)
     if header is None:
-        warnings.warn(f"{path}: line {table.lines[0]} is taken as the header", stacklevel=3)
+        warn(f"{path}: line {table.lines[0]} is taken as the header")
         header = True
     names = [*map(unprotect, table.top[0])] if header else [*map(str, range(table.width))]
     first = 1 if names[0] in _ROW_NUMBERS else 0

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import re
 import unicodedata
-import warnings
 from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
@@ -14,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .._backend import Array, Floats
-from .._errors import one_of
+from .._errors import one_of, warn
 from .._files import PathLike
 from .cells import MISSING, read_columns
 from .columns import factorize, is_blank, pandas, strings
@@ -224,7 +223,7 @@ def read_named_labels(
     count = (texts == "NA")[codes].sum()
     if count:
         message = f"{count:,} labels 'NA' are taken as unknown; if that is a class, rename it"
-        warnings.warn(f"{path}: {message}", stacklevel=2)
+        warn(f"{path}: {message}")
     # Each value keeps the first spelling that it meets, which is the shortest. None is unknown.
     spelling: dict[Any, str | None] = dict.fromkeys([*MISSING, -1])
     classes = {}
@@ -248,10 +247,10 @@ def _warn_of_doubtful_classes(path: PathLike, classes: set[str]) -> None:
         message = (
             f"the labels {', '.join(twins[:3])} differ only in letter case, and are kept apart"
         )
-        warnings.warn(f"{path}: {message}; if they are one class, spell it one way", stacklevel=3)
+        warn(f"{path}: {message}; if they are one class, spell it one way")
     for dash in sorted(classes & {"-", "--", "–", "—", "."}):
         message = f"the label {dash!r} is taken for a class; if it means unknown, leave it empty"
-        warnings.warn(f"{path}: {message}", stacklevel=3)
+        warn(f"{path}: {message}")
 
 
 def _label_column(rows: Rows) -> int:
@@ -270,7 +269,7 @@ def _ends_in_classes(path: PathLike, columns: list[Array]) -> bool:
     if len(columns) < 2 or are_numbers(columns[-1]).any() or is_blank(columns[-1]).any():
         return False
     message = f"the last column holds text such as {strings(columns[-1][:1])[0]!r}, and is left out"
-    warnings.warn(f"{path}: {message}", stacklevel=3)
+    warn(f"{path}: {message}")
     return True
 
 

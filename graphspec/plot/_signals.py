@@ -86,7 +86,7 @@ def signal(
     coords = None if coords is None else _in_order(matcher, "coords", coords)
     marked = matcher.nodes("marked", marked)
     style |= {key: _in_order(matcher, key, each) for key, each in style.items() if is_named(each)}
-    matcher.warn_if_mixed(stacklevel=2)
+    matcher.warn_if_mixed()
     if x.shape != (n,) or x.dtype.kind == "c":
         raise ValueError(
             f"x must be real with shape ({n},), not {x.dtype} {x.shape}; plot one column"

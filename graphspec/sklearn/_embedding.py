@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.validation import check_is_fitted, check_symmetric, validate_data
 
 from .._backend import Array, Floats
-from .._errors import ConvergenceError
+from .._errors import ConvergenceError, warn
 from .._operators import Operator, laplacian
 from .._spectrum import eigenbasis
 from .._types import MatrixLike
@@ -62,10 +61,9 @@ def _eigenpairs(A: Any, count: int, tol: float) -> tuple[Floats, Floats]:
     values, vectors = _lowest_pairs(L, count, tol)
     zeros = (values == 0).sum()
     if zeros > 1:
-        warnings.warn(
+        warn(
             "the graph is not connected, so the first coordinates only tell its components "
-            "apart, the largest first",
-            stacklevel=4,
+            "apart, the largest first"
         )
         # Turn the null space's basis, in the masses' inner product, to begin with the constant.
         root = np.sqrt(L.mass)[:, None]  # type: ignore[arg-type]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +15,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
 from .._backend import Floats, threads
+from .._errors import warn
 from .._filters import apply_filter
 from .._learning.labels import as_array, is_known, uniform
 from .._operators import laplacian, operator
@@ -282,8 +282,7 @@ def _shares(A: Any, arrivals: Floats) -> Floats:
     shares[pending[nearest >= 0]] = shares[nearest[nearest >= 0]]
     alone = (nearest < 0).sum()
     if alone:
-        warnings.warn(
-            f"{alone:,} samples are connected to no label, so their classes are all equally likely",
-            stacklevel=4,
+        warn(
+            f"{alone:,} samples are connected to no label, so their classes are all equally likely"
         )
     return shares

@@ -277,8 +277,10 @@ def test_a_column_in_other_units_is_named():
     )
     clf = quick().fit(A, frame, y)
     clf.predict(A, frame.assign(size=np.append(1e6, X[1:, 1])))
-    with pytest.warns(UserWarning, match="'joined' is far outside"):
-        clf.predict(A, frame.assign(joined=days.dt.as_unit("ms").astype("int64")[5:]))
+    for method in clf.predict, clf.predict_proba:
+        with pytest.warns(UserWarning, match="'joined' is far outside") as caught:
+            method(A, frame.assign(joined=days.dt.as_unit("ms").astype("int64")[5:]))
+        assert {each.filename for each in caught} == {__file__}
 
 
 def test_dates_may_come_as_text_after_fitting():

@@ -40,7 +40,7 @@ class _Range(NamedTuple):
     low: float
     high: float
     constants: Array
-    peaks: Floats  # the place of each band's largest magnitude
+    centres: Floats  # where each band's magnitude is largest
     dropped: Floats  # the most by which each differs from its constant outside
 
 
@@ -76,7 +76,8 @@ def build(job: FilterJob, budget: float) -> Stages[Projection]:
     if L.comm.agree("the response", lambda: _drops_a_tail(job, chosen, form)):
         raise Refusal(
             "no eigenvalue lies at the response's peak, so its long tail is most of the result, "
-            "and that takes all the eigenvectors. For (L + shift)⁻¹, use gs.solve"
+            "and that takes all the eigenvectors. Widen the peak, or use gs.solve for "
+            "(L + shift)⁻¹ with a shift of 0 or more"
         )
     form.certificate = form.certificate._replace(dropped=chosen.dropped)
     return form
@@ -90,8 +91,8 @@ def _drops_a_tail(job: FilterJob, wanted: _Range, form: Projection) -> bool:
         magnitudes[band, np.flatnonzero(form.eigenvalues == 0)] = 0
     sizes = magnitudes.max(axis=1)
     return any(
-        tail_at(g, peak, edge, constant) > job.tol * size
-        for g, peak, constant, size in zip(job.bank, wanted.peaks, wanted.constants, sizes)
+        tail_at(g, centre, edge, constant) > job.tol * size
+        for g, centre, constant, size in zip(job.bank, wanted.centres, wanted.constants, sizes)
         for edge in edges
     )
 
@@ -117,12 +118,12 @@ def _ranges(job: FilterJob, share: float, closely: bool) -> list[_Range]:
     first, last = survey.moving(flat[:, None] / 2) or (1, 0)
     low, high = float(lam[max(0, first - 1)]), float(lam[last])
     at_bottom, at_top = values[:, 0], values[:, -1]
-    peaks = lam[np.nan_to_num(abs(values)).argmax(axis=1)]
+    centres = lam[np.nan_to_num(abs(values)).argmax(axis=1)]
 
     def between(side: str, low: float, high: float, constants: Array) -> _Range:
         is_outside = (lam < low) | (lam > high)
         differences = abs(values[:, is_outside] - constants[:, None])
-        return _Range(side, low, high, constants, peaks, differences.max(axis=1, initial=0))
+        return _Range(side, low, high, constants, centres, differences.max(axis=1, initial=0))
 
     with np.errstate(invalid="ignore"):
         ranges = [

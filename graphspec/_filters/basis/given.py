@@ -1,7 +1,6 @@
 """A filter on a basis that the user gives."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from ..._backend import Array
 from ..._backend.exchange import to_host
+from ..._errors import warn
 from ..._operators.coordinates import Coordinates
 from ..._operators.signals import Space
 from ..._spectrum.basis import USUAL_TOL, Eigenbasis
@@ -39,11 +39,10 @@ def given_projection(response: Any, basis: Eigenbasis) -> tuple[Projection, bool
     require_projectable(table, spectrum, context.doubts, tol, radius)
 
     if bank and _lies_beyond(bank, table, basis):
-        warnings.warn(
+        warn(
             f"the basis holds none of the response, which is negligible on its "
             f"{len(basis.values):,} eigenvalues, so the result is about 0. Use a "
-            "ChebyshevFilter, or subtract a low-pass result from the signal",
-            stacklevel=3,
+            "ChebyshevFilter, or subtract a low-pass result from the signal"
         )
     sizes = np.abs(table)
     in_cut = sizes[:, basis._in_cut()].max(axis=1, initial=0)

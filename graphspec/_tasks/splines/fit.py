@@ -95,7 +95,7 @@ def fit_spline(
     with space.backend.active():
         matcher = space.matcher()
         x, y = receive(matcher, "x", x).array, receive(matcher, "y", with_columns_of(x, y)).array
-        matcher.warn_if_mixed(stacklevel=2)
+        matcher.warn_if_mixed()
         x, y = read_signal(x, (space.n,)), read_signal(y, (space.n,))
         if x.shape != y.shape:
             raise ValueError(f"x and y need the same shape, not {x.shape} and {y.shape}")
