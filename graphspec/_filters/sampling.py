@@ -67,6 +67,8 @@ def _sampled(response: Response, points: Floats, check: bool) -> Array:
         values = np.zeros(())
     if one_by_one := values.ndim == 0:  # or with a sum over its own terms, which took all
         values = np.asarray([_at(response, point) for point in points])
+        if len(points) and (values != values).all():
+            response(points[0])  # if it is defined nowhere, its own error says why
     if values.dtype.kind not in "biufc":
         raise TypeError(f"the response must return numbers, not {values.dtype}")
     if values.shape != points.shape:
@@ -104,10 +106,13 @@ def _require_pointwise(response: Response, points: Floats, values: Array, scalar
 
 
 def _at(response: Response, point: np.float64) -> Any:
+    """NumPy's value where `math` or a table raises, since bounds may reach beyond its domain."""
     try:
         return response(point)
-    except OverflowError:  # where `math` raises, NumPy gives infinity
+    except OverflowError:
         return np.inf
+    except (ValueError, ZeroDivisionError):
+        return np.nan
 
 
 def require_finite(values: Array, points: Floats) -> None:

@@ -16,11 +16,18 @@ NARROW = 1e-4  # of the top of the spectrum
 _DECADES = 10.0 ** np.arange(-30, 1)
 
 
-def tail_at(g: Response, peak: float, place: float, level: complex = 0.0) -> float:
-    """|g − level| at this place, or 0 if it dies away from there faster than a power."""
-    sizes = abs(sample(g, peak + (place - peak) * np.array([1.0, 2, 4]), check=False) - level)
+def tail_at(
+    g: Response, peak: float, place: float, ends: tuple[float, float], level: complex = 0.0
+) -> float:
+    """|g − level| at this place, or 0 if it dies away from there faster than a power.
+
+    g need not be defined beyond the spectrum's `ends`.
+    """
+    farthest = np.clip(peak + 4 * (place - peak), *ends)
+    points = np.append(place, farthest - (farthest - peak) * np.array([0.75, 0.5, 0]))
+    sizes = abs(sample(g, points, check=False) - level)
     with np.errstate(all="ignore"):
-        first, second = -np.diff(np.log(sizes))
+        first, second = -np.diff(np.log(sizes[1:]))
         return float(sizes[0]) if second < STEEPENING * first + WOBBLE else 0.0
 
 
@@ -36,7 +43,7 @@ def pole_near_zero(g: Response, top: float) -> float | None:
     sizes = np.nan_to_num(abs(sample(g, points, check=False)))
     is_high = sizes >= sizes.max() / 2
     width = float(points[is_high][-1])
-    if not 0 < width <= NARROW * top or not tail_at(g, 0.0, 100 * width):
+    if not 0 < width <= NARROW * top or not tail_at(g, 0.0, 100 * width, (0.0, top)):
         return None
     if not is_high[0]:
         return 0.0

@@ -85,13 +85,14 @@ def build(job: FilterJob, budget: float) -> Stages[Projection]:
 
 def _drops_a_tail(job: FilterJob, wanted: _Range, form: Projection) -> bool:
     """Whether a band falls like a power beyond the range, and the pairs do not dwarf that."""
+    ends = job.span.low, job.span.high
     edges = [edge for edge in (wanted.low, wanted.high) if job.span.low < edge < job.span.high]
     magnitudes = abs(form.table)
     for band in job.poles_near_zero:  # a signal may well have no part in the null space
         magnitudes[band, np.flatnonzero(form.eigenvalues == 0)] = 0
     sizes = magnitudes.max(axis=1)
     return any(
-        tail_at(g, centre, edge, constant) > job.tol * size
+        tail_at(g, centre, edge, ends, constant) > job.tol * size
         for g, centre, constant, size in zip(job.bank, wanted.centres, wanted.constants, sizes)
         for edge in edges
     )
