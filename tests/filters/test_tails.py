@@ -1,13 +1,17 @@
 """Responses that peak where there is no eigenvalue, and diagonals beside stray nodes."""
 
+import math
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from scipy.interpolate import interp1d
 
 import graphspec as gs
 from benchmarks import data
 from graphspec import responses as R
-from graphspec._filters.tails import pole_near_zero
+from graphspec._filters.tails import pole_near_zero, tail_at
+from graphspec._tasks.sums import impulses
 
 SIDE = 60
 
@@ -161,3 +165,53 @@ def test_the_error_of_variances_ignores_a_pole_under_the_spectrum():
     expected = np.linalg.inv(L.tocsr().toarray() + 1e-9 * np.eye(150)).diagonal().real
     np.testing.assert_allclose(found.estimate, expected, rtol=0.05)
     assert (found.standard_error < 0.05 * expected).all()
+
+
+def test_few_eigenpairs_give_a_diagonal_directly(monkeypatch):
+    monkeypatch.delattr(impulses, "_filtered")
+    grid = Product(sp.csr_array(gs.graphs.path(SIDE)))
+    bank = [lambda lam: 2.0 + (lam < 0.05), lambda lam: 1j * (lam < 0.1)]
+    found = gs.diagonal(bank, grid.L, tol=1e-4)
+    assert found.method == "impulses"
+    assert abs(found.estimate - [*map(grid.diagonal, bank)]).max() < 1e-7
+
+    n, q = 3000, 0.1001
+    ring = gs.magnetic_laplacian(sp.eye_array(n, k=1) + sp.eye_array(n, k=1 - n), q=q)
+    values = 1 - np.cos(2 * np.pi * (np.arange(n) / n + q))
+    found = gs.diagonal(lambda lam: 2.0 + (lam < 0.001), ring, tol=1e-4)
+    assert found.method == "impulses"
+    assert abs(found.estimate - 2 - np.mean(values < 0.001)).max() < 1e-7
+
+
+def test_a_tail_is_sampled_only_between_the_ends():
+    seen = []
+
+    def g(lam):
+        seen.extend(lam)
+        return 1 / abs(lam - 1)
+
+    assert tail_at(g, 1.0, 0.5, (0.0, 2.0)) == tail_at(g, 1.0, 1.5, (0.0, 2.0)) == 2
+    assert (min(seen), max(seen)) == (0, 2)
+    assert tail_at(lambda lam: np.exp(-100 * abs(lam - 1)), 1.0, 0.5, (0.0, 2.0)) == 0
+
+
+def test_a_response_may_raise_beyond_the_spectrum(graph):
+    x, top = np.cos(np.arange(SIDE**2)), graph.values.max()
+    edge = np.unique(graph.values.round(9))[-6:-4].mean()
+    table = interp1d([0, 1.05 * top], [1, 0])
+    for L, g in [
+        (graph.L, lambda lam: math.sqrt(lam / top) * (lam > edge)),
+        (graph.L, table),
+        (gs.operator(graph.L.tocsr()), lambda lam: math.sqrt(1.1 - lam / top)),
+    ]:
+        expected = graph.apply(np.vectorize(g), x)
+        assert np.linalg.norm(gs.apply_filter(g, L, x) - expected) < 2e-6 * np.linalg.norm(x)
+
+
+@pytest.mark.parametrize("n", [30, 3000])
+def test_a_response_must_not_raise_within_the_spectrum(n):
+    L, x = gs.laplacian(gs.graphs.path(n)), np.ones(n)
+    with pytest.raises(ValueError, match="nan"):
+        gs.apply_filter(lambda lam: math.sqrt(3.9 - lam), L, x)
+    with pytest.raises(ValueError, match="could not convert"):
+        gs.apply_filter(lambda lam: lam * float("one"), L, x)

@@ -76,25 +76,37 @@ class Projection(Diagonalised):
         self._certify(errors)
 
     def apply(self, table: Floats, columns: Array, dtype: Any, backward: bool) -> Array:
-        xp, vectors, count = self._backend.xp, self.vectors, len(self.eigenvalues)
-        constants = np.zeros((len(table), 1)) if self.beyond is None else table[:, count:]
-        copies = vectors.shape[1] // max(1, count)
-        weights = xp.asarray((table[:, :count] - constants).repeat(copies, axis=1))
+        xp, vectors = self._backend.xp, self.vectors
+        constants, weights = self._constants_and_weights(table)
 
-        zeros = copies * int(np.count_nonzero(self.eigenvalues == 0)) if self._has_masses else 0
-        if zeros:
+        if self._has_masses and (zeros := int(self._for_each_vector(self.eigenvalues == 0).sum())):
             null_part = self._analyse(vectors[:, :zeros], columns)
             rest = columns - self._synthesise(vectors[:, :zeros], null_part)
             spectra = self._analyse(vectors, rest)
             spectra[..., :zeros, :] += null_part
         else:
             spectra = self._analyse(vectors, columns)
-        spectra = weights[:, :, None] * spectra
+        spectra = xp.asarray(weights)[:, :, None] * spectra
         y = self._synthesise(vectors, spectra.sum(axis=0) if backward else spectra)
         if constants.any():
             whole = xp.asarray(constants)[:, :, None] * columns
             y += whole.sum(axis=0) if backward else whole
         return y
+
+    def diagonal(self) -> Array:
+        """Of each band's matrix, on the host. Entry i is c + Σₖ (g(λₖ) − c) vᵢₖ²."""
+        constants, weights = self._constants_and_weights(self.table)
+        vectors = from_gpu(self.vectors if self.scaling is None else self.scaling * self.vectors)
+        return constants + weights @ (vectors**2).T
+
+    def _constants_and_weights(self, table: Array) -> tuple[Array, Array]:
+        """c, and g(λ) − c."""
+        count = len(self.eigenvalues)
+        constants = np.zeros((len(table), 1)) if self.beyond is None else table[:, count:]
+        return constants, self._for_each_vector(table[:, :count] - constants)
+
+    def _for_each_vector(self, values: Array) -> Array:
+        return values.repeat(self.vectors.shape[1] // max(1, len(self.eigenvalues)), axis=-1)
 
     def _analyse(self, vectors: Array, columns: Array) -> Array:
         scaled = columns if self.scaling is None else columns * self.scaling

@@ -4,7 +4,9 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..._filters import prepare_filter
+from ..._backend import Array
+from ..._filters import Filter, prepare_filter
+from ..._filters.basis.form import Projection
 from ..._filters.basis.sensitivity import FINEST_TOL
 from ..._planning import Stages
 from ..._progress import Progress
@@ -31,14 +33,21 @@ def build(job: SumJob, budget: float) -> Stages[Sums]:
         H, probe_seconds = yield from filter_for(job, tol, n)
         yield n * probe_seconds
 
-    entries = np.zeros((len(job.bank), n), H.dtype)
-    width = max(4, NUMBERS_AT_ONCE // 16 // (n * len(job.bank)))
+    # Eigenvectors give the entries directly, in 1/n of the time that the impulses would take.
+    form = H._form
+    entries = form.diagonal() if isinstance(form, Projection) else _filtered(H, n, len(job.bank))
+    with np.errstate(over="ignore"):  # the caller checks
+        sums = entries.sum(axis=1, keepdims=True) if job.is_trace else entries
+    return Sums(sums, filters_error(job, H) * np.ones(sums.shape))
+
+
+def _filtered(H: Filter, n: int, bands: int) -> Array:
+    entries = np.zeros((bands, n), H.dtype)
+    width = max(4, NUMBERS_AT_ONCE // 16 // (n * bands))
     with Progress("filtering impulses") as bar:
         for start in range(0, n, width):
             nodes = np.arange(start, min(n, start + width))
             image = H @ np.eye(n, len(nodes), -start)
             entries[:, nodes] = image[:, nodes, nodes - start]
             bar.show(start / n)
-    with np.errstate(over="ignore"):  # the caller checks
-        sums = entries.sum(axis=1, keepdims=True) if job.is_trace else entries
-    return Sums(sums, filters_error(job, H) * np.ones(sums.shape))
+    return entries
