@@ -19,6 +19,7 @@ REFUSED = {
     "mass": lambda: gs.laplacian(A, mass=X + 1),
     "restart": lambda: gs.pagerank(A, restart=X),
     "rows": lambda: L @ [*COLUMN],
+    "nested rows": lambda: L @ [[row] for row in COLUMN],
     "one row": lambda: L @ [[0], *COLUMN[1:]],
     "adjacency": lambda: gs.laplacian([*np.ma.masked_equal(A.toarray(), 0)]),
     "spline": lambda: gs.responses.spline(X, (0, 4)),

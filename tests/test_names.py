@@ -127,7 +127,7 @@ def test_xarray_gets_a_dimension_for_the_bands():
     [
         ("ab", "no row for the node 'c'"),
         ("abcd", "'d', which are not nodes"),
-        ("abd", "'d', which is not a node"),
+        ("abd", "'d', and no node has such a name"),
         ("aab", "two rows for the node 'a'"),
     ],
 )

@@ -73,7 +73,7 @@ def test_only_the_ratios_of_a_nodes_weights_matter():
         ({"restart": [1, -1]}, "not negative"),
         ({"restart": [1, np.nan]}, "finite"),
         ({"restart": [1, 1, 1]}, "shape"),
-        ({"restart": {7: 1}}, "not a node"),
+        ({"restart": {7: 1}}, "no node has such a name"),
         ({"tol": 1e-16}, "finer than float64"),
         ({"A": [[0, -1], [1, 0]]}, "negative weight"),
     ],

@@ -85,7 +85,7 @@ class Matcher:
         if len(table) == self._n and (np.diff(places) < 0).any():
             self._moved = what
         if places.min() < 0 and all(dtype.kind in "iu" for dtype in np.ravel(table.dtypes)):
-            table = table.convert_dtypes()  # or a gap would turn long ids into floats
+            table = table.astype(object).convert_dtypes()  # or a gap would make long ids floats
         return table.reset_index(drop=True).reindex(places)
 
     def places(self, what: str, index: Any) -> Array:
@@ -210,7 +210,7 @@ class Matcher:
     def _is_numbered(texts: list[str]) -> bool:
         """Whether the names are consecutive numbers in another order."""
         texts = [text.removesuffix(".0") for text in texts]
-        if not all(map(str.isdecimal, texts)):
+        if not texts or not all(map(str.isdecimal, texts)):
             return False
         numbers = [*map(int, texts)]
         return max(numbers) - min(numbers) < len(numbers) and numbers != sorted(numbers)
@@ -231,8 +231,9 @@ class Matcher:
             if strangers := rows.keys() - set(names):
                 shown = _a_few(sorted(strangers, key=rows.__getitem__))
                 raise ValueError(
-                    f"the index of {what} has {shown}, which is not a node; nodes look like "
-                    f"{names[places.argmin()]!r}. Index it by node, and leave out other rows"
+                    f"the index of {what} has {shown}, and no node has such a name; nodes look "
+                    f"like {names[places.argmin()]!r}. Index it by node, with .T if the nodes are "
+                    "its columns, and leave out other rows"
                 )
             if not partial:
                 missing = [name for name, place in zip(names, places) if place < 0]

@@ -99,7 +99,7 @@ def read_table(
             if not finite.all():
                 raise FileError(f"the row of node {ids[finite.argmin()]!r} is not finite")
             return Table(values, [str(k + 1) for k in range(values.shape[1])])
-        table = TextTable(as_utf8(content, encoding))
+        table = _text_table(path, content, encoding)
         rows = join(path, table, ids, id_column, drop_extra, complete=True, decimal=decimal)
         names, columns = rows.names, rows.columns
         if _ends_in_classes(path, columns):
@@ -157,7 +157,7 @@ def read_frame(
         if suffix(path) == ".npy":
             values = _read_npy(content, len(ids), "biuf").reshape(len(ids), -1)
             return pandas().DataFrame(values, ids, [str(k + 1) for k in range(values.shape[1])])
-        table = TextTable(as_utf8(content, encoding))
+        table = _text_table(path, content, encoding)
         rows = join(path, table, ids, id_column, drop_extra, complete=not partial, decimal=decimal)
         columns = read_columns(rows, table.separator)
     only_text = [k for k, column in enumerate(columns) if column.dtype == object]
@@ -216,7 +216,7 @@ def read_named_labels(
     with reading(path) as content:
         if suffix(path) == ".npy":
             return _read_npy(content, len(ids), "biufU"), "1"
-        table = TextTable(as_utf8(content, encoding))
+        table = _text_table(path, content, encoding)
         rows = join(path, table, ids, id_column, drop_extra, complete=False, as_text=True)
         place = _label_column(rows) if label_column is None else rows.place(label_column)
     codes, texts = factorize(rows.columns[place])
@@ -235,6 +235,15 @@ def read_named_labels(
     labels = np.full(len(ids), None)
     labels[rows.nodes] = np.array([classes[cell] for cell in texts], object)[codes]
     return labels, rows.names[place]
+
+
+def _text_table(path: PathLike, content: bytes, encoding: str) -> TextTable:
+    if suffix(path) in (".json", ".npz"):
+        raise FileError(
+            "a table of nodes must be text such as CSV, or a .npy file. Convert it, or open it in "
+            "Python, where features may also be a sparse matrix"
+        )
+    return TextTable(as_utf8(content, encoding))
 
 
 def _warn_of_doubtful_classes(path: PathLike, classes: set[str]) -> None:

@@ -12,13 +12,14 @@ from typing import Any, TextIO
 import numpy as np
 
 from .._files import PathLike, require_not_input
-from .._operators.matching import Matcher
+from .._operators.matching import Matcher, as_objects
 from .formats import FORMATS
 from .formulas import protect
 from .mesh_files import MESH_ENDINGS
 from .source import COMPRESSION, NOT_TEXT, SPREADSHEETS, suffix, writing
 
 _ROWS_AT_ONCE = 10_000
+_GAPS = {"NoneType", "NAType", "NaTType"}  # by name, since pandas need not be installed
 # Names that promise another format. Python's own table knows those of pictures and documents.
 _NOT_CSV = {
     *(ending for ending, kind in MimeTypes().types_map[True].items() if kind != "text/plain"),
@@ -60,7 +61,7 @@ def write_table(
     node,height
     ann,1.5
     """
-    pairs = [("node", np.asarray(ids, object))]
+    pairs = [("node", as_objects(ids))]
     named = columns.items() if hasattr(columns, "items") else columns
     matcher = Matcher(None, len(ids), list(ids))
     pairs += [
@@ -91,6 +92,8 @@ def _as_column(values: Any) -> Any:
     """An array in which integers stay whole beside gaps. A gap is masked, or None."""
     if hasattr(values, "isna") and not isinstance(getattr(values, "dtype", None), np.dtype):
         return np.where(values.isna(), None, values.astype(object))
+    if isinstance(values, list | tuple):
+        values = [None if value is np.ma.masked else value for value in values]
     given, values = values, np.asanyarray(values)
     if values.dtype.kind == "f" and not hasattr(given, "dtype") and (abs(values) >= 2**53).any():
         return np.array(given, object)  # a list, whose long integers NumPy has rounded
@@ -123,4 +126,4 @@ def _cells(values: Any) -> list[Any]:
 def _text(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return str(value)
-    return "" if value is None else protect(str(value))
+    return "" if type(value).__name__ in _GAPS else protect(str(value))

@@ -234,3 +234,25 @@ def test_columns_with_gaps_are_written_whole(capsys):
 def test_long_integers_in_a_list_are_written_whole(capsys):
     io.write_table(sys.stdout, ["a", "b"], {"x": [2**63 + 1, 3], "y": [2**60 + 1, np.nan]})
     assert capsys.readouterr().out.split()[1:] == [f"a,{2**63 + 1},{2**60 + 1}", "b,3,nan"]
+
+
+def test_gaps_among_objects_are_written_as_empty_cells(capsys):
+    pd = pytest.importorskip("pandas")
+    masked = [*np.ma.array([2**60 + 1, 5], mask=[False, True])]
+    io.write_table(sys.stdout, ["a", "b"], {"x": masked, "y": [1, pd.NA], "z": ["u", pd.NaT]})
+    assert capsys.readouterr().out.split()[1:] == [f"a,{2**60 + 1},1,u", "b,,,"]
+
+
+def test_tuples_and_no_nodes_are_written(capsys):
+    pd = pytest.importorskip("pandas")
+    io.write_table(sys.stdout, [(0, 1), (0, 2)], {"x": [3, 4]})
+    io.write_table(sys.stdout, [], {"y": pd.Series([], dtype=float)})
+    assert capsys.readouterr().out == 'node,x\n"(0, 1)",3\n"(0, 2)",4\nnode,y\n'
+
+
+@pytest.mark.parametrize("name", ["features.json", "features.npz"])
+@pytest.mark.parametrize("read", [io.read_table, io.read_frame, io.read_labels])
+def test_other_formats_are_not_taken_for_tables(tmp_path, read, name):
+    (tmp_path / name).write_text('{"7": [1, 2]}')
+    with pytest.raises(ValueError, match="must be text such as CSV"):
+        read(tmp_path / name, IDS)

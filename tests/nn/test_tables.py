@@ -105,7 +105,7 @@ def test_rows_are_matched_by_name(name):
     for features, labels, message in [
         (X[1:], y, "no row for the node"),
         (pd.concat([X, X[:1]]), y, "two rows"),
-        (X, {name(0): 0, name(99): 1}, "not a node"),
+        (X, {name(0): 0, name(99): 1}, "no node has such a name"),
     ]:
         with pytest.raises(ValueError, match=message):
             quick().fit(G, features, labels)
@@ -256,14 +256,16 @@ def test_the_unit_of_the_weights_changes_nothing():
         )
 
 
-@pytest.mark.parametrize("dtype", ["int64", "uint64", "Int64", "category"])
+@pytest.mark.parametrize("dtype", ["int64", "uint64", "Int64", "category", "Sparse[int64]"])
 @pytest.mark.parametrize("has_every_node", [False, True])
 def test_long_integer_labels_stay_whole_beside_gaps(dtype, has_every_node):
     G, X, y = named()
     first = 2**60 + 1  # its neighbours are all the same float
     labels = (y[y >= 0] + first).astype(dtype)
     if has_every_node:
-        labels = labels.convert_dtypes().reindex(y.index)
+        labels = (
+            labels.astype(object if "Sparse" in dtype else dtype).convert_dtypes().reindex(y.index)
+        )
     expected = [first + int(label) for label in quick().fit(G, X, y).predict()]
     assert [int(label) for label in quick().fit(G, X, labels).predict()] == expected
 
