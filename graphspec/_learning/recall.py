@@ -84,9 +84,12 @@ class Recall(NamedTuple):
         figures = f"an accuracy of {without:.0%} without them, against {with_labels:.0%}"
         if self.labels.task == "numbers":
             figures = f"an R² of {without:.2f} without them, against {with_labels:.2f}"
+        by = "the nodes' names"
+        if len(self.names) and np.char.isdecimal(self.names).all():
+            by += " and their neighbours, since mere numbers may name other nodes here"
         raise ValueError(
             "the graph or the features are not those that the model was fitted on, and only "
-            f"{len(found):,} of its {len(self.labels):,} labels were found by the nodes' names. "
+            f"{len(found):,} of its {len(self.labels):,} labels were found by {by}. "
             f"The fit suggests {figures} with them. Pass the known labels as y= (--labels). "
             f"{HAS_NONE}"
         )

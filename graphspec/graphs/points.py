@@ -40,8 +40,9 @@ def knn(
     k : int
         How many neighbours each point chooses.
     sigma : float or "adaptive", optional
-        The default is the mean length of the edges that have a length. With "adaptive" each point
-        has its own σ, the distance to its k-th neighbour, and σ² is the product of the two ends'.
+        The default is the mean distance from a point to each neighbour that it chose, leaving out
+        distances of 0. With "adaptive" each point has its own σ, the distance to its k-th
+        neighbour, and σ² is the product of the two ends'.
     metric : {"euclidean", "cosine"}
         The cosine distance is 1 minus the cosine of the angle between two points.
     alpha : float from 0 to 1
