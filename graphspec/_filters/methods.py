@@ -137,7 +137,7 @@ def _checked(
 def _require_defined_at_zero(bank: list[Response], high: float) -> None:
     """0 is known to be an eigenvalue, so no method could help."""
     points = high * _EIGHTHS  # and not 0 alone, so that lam / lam.max() gets its own error
-    require_finite(sample_bank(bank, points, check=False)[:, :1], points[:1])
+    require_finite(bank, sample_bank(bank, points, check=False)[:, :1], points[:1])
 
 
 def _by_a_fit(job: FilterJob) -> tuple[Form, Plan]:

@@ -67,8 +67,8 @@ def _sampled(response: Response, points: Floats, check: bool) -> Array:
         values = np.zeros(())
     if one_by_one := values.ndim == 0:  # or with a sum over its own terms, which took all
         values = np.asarray([_at(response, point) for point in points])
-        if len(points) and (values != values).all():
-            response(points[0])  # if it is defined nowhere, its own error says why
+        if check and len(points) and (values != values).all():
+            _alone(response, points[0])  # if it is defined nowhere, its own error says why
     if values.dtype.kind not in "biufc":
         raise TypeError(f"the response must return numbers, not {values.dtype}")
     if values.shape != points.shape:
@@ -106,27 +106,50 @@ def _require_pointwise(response: Response, points: Floats, values: Array, scalar
 
 
 def _at(response: Response, point: np.float64) -> Any:
-    """NumPy's value where `math` or a table raises, since bounds may reach beyond its domain."""
+    """Not finite where `math` or a table raises, since bounds may reach beyond its domain."""
     try:
-        return response(point)
+        return _alone(response, point)
     except OverflowError:
         return np.inf
     except (ValueError, ZeroDivisionError):
         return np.nan
 
 
-def require_finite(values: Array, points: Floats) -> None:
+def _alone(response: Response, point: np.float64) -> Any:
+    try:
+        return response(point)
+    except (TypeError, IndexError) as error:  # a table may take only arrays
+        try:
+            return response(np.array([point]))[0]
+        except (TypeError, IndexError):
+            raise error from None
+
+
+def require_finite(bank: Sequence[Response], values: Array, points: Floats) -> None:
     """A pole between two eigenvalues stops a fit, though eigenvectors may still serve."""
     is_finite = np.isfinite(values)
     if not is_finite.all():
         wrong = int(is_finite.argmin())  # among the bands' rows, laid end to end
         value, point = values.flat[wrong], points[wrong % len(points)]
+        _require_no_error(bank[wrong // len(points)], point)
         ways = "Define it there, or move the pole away, as in 1 / (λ + 0.01)"
         if point == 0:
             ways += ". gs.responses.power leaves out the null space"
         raise Refusal(
             f"the response is {value} at λ = {point:.9g}, within the spectrum's range. {ways}"
         )
+
+
+def _require_no_error(response: Response, point: np.float64) -> None:
+    """Within the spectrum's range, the user's own error says most, and ends the search."""
+    try:
+        with np.errstate(all="ignore"):
+            _alone(response, point)
+    except (ValueError, ArithmeticError) as error:
+        raise ValueError(
+            f"the response raised {type(error).__name__} at λ = {point:.9g}, within the "
+            f"spectrum's range: {error}"
+        ) from error
 
 
 def require_same_table(comm: Communicator, table: Array, rounding: float) -> None:

@@ -48,8 +48,7 @@ class Survey:
 
         is_inside = (self.eigenvalues >= span.inner_low) & (self.eigenvalues <= span.inner_high)
         inside = self.values[:, is_inside]
-        for row in inside:
-            require_finite(row, self.eigenvalues[is_inside])
+        require_finite(bank, inside, self.eigenvalues[is_inside])
         self.scales: Floats = np.abs(inside).max(axis=1)  # max|g| where the spectrum surely reaches
         self.peaks: Floats = np.abs(self.values).max(axis=1)
 

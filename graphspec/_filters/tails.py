@@ -24,7 +24,8 @@ def tail_at(
     g need not be defined beyond the spectrum's `ends`.
     """
     farthest = np.clip(peak + 4 * (place - peak), *ends)
-    points = np.append(place, farthest - (farthest - peak) * np.array([0.75, 0.5, 0]))
+    reach = farthest - peak
+    points = np.array([place, peak + reach / 4, peak + reach / 2, farthest])
     sizes = abs(sample(g, points, check=False) - level)
     with np.errstate(all="ignore"):
         first, second = -np.diff(np.log(sizes[1:]))

@@ -5,11 +5,12 @@ import math
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from scipy.interpolate import interp1d
+from scipy.interpolate import RegularGridInterpolator, interp1d
 
 import graphspec as gs
 from benchmarks import data
 from graphspec import responses as R
+from graphspec._filters.derivatives.slopes import Slopes
 from graphspec._filters.tails import pole_near_zero, tail_at
 from graphspec._tasks.sums import impulses
 
@@ -199,6 +200,7 @@ def test_a_response_may_raise_beyond_the_spectrum(graph):
     x, top = np.cos(np.arange(SIDE**2)), graph.values.max()
     edge = np.unique(graph.values.round(9))[-6:-4].mean()
     table = interp1d([0, 1.05 * top], [1, 0])
+    array_table = RegularGridInterpolator([[0, 1.05 * top]], [1, 0])
     for L, g in [
         (graph.L, lambda lam: math.sqrt(lam / top) * (lam > edge)),
         (graph.L, table),
@@ -206,12 +208,26 @@ def test_a_response_may_raise_beyond_the_spectrum(graph):
     ]:
         expected = graph.apply(np.vectorize(g), x)
         assert np.linalg.norm(gs.apply_filter(g, L, x) - expected) < 2e-6 * np.linalg.norm(x)
+    error = gs.apply_filter(array_table, graph.L, x) - graph.apply(table, x)
+    assert np.linalg.norm(error) < 2e-6 * np.linalg.norm(x)
 
 
 @pytest.mark.parametrize("n", [30, 3000])
 def test_a_response_must_not_raise_within_the_spectrum(n):
     L, x = gs.laplacian(gs.graphs.path(n)), np.ones(n)
-    with pytest.raises(ValueError, match="nan"):
+    with pytest.raises(ValueError, match=r"raised ValueError at λ = [34]"):
         gs.apply_filter(lambda lam: math.sqrt(3.9 - lam), L, x)
+    with pytest.raises(ValueError, match="above the interpolation range"):
+        gs.diagonal(interp1d([0, 3], [1, 0]), L)
+    with pytest.raises(ValueError, match="raised OverflowError"):
+        gs.apply_filter(lambda lam: 1 / (1 + math.exp(500 * (lam - 1))), L, x)
+    with pytest.raises(TypeError, match="unsupported operand"):
+        gs.apply_filter(lambda lam: math.exp(lam) + None, L, x)
     with pytest.raises(ValueError, match="could not convert"):
         gs.apply_filter(lambda lam: lam * float("one"), L, x)
+
+
+def test_samples_may_all_lie_beyond_a_responses_domain():
+    lam = np.array([0.1, 0.2])
+    slopes = Slopes(lambda lam: math.sqrt(0.5 - lam), lam, 0.2).slopes
+    assert slopes == pytest.approx(-0.5 / np.sqrt(0.5 - lam), rel=1e-5)

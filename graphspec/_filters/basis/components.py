@@ -90,7 +90,7 @@ def _blockwise(job: FilterJob, components: Components, is_dense: Array, tol: flo
         require_conditioned(g, spectrum, tol)
     if len(job.powers) == len(job.bank):  # which that has shown to be settled
         table = sample_bank(job.bank, spectrum.merged)
-        require_finite(table, spectrum.merged)
+        require_finite(job.bank, table, spectrum.merged)
     else:
         table = multipliers(job.bank, spectrum, tol)
     promised = np.full(len(table), job.tol)

@@ -50,7 +50,7 @@ def multipliers(
 ) -> Array:
     """A row for each band. `values_are_seen` if the user may have written them into a response."""
     table = sample_bank(bank, spectrum.merged)
-    require_finite(table, spectrum.merged)
+    require_finite(bank, table, spectrum.merged)
     if table.size:
         _require_settled(bank, table, spectrum, tol, values_are_seen)
     return table

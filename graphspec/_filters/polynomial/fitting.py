@@ -139,7 +139,7 @@ def _fit_band(
     samples = Samples(g, (low, high), target.degree or target.min_degree, has_null, fewest)
     ends = np.array([inner_low, inner_high])
     at_ends = sample(g, ends, check=False)
-    require_finite(at_ends, ends)
+    require_finite([g], at_ends, ends)
     if low == high:
         size = float(abs(at_ends[0]))
         return Band(Truncation(at_ends[:1].copy(), 0.0), size, size)
@@ -147,7 +147,7 @@ def _fit_band(
     if not samples.values.any():
         samples = Samples(g, (low, high), max(target.degree or 0, CLOSER_DEGREE), has_null)
     is_inside = (samples.points >= inner_low) & (samples.points <= inner_high)
-    require_finite(samples.values[is_inside], samples.points[is_inside])
+    require_finite([g], samples.values[is_inside], samples.points[is_inside])
     scale = max(samples.peak(inner_low, inner_high), float(np.abs(at_ends).max()))
     peak = max(samples.peak(low, high), scale) if np.isfinite(samples.values).all() else math.inf
     is_huge = peak > huge * scale
@@ -177,7 +177,7 @@ def _within_tol(
 
     if enclosure.slack > 0 and enclosure.inner_low < enclosure.inner_high:
         inner = Samples(g, (enclosure.inner_low, enclosure.inner_high), has_null=samples.has_null)
-        require_finite(inner.values, inner.points)
+        require_finite([g], inner.values, inner.points)
         if shortest(inner, L, tol * scale, target.max_degree)[1] <= tol * scale:
             return InSlack(enclosure, peak, scale)
     return Band(series, scale, peak, error / scale / tol)
