@@ -34,7 +34,6 @@ class Encoder(NamedTuple):
         """The encoder, and what it makes of X."""
         columns = kept = None
         if isinstance(X, Table) and X.columns:
-            # Before Python 3.12 a comprehension has a frame, which would misplace the warnings.
             columns = list(map(Column.fit, X.names, X.columns))
             if all(column.levels == [] for column in columns):
                 raise ValueError("X has only text that never repeats; leave the features out")

@@ -127,7 +127,7 @@ def encode(columns: list[Column], table: Table) -> Any:
         for name, count in Counter(column.name for column in columns).items():
             if name not in places or count > 1:
                 raise ValueError(
-                    f"the features differ from those the model was trained on, as in {name!r}"
+                    f"the features need one column named {name!r}, as when the model was trained"
                 )
         found = [table.columns[places[column.name]] for column in columns]
     parts = [column.encode(values) for column, values in zip(columns, found)]

@@ -114,7 +114,7 @@ def interpolate(
 
     is_undefined = _fill_in(L, columns, masks, tau, tol / math.sqrt(coordinates.width))
     if count := int(L.comm.sum(np.array(is_undefined.sum()))) // coordinates.width:
-        where = " in some of the columns" if masks.shape[1] > 1 else ""
+        where = " in at least one column" if masks.shape[1] > 1 else ""
         warn(
             f"{count:,} of {L.shape[0]:,} nodes are NaN{where}: their component has no known value"
         )

@@ -147,7 +147,10 @@ def _model(arguments: Namespace, job: _Job, saved: Any, kind: Any, **options: An
     if saved:
         model = saved
         if job.X is None and model.feature_names not in (None, job.ids.tolist()):
-            raise ValueError("this model needs features, or the very nodes that it was trained on")
+            raise ValueError(
+                "this model needs features if it was trained with them, and otherwise the nodes "
+                "that it was trained on"
+            )
         files.report("when it was trained, with its labels:")
     else:
         options |= {"device": arguments.device, "rng": arguments.seed}

@@ -19,7 +19,6 @@ from .mesh_files import MESH_ENDINGS
 from .source import COMPRESSION, NOT_TEXT, SPREADSHEETS, suffix, writing
 
 _ROWS_AT_ONCE = 10_000
-_GAPS = {"NoneType", "NAType", "NaTType"}  # by name, since pandas need not be installed
 # Names that promise another format. Python's own table knows those of pictures and documents.
 _NOT_CSV = {
     *(ending for ending, kind in MimeTypes().types_map[True].items() if kind != "text/plain"),
@@ -61,6 +60,8 @@ def write_table(
     node,height
     ann,1.5
     """
+    if len(shape := getattr(ids, "shape", ())) > 1:
+        raise ValueError(f"ids must hold one name for each node, not have shape {shape}")
     pairs = [("node", as_objects(ids))]
     named = columns.items() if hasattr(columns, "items") else columns
     matcher = Matcher(None, len(ids), list(ids))
@@ -93,7 +94,7 @@ def _as_column(values: Any) -> Any:
     if hasattr(values, "isna") and not isinstance(getattr(values, "dtype", None), np.dtype):
         return np.where(values.isna(), None, values.astype(object))
     if isinstance(values, list | tuple):
-        values = [None if value is np.ma.masked else value for value in values]
+        values = [None if _is_gap(value) else value for value in values]
     given, values = values, np.asanyarray(values)
     if values.dtype.kind == "f" and not hasattr(given, "dtype") and (abs(values) >= 2**53).any():
         return np.array(given, object)  # a list, whose long integers NumPy has rounded
@@ -126,4 +127,11 @@ def _cells(values: Any) -> list[Any]:
 def _text(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return str(value)
-    return "" if type(value).__name__ in _GAPS else protect(str(value))
+    return "" if _is_gap(value) else protect(str(value))
+
+
+def _is_gap(value: Any) -> bool:
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return bool(np.isnat(value))
+    is_pandas_gap = type(value).__name__ in ("NAType", "NaTType")  # pandas need not be installed
+    return is_pandas_gap or value is None or value is np.ma.masked

@@ -256,3 +256,15 @@ def test_other_formats_are_not_taken_for_tables(tmp_path, read, name):
     (tmp_path / name).write_text('{"7": [1, 2]}')
     with pytest.raises(ValueError, match="must be text such as CSV"):
         read(tmp_path / name, IDS)
+
+
+@pytest.mark.parametrize("gap", [None, np.ma.masked, np.datetime64("NaT"), np.timedelta64("NaT")])
+def test_a_gap_is_an_empty_cell_in_any_container(capsys, gap):
+    objects = np.fromiter([7, gap], object)
+    io.write_table(sys.stdout, ["a", "b"], {"x": [7, gap], "y": objects})
+    assert capsys.readouterr().out.split()[1:] == ["a,7,7", "b,,"]
+
+
+def test_a_table_of_ids_is_refused():
+    with pytest.raises(ValueError, match=r"one name for each node, not have shape \(2, 1\)"):
+        io.write_table(sys.stdout, np.array([[7], [8]]), {"x": [1, 2]})

@@ -70,7 +70,7 @@ def test_columns_that_cannot_be_used_are_named():
     with pytest.raises(ValueError, match="'b' is infinite at node 0"):
         quick().fit(A, X.assign(b=np.inf), y)
     clf = quick().fit(A, X, y)
-    with pytest.raises(ValueError, match="as in 'c'"):
+    with pytest.raises(ValueError, match="one column named 'c'"):
         clf.predict(A, X.drop(columns="c"))
     with pytest.raises(TypeError, match="'d' must hold numbers"):
         clf.predict(A, X.assign(d="high"))

@@ -1,4 +1,4 @@
-"""A method for sums: filter an impulse at every node, and keep its value there."""
+"""A method for sums: a filter's own diagonal, from its eigenvectors or else from impulses."""
 
 from contextlib import suppress
 
