@@ -101,6 +101,17 @@ def test_ids_are_printed_in_any_locale(tmp_path):
     assert "zoé".encode() in subprocess.check_output(command, cwd=ROOT, env=os.environ | plain)
 
 
+def test_results_are_written_though_nobody_reads_the_report(tmp_path):
+    graph, output = tmp_path / "g.csv", tmp_path / "ranks.csv"
+    graph.write_text("a,b\nb,c\n")  # pagerank remarks that these are one-way
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "graphspec", "pagerank", graph, "-o", output]
+    status = subprocess.call(command, cwd=ROOT, stderr=writer)
+    os.close(writer)
+    assert (status, columns(output.read_text())["node"]) == (0, ["a", "b", "c"])
+
+
 @pytest.mark.parametrize(
     "options", ["", "--method exact", "--device cuda", "--coords x.csv --plot p.png"]
 )

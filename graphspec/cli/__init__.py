@@ -2,12 +2,12 @@
 
 import importlib
 import io
-import os
 import sys
 import warnings
 from collections.abc import Sequence
 
 from .arguments import parser
+from .streams import discard, report
 
 _MODULES = {"bench": "bench", "demo": "demo", "classify": "learning", "regress": "learning"}
 
@@ -25,14 +25,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             run(arguments)
             sys.stdout.flush()
     except BrokenPipeError:  # as into `head`
-        _discard_output()
+        discard(sys.stdout)
         return 141  # 128 + SIGPIPE, as a shell reports it
     except KeyboardInterrupt:
         return 130  # 128 + SIGINT
     except OSError as error:
         if error.errno and not error.filename:  # the readers and writers name every other file
             error.filename = "standard output"
-            _discard_output()
+            discard(sys.stdout)
         _say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
         return 1
     except (ValueError, TypeError, LookupError, RuntimeError, ImportError, MemoryError) as error:
@@ -41,10 +41,5 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _discard_output() -> None:
-    """Python would try to write it again on exit, and complain."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-
-
 def _say(message: str) -> None:
-    print("graphspec:", " ".join(message.splitlines()), file=sys.stderr)
+    report(f"graphspec: {' '.join(message.splitlines())}")

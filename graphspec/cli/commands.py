@@ -18,6 +18,7 @@ from .._spectrum import eigenbasis, spectral_density
 from .._tasks import interpolate, pagerank
 from . import files
 from .arguments import RESPONSES
+from .streams import report
 
 _COLUMNS_AT_ONCE = 64  # between updates of the progress bar
 # A command's one job must repay the loading of the kernels alone, as a job on a small graph must.
@@ -79,7 +80,7 @@ def run_filter(arguments: Namespace) -> None:
 
     H = prepare_filter(bank, L, tol=arguments.tol, method=arguments.method, degree=arguments.degree)
     if arguments.degree is not None:
-        files.report(f"degree {arguments.degree} has an error of up to {H.error_bound:.1e}")
+        report(f"degree {arguments.degree} has an error of up to {H.error_bound:.1e}")
     parts = []
     with Progress("filtering") as bar:
         for start in range(0, x.shape[1], _COLUMNS_AT_ONCE):
@@ -156,7 +157,7 @@ def run_pagerank(arguments: Namespace) -> None:
     graph = files.read_graph(arguments, directed=not arguments.undirected)
     coords = files.read_coords(arguments, graph.ids)
     if graph.A.nnz and not graph.A.multiply(graph.A.T).nnz:
-        files.report("every edge is taken as one-way; pass --undirected if they go both ways")
+        report("every edge is taken as one-way; pass --undirected if they go both ways")
     restart, names = _restarts(arguments, graph.ids)
     ranks = pagerank(graph.A, arguments.damping, restart, tol=arguments.tol).T
     files.write_result(arguments, graph.ids, zip(names, ranks))

@@ -20,6 +20,7 @@ from ..io.mesh_files import MESH_ENDINGS
 from ..io.numbers import is_number
 from ..io.source import suffix
 from ..io.writing import require_csv_name
+from .streams import report
 
 _INPUTS = "graph", "signals", "readings", "restart", "features", "labels", "coords", "load_model"
 _OUTPUTS = "output", "plot", "save_model", "json"
@@ -164,11 +165,6 @@ def write_signals(arguments: Namespace, graph: Input, columns: list[tuple[str, A
         io.write_mesh(arguments.output, vertices, graph.mesh.faces)
     else:
         write_result(arguments, graph.ids, columns)
-
-
-def report(message: str) -> None:
-    """To standard error, so that standard output is only the table."""
-    print(message, file=sys.stderr)
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from ..io.joining import columns_named
 from ..io.node_files import read_named_labels
 from ..io.numbers import to_float
 from . import files
+from .streams import report
 
 
 class _Job(NamedTuple):
@@ -151,14 +152,14 @@ def _model(arguments: Namespace, job: _Job, saved: Any, kind: Any, **options: An
                 "this model needs features if it was trained with them, and otherwise the nodes "
                 "that it was trained on"
             )
-        files.report("when it was trained, with its labels:")
+        report("when it was trained, with its labels:")
     else:
         options |= {"device": arguments.device, "rng": arguments.seed}
         model = kind(arguments.model or "spectral", time_limit=arguments.time_limit, **options)
         model.fit(job.graph, job.X, job.y)
         if job.X is None and arguments.model == "gcn":  # each node is then its own feature
             model.feature_names = job.ids.tolist()
-    files.report(str(model.report) or "it had too few labels to hold any out")
+    report(str(model.report) or "it had too few labels to hold any out")
     return model
 
 
