@@ -1,6 +1,7 @@
 """Calling a user's response."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -116,17 +117,22 @@ def _at(response: Response, point: np.float64) -> Any:
 
 
 def _alone(response: Response, point: np.float64) -> Any:
+    """The value at one point. A table may take only arrays, or give only arrays."""
     try:
-        return response(point)
-    except (TypeError, IndexError) as error:  # a table may take only arrays
+        value = response(point)
+    except (TypeError, IndexError) as error:
         try:
-            return response(np.array([point]))[0]
+            value = response(np.array([point]))
         except (TypeError, IndexError):
             raise error from None
+    return value[0] if getattr(value, "shape", ()) == (1,) else value
 
 
 def require_finite(bank: Sequence[Response], values: Array, points: Floats) -> None:
-    """A pole between two eigenvalues stops a fit, though eigenvectors may still serve."""
+    """`values` has a row for each band.
+
+    A pole between two eigenvalues stops a fit, though eigenvectors may still serve.
+    """
     is_finite = np.isfinite(values)
     if not is_finite.all():
         wrong = int(is_finite.argmin())  # among the bands' rows, laid end to end
@@ -142,6 +148,9 @@ def require_finite(bank: Sequence[Response], values: Array, points: Floats) -> N
 
 def _require_no_error(response: Response, point: np.float64) -> None:
     """Within the spectrum's range, the user's own error says most, and ends the search."""
+    with suppress(TypeError, ValueError, ArithmeticError), np.errstate(all="ignore"):
+        if np.ndim(response(np.full(2, point))):
+            return  # it gave that value itself, and need not take a single number
     try:
         with np.errstate(all="ignore"):
             _alone(response, point)

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from .._backend.exchange import is_foreign, to_host
 from .._files import PathLike, require_not_input
 from .._operators.matching import Matcher, as_objects
 from .formats import FORMATS
@@ -62,6 +63,7 @@ def write_table(
     """
     if len(shape := getattr(ids, "shape", ())) > 1:
         raise ValueError(f"ids must hold one name for each node, not have shape {shape}")
+    ids = to_host(ids) if is_foreign(ids) else ids
     pairs = [("node", as_objects(ids))]
     named = columns.items() if hasattr(columns, "items") else columns
     matcher = Matcher(None, len(ids), list(ids))
@@ -94,7 +96,7 @@ def _as_column(values: Any) -> Any:
     if hasattr(values, "isna") and not isinstance(getattr(values, "dtype", None), np.dtype):
         return np.where(values.isna(), None, values.astype(object))
     if isinstance(values, list | tuple):
-        values = [None if _is_gap(value) else value for value in values]
+        values = [None if value is np.ma.masked else value for value in values]
     given, values = values, np.asanyarray(values)
     if values.dtype.kind == "f" and not hasattr(given, "dtype") and (abs(values) >= 2**53).any():
         return np.array(given, object)  # a list, whose long integers NumPy has rounded

@@ -208,8 +208,9 @@ def test_a_response_may_raise_beyond_the_spectrum(graph):
     ]:
         expected = graph.apply(np.vectorize(g), x)
         assert np.linalg.norm(gs.apply_filter(g, L, x) - expected) < 2e-6 * np.linalg.norm(x)
-    error = gs.apply_filter(array_table, graph.L, x) - graph.apply(table, x)
-    assert np.linalg.norm(error) < 2e-6 * np.linalg.norm(x)
+    for g in array_table, lambda lam: array_table(lam.reshape(-1, 1)):
+        error = gs.apply_filter(g, graph.L, x) - graph.apply(table, x)
+        assert np.linalg.norm(error) < 2e-6 * np.linalg.norm(x)
 
 
 @pytest.mark.parametrize("n", [30, 3000])
@@ -231,3 +232,9 @@ def test_samples_may_all_lie_beyond_a_responses_domain():
     lam = np.array([0.1, 0.2])
     slopes = Slopes(lambda lam: math.sqrt(0.5 - lam), lam, 0.2).slopes
     assert slopes == pytest.approx(-0.5 / np.sqrt(0.5 - lam), rel=1e-5)
+
+
+def test_a_response_for_arrays_is_not_blamed_for_refusing_a_number():
+    L = gs.laplacian(gs.graphs.path(30))
+    with pytest.raises(ValueError, match="the response is inf at λ = 0"):
+        gs.prepare_filter(lambda lam: 1 / np.vander(lam, 2)[:, 0], L)

@@ -268,3 +268,14 @@ def test_a_gap_is_an_empty_cell_in_any_container(capsys, gap):
 def test_a_table_of_ids_is_refused():
     with pytest.raises(ValueError, match=r"one name for each node, not have shape \(2, 1\)"):
         io.write_table(sys.stdout, np.array([[7], [8]]), {"x": [1, 2]})
+
+
+def test_a_gap_in_a_list_of_dates_changes_no_other_cell(capsys):
+    dates = np.array(["2020-01-01T01", "NaT"], "datetime64[ns]")
+    io.write_table(sys.stdout, ["a", "b"], {"x": list(dates)})
+    assert capsys.readouterr().out.splitlines()[1:] == ["a,2020-01-01 01:00:00", "b,"]
+
+
+def test_ids_in_a_tensor_are_written_as_numbers(capsys):
+    io.write_table(sys.stdout, pytest.importorskip("torch").arange(2), {"x": [5, 6]})
+    assert capsys.readouterr().out.split()[1:] == ["0,5", "1,6"]
