@@ -112,6 +112,17 @@ def test_results_are_written_though_nobody_reads_the_report(tmp_path):
     assert (status, columns(output.read_text())["node"]) == (0, ["a", "b", "c"])
 
 
+@pytest.mark.parametrize("redirection", ["2>&1 | head -1", ">&-", "2>&- | head -1"])
+def test_a_picture_is_drawn_whatever_becomes_of_the_table(tmp_path, redirection):
+    graph, picture = tmp_path / "g.csv", tmp_path / "p.png"
+    graph.write_text("".join(f"node{k:0300},hub\n" for k in range(500)))  # more than a pipe holds
+    command = f'"$@" {redirection}', "-", sys.executable, "-m", "graphspec", "pagerank", graph
+    shell = ["bash", "-o", "pipefail", "-c", *command, "--plot", picture]
+    done = subprocess.run(shell, cwd=ROOT, capture_output=True, text=True, check=True)
+    assert picture.read_bytes().startswith(b"\x89PNG")
+    assert "2>&-" not in redirection or done.stdout.startswith("node,")
+
+
 @pytest.mark.parametrize(
     "options", ["", "--method exact", "--device cuda", "--coords x.csv --plot p.png"]
 )

@@ -4,10 +4,12 @@ import importlib
 import io
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 
 from .arguments import parser
-from .streams import discard, report
+from .streams import Forgiving, discard, report
 
 _MODULES = {"bench": "bench", "demo": "demo", "classify": "learning", "regress": "learning"}
 
@@ -16,6 +18,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # ids are any text, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     arguments = parser().parse_args(argv)
+    with redirect_stdout(Forgiving(sys.stdout)), redirect_stderr(Forgiving(sys.stderr)):
+        return _run(arguments)
+
+
+def _run(arguments: Namespace) -> int:
+    """It gives the exit status."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say(f"warning: {message}")
@@ -24,9 +32,6 @@ def main(argv: Sequence[str] | None = None) -> int:
             run = getattr(module, f"run_{arguments.command}")
             run(arguments)
             sys.stdout.flush()
-    except BrokenPipeError:  # as into `head`
-        discard(sys.stdout)
-        return 141  # 128 + SIGPIPE, as a shell reports it
     except KeyboardInterrupt:
         return 130  # 128 + SIGINT
     except OSError as error:
