@@ -95,8 +95,11 @@ def _as_column(values: Any) -> Any:
     """An array in which integers stay whole beside gaps. A gap is masked, or None."""
     if hasattr(values, "isna") and not isinstance(getattr(values, "dtype", None), np.dtype):
         return np.where(values.isna(), None, values.astype(object))
-    if isinstance(values, list | tuple):
-        values = [None if value is np.ma.masked else value for value in values]
+    if isinstance(values, list | tuple) and any(gaps := [*map(_is_gap, values)]):
+        known = _as_column([value for value, is_gap in zip(values, gaps) if not is_gap])
+        column = np.ma.array(np.zeros((len(values), *known.shape[1:]), known.dtype), mask=True)
+        column[~np.array(gaps)] = known  # so a gap has no say in the others' type or unit
+        return column
     given, values = values, np.asanyarray(values)
     if values.dtype.kind == "f" and not hasattr(given, "dtype") and (abs(values) >= 2**53).any():
         return np.array(given, object)  # a list, whose long integers NumPy has rounded

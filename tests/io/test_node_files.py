@@ -270,10 +270,23 @@ def test_a_table_of_ids_is_refused():
         io.write_table(sys.stdout, np.array([[7], [8]]), {"x": [1, 2]})
 
 
-def test_a_gap_in_a_list_of_dates_changes_no_other_cell(capsys):
-    dates = np.array(["2020-01-01T01", "NaT"], "datetime64[ns]")
-    io.write_table(sys.stdout, ["a", "b"], {"x": list(dates)})
-    assert capsys.readouterr().out.splitlines()[1:] == ["a,2020-01-01 01:00:00", "b,"]
+@pytest.mark.parametrize("gap", [None, np.ma.masked, np.datetime64("NaT", "ns")])
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (np.datetime64("2020-01-01T01", "ns"), "2020-01-01 01:00:00"),
+        (np.datetime64("2020-01-01T01:00:00.000000001"), "2020-01-01T01:00:00.000000001"),
+        (np.datetime64("9999-12-31"), "9999-12-31"),
+        (np.timedelta64(3600 * 10**9, "ns"), "1:00:00"),
+        (2**70 + 1, str(2**70 + 1)),
+        (-5, "-5"),
+        (True, "True"),
+        ("=1", "'=1"),
+    ],
+)
+def test_a_gap_in_a_list_changes_no_other_cell(capsys, value, text, gap):
+    io.write_table(sys.stdout, ["a", "b"], {"x": [value, gap], "y": [value] * 2, "z": [gap] * 2})
+    assert capsys.readouterr().out.splitlines()[1:] == [f"a,{text},{text},", f"b,,{text},"]
 
 
 def test_ids_in_a_tensor_are_written_as_numbers(capsys):
