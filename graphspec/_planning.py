@@ -260,7 +260,7 @@ class _Entrant(Generic[T]):
         if self.failure:
             return self.name, " ".join(str(self.failure).split()).partition(". ")[0]
         if not self.has_bid:
-            return self.name, "the chosen method is preferred whatever the times"
+            return self.name, "not timed, since a rule picks the chosen method for such a job"
         if isinstance(self.seconds, Provisional):
             return self.name, "it finished, but was less accurate"
         return self.name, _in_words(self.seconds)

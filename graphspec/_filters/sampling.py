@@ -1,7 +1,6 @@
 """Calling a user's response."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +14,7 @@ Response: TypeAlias = Callable[[Any], Any]
 Responses: TypeAlias = Response | Sequence[Response]
 
 AGREEMENT = 1e-6  # of its peak: a response may round differently on arrays of different sizes
+_PIECES = 16  # of the points, if a response cannot take them all at once
 
 
 def as_bank(response: Responses) -> tuple[list[Response], bool]:
@@ -62,12 +62,10 @@ def _sampled(response: Response, points: Floats, check: bool) -> Array:
         if isinstance(response, responses.Response):
             return response.formula(points, *response.parameters)
         return response(points)
-    try:
-        values = np.asarray(unmasked(response(points.copy())))
-    except (TypeError, ValueError):  # written for one number, with `math` or `if`
-        values = np.zeros(())
-    if one_by_one := values.ndim == 0:  # or with a sum over its own terms, which took all
-        values = np.asarray([_at(response, point) for point in points])
+    values = _together(response, points)
+    if in_pieces := values is None:
+        pieces = np.array_split(points, min(_PIECES, len(points)) or 1)
+        values = np.concatenate([_on_piece(response, piece) for piece in pieces])
         if check and len(points) and (values != values).all():
             _alone(response, points[0])  # if it is defined nowhere, its own error says why
     if values.dtype.kind not in "biufc":
@@ -79,18 +77,33 @@ def _sampled(response: Response, points: Floats, check: bool) -> Array:
         )
     values = values.astype(np.complex128 if values.dtype.kind == "c" else np.float64)
     if check and len(points):
-        _require_pointwise(response, points, values, one_by_one)
+        _require_pointwise(response, points, values, in_pieces)
     return values
 
 
-def _require_pointwise(response: Response, points: Floats, values: Array, scalar: bool) -> None:
+def _together(response: Response, points: Floats) -> Array:
+    """The values from one call, or None if the response cannot give them so."""
+    try:
+        values = np.asarray(unmasked(response(points.copy())))
+    except (TypeError, ValueError, ArithmeticError):  # written for one number, or undefined here
+        return None
+    return values if values.ndim else None  # a sum over its own terms takes in all the points
+
+
+def _on_piece(response: Response, points: Floats) -> Array:
+    """Together if it can, which is quicker, and shows whether a value depends on the others."""
+    values = _together(response, points) if len(points) > 1 else None  # `math` warns of one
+    return np.asarray([_at(response, point) for point in points]) if values is None else values
+
+
+def _require_pointwise(response: Response, points: Floats, values: Array, in_pieces: bool) -> None:
     """A few points must get the same values when each is given alone."""
     sizes = np.where(np.isfinite(values), np.abs(values), 0)
     spread = (len(points) - 1) * np.array([0, 0.13, 0.5, 0.87, 1])
     extremes = sizes.argmax(), sizes.argmin(), points.argmin(), points.argmax()
     for k in {*extremes, *spread.astype(int)}:
         try:
-            alone = _at(response, points[k]) if scalar else response(points[k : k + 1].copy())
+            alone = _at(response, points[k]) if in_pieces else response(points[k : k + 1].copy())
             alone = np.asarray(unmasked(alone), values.dtype).item()
         except (IndexError, ValueError):
             alone = np.nan
@@ -125,7 +138,8 @@ def _alone(response: Response, point: np.float64) -> Any:
             value = response(np.array([point]))
         except (TypeError, IndexError):
             raise error from None
-    return value[0] if getattr(value, "shape", ()) == (1,) else value
+    is_array_of_one = hasattr(value, "__len__") and np.shape(value) == (1,)
+    return np.ravel(value)[0] if is_array_of_one else value
 
 
 def require_finite(bank: Sequence[Response], values: Array, points: Floats) -> None:
@@ -148,12 +162,10 @@ def require_finite(bank: Sequence[Response], values: Array, points: Floats) -> N
 
 def _require_no_error(response: Response, point: np.float64) -> None:
     """Within the spectrum's range, the user's own error says most, and ends the search."""
-    with suppress(TypeError, ValueError, ArithmeticError), np.errstate(all="ignore"):
-        if np.ndim(response(np.full(2, point))):
-            return  # it gave that value itself, and need not take a single number
     try:
         with np.errstate(all="ignore"):
-            _alone(response, point)
+            if _together(response, np.full(2, point)) is None:  # else it need not take a number
+                _alone(response, point)
     except (ValueError, ArithmeticError) as error:
         raise ValueError(
             f"the response raised {type(error).__name__} at λ = {point:.9g}, within the "

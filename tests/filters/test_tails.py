@@ -208,7 +208,11 @@ def test_a_response_may_raise_beyond_the_spectrum(graph):
     ]:
         expected = graph.apply(np.vectorize(g), x)
         assert np.linalg.norm(gs.apply_filter(g, L, x) - expected) < 2e-6 * np.linalg.norm(x)
-    for g in array_table, lambda lam: array_table(lam.reshape(-1, 1)):
+    for g in [
+        array_table,
+        lambda lam: array_table(lam.reshape(-1, 1)),
+        lambda lam: [float(table(each)) for each in lam],
+    ]:
         error = gs.apply_filter(g, graph.L, x) - graph.apply(table, x)
         assert np.linalg.norm(error) < 2e-6 * np.linalg.norm(x)
 
@@ -238,3 +242,15 @@ def test_a_response_for_arrays_is_not_blamed_for_refusing_a_number():
     L = gs.laplacian(gs.graphs.path(30))
     with pytest.raises(ValueError, match="the response is inf at λ = 0"):
         gs.prepare_filter(lambda lam: 1 / np.vander(lam, 2)[:, 0], L)
+
+
+def test_a_table_that_raises_must_still_depend_on_one_eigenvalue():
+    L, table = gs.laplacian(gs.graphs.path(300)), interp1d([0, 2], [1, 0])
+    with pytest.raises(ValueError, match="not a function of one eigenvalue"):
+        gs.prepare_filter(lambda lam: table(lam - lam.min()), L)
+
+
+def test_a_response_for_one_number_must_give_one_value():
+    L = gs.laplacian(gs.graphs.path(5))
+    with pytest.raises(ValueError, match="a bank is a list of responses"):
+        gs.prepare_filter(lambda lam: [math.exp(-lam), math.cos(lam)], L)

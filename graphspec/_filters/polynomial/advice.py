@@ -79,9 +79,10 @@ def _beyond_the_spectrum(target: Target, miss: InSlack) -> Unfit:
     ways = "Give the response moderate values a little beyond the spectrum"
     if facts.stated and facts.ends[0] is None:
         ways += "; or if you know an end, state it, as in gs.operator(M, bounds=(0, None))"
+    fault = f"reaches {miss.peak:.3g}" if math.isfinite(miss.peak) else "is undefined or infinite"
     return Unfit(
-        f"the response cannot be fitted on the operator's bounds [{known.low:.6g}, "
-        f"{known.high:.6g}]: it reaches {miss.peak:.3g} there, against {miss.scale:.3g} on the "
+        f"the response cannot be fitted on the operator's bounds [{known.low:.15g}, "
+        f"{known.high:.15g}]: it {fault} there, against {miss.scale:.3g} on the "
         f"spectrum as far as that is known, [{known.inner_low:.6g}, {known.inner_high:.6g}]. {ways}"
     )
 
