@@ -103,6 +103,9 @@ def _as_column(values: Any) -> Any:
     given, values = values, np.asanyarray(values)
     if values.dtype.kind == "f" and not hasattr(given, "dtype") and (abs(values) >= 2**53).any():
         return np.array(given, object)  # a list, whose long integers NumPy has rounded
+    is_list_of_times = values.dtype.kind in "mM" and not hasattr(given, "dtype")
+    if is_list_of_times and len({np.asarray(time).dtype for time in given}) > 1:
+        return as_objects(given)  # in the finest of their units, a distant one would overflow
     if values.dtype.name.endswith("[ns]"):  # which `tolist` would turn into bare numbers
         is_gap = np.ma.filled(np.isnat(values), True)
         coarser = values.astype(values.dtype.name.replace("[ns]", "[us]"))

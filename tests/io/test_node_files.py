@@ -292,3 +292,9 @@ def test_a_gap_in_a_list_changes_no_other_cell(capsys, value, text, gap):
 def test_ids_in_a_tensor_are_written_as_numbers(capsys):
     io.write_table(sys.stdout, pytest.importorskip("torch").arange(2), {"x": [5, 6]})
     assert capsys.readouterr().out.split()[1:] == ["0,5", "1,6"]
+
+
+def test_dates_in_a_list_keep_their_own_units(capsys):
+    dates = ["9999-12-31", "2020-01-01T01:00:00.000000001"]
+    io.write_table(sys.stdout, ["a", "b"], {"x": [*map(np.datetime64, dates)]})
+    assert capsys.readouterr().out.split()[1:] == [f"a,{dates[0]}", f"b,{dates[1]}"]
