@@ -112,31 +112,37 @@ def interpolate(
     width = math.prod(x.shape[1:]) * (2 if x.dtype.kind == "c" else 1)
     columns = coordinates.fold(xp.ascontiguousarray(x).view(x.real.dtype).reshape(len(x), width))
 
-    is_undefined = _fill_in(L, columns, masks, tau, tol / math.sqrt(coordinates.width))
+    is_undefined, has_nan = _fill_in(L, columns, masks, tau, tol / math.sqrt(coordinates.width))
     if count := int(L.comm.sum(np.array(is_undefined.sum()))) // coordinates.width:
-        where = " in at least one column" if masks.shape[1] > 1 else ""
-        warn(
-            f"{count:,} of {L.shape[0]:,} nodes are NaN{where}: their component has no known value"
-        )
+        where = f"{count:,} of {L.shape[0]:,} nodes"
+        if known.ndim > 1:
+            has_nan = has_nan.reshape(math.prod(known.shape[1:]), -1).any(axis=1)
+            where += f", in {has_nan.sum():,} of {len(has_nan):,} columns"
+            where += f" (first at index {has_nan.argmax()})"
+        warn(f"the result has NaN at {where}, where a component has no known value")
     return given.give_back(coordinates.unfold(columns).view(x.dtype).reshape(x.shape))
 
 
-def _fill_in(L: Operator, columns: Array, masks: Array, tau: float, tol: float) -> Array:
-    """In place, with one mask or one for each column. It gives the rows that have any NaN."""
+def _fill_in(
+    L: Operator, columns: Array, masks: Array, tau: float, tol: float
+) -> tuple[Array, Array]:
+    """In place, with one mask or one for each column. It gives the rows and masks with any NaN."""
     count, labels = L.matrix.components
-    is_undefined = np.zeros(L.matrix.rows, bool)
+    is_undefined, has_nan = np.zeros(L.matrix.rows, bool), np.zeros(masks.shape[1], bool)
     width, has_one_mask = min(columns.shape[1], COLUMNS_AT_ONCE), masks.shape[1] == 1
     for start in range(0, columns.shape[1], COLUMNS_AT_ONCE):
         part = slice(start, start + COLUMNS_AT_ONCE)
         if start == 0 or not has_one_mask:
             known = masks if has_one_mask else masks[:, part]
             counts = [np.bincount(labels[mask], minlength=count) for mask in known.T]
-            defined = (L.comm.sum(np.stack(counts, axis=1)) > 0)[labels]
+            has_known = L.comm.sum(np.stack(counts, axis=1)) > 0
+            has_nan[part] = ~has_known.all(axis=0)
+            defined = has_known[labels]
             is_undefined |= ~defined.all(axis=1)
             system = Harmonic(L, known, defined, tau, width)
         y = system.interpolate(L.backend.xp.asarray(columns[:, part], np.float64), tol)
         columns[:, part] = y if on_gpu(columns) else from_gpu(y)
-    return is_undefined
+    return is_undefined, has_nan
 
 
 def _read_mask(known: Any, shape: tuple[int, ...]) -> Array:

@@ -176,3 +176,12 @@ def test_very_strong_smoothing_on_a_mesh_gives_the_mean_of_the_known_values():
     known, x = np.arange(len(vertices)) % 200 == 0, 1 + vertices[:, 0]
     y = gs.interpolate(L, x, known, tau=1e6)
     assert abs(y - np.average(x[known], weights=L.mass[known])).max() <= 1e-6
+
+
+@pytest.mark.parametrize("dtype", [float, complex])
+def test_the_warning_counts_the_columns_that_stay_unknown(dtype):
+    known = np.ones((4, 300), bool)
+    known[:, [140, 299]] = False
+    with pytest.warns(UserWarning, match="4 of 4 nodes, in 2 of 300 columns .* index 140"):
+        y = gs.interpolate(gs.laplacian(gs.graphs.path(4)), np.ones(known.shape, dtype), known)
+    assert (np.isnan(y) == ~known).all()
