@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import itertools
 from collections.abc import Iterable, Mapping, Sequence
 from mimetypes import MimeTypes
 from pathlib import Path
@@ -95,23 +96,30 @@ def _as_column(values: Any) -> Any:
     """An array in which integers stay whole beside gaps. A gap is masked, or None."""
     if hasattr(values, "isna") and not isinstance(getattr(values, "dtype", None), np.dtype):
         return np.where(values.isna(), None, values.astype(object))
-    if isinstance(values, list | tuple) and any(gaps := [*map(_is_gap, values)]):
-        known = _as_column([value for value, is_gap in zip(values, gaps) if not is_gap])
-        column = np.ma.array(np.zeros((len(values), *known.shape[1:]), known.dtype), mask=True)
-        column[~np.array(gaps)] = known  # so a gap has no say in the others' type or unit
-        return column
-    given, values = values, np.asanyarray(values)
-    if values.dtype.kind == "f" and not hasattr(given, "dtype") and (abs(values) >= 2**53).any():
-        return np.array(given, object)  # a list, whose long integers NumPy has rounded
-    is_list_of_times = values.dtype.kind in "mM" and not hasattr(given, "dtype")
-    if is_list_of_times and len({np.asarray(time).dtype for time in given}) > 1:
-        return as_objects(given)  # in the finest of their units, a distant one would overflow
+    is_list = isinstance(values, Sequence) and not isinstance(values, str | bytes)
+    values = _from_list(values) if is_list else np.asanyarray(values)
     if values.dtype.name.endswith("[ns]"):  # which `tolist` would turn into bare numbers
         is_gap = np.ma.filled(np.isnat(values), True)
         coarser = values.astype(values.dtype.name.replace("[ns]", "[us]"))
         is_whole = (is_gap | np.asarray(coarser == values)).all()
         return coarser if is_whole else np.ma.array(values.astype(str), mask=is_gap)
     return values
+
+
+def _from_list(values: Sequence[Any]) -> Any:
+    """In NumPy's common type where that harms no value, and otherwise as objects."""
+    if any(isinstance(value, str | bytes) for value in values):
+        return as_objects(values)  # each would take as much memory as the longest
+    is_known = np.array([not _is_gap(value) for value in values], bool)
+    given = [*itertools.compress(values, is_known)]  # a gap has no say in the type
+    known = np.asarray(given)
+    if known.dtype.kind == "f" and (abs(known) >= 2**53).any():
+        return as_objects(values)  # long integers have been rounded
+    if known.dtype.kind in "mM" and len({np.asarray(time).dtype for time in given}) > 1:
+        return as_objects(values)  # in the finest of their units, a distant time would overflow
+    column = np.ma.array(np.zeros((len(values), *known.shape[1:]), known.dtype), mask=True)
+    column[is_known] = known
+    return column
 
 
 def _write(stream: Any, pairs: list[tuple[str, Any]]) -> None:

@@ -298,3 +298,8 @@ def test_dates_in_a_list_keep_their_own_units(capsys):
     dates = ["9999-12-31", "2020-01-01T01:00:00.000000001"]
     io.write_table(sys.stdout, ["a", "b"], {"x": [*map(np.datetime64, dates)]})
     assert capsys.readouterr().out.split()[1:] == [f"a,{dates[0]}", f"b,{dates[1]}"]
+
+
+def test_text_in_a_list_changes_no_other_cell(capsys):
+    io.write_table(sys.stdout, [*"abcd"], {"x": [b"\xff", None, "b", -2]})
+    assert capsys.readouterr().out.split()[1:] == [r"a,b'\xff'", "b,", "c,b", "d,-2"]
