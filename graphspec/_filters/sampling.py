@@ -85,6 +85,8 @@ def _together(response: Response, points: Floats) -> Array:
     """The values from one call, or None if the response cannot give them so."""
     try:
         values = np.asarray(unmasked(response(points.copy())))
+        if len(points) > 1:  # its own terms may broadcast with these, but not with two lengths
+            response(points[[0, 1, 1] if len(points) == 2 else [0, 1]])
     except (TypeError, ValueError, ArithmeticError):  # written for one number, or undefined here
         return None
     return values if values.ndim else None  # a sum over its own terms takes in all the points
@@ -125,7 +127,7 @@ def _at(response: Response, point: np.float64) -> Any:
         return _alone(response, point)
     except OverflowError:
         return np.inf
-    except (ValueError, ZeroDivisionError):
+    except (ValueError, ArithmeticError):
         return np.nan
 
 

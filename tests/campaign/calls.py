@@ -25,6 +25,7 @@ from .problems import maker_for
 
 EPS, TOL, SINGLE_TOL = np.finfo(float).eps, 1e-6, 1e-4
 ORACLE = 1e-9  # of max|g|·‖x‖: the error of an exact answer
+FENCED_SHARE = 0.05  # of the filters
 
 
 class Call(NamedTuple):
@@ -109,6 +110,24 @@ def draw_response(problem, rng):
     return placed(str(rng.choice(list(SHARP))), place, low, high)
 
 
+@dataclass(frozen=True)
+class Fenced:
+    """A response that raises a little beyond the spectrum, as an interpolated table does."""
+
+    g: Callable
+    low: float
+    high: float
+
+    @property
+    def knots(self):
+        return getattr(self.g, "knots", ())
+
+    def __call__(self, lam):
+        if np.min(lam) < self.low or np.max(lam) > self.high:
+            raise ValueError("beyond the table")
+        return values_of(self.g, np.atleast_1d(lam))
+
+
 def draw_bank(problem, rng):
     low, high = problem.values[[0, -1]]
     if low >= 0 < high and rng.random() < 0.25:
@@ -139,6 +158,10 @@ def filtering(problem, rng):
     way = pick(rng, "at once", "at once", "at once", "prepared", "pickled", "threads", "adjoint")
     if way == "adjoint" and is_bank:
         way = "prepared"
+    if rng.random() < FENCED_SHARE and not (is_bank or isinstance(response, responses.Power)):
+        low, high = problem.values[[0, -1]].tolist()
+        margin = 0.05 * (max(-low, high) or 1)
+        response = Fenced(response, low - margin, high + margin)
 
     def run():
         if way == "at once":

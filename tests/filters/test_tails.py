@@ -254,3 +254,14 @@ def test_a_response_for_one_number_must_give_one_value():
     L = gs.laplacian(gs.graphs.path(5))
     with pytest.raises(ValueError, match="a bank is a list of responses"):
         gs.prepare_filter(lambda lam: [math.exp(-lam), math.cos(lam)], L)
+
+
+@pytest.mark.parametrize("terms", [2, 3, 4, 7])
+def test_a_response_may_have_as_many_terms_as_it_is_given_points(terms):
+    L, poles = gs.laplacian(gs.graphs.path(120)), np.linspace(1, 5, terms)
+    (values, vectors), x = np.linalg.eigh(L.tocsr().toarray()), np.cos(np.arange(120))
+    multipliers = values * (1 / (values[:, None] + poles)).sum(axis=1)
+    for k in terms, 16 * terms - 15, 16 * terms, 120:
+        H = gs.EigenFilter(lambda lam: lam * np.sum(1 / (lam + poles)), gs.eigenbasis(L, k))
+        expected = vectors[:, :k] @ (multipliers[:k] * (x @ vectors[:, :k]))
+        assert H @ x == pytest.approx(expected, abs=1e-9)

@@ -83,7 +83,8 @@ def _beyond_the_spectrum(target: Target, miss: InSlack) -> Unfit:
     return Unfit(
         f"the response cannot be fitted on the operator's bounds [{known.low:.15g}, "
         f"{known.high:.15g}]: it {fault} there, against {miss.scale:.3g} on the "
-        f"spectrum as far as that is known, [{known.inner_low:.6g}, {known.inner_high:.6g}]. {ways}"
+        f"spectrum as far as that is known, "
+        f"[{known.inner_low:.15g}, {known.inner_high:.15g}]. {ways}"
     )
 
 
