@@ -118,6 +118,7 @@ def diagonal(response: Responses, L: Operator, *, tol: float = 0.05, rng: Rng = 
     fitted by a few poles. Otherwise random probes estimate it.
 
     With a mass M it is the diagonal of g(M⁻¹S). Divide by ``L.mass`` for that of the kernel.
+    `tol` holds before that division, so ask for less if the masses differ much.
 
     Parameters
     ----------
