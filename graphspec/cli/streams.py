@@ -1,5 +1,6 @@
 """Standard output and standard error, either of which may lose its reader."""
 
+import io
 import os
 import sys
 from typing import Any, TextIO
@@ -12,7 +13,7 @@ class Forgiving:
     """
 
     def __init__(self, stream: TextIO | None) -> None:
-        self._stream = stream or open(os.devnull, "w")  # noqa: SIM115
+        self._stream = stream or io.StringIO()
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._stream, name)

@@ -98,11 +98,11 @@ def _as_column(values: Any) -> Any:
         return np.where(values.isna(), None, values.astype(object))
     is_list = isinstance(values, Sequence) and not isinstance(values, str | bytes)
     values = _from_list(values) if is_list else np.asanyarray(values)
-    if values.dtype.name.endswith("[ns]"):  # which `tolist` would turn into bare numbers
+    if values.dtype.name.endswith("[ns]"):  # Python's times, which read better, end at [us]
         is_gap = np.ma.filled(np.isnat(values), True)
         coarser = values.astype(values.dtype.name.replace("[ns]", "[us]"))
         is_whole = (is_gap | np.asarray(coarser == values)).all()
-        return coarser if is_whole else np.ma.array(values.astype(str), mask=is_gap)
+        return coarser if is_whole else values
     return values
 
 
@@ -137,6 +137,9 @@ def _write(stream: Any, pairs: list[tuple[str, Any]]) -> None:
 def _cells(values: Any) -> list[Any]:
     if values.dtype.kind in "biuf":
         return list(values.tolist())
+    if values.dtype.kind in "mM":  # `tolist` gives a bare number where Python has no such time
+        pairs = zip(values, values.tolist())
+        return [_text(time if isinstance(plain, int) else plain) for time, plain in pairs]
     return [*map(_text, values.tolist())]
 
 

@@ -303,3 +303,17 @@ def test_dates_in_a_list_keep_their_own_units(capsys):
 def test_text_in_a_list_changes_no_other_cell(capsys):
     io.write_table(sys.stdout, [*"abcd"], {"x": [b"\xff", None, "b", -2]})
     assert capsys.readouterr().out.split()[1:] == [r"a,b'\xff'", "b,", "c,b", "d,-2"]
+
+
+@pytest.mark.parametrize(
+    ("time", "text"),
+    [
+        (np.timedelta64(86_400_000_000_001, "ns"), "86400000000001 nanoseconds"),
+        (np.timedelta64(2, "M"), "2 months"),
+        (np.datetime64("12000-01-01"), "12000-01-01"),
+        (np.datetime64(5, "ps"), "1970-01-01T00:00:00.000000000005"),
+    ],
+)
+def test_times_that_python_lacks_are_written_whole(capsys, time, text):
+    io.write_table(sys.stdout, ["a", "b"], {"x": np.full(2, time), "y": [time, None]})
+    assert capsys.readouterr().out.splitlines()[1:] == [f"a,{text},{text}", f"b,{text},"]
