@@ -15,6 +15,10 @@ Responses: TypeAlias = Response | Sequence[Response]
 
 AGREEMENT = 1e-6  # of its peak: a response may round differently on arrays of different sizes
 _PIECES = 16  # of the points, if a response cannot take them all at once
+_MANY_SETS = (
+    "It is called on many sets of points, so it must not use their order, number or extremes. "
+    "In the place of lam.max(), use a number such as gs.lambda_max(L)"
+)
 
 
 def as_bank(response: Responses) -> tuple[list[Response], bool]:
@@ -85,8 +89,12 @@ def _together(response: Response, points: Floats) -> Array:
     """The values from one call, or None if the response cannot give them so."""
     try:
         values = np.asarray(unmasked(response(points.copy())))
-        if len(points) > 1:  # its own terms may broadcast with these, but not with two lengths
-            response(points[[0, 1, 1] if len(points) == 2 else [0, 1]])
+        # In np.sum(1 / (lam + poles)), the poles may broadcast with the points by chance.
+        # They cannot do so at a second length too.
+        if len(points) > 1:
+            response(np.full(3 if len(points) == 2 else 2, points[0]))
+    except IndexError as error:
+        raise ValueError(f"the response raised IndexError: {error}. {_MANY_SETS}") from error
     except (TypeError, ValueError, ArithmeticError):  # written for one number, or undefined here
         return None
     return values if values.ndim else None  # a sum over its own terms takes in all the points
@@ -115,9 +123,7 @@ def _require_pointwise(response: Response, points: Floats, values: Array, in_pie
         ):
             raise ValueError(
                 f"the response is not a function of one eigenvalue: at λ = {points[k]:.6g} it "
-                f"gives {alone:.6g} alone, and {values[k]:.6g} among others. It is called on many "
-                "sets of points, so it must not use their order, number or extremes. In the place "
-                "of lam.max(), use a number such as gs.lambda_max(L)"
+                f"gives {alone:.6g} alone, and {values[k]:.6g} among others. {_MANY_SETS}"
             )
 
 

@@ -265,3 +265,11 @@ def test_a_response_may_have_as_many_terms_as_it_is_given_points(terms):
         H = gs.EigenFilter(lambda lam: lam * np.sum(1 / (lam + poles)), gs.eigenbasis(L, k))
         expected = vectors[:, :k] @ (multipliers[:k] * (x @ vectors[:, :k]))
         assert H @ x == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("k", [1, 2, 10])
+def test_a_response_must_not_index_the_eigenvalues(k):
+    L = gs.laplacian(gs.graphs.path(30))
+    for prepare, given in (gs.prepare_filter, L), (gs.EigenFilter, gs.eigenbasis(L, 20)):
+        with pytest.raises(ValueError, match="must not use their order"):
+            prepare(lambda lam: np.exp(-lam / lam[k]), given)
