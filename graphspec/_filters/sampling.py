@@ -1,6 +1,7 @@
 """Calling a user's response."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -14,7 +15,10 @@ Response: TypeAlias = Callable[[Any], Any]
 Responses: TypeAlias = Response | Sequence[Response]
 
 AGREEMENT = 1e-6  # of its peak: a response may round differently on arrays of different sizes
+UNDEFINED = ArithmeticError, LookupError, ValueError  # what it may raise beyond its domain
 _PIECES = 16  # of the points, if a response cannot take them all at once
+_FEW_STEPS = 16  # between constant values
+_CLOSER_CHECKS = 200  # of such a response
 _MANY_SETS = (
     "It is called on many sets of points, so it must not use their order, number or extremes. "
     "In the place of lam.max(), use a number such as gs.lambda_max(L)"
@@ -24,7 +28,7 @@ _MANY_SETS = (
 def as_bank(response: Responses) -> tuple[list[Response], bool]:
     """The responses as a list, and whether they came as one."""
     if callable(response):
-        return [response], False
+        return [untruncated(response)], False
     if not isinstance(response, Sequence) or not all(map(callable, response)):
         raise TypeError(
             "the response must be a function of the eigenvalue, or a list of them, "
@@ -32,7 +36,19 @@ def as_bank(response: Responses) -> tuple[list[Response], bool]:
         )
     if not response:
         raise ValueError("a bank needs at least one response")
-    return list(response), True
+    return [*map(untruncated, response)], True
+
+
+def untruncated(response: Response) -> Response:
+    """`np.vectorize` would give every value the type of the first, which may be the integer 0."""
+    if isinstance(response, np.vectorize) and not (response.otypes or response.signature):
+        return partial(_on_each, response.pyfunc)
+    return response
+
+
+def _on_each(function: Response, points: Floats) -> Array:
+    values = [function(point) for point in np.ravel(points).tolist()]
+    return np.array(values) if np.ndim(points) else values[0]
 
 
 def is_built_in(response: Response) -> bool:
@@ -71,7 +87,7 @@ def _sampled(response: Response, points: Floats, check: bool) -> Array:
         pieces = np.array_split(points, min(_PIECES, len(points)) or 1)
         values = np.concatenate([_on_piece(response, piece) for piece in pieces])
         if check and len(points) and (values != values).all():
-            _alone(response, points[0])  # if it is defined nowhere, its own error says why
+            _require_no_error(response, points[len(points) // 2])  # it is defined nowhere
     if values.dtype.kind not in "biufc":
         raise TypeError(f"the response must return numbers, not {values.dtype}")
     if values.shape != points.shape:
@@ -93,9 +109,7 @@ def _together(response: Response, points: Floats) -> Array:
         # They cannot do so at a second length too.
         if len(points) > 1:
             response(np.full(3 if len(points) == 2 else 2, points[0]))
-    except IndexError as error:
-        raise ValueError(f"the response raised IndexError: {error}. {_MANY_SETS}") from error
-    except (TypeError, ValueError, ArithmeticError):  # written for one number, or undefined here
+    except (TypeError, *UNDEFINED):  # written for one number, or undefined here
         return None
     return values if values.ndim else None  # a sum over its own terms takes in all the points
 
@@ -109,21 +123,25 @@ def _on_piece(response: Response, points: Floats) -> Array:
 def _require_pointwise(response: Response, points: Floats, values: Array, in_pieces: bool) -> None:
     """A few points must get the same values when each is given alone."""
     sizes = np.where(np.isfinite(values), np.abs(values), 0)
+    allowed = AGREEMENT * sizes.max()
     spread = (len(points) - 1) * np.array([0, 0.13, 0.5, 0.87, 1])
+    if np.count_nonzero(values[1:] != values[:-1]) <= _FEW_STEPS:
+        # Within the response, `np.vectorize` may have cut a whole band down to integers.
+        spread = np.append(spread, np.linspace(0, len(points) - 1, _CLOSER_CHECKS))
     extremes = sizes.argmax(), sizes.argmin(), points.argmin(), points.argmax()
-    for k in {*extremes, *spread.astype(int)}:
+    for k in {*extremes, *spread.astype(int).tolist()}:
         try:
             alone = _at(response, points[k]) if in_pieces else response(points[k : k + 1].copy())
             alone = np.asarray(unmasked(alone), values.dtype).item()
-        except (IndexError, ValueError):
+        except UNDEFINED:
             alone = np.nan
         if not (
-            abs(alone - values[k]) <= AGREEMENT * sizes.max()
-            or not (np.isfinite(alone) or np.isfinite(values[k]))
+            abs(alone - values[k]) <= allowed or not (np.isfinite(alone) or np.isfinite(values[k]))
         ):
             raise ValueError(
                 f"the response is not a function of one eigenvalue: at λ = {points[k]:.6g} it "
-                f"gives {alone:.6g} alone, and {values[k]:.6g} among others. {_MANY_SETS}"
+                f"gives {alone:.6g} alone, and {values[k]:.6g} among others. {_MANY_SETS}. "
+                "If it uses np.vectorize, give that otypes=[float]"
             )
 
 
@@ -133,7 +151,7 @@ def _at(response: Response, point: np.float64) -> Any:
         return _alone(response, point)
     except OverflowError:
         return np.inf
-    except (ValueError, ArithmeticError):
+    except UNDEFINED:
         return np.nan
 
 
@@ -174,10 +192,11 @@ def _require_no_error(response: Response, point: np.float64) -> None:
         with np.errstate(all="ignore"):
             if _together(response, np.full(2, point)) is None:  # else it need not take a number
                 _alone(response, point)
-    except (ValueError, ArithmeticError) as error:
+    except UNDEFINED as error:
+        advice = f". {_MANY_SETS}" if isinstance(error, LookupError) else ""
         raise ValueError(
             f"the response raised {type(error).__name__} at λ = {point:.9g}, within the "
-            f"spectrum's range: {error}"
+            f"spectrum's range: {error}{advice}"
         ) from error
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from .. import responses
 from .._backend import Array
+from .._filters.sampling import untruncated
 from ..responses import Response
 
 Function = Callable[[Any], Any]
@@ -94,6 +95,7 @@ def placed(family: str, place: float, low: float, high: float) -> Function:
 
 def values_of(g: Function, lam: Array) -> Array:
     """The response at each eigenvalue, whether it was written for arrays or for one number."""
+    g = untruncated(g)
     with np.errstate(all="ignore"):
         try:
             values = np.asarray(g(lam.ravel().copy()))

@@ -212,6 +212,8 @@ def test_a_response_may_raise_beyond_the_spectrum(graph):
         array_table,
         lambda lam: array_table(lam.reshape(-1, 1)),
         lambda lam: [float(table(each)) for each in lam],
+        lambda lam: [1][int(lam / top / 1.05)] * (1 - lam / top / 1.05),
+        lambda lam: np.ones(1)[np.int64(lam / top / 1.05)] * (1 - lam / top / 1.05),
     ]:
         error = gs.apply_filter(g, graph.L, x) - graph.apply(table, x)
         assert np.linalg.norm(error) < 2e-6 * np.linalg.norm(x)
@@ -273,3 +275,19 @@ def test_a_response_must_not_index_the_eigenvalues(k):
     for prepare, given in (gs.prepare_filter, L), (gs.EigenFilter, gs.eigenbasis(L, 20)):
         with pytest.raises(ValueError, match="must not use their order"):
             prepare(lambda lam: np.exp(-lam / lam[k]), given)
+
+
+@pytest.mark.parametrize(
+    "band", [lambda lam: max(0, 1 - 4 * abs(lam - 1)), lambda lam: min(1, max(0, 2 * (lam - 1)))]
+)
+def test_a_vectorized_response_is_not_cut_down_to_integers(band):
+    L, x = gs.laplacian(gs.graphs.path(500)), np.cos(np.arange(500))
+    values, vectors = np.linalg.eigh(L.tocsr().toarray())
+    multipliers = np.array([*map(band, values)], float)
+    expected = vectors @ (multipliers * (x @ vectors))
+    error = gs.apply_filter(np.vectorize(band), L, x) - expected
+    assert np.linalg.norm(error) < 1e-6 * np.linalg.norm(x)
+    assert gs.testing.reference(np.vectorize(band), L, x) == pytest.approx(expected, abs=1e-9)
+    assert gs.trace(np.vectorize(band), L).estimate == pytest.approx(multipliers.sum(), rel=0.03)
+    with pytest.raises(ValueError, match="otypes"):
+        gs.apply_filter(lambda lam: 0.5 * np.vectorize(band)(lam), L, x)

@@ -13,15 +13,13 @@ from ..._errors import warn
 from ..._operators.coordinates import Coordinates
 from ..._operators.signals import Space
 from ..._spectrum.basis import USUAL_TOL, Eigenbasis
-from ..sampling import Response, as_bank, knots_of, sample
+from ..sampling import UNDEFINED, Response, as_bank, knots_of, sample
 from ..series import Samples
 from ..spikes import knotted
 from .form import Projection
 from .sensitivity import Spectrum, multipliers, require_projectable
 
 NEGLIGIBLE = 1e-6  # of a band's largest multiplier
-# A response need only be defined on the basis, so beyond it any of these may happen.
-UNDEFINED = ArithmeticError, LookupError, ValueError
 
 
 def given_projection(response: Any, basis: Eigenbasis) -> tuple[Projection, bool, Space]:
