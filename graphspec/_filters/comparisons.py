@@ -23,7 +23,7 @@ def near_misses(g: Response, grid: Floats) -> list[Floats] | None:
 
     It is None if the response cannot be watched, as when it takes one number at a time.
     """
-    margins = _margins(g, grid)
+    margins = _margins(g, grid) if len(grid) > 1 else None
     if margins is None:
         return None
     trails = []

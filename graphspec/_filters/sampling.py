@@ -17,8 +17,7 @@ Responses: TypeAlias = Response | Sequence[Response]
 AGREEMENT = 1e-6  # of its peak: a response may round differently on arrays of different sizes
 UNDEFINED = ArithmeticError, LookupError, ValueError  # what it may raise beyond its domain
 _PIECES = 16  # of the points, if a response cannot take them all at once
-_FEW_STEPS = 16  # between constant values
-_CLOSER_CHECKS = 200  # of such a response
+_CHECKS = np.linspace(0, 1, 64)  # of the way along the points, where each is also tried alone
 _MANY_SETS = (
     "It is called on many sets of points, so it must not use their order, number or extremes. "
     "In the place of lam.max(), use a number such as gs.lambda_max(L)"
@@ -28,7 +27,7 @@ _MANY_SETS = (
 def as_bank(response: Responses) -> tuple[list[Response], bool]:
     """The responses as a list, and whether they came as one."""
     if callable(response):
-        return [untruncated(response)], False
+        return [response], False
     if not isinstance(response, Sequence) or not all(map(callable, response)):
         raise TypeError(
             "the response must be a function of the eigenvalue, or a list of them, "
@@ -36,12 +35,12 @@ def as_bank(response: Responses) -> tuple[list[Response], bool]:
         )
     if not response:
         raise ValueError("a bank needs at least one response")
-    return [*map(untruncated, response)], True
+    return list(response), True
 
 
 def untruncated(response: Response) -> Response:
     """`np.vectorize` would give every value the type of the first, which may be the integer 0."""
-    if isinstance(response, np.vectorize) and not (response.otypes or response.signature):
+    if type(response) is np.vectorize and not (response.otypes or response.signature):
         return partial(_on_each, response.pyfunc)
     return response
 
@@ -82,6 +81,7 @@ def _sampled(response: Response, points: Floats, check: bool) -> Array:
         if isinstance(response, responses.Response):
             return response.formula(points, *response.parameters)
         return response(points)
+    response = untruncated(response)
     values = _together(response, points)
     if in_pieces := values is None:
         pieces = np.array_split(points, min(_PIECES, len(points)) or 1)
@@ -121,28 +121,27 @@ def _on_piece(response: Response, points: Floats) -> Array:
 
 
 def _require_pointwise(response: Response, points: Floats, values: Array, in_pieces: bool) -> None:
-    """A few points must get the same values when each is given alone."""
+    """Some of the points must get the same values when each is given alone."""
     sizes = np.where(np.isfinite(values), np.abs(values), 0)
-    allowed = AGREEMENT * sizes.max()
-    spread = (len(points) - 1) * np.array([0, 0.13, 0.5, 0.87, 1])
-    if np.count_nonzero(values[1:] != values[:-1]) <= _FEW_STEPS:
-        # Within the response, `np.vectorize` may have cut a whole band down to integers.
-        spread = np.append(spread, np.linspace(0, len(points) - 1, _CLOSER_CHECKS))
     extremes = sizes.argmax(), sizes.argmin(), points.argmin(), points.argmax()
-    for k in {*extremes, *spread.astype(int).tolist()}:
+    places = [*{*extremes, *((len(points) - 1) * _CHECKS).astype(int).tolist()}]
+    chosen, among = points[places], values[places]
+    alone = np.empty_like(among)
+    for k, point in enumerate(chosen):
         try:
-            alone = _at(response, points[k]) if in_pieces else response(points[k : k + 1].copy())
-            alone = np.asarray(unmasked(alone), values.dtype).item()
+            value = _at(response, point) if in_pieces else response(np.array([point]))
+            alone[k : k + 1] = unmasked(value)
         except UNDEFINED:
-            alone = np.nan
-        if not (
-            abs(alone - values[k]) <= allowed or not (np.isfinite(alone) or np.isfinite(values[k]))
-        ):
-            raise ValueError(
-                f"the response is not a function of one eigenvalue: at λ = {points[k]:.6g} it "
-                f"gives {alone:.6g} alone, and {values[k]:.6g} among others. {_MANY_SETS}. "
-                "If it uses np.vectorize, give that otypes=[float]"
-            )
+            alone[k] = np.nan
+    is_close = abs(alone - among) <= AGREEMENT * sizes.max()
+    differs = ~is_close & (np.isfinite(alone) | np.isfinite(among))
+    if differs.any():
+        k = differs.argmax()
+        raise ValueError(
+            f"the response is not a function of one eigenvalue: at λ = {chosen[k]:.6g} it gives "
+            f"{alone[k]:.6g} alone, and {among[k]:.6g} among others. {_MANY_SETS}. "
+            "If it uses np.vectorize, give that otypes=[float]"
+        )
 
 
 def _at(response: Response, point: np.float64) -> Any:
@@ -193,10 +192,10 @@ def _require_no_error(response: Response, point: np.float64) -> None:
             if _together(response, np.full(2, point)) is None:  # else it need not take a number
                 _alone(response, point)
     except UNDEFINED as error:
-        advice = f". {_MANY_SETS}" if isinstance(error, LookupError) else ""
+        advice = f". {_MANY_SETS}" if isinstance(error, IndexError) else ""
         raise ValueError(
             f"the response raised {type(error).__name__} at λ = {point:.9g}, within the "
-            f"spectrum's range: {error}{advice}"
+            f"spectrum's range: {str(error).rstrip('.')}{advice}"
         ) from error
 
 

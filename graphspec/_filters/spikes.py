@@ -18,7 +18,7 @@ from .._operators.bounds import Enclosure
 from .._operators.core import Operator
 from .._spectrum.pieces import all_values
 from .comparisons import near_misses
-from .sampling import Response, sample
+from .sampling import Response, sample, untruncated
 from .series import FEWEST_POINTS, unit_grid
 
 # Eigenvalues are found for up to so many nodes:
@@ -43,7 +43,7 @@ class Knotted:
     knots: Floats
 
     def __call__(self, lam: Any) -> Any:
-        return self.response(lam)
+        return untruncated(self.response)(lam)
 
 
 class Knots:
@@ -84,9 +84,12 @@ def knotted(
         knots.append(_standing_out(g, _round_numbers(low, high), low, high, MOST_KNOTS))
 
     trails = near_misses(g, overview)
+    if trails is None:  # it may only have raised, beyond the spectrum
+        samples = sample(g, overview, check=False)
+        trails = near_misses(g, overview[np.isfinite(samples)])
     if trails is not None:
         knots += [_standing_out(g, trail, low, high, 1) for trail in trails]
-    elif (levels := len(np.unique(sample(g, overview, check=False)))) <= MOST_LEVELS:
+    elif (levels := len(np.unique(samples))) <= MOST_LEVELS:
         is_blind = levels == 1 and not any(map(len, knots)) and _is_boolean(g, low)
         most_nodes = BLIND_NODES if is_blind else STEP_NODES
 

@@ -120,12 +120,12 @@ class Fenced:
 
     @property
     def knots(self):
-        return getattr(self.g, "knots", ())
+        return self.g.knots  # if it has none, then this has none
 
     def __call__(self, lam):
         if np.min(lam) < self.low or np.max(lam) > self.high:
             raise ValueError("beyond the table")
-        return values_of(self.g, np.atleast_1d(lam))
+        return self.g(lam)
 
 
 def draw_bank(problem, rng):

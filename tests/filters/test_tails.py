@@ -290,4 +290,21 @@ def test_a_vectorized_response_is_not_cut_down_to_integers(band):
     assert gs.testing.reference(np.vectorize(band), L, x) == pytest.approx(expected, abs=1e-9)
     assert gs.trace(np.vectorize(band), L).estimate == pytest.approx(multipliers.sum(), rel=0.03)
     with pytest.raises(ValueError, match="otypes"):
-        gs.apply_filter(lambda lam: 0.5 * np.vectorize(band)(lam), L, x)
+        gs.apply_filter(lambda lam: np.exp(-lam) + np.vectorize(band)(lam), L, x)
+
+
+def test_a_vectorized_response_keeps_its_knots():
+    L, x = gs.laplacian(gs.graphs.path(500)), np.eye(500)[0]
+    values, vectors = np.linalg.eigh(L.tocsr().toarray())
+    g = np.vectorize(lambda lam: math.exp(-lam) + math.exp(-(((lam - values[123]) / 1e-6) ** 2)))
+    g.knots = [values[123]]
+    assert gs.apply_filter(g, L, x) == pytest.approx(vectors @ (g(values) * vectors[0]), abs=1e-6)
+
+
+def test_a_spike_is_found_in_a_response_that_raises_beyond_the_spectrum():
+    n, k = 3000, 77
+    mode = np.cos(np.pi * k * (np.arange(n) + 0.5) / n)
+    L, value = gs.laplacian(gs.graphs.path(n)), 4 * np.sin(np.pi * k / 2 / n) ** 2
+    M, table = gs.operator(L.tocsr(), bounds=(0, 8)), interp1d([0, 4.5], [1, 1])
+    y = gs.apply_filter(lambda lam: table(lam) * (abs(lam - value) < 1e-9), M, mode + 1)
+    assert y == pytest.approx(mode, abs=1e-5)
