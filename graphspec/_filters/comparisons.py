@@ -21,7 +21,7 @@ ROUNDS, POINTS = 12, 65
 def near_misses(g: Response, grid: Floats) -> list[Floats] | None:
     """For each dip of each margin along an ascending grid, points that close in on its bottom.
 
-    It is None if the response cannot be watched, as when it takes one number at a time.
+    It is None if the response cannot be watched, as when it takes one number at a time, or raises.
     """
     margins = _margins(g, grid) if len(grid) > 1 else None
     if margins is None:
@@ -64,6 +64,8 @@ def _margins(g: Response, points: Floats) -> list[Floats] | None:
                 if np.broadcast(left, right).shape == points.shape:
                     margins.append(np.nan_to_num(np.abs(1.0 * left - right), nan=np.inf))
             result = getattr(ufunc, method)(*inputs, **options)
+            if getattr(result, "dtype", None) == np.dtype(object):
+                return result  # from Python, by way of `np.vectorize`, and so out of sight
             return result.view(Watched) if isinstance(result, np.ndarray) else result
 
     try:

@@ -17,7 +17,9 @@ Responses: TypeAlias = Response | Sequence[Response]
 AGREEMENT = 1e-6  # of its peak: a response may round differently on arrays of different sizes
 UNDEFINED = ArithmeticError, LookupError, ValueError  # what it may raise beyond its domain
 _PIECES = 16  # of the points, if a response cannot take them all at once
-_CHECKS = np.linspace(0, 1, 64)  # of the way along the points, where each is also tried alone
+_CHECKS = 64  # of the points are also tried alone
+# `np.vectorize` may cut a narrow band down to integers, so a few flat steps get a closer look.
+_FEW_STEPS, _CHECKS_OF_STEPS = 16, 256
 _MANY_SETS = (
     "It is called on many sets of points, so it must not use their order, number or extremes. "
     "In the place of lam.max(), use a number such as gs.lambda_max(L)"
@@ -124,7 +126,10 @@ def _require_pointwise(response: Response, points: Floats, values: Array, in_pie
     """Some of the points must get the same values when each is given alone."""
     sizes = np.where(np.isfinite(values), np.abs(values), 0)
     extremes = sizes.argmax(), sizes.argmin(), points.argmin(), points.argmax()
-    places = [*{*extremes, *((len(points) - 1) * _CHECKS).astype(int).tolist()}]
+    has_few_steps = np.count_nonzero(values[1:] != values[:-1]) <= _FEW_STEPS
+    count = _CHECKS_OF_STEPS if has_few_steps else _CHECKS
+    spread = np.arange(count) * (len(points) - 1) // (count - 1)
+    places = np.union1d(extremes, spread)
     chosen, among = points[places], values[places]
     alone = np.empty_like(among)
     for k, point in enumerate(chosen):

@@ -27,6 +27,7 @@ STEP_NODES = 2000  # for steps that cannot be watched
 BLIND_NODES = 10_000  # and for a test that has the same outcome wherever it is tried
 MOST_LEVELS = 4  # a response with no more values than this is made of steps
 MOST_KNOTS = 32  # among the round numbers, and among the eigenvalues
+BISECTIONS = 50  # which bring a step of the grid down to rounding
 FAINT = 1e-7  # of the response's peak: a lower spike is within any usual tolerance
 
 # The round numbers are those of two digits, over so many decades below the top of the spectrum.
@@ -86,7 +87,7 @@ def knotted(
     trails = near_misses(g, overview)
     if trails is None:  # it may only have raised, beyond the spectrum
         samples = sample(g, overview, check=False)
-        trails = near_misses(g, overview[np.isfinite(samples)])
+        trails = near_misses(g, _where_defined(g, overview, np.isfinite(samples)))
     if trails is not None:
         knots += [_standing_out(g, trail, low, high, 1) for trail in trails]
     elif (levels := len(np.unique(samples))) <= MOST_LEVELS:
@@ -104,6 +105,18 @@ def knotted(
             "NumPy's comparisons, or list the places in its attribute `knots`, as in g.knots = [2]"
         )
     return Knotted(g, np.concatenate(knots))
+
+
+def _where_defined(g: Response, grid: Floats, is_defined: Array) -> Floats:
+    """Those points of the grid, and the very ends of the response's domain, found by bisection."""
+    ends = np.flatnonzero(is_defined[:-1] != is_defined[1:])
+    inside = grid[ends + is_defined[ends + 1]]
+    outside = grid[ends + is_defined[ends]]
+    for _ in range(BISECTIONS if len(ends) else 0):
+        middle = (inside + outside) / 2
+        is_inside = np.isfinite(sample(g, middle, check=False))
+        inside, outside = np.where(is_inside, middle, inside), np.where(is_inside, outside, middle)
+    return np.union1d(grid[is_defined], inside)
 
 
 def _round_numbers(low: float, high: float) -> Floats:
@@ -131,8 +144,9 @@ def _standing_out(g: Response, places: Floats, low: float, high: float, most: in
     spacing = np.pi / FEWEST_POINTS * np.sqrt(places - low) * np.sqrt(high - places)
     points = np.concatenate([places, places - spacing, places + spacing]).clip(low, high)
     values: Array = sample(g, points, check=False).reshape(3, -1)
+    neighbours = np.where(np.isnan(values[1:]), values[:0:-1], values[1:])  # a table may end here
     with np.errstate(all="ignore"):
-        heights = np.abs(values[0] - values[1] / 2 - values[2] / 2)
+        heights = np.abs(values[0] - neighbours[0] / 2 - neighbours[1] / 2)
     heights[~np.isfinite(heights)] = 0  # as at a singularity that is only in the formula
     peak = np.abs(values[np.isfinite(values)]).max(initial=0)
     highest = np.argsort(-heights, kind="stable")[:most]

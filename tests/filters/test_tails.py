@@ -308,3 +308,29 @@ def test_a_spike_is_found_in_a_response_that_raises_beyond_the_spectrum():
     M, table = gs.operator(L.tocsr(), bounds=(0, 8)), interp1d([0, 4.5], [1, 1])
     y = gs.apply_filter(lambda lam: table(lam) * (abs(lam - value) < 1e-9), M, mode + 1)
     assert y == pytest.approx(mode, abs=1e-5)
+
+
+@pytest.mark.parametrize("otypes", [None, [float]])
+@pytest.mark.parametrize("outside", [0, 1])
+def test_a_spike_is_found_in_a_vectorized_response(otypes, outside):
+    n, k = 500, 77
+    mode = np.cos(np.pi * k * (np.arange(n) + 0.5) / n)
+    L, value = gs.laplacian(gs.graphs.path(n)), 4 * np.sin(np.pi * k / 2 / n) ** 2
+    g = np.vectorize(lambda lam: 2 if abs(lam - value) < 1e-9 else outside, otypes)
+    assert gs.apply_filter(g, L, mode + 1) == pytest.approx(2 * mode + outside, abs=1e-5)
+
+
+@pytest.mark.parametrize("centre", np.linspace(0.5, 3.5, 7))
+def test_a_narrow_band_that_was_cut_down_to_integers_is_refused(centre):
+    band = np.vectorize(lambda lam: max(0, 0.9 - 60 * abs(lam - centre)))
+    with pytest.raises(ValueError, match="otypes"):
+        gs.prepare_filter(lambda lam: 0.5 * band(lam), gs.laplacian(gs.graphs.path(500)))
+
+
+def test_a_spike_is_found_at_the_end_of_a_table():
+    n = 3000
+    mode = np.cos(np.pi * (n - 1) * (np.arange(n) + 0.5) / n)
+    L, top = gs.laplacian(gs.graphs.path(n)), 4 * np.cos(np.pi / 2 / n) ** 2
+    table = interp1d([0, 4], [1, 1])
+    y = gs.apply_filter(lambda lam: table(lam) * (abs(lam - top) > 1e-9), L, mode + 1)
+    assert y == pytest.approx(np.ones(n), abs=1e-5)
