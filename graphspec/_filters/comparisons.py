@@ -18,14 +18,13 @@ MOST_DIPS = 16  # that are followed for each comparison
 ROUNDS, POINTS = 12, 65
 
 
-def near_misses(g: Response, grid: Floats) -> list[Floats] | None:
+def near_misses(g: Response, grid: Floats) -> tuple[list[Floats], bool]:
     """For each dip of each margin along an ascending grid, points that close in on its bottom.
 
-    It is None if the response cannot be watched, as when it takes one number at a time, or raises.
+    It also says whether the whole response could be watched. That is not so if it raises, or if
+    any part of it takes one number at a time.
     """
-    margins = _margins(g, grid) if len(grid) > 1 else None
-    if margins is None:
-        return None
+    margins, is_whole = _margins(g, grid)
     trails = []
     for index, margin in enumerate(margins):
         padded = np.pad(margin, 1, constant_values=np.inf)
@@ -33,7 +32,7 @@ def near_misses(g: Response, grid: Floats) -> list[Floats] | None:
         dips = dips[np.argsort(margin[dips])[:MOST_DIPS]]
         starts, stops = grid[(dips - 1).clip(0)], grid[(dips + 1).clip(max=len(grid) - 1)]
         trails += list(_close_in(g, index, starts, stops))
-    return trails
+    return trails, is_whole
 
 
 def _close_in(g: Response, index: int, starts: Floats, stops: Floats) -> Floats:
@@ -42,8 +41,8 @@ def _close_in(g: Response, index: int, starts: Floats, stops: Floats) -> Floats:
     for _ in range(ROUNDS):
         points = np.linspace(starts, stops, POINTS, axis=1).clip(starts[:, None], stops[:, None])
         tried.append(points)
-        margins = _margins(g, points.ravel()) if points.size else None
-        if margins is None or index >= len(margins):
+        margins, _ = _margins(g, points.ravel())
+        if index >= len(margins):
             break
         best = margins[index].reshape(points.shape).argmin(axis=1)
         starts = points[brackets, (best - 1).clip(0)]
@@ -51,9 +50,12 @@ def _close_in(g: Response, index: int, starts: Floats, stops: Floats) -> Floats:
     return np.hstack(tried)
 
 
-def _margins(g: Response, points: Floats) -> list[Floats] | None:
-    """|left − right| at each point, for each comparison in turn."""
+def _margins(g: Response, points: Floats) -> tuple[list[Floats], bool]:
+    """|left − right| at each point, for each comparison in turn, and whether those are all."""
+    if len(points) < 2:
+        return [], False
     margins: list[Floats] = []
+    result_types = set()
 
     class Watched(np.ndarray):
         def __array_ufunc__(self, ufunc: Any, method: Any, *inputs: Any, **options: Any) -> Any:
@@ -64,18 +66,18 @@ def _margins(g: Response, points: Floats) -> list[Floats] | None:
                 if np.broadcast(left, right).shape == points.shape:
                     margins.append(np.nan_to_num(np.abs(1.0 * left - right), nan=np.inf))
             result = getattr(ufunc, method)(*inputs, **options)
-            if getattr(result, "dtype", None) == np.dtype(object):
-                return result  # from Python, by way of `np.vectorize`, and so out of sight
+            result_types.add(getattr(result, "dtype", None))
             return result.view(Watched) if isinstance(result, np.ndarray) else result
 
     try:
         with np.errstate(all="ignore"):
             result = g(points.copy().view(Watched))
     except Exception:  # any real fault shows again when the response is sampled
-        return None
+        return [], False
     # A plain array with no comparison seen has been computed out of sight.
     was_watched = margins or isinstance(result, Watched) or np.ndim(result) == 0
-    return margins if was_watched else None
+    is_vectorized = np.dtype(object) in result_types  # as by `np.vectorize`, one number at a time
+    return margins, bool(was_watched) and not is_vectorized
 
 
 def _plain(value: Any) -> Any:

@@ -84,13 +84,15 @@ def knotted(
     with suppress(ArithmeticError):  # sin(λ − 1) / (λ − 1) is none the worse for failing at 1
         knots.append(_standing_out(g, _round_numbers(low, high), low, high, MOST_KNOTS))
 
-    trails = near_misses(g, overview)
-    if trails is None:  # it may only have raised, beyond the spectrum
+    trails, is_watched = near_misses(g, overview)
+    levels = math.inf
+    if not is_watched:
         samples = sample(g, overview, check=False)
-        trails = near_misses(g, _where_defined(g, overview, np.isfinite(samples)))
-    if trails is not None:
-        knots += [_standing_out(g, trail, low, high, 1) for trail in trails]
-    elif (levels := len(np.unique(samples))) <= MOST_LEVELS:
+        if not np.isfinite(samples).all():  # it may only have raised, beyond the spectrum
+            trails, is_watched = near_misses(g, _where_defined(g, overview, np.isfinite(samples)))
+        levels = len(np.unique(samples))
+    knots += [_standing_out(g, trail, low, high, 1) for trail in trails]
+    if not is_watched and levels <= MOST_LEVELS:
         is_blind = levels == 1 and not any(map(len, knots)) and _is_boolean(g, low)
         most_nodes = BLIND_NODES if is_blind else STEP_NODES
 
@@ -110,8 +112,8 @@ def knotted(
 def _where_defined(g: Response, grid: Floats, is_defined: Array) -> Floats:
     """Those points of the grid, and the very ends of the response's domain, found by bisection."""
     ends = np.flatnonzero(is_defined[:-1] != is_defined[1:])
-    inside = grid[ends + is_defined[ends + 1]]
-    outside = grid[ends + is_defined[ends]]
+    inside = np.where(is_defined[ends], grid[ends], grid[ends + 1])
+    outside = np.where(is_defined[ends], grid[ends + 1], grid[ends])
     for _ in range(BISECTIONS if len(ends) else 0):
         middle = (inside + outside) / 2
         is_inside = np.isfinite(sample(g, middle, check=False))
@@ -144,9 +146,10 @@ def _standing_out(g: Response, places: Floats, low: float, high: float, most: in
     spacing = np.pi / FEWEST_POINTS * np.sqrt(places - low) * np.sqrt(high - places)
     points = np.concatenate([places, places - spacing, places + spacing]).clip(low, high)
     values: Array = sample(g, points, check=False).reshape(3, -1)
-    neighbours = np.where(np.isnan(values[1:]), values[:0:-1], values[1:])  # a table may end here
+    _, left, right = values
+    left, right = np.where(np.isnan([left, right]), [right, left], [left, right])  # a table may end
     with np.errstate(all="ignore"):
-        heights = np.abs(values[0] - neighbours[0] / 2 - neighbours[1] / 2)
+        heights = np.abs(values[0] - left / 2 - right / 2)
     heights[~np.isfinite(heights)] = 0  # as at a singularity that is only in the formula
     peak = np.abs(values[np.isfinite(values)]).max(initial=0)
     highest = np.argsort(-heights, kind="stable")[:most]

@@ -334,3 +334,12 @@ def test_a_spike_is_found_at_the_end_of_a_table():
     table = interp1d([0, 4], [1, 1])
     y = gs.apply_filter(lambda lam: table(lam) * (abs(lam - top) > 1e-9), L, mode + 1)
     assert y == pytest.approx(np.ones(n), abs=1e-5)
+
+
+def test_a_comparison_is_seen_after_a_vectorized_part():
+    n, k = 500, 77
+    mode = np.cos(np.pi * k * (np.arange(n) + 0.5) / n)
+    L, frequency = gs.laplacian(gs.graphs.path(n)), 2 * np.sin(np.pi * k / 2 / n)
+    root = np.vectorize(math.sqrt, [float])
+    y = gs.apply_filter(lambda lam: np.exp(-lam) * ~np.isclose(root(lam), frequency), L, mode + 1)
+    assert y == pytest.approx(np.ones(n), abs=1e-5)
