@@ -5,6 +5,7 @@ two sides is continuous, and leads straight to v. So the response is given an ar
 margin of each comparison that is made with it.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from .sampling import Response
 
 COMPARISONS = {np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal}
 MOST_DIPS = 16  # that are followed for each comparison
+MOST_VALUES = 16  # with which a point is compared at once, as in lam[:, None] == values
 # Each round narrows a bracket 32 times, so the last one tries every float in it.
 ROUNDS, POINTS = 12, 65
 
@@ -51,7 +53,7 @@ def _close_in(g: Response, index: int, starts: Floats, stops: Floats) -> Floats:
 
 
 def _margins(g: Response, points: Floats) -> tuple[list[Floats], bool]:
-    """|left − right| at each point, for each comparison in turn, and whether those are all."""
+    """|left − right| at each point, for each comparison seen, and whether it was all in sight."""
     if len(points) < 2:
         return [], False
     margins: list[Floats] = []
@@ -63,8 +65,10 @@ def _margins(g: Response, points: Floats) -> tuple[list[Floats], bool]:
             options = {name: _plain(value) for name, value in options.items()}
             if ufunc in COMPARISONS and method == "__call__":
                 left, right = inputs
-                if np.broadcast(left, right).shape == points.shape:
-                    margins.append(np.nan_to_num(np.abs(1.0 * left - right), nan=np.inf))
+                shape = np.broadcast(left, right).shape
+                if shape[:1] == points.shape and 0 < math.prod(shape[1:]) <= MOST_VALUES:
+                    margin = np.nan_to_num(np.abs(1.0 * left - right), nan=np.inf)
+                    margins.extend(margin.reshape(len(points), -1).T)
             result = getattr(ufunc, method)(*inputs, **options)
             result_types.add(getattr(result, "dtype", None))
             return result.view(Watched) if isinstance(result, np.ndarray) else result
@@ -72,6 +76,8 @@ def _margins(g: Response, points: Floats) -> tuple[list[Floats], bool]:
     try:
         with np.errstate(all="ignore"):
             result = g(points.copy().view(Watched))
+    except MemoryError:
+        raise
     except Exception:  # any real fault shows again when the response is sampled
         return [], False
     # A plain array with no comparison seen has been computed out of sight.

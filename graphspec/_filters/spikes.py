@@ -84,16 +84,11 @@ def knotted(
     with suppress(ArithmeticError):  # sin(λ − 1) / (λ − 1) is none the worse for failing at 1
         knots.append(_standing_out(g, _round_numbers(low, high), low, high, MOST_KNOTS))
 
-    trails, is_watched = near_misses(g, overview)
-    levels = math.inf
-    if not is_watched:
-        samples = sample(g, overview, check=False)
-        if not np.isfinite(samples).all():  # it may only have raised, beyond the spectrum
-            trails, is_watched = near_misses(g, _where_defined(g, overview, np.isfinite(samples)))
-        levels = len(np.unique(samples))
+    trails, samples = _watched(g, overview)
     knots += [_standing_out(g, trail, low, high, 1) for trail in trails]
-    if not is_watched and levels <= MOST_LEVELS:
-        is_blind = levels == 1 and not any(map(len, knots)) and _is_boolean(g, low)
+    if samples is not None and (levels := len(np.unique(samples))) <= MOST_LEVELS:
+        has_clues = trails or any(map(len, knots))
+        is_blind = levels == 1 and not has_clues and _is_boolean(g, low)
         most_nodes = BLIND_NODES if is_blind else STEP_NODES
 
     values = eigenvalues(most_nodes)
@@ -107,6 +102,17 @@ def knotted(
             "NumPy's comparisons, or list the places in its attribute `knots`, as in g.knots = [2]"
         )
     return Knotted(g, np.concatenate(knots))
+
+
+def _watched(g: Response, grid: Floats) -> tuple[list[Floats], Array]:
+    """The trails of its comparisons. If it was not all in sight, its samples too, or else None."""
+    trails, is_whole = near_misses(g, grid)
+    if is_whole:
+        return trails, None
+    samples = sample(g, grid, check=False)
+    if not np.isfinite(samples).all():  # it may only have raised, beyond the spectrum
+        trails, is_whole = near_misses(g, _where_defined(g, grid, np.isfinite(samples)))
+    return trails, None if is_whole else samples
 
 
 def _where_defined(g: Response, grid: Floats, is_defined: Array) -> Floats:
@@ -146,10 +152,10 @@ def _standing_out(g: Response, places: Floats, low: float, high: float, most: in
     spacing = np.pi / FEWEST_POINTS * np.sqrt(places - low) * np.sqrt(high - places)
     points = np.concatenate([places, places - spacing, places + spacing]).clip(low, high)
     values: Array = sample(g, points, check=False).reshape(3, -1)
-    _, left, right = values
+    middle, left, right = values
     left, right = np.where(np.isnan([left, right]), [right, left], [left, right])  # a table may end
     with np.errstate(all="ignore"):
-        heights = np.abs(values[0] - left / 2 - right / 2)
+        heights = np.abs(middle - left / 2 - right / 2)
     heights[~np.isfinite(heights)] = 0  # as at a singularity that is only in the formula
     peak = np.abs(values[np.isfinite(values)]).max(initial=0)
     highest = np.argsort(-heights, kind="stable")[:most]

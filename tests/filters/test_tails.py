@@ -343,3 +343,20 @@ def test_a_comparison_is_seen_after_a_vectorized_part():
     root = np.vectorize(math.sqrt, [float])
     y = gs.apply_filter(lambda lam: np.exp(-lam) * ~np.isclose(root(lam), frequency), L, mode + 1)
     assert y == pytest.approx(np.ones(n), abs=1e-5)
+
+
+def test_a_comparison_with_several_values_is_seen():
+    n, k = 500, np.array([77, 78, 201])
+    modes = np.cos(np.pi * k * (np.arange(n)[:, None] + 0.5) / n).sum(axis=1)
+    L, values = gs.laplacian(gs.graphs.path(n)), 4 * np.sin(np.pi * k / 2 / n) ** 2
+
+    def g(lam):
+        return np.exp(-lam) * ~np.isclose(lam[..., None], values).any(axis=-1)
+
+    assert gs.apply_filter(g, L, modes + 1) == pytest.approx(np.ones(n), abs=1e-5)
+
+
+def test_a_test_that_always_holds_is_not_taken_for_a_hidden_spike():
+    L, x = gs.laplacian(gs.graphs.path(20_000)), np.cos(np.arange(20_000))
+    root = np.vectorize(math.sqrt, [float])
+    assert gs.apply_filter(lambda lam: root(lam) < 3, L, x) == pytest.approx(x)
