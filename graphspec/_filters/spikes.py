@@ -87,8 +87,7 @@ def knotted(
     trails, samples = _watched(g, overview)
     knots += [_standing_out(g, trail, low, high, 1) for trail in trails]
     if samples is not None and (levels := len(np.unique(samples))) <= MOST_LEVELS:
-        has_clues = trails or any(map(len, knots))
-        is_blind = levels == 1 and not has_clues and _is_boolean(g, low)
+        is_blind = levels == 1 and not any(map(len, knots)) and _is_boolean(g, low)
         most_nodes = BLIND_NODES if is_blind else STEP_NODES
 
     values = eigenvalues(most_nodes)
@@ -98,13 +97,14 @@ def knotted(
     elif most_nodes == BLIND_NODES:
         raise ValueError(
             "the response has the same outcome at every λ that was tried, so what it picks out is "
-            "too narrow to find, and the graph is too large to try every eigenvalue. Write it with "
-            "NumPy's comparisons, or list the places in its attribute `knots`, as in g.knots = [2]"
+            "too narrow to find, and the graph is too large to try every eigenvalue. Write all of "
+            "it for arrays, without np.vectorize, or list the places in its attribute `knots`, as "
+            "in g.knots = [2]"
         )
     return Knotted(g, np.concatenate(knots))
 
 
-def _watched(g: Response, grid: Floats) -> tuple[list[Floats], Array]:
+def _watched(g: Response, grid: Floats) -> tuple[list[Floats], Array | None]:
     """The trails of its comparisons. If it was not all in sight, its samples too, or else None."""
     trails, is_whole = near_misses(g, grid)
     if is_whole:

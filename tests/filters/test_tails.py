@@ -356,7 +356,8 @@ def test_a_comparison_with_several_values_is_seen():
     assert gs.apply_filter(g, L, modes + 1) == pytest.approx(np.ones(n), abs=1e-5)
 
 
-def test_a_test_that_always_holds_is_not_taken_for_a_hidden_spike():
-    L, x = gs.laplacian(gs.graphs.path(20_000)), np.cos(np.arange(20_000))
-    root = np.vectorize(math.sqrt, [float])
-    assert gs.apply_filter(lambda lam: root(lam) < 3, L, x) == pytest.approx(x)
+def test_a_comparison_in_sight_does_not_vouch_for_one_that_is_hidden():
+    L, value = gs.laplacian(gs.graphs.path(20_000)), 4 * np.sin(np.pi * 77 / 40_000) ** 2
+    near = np.vectorize(lambda lam: math.isclose(lam, value))
+    with pytest.raises(ValueError, match="too narrow to find"):
+        gs.prepare_filter(lambda lam: (lam > 0) & near(lam), L)
