@@ -6,6 +6,7 @@ tail is the whole result. So such a peak sets the error allowed only as far as e
 
 import numpy as np
 
+from .._backend import Array
 from .sampling import Response, is_built_in, sample
 
 # With each doubling of the distance, a power's logarithm falls by the same amount, and an
@@ -13,23 +14,30 @@ from .sampling import Response, is_built_in, sample
 STEEPENING = 1.4
 WOBBLE = 3.0  # in the logarithm, for a tail that swings
 NARROW = 1e-4  # of the top of the spectrum
+STEP_BACK = 0.95  # of the distance from a peak, for a slope
+_DOUBLINGS = np.array([1.0, 2.0, 4.0])
 _DECADES = 10.0 ** np.arange(-30, 1)
 
 
-def tail_at(
-    g: Response, peak: float, place: float, ends: tuple[float, float], level: complex = 0.0
-) -> float:
-    """|g − level| at this place, or 0 if it dies away from there faster than a power.
+def has_tail(g: Response, peak: float, place: float, ends: tuple[float, float]) -> bool:
+    """Whether g settles no faster than a power, beyond this place.
 
-    g need not be defined beyond the spectrum's `ends`.
+    It goes by g's slopes, since the level at which g would settle is not known. g need not be
+    defined beyond the spectrum's `ends`.
     """
     farthest = np.clip(peak + 4 * (place - peak), *ends)
-    reach = farthest - peak
-    points = np.array([place, peak + reach / 4, peak + reach / 2, farthest])
-    sizes = abs(sample(g, points, check=False) - level)
+    distances = (farthest - peak) / 4 * _DOUBLINGS
+    outer = sample(g, (peak + distances).clip(*ends), check=False)
+    inner = sample(g, peak + STEP_BACK * distances, check=False)
+    with np.errstate(invalid="ignore"):
+        return _is_like_a_power(outer - inner)
+
+
+def _is_like_a_power(values: Array) -> bool:
+    """For three values, each twice as far from a peak as the last."""
     with np.errstate(all="ignore"):
-        first, second = -np.diff(np.log(sizes[1:]))
-        return float(sizes[0]) if second < STEEPENING * first + WOBBLE else 0.0
+        first, second = -np.diff(np.log(abs(values)))
+        return bool(second < STEEPENING * first + WOBBLE)
 
 
 def pole_near_zero(g: Response, top: float) -> float | None:
@@ -44,7 +52,9 @@ def pole_near_zero(g: Response, top: float) -> float | None:
     sizes = np.nan_to_num(abs(sample(g, points, check=False)))
     is_high = sizes >= sizes.max() / 2
     width = float(points[is_high][-1])
-    if not 0 < width <= NARROW * top or not tail_at(g, 0.0, 100 * width, (0.0, top)):
+    if not 0 < width <= NARROW * top:
+        return None
+    if not _is_like_a_power(sample(g, 100 * width * _DOUBLINGS, check=False)):
         return None
     if not is_high[0]:
         return 0.0

@@ -11,7 +11,7 @@ import graphspec as gs
 from benchmarks import data
 from graphspec import responses as R
 from graphspec._filters.derivatives.slopes import Slopes
-from graphspec._filters.tails import pole_near_zero, tail_at
+from graphspec._filters.tails import has_tail, pole_near_zero
 from graphspec._tasks.sums import impulses
 
 SIDE = 60
@@ -191,9 +191,31 @@ def test_a_tail_is_sampled_only_between_the_ends():
         seen.extend(lam)
         return 1 / abs(lam - 1)
 
-    assert tail_at(g, 1.0, 0.5, (0.0, 2.0)) == tail_at(g, 1.0, 1.5, (0.0, 2.0)) == 2
+    assert has_tail(g, 1.0, 0.5, (0.0, 2.0))
+    assert has_tail(g, 1.0, 1.5, (0.0, 2.0))
     assert (min(seen), max(seen)) == (0, 2)
-    assert tail_at(lambda lam: np.exp(-100 * abs(lam - 1)), 1.0, 0.5, (0.0, 2.0)) == 0
+    assert not has_tail(lambda lam: np.exp(-100 * abs(lam - 1)), 1.0, 0.5, (0.0, 2.0))
+
+
+@pytest.mark.parametrize("level", [0, 1, -0.25])
+def test_a_tail_does_not_depend_on_its_level(level):
+    assert has_tail(lambda lam: level + lam**-2.0, 0.0, 1.0, (0.0, 2.0))
+    assert not has_tail(lambda lam: level + np.exp(-100 * lam), 0.0, 0.16, (0.0, 2.0))
+
+
+@pytest.mark.parametrize("centre", [0.2, 0.7])
+@pytest.mark.parametrize("width", [3e-8, 6e-8])
+def test_a_tail_is_kept_when_it_fades_near_the_end_of_the_spectrum(centre, width):
+    star = sp.csr_array(np.pad(np.ones((1, SIDE - 1)), [(0, SIDE - 1), (1, 0)]))
+    graph = Product(star + star.T)
+    x, top = np.cos(np.arange(SIDE**2)), graph.values.max()
+
+    def green(lam):
+        return 1 / (lam / top - centre + 1j * width)
+
+    expected = graph.apply(green, x)
+    error = np.linalg.norm(gs.prepare_filter(green, graph.L) @ x - expected)
+    assert error < 1e-6 * np.linalg.norm(expected)
 
 
 def test_a_response_may_raise_beyond_the_spectrum(graph):

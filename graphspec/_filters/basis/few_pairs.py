@@ -18,7 +18,7 @@ from ..job import RISK, FilterJob
 from ..series import FEWEST_POINTS, OVERSAMPLING
 from ..slack import SLACKS
 from ..survey import CLOSER, Survey
-from ..tails import tail_at
+from ..tails import has_tail
 from .form import Beyond, Projection
 from .hidden import eigen_seconds, through_eigenpairs
 from .sensitivity import require_suited
@@ -90,10 +90,10 @@ def _drops_a_tail(job: FilterJob, wanted: _Range, form: Projection) -> bool:
     magnitudes = abs(form.table)
     for band in job.poles_near_zero:  # a signal may well have no part in the null space
         magnitudes[band, np.flatnonzero(form.eigenvalues == 0)] = 0
-    sizes = magnitudes.max(axis=1)
+    allowed = matrix_tol(job.L, job.tol) * magnitudes.max(axis=1)
     return any(
-        tail_at(g, centre, edge, ends, constant) > job.tol * size
-        for g, centre, constant, size in zip(job.bank, wanted.centres, wanted.constants, sizes)
+        band in job.poles_near_zero or has_tail(job.bank[band], wanted.centres[band], edge, ends)
+        for band in np.flatnonzero(wanted.dropped > allowed).tolist()
         for edge in edges
     )
 
