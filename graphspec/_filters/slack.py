@@ -38,6 +38,16 @@ def first_span(bank: Sequence[Response], L: Operator) -> Enclosure:
     return sketch if L.comm.agree("the response", is_modest) else L.outline()
 
 
+def is_defined_on(bank: Sequence[Response], span: Enclosure, L: Operator) -> bool:
+    """At a first look, which takes in both ends."""
+
+    def is_finite() -> bool:
+        values = sample_bank(bank, np.linspace(span.low, span.high, POINTS), check=False)
+        return bool(np.isfinite(values).all())
+
+    return L.comm.agree("the response", is_finite)
+
+
 def with_stated_ends(enclosure: Enclosure, L: Operator) -> Enclosure:
     """The spectrum reaches an end that the user stated, if Lanczos cannot tell the two apart."""
     stated_low, stated_high = L.facts.stated_ends

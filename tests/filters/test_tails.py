@@ -241,6 +241,18 @@ def test_a_response_may_raise_beyond_the_spectrum(graph):
         assert np.linalg.norm(error) < 2e-6 * np.linalg.norm(x)
 
 
+def test_a_sharp_table_may_end_just_beyond_the_spectrum_of_a_large_graph():
+    factor = sp.csr_array(gs.graphs.knn(np.random.default_rng(0).random((110, 2))))
+    values, U = np.linalg.eigh(np.diag(factor.sum(axis=1)) - factor.toarray())
+    L, values = gs.laplacian(sp.kronsum(factor, factor)), values[:, None] + values
+    edge = np.unique(values.round(9))[4:6].mean()
+    table = interp1d([0, edge, 1.01 * values.max()], [1, 0, 0], kind="previous")
+    x = np.random.default_rng(1).standard_normal(values.shape)
+    expected = U @ ((values < edge) * (U.T @ x @ U)) @ U.T
+    error = gs.apply_filter(table, L, x.ravel()) - expected.ravel()
+    assert np.linalg.norm(error) < 1e-6 * np.linalg.norm(x)
+
+
 @pytest.mark.parametrize("n", [30, 3000])
 def test_a_response_must_not_raise_within_the_spectrum(n):
     L, x = gs.laplacian(gs.graphs.path(n)), np.ones(n)

@@ -3,6 +3,7 @@
 An ideal low-pass is such a response. With the constant c, g(M) = c·I + V (g(Λ) − c) Vᵀ.
 """
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from ..._spectrum.request import Request
 from ..certificate import matrix_tol
 from ..job import RISK, FilterJob
 from ..series import FEWEST_POINTS, OVERSAMPLING
-from ..slack import SLACKS
+from ..slack import SLACKS, is_defined_on, with_stated_ends
 from ..survey import CLOSER, Survey
 from ..tails import has_tail
 from .form import Beyond, Projection
@@ -55,6 +56,9 @@ def estimate(job: FilterJob) -> float:
 
 def build(job: FilterJob, budget: float) -> Stages[Projection]:
     L = job.L
+    # The constant is read at an end of the span, and loose bounds may pass the end of a table.
+    if not is_defined_on(job.bank, job.span, L):
+        job = dataclasses.replace(job, span=with_stated_ends(L.enclosure(SLACKS[1]), L))
     most_pairs = L.matrix.policy.few_pairs * L.coordinates.width
     share = matrix_tol(L, job.tol) / 10
     ranges = _ranges(job, share, closely=False)
