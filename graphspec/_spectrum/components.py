@@ -103,8 +103,13 @@ def _job_on(job: EigenJob, components: Components, rows: Array, taken: Floats) -
         is_floor = request.is_lowest and job.L.facts.is_laplacian
         certain = int(np.count_nonzero(taken == 0)) if is_floor else 0
         request = request._replace(k=min(max(1, request.k - certain), len(rows)))
+    expected_pairs = job.expected_pairs - np.count_nonzero(request.key(taken) <= request.last_key)
     return dataclasses.replace(
-        job, L=components.operator_on(rows), request=request, takes_sparse=False
+        job,
+        L=components.operator_on(rows),
+        request=request,
+        takes_sparse=False,
+        expected_pairs=max(0.0, float(expected_pairs)),
     )
 
 

@@ -50,6 +50,7 @@ class EigenJob:
     methods: Methods  # for this job, and for any part of it
     most_pairs: float = np.inf  # that an iteration may look for
     takes_sparse: bool = False  # whether the vectors may come as a CSC array
+    expected_pairs: float = 0.0  # under a cutoff, if the caller has taken a census
 
     def race(self) -> Stages[tuple[Pairs, Plan]]:
         """The planner's loop over the splits and then, if none suits, over the solvers.
@@ -95,7 +96,7 @@ class EigenJob:
     def count(self) -> int:
         """About how many pairs an iteration would have to find."""
         if self.request.k is None:
-            return USUAL_COUNT
+            return max(USUAL_COUNT, int(self.expected_pairs))
         return max(1, self.request.k - (self.null.size if self.request.is_lowest else 0))
 
     def costs(self, columns: int) -> Costs:

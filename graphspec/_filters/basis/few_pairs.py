@@ -76,7 +76,10 @@ def build(job: FilterJob, budget: float) -> Stages[Projection]:
     request = _request(chosen, margin)
     closeness = float(np.clip(share * margin / (job.span.high - job.span.low), *CLOSENESS))
     beyond = Beyond(chosen.constants, chosen.low - margin, chosen.high + margin)
-    form = yield from through_eigenpairs(job, request, closeness, beyond, most_pairs)
+    expected_pairs = min(census.about(beyond.low, beyond.high), most_pairs)
+    form = yield from through_eigenpairs(
+        job, request, closeness, beyond, most_pairs, expected_pairs
+    )
     if L.comm.agree("the response", lambda: _drops_a_tail(job, chosen, form)):
         raise Refusal(
             "no eigenvalue lies at the response's peak, so its long tail is most of the result, "

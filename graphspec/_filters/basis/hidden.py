@@ -37,12 +37,16 @@ def through_eigenpairs(
     closeness: float,
     beyond: Beyond | None = None,
     most_pairs: float = math.inf,
+    expected_pairs: float = 0.0,
 ) -> Stages[Projection]:
     """`closeness` is the residual to aim at, relative to the spectral radius."""
     L = job.L
     request = request.simplified(L)
     with Progress("eigenbasis") as bar:
-        pairs, plan = yield from EigenJob(L, request, closeness, bar, METHODS, most_pairs).race()
+        eigen_job = EigenJob(
+            L, request, closeness, bar, METHODS, most_pairs, expected_pairs=expected_pairs
+        )
+        pairs, plan = yield from eigen_job.race()
     (values, errors, vectors), ends, _ = select(L, pairs, request)
     del pairs  # its vectors have been copied
 
