@@ -243,6 +243,9 @@ def test_citation_graphs(name, components):
     A = data.stored(name)
     L, M = gs.laplacian(A, "normalized"), sp.csr_array(dense_laplacian(A, "normalized"))
     expected = np.linalg.eigvalsh(M.toarray())
+    # Each component has an exact zero, which LAPACK misses by more than our error bounds allow.
+    assert_allclose(expected[:components], 0, atol=1e-12)
+    expected[:components] = 0
     for k in 10, components + 20:
         basis = gs.eigenbasis(L, k)
         check(basis, M, expected)
