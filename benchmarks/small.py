@@ -90,6 +90,14 @@ def tikhonov():
     )
 
 
+def tiny_heat():
+    A, x = gs.graphs.grid(2, 3), signal(6)
+    return Contest(
+        lambda: gs.apply_filter(HEAT, gs.laplacian(A), x),
+        {"eigh": lambda: by_hand.filter_by_eigh([HEAT], by_hand.dense_laplacian(A), x)[0]},
+    )
+
+
 def meyer():
     A, x = graph_and_signal(300)
     bank = responses.meyer(6, gs.lambda_max(gs.laplacian(A)))
@@ -228,6 +236,20 @@ def lambda_max():
     return Contest(lambda: gs.lambda_max(gs.laplacian(A)), {"eigsh": peer}, 1e-3)
 
 
+def clusters_basis():
+    """Overlapping groups in many dimensions, as of single cells. Their graph has wide gaps."""
+    points, _ = make_blobs(3000, 30, centers=8, cluster_std=8, random_state=0)
+    A, x = gs.graphs.knn(points, k=15), signal(3000)
+
+    def peer():
+        values, vectors = eigsh(by_hand.normalized(A), 8, which="LA", tol=1e-8, v0=x)
+        return 1 - values, vectors
+
+    return Contest(
+        lambda: gs.eigenbasis(gs.laplacian(A, "normalized"), 8), {"eigsh": peer}, error=basis_error
+    )
+
+
 def magnetic_heat(n):
     A, x = graph_and_signal(n)
     A.data *= np.random.default_rng(0).random(A.nnz) < 0.6  # most edges then have one direction
@@ -335,6 +357,7 @@ SUITE = [
     ("Prepared heat, 3,000 nodes", 2, partial(prepared_heat, 3000)),
     ("Prepared solve, 300 nodes", 0.5, prepared_solve),
     ("One tikhonov(100), 300 nodes", 0.5, tikhonov),
+    ("One heat, 6 nodes", None, tiny_heat),
     ("meyer(6), 300 nodes", 0.7, meyer),
     ("Loop of 500: heat", 0.25, loop_of_heats),
     ("Loop of 500: shifted solve", 0.25, loop_of_solves),
@@ -348,6 +371,7 @@ SUITE = [
     ("Union of 500: the same, beside values alone", None, partial(union_traces, "eigvalsh")),
     ("Union of 500: each graph's 16 heat traces, by diagonal", None, union_diagonals),
     ("lambda_max, 3,000 nodes", 0.7, lambda_max),
+    ("8 eigenpairs of clusters, 3,000 nodes", None, clusters_basis),
     ("Magnetic Laplacian and heat, 300 nodes", 0.5, partial(magnetic_heat, 300)),
     ("Magnetic Laplacian and heat, 300,000 nodes", 1.5, partial(magnetic_heat, 300_000)),
     ("Exact kNN, 200,000 × 3", 0.9, knn_in_space),
