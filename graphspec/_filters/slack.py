@@ -38,14 +38,18 @@ def first_span(bank: Sequence[Response], L: Operator) -> Enclosure:
     return sketch if L.comm.agree("the response", is_modest) else L.outline()
 
 
-def is_defined_on(bank: Sequence[Response], span: Enclosure, L: Operator) -> bool:
-    """At a first look, which takes in both ends."""
+def span_of_definition(bank: Sequence[Response], span: Enclosure, L: Operator) -> Enclosure:
+    """These bounds, or tighter ones if a first look finds the bank undefined on them."""
 
     def is_finite() -> bool:
         values = sample_bank(bank, np.linspace(span.low, span.high, POINTS), check=False)
         return bool(np.isfinite(values).all())
 
-    return L.comm.agree("the response", is_finite)
+    for slack in SLACKS[1:]:
+        if L.comm.agree("the response", is_finite):
+            break
+        span = with_stated_ends(L.enclosure(slack), L)
+    return span
 
 
 def with_stated_ends(enclosure: Enclosure, L: Operator) -> Enclosure:

@@ -6,7 +6,6 @@ tail is the whole result. So such a peak sets the error allowed only as far as e
 
 import numpy as np
 
-from .._backend import Array
 from .sampling import Response, is_built_in, sample
 
 # With each doubling of the distance, a power's logarithm falls by the same amount, and an
@@ -14,30 +13,16 @@ from .sampling import Response, is_built_in, sample
 STEEPENING = 1.4
 WOBBLE = 3.0  # in the logarithm, for a tail that swings
 NARROW = 1e-4  # of the top of the spectrum
-STEP_BACK = 0.95  # of the distance from a peak, for a slope
 _DOUBLINGS = np.array([1.0, 2.0, 4.0])
 _DECADES = 10.0 ** np.arange(-30, 1)
 
 
-def has_tail(g: Response, peak: float, place: float, ends: tuple[float, float]) -> bool:
-    """Whether g settles no faster than a power, beyond this place.
-
-    It goes by g's slopes, since the level at which g would settle is not known. g need not be
-    defined beyond the spectrum's `ends`.
-    """
-    farthest = np.clip(peak + 4 * (place - peak), *ends)
-    distances = (farthest - peak) / 4 * _DOUBLINGS
-    outer = sample(g, (peak + distances).clip(*ends), check=False)
-    inner = sample(g, peak + STEP_BACK * distances, check=False)
-    with np.errstate(invalid="ignore"):
-        return _is_like_a_power(outer - inner)
-
-
-def _is_like_a_power(values: Array) -> bool:
-    """For three values, each twice as far from a peak as the last."""
+def _falls_like_a_power(g: Response, start: float, wobble: float) -> bool:
+    """Over two doublings of λ from this start."""
+    values = sample(g, start * _DOUBLINGS, check=False)
     with np.errstate(all="ignore"):
         first, second = -np.diff(np.log(abs(values)))
-        return bool(second < STEEPENING * first + WOBBLE)
+        return bool(second < STEEPENING * first + wobble)
 
 
 def pole_near_zero(g: Response, top: float) -> float | None:
@@ -54,7 +39,10 @@ def pole_near_zero(g: Response, top: float) -> float | None:
     width = float(points[is_high][-1])
     if not 0 < width <= NARROW * top:
         return None
-    if not _is_like_a_power(sample(g, 100 * width * _DOUBLINGS, check=False)):
+    # A pole that is damped further out shows only near its peak. An exponential has then fallen
+    # too little for any wobble to be allowed.
+    is_a_power_nearby = _falls_like_a_power(g, 10 * width, wobble=0.0)
+    if not (is_a_power_nearby or _falls_like_a_power(g, 100 * width, WOBBLE)):
         return None
     if not is_high[0]:
         return 0.0

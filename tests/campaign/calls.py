@@ -223,10 +223,12 @@ class GuardedPower:
     p: float
     threshold: float
     shift: float
+    cutoff: float = np.inf
 
     def __call__(self, lam):
+        is_kept = (lam > self.threshold) & (lam < self.cutoff)
         with np.errstate(all="ignore"):
-            return np.where(lam > self.threshold, (lam + self.shift) ** self.p, 0)
+            return np.where(is_kept, (lam + self.shift) ** self.p, 0)
 
 
 def filtering_beside_a_pole(problem, rng):
@@ -238,6 +240,12 @@ def filtering_beside_a_pole(problem, rng):
     exponent = pick(rng, -1.0, -1.0, -0.5, -2.0, -5.0)
     g = GuardedPower(exponent, *pick(rng, (0, 0), (tiny, 0), (0, tiny)))
     x = draw_signal(problem, rng)
+    lowest = values[values > 0][:30]
+    gaps = np.flatnonzero(lowest[1:] > 1.01 * lowest[:-1])
+    if len(gaps) and rng.random() < 0.25:  # truncated, in a gap among the lowest eigenvalues
+        gap = rng.choice(gaps)
+        threshold = float(lowest[0]) * 10 ** rng.uniform(-4, -1)
+        g = GuardedPower(exponent, threshold, 0, float(lowest[gap : gap + 2].mean()))
 
     def check(y):
         allowed = (tol_for(x) + ORACLE) * g(values).max() * norm(x)

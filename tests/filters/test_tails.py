@@ -10,8 +10,10 @@ from scipy.interpolate import RegularGridInterpolator, interp1d
 import graphspec as gs
 from benchmarks import data
 from graphspec import responses as R
+from graphspec._filters import methods
+from graphspec._filters.basis import few_pairs
 from graphspec._filters.derivatives.slopes import Slopes
-from graphspec._filters.tails import has_tail, pole_near_zero
+from graphspec._filters.tails import pole_near_zero
 from graphspec._tasks.sums import impulses
 
 SIDE = 60
@@ -184,23 +186,28 @@ def test_few_eigenpairs_give_a_diagonal_directly(monkeypatch):
     assert abs(found.estimate - 2 - np.mean(values < 0.001)).max() < 1e-7
 
 
-def test_a_tail_is_sampled_only_between_the_ends():
-    seen = []
-
-    def g(lam):
-        seen.extend(lam)
-        return 1 / abs(lam - 1)
-
-    assert has_tail(g, 1.0, 0.5, (0.0, 2.0))
-    assert has_tail(g, 1.0, 1.5, (0.0, 2.0))
-    assert (min(seen), max(seen)) == (0, 2)
-    assert not has_tail(lambda lam: np.exp(-100 * abs(lam - 1)), 1.0, 0.5, (0.0, 2.0))
+def between(low, high, g):
+    return lambda lam: np.where((lam > low) & (lam < high), g(lam), 0)
 
 
-@pytest.mark.parametrize("level", [0, 1, -0.25])
-def test_a_tail_does_not_depend_on_its_level(level):
-    assert has_tail(lambda lam: level + lam**-2.0, 0.0, 1.0, (0.0, 2.0))
-    assert not has_tail(lambda lam: level + np.exp(-100 * lam), 0.0, 0.16, (0.0, 2.0))
+CUT_POLES = {
+    "cube": between(3e-5, 0.03, lambda lam: lam**-3.0),
+    "nothing in the first range": between(3e-5, 0.006, lambda lam: lam**-4.0),
+    "tiny threshold": between(1e-10, 0.03, lambda lam: 1 / lam),
+    "damped": between(3e-6, np.inf, lambda lam: np.exp(-3000 * lam) / lam),
+    "smoothly regularised": lambda lam: np.exp(-3000 * lam) * lam / (lam**2 + 1e-12),
+}
+
+
+@pytest.mark.parametrize("name", CUT_POLES)
+@pytest.mark.parametrize("allowed", [[few_pairs], methods.METHODS], ids=["few pairs", "auto"])
+def test_a_truncated_pole_costs_no_accuracy(name, allowed, monkeypatch):
+    monkeypatch.setattr(methods, "METHODS", allowed)
+    graph, g = Product(sp.csr_array(gs.graphs.path(SIDE))), CUT_POLES[name]
+    x = np.outer(np.linspace(-1, 1, SIDE), np.linspace(0, 1, SIDE)).ravel()
+    H = gs.prepare_filter(g, graph.L)
+    error = np.linalg.norm(H @ x - graph.apply(g, x))
+    assert error < 1e-6 * graph.response(g).max() * np.linalg.norm(x)
 
 
 @pytest.mark.parametrize("centre", [0.2, 0.7])
@@ -241,12 +248,13 @@ def test_a_response_may_raise_beyond_the_spectrum(graph):
         assert np.linalg.norm(error) < 2e-6 * np.linalg.norm(x)
 
 
-def test_a_sharp_table_may_end_just_beyond_the_spectrum_of_a_large_graph():
+@pytest.mark.parametrize("end", [1.01, 1.0005])
+def test_a_sharp_table_may_end_just_beyond_the_spectrum_of_a_large_graph(end):
     factor = sp.csr_array(gs.graphs.knn(np.random.default_rng(0).random((110, 2))))
     values, U = np.linalg.eigh(np.diag(factor.sum(axis=1)) - factor.toarray())
     L, values = gs.laplacian(sp.kronsum(factor, factor)), values[:, None] + values
     edge = np.unique(values.round(9))[4:6].mean()
-    table = interp1d([0, edge, 1.01 * values.max()], [1, 0, 0], kind="previous")
+    table = interp1d([0, edge, end * values.max()], [1, 0, 0], kind="previous")
     x = np.random.default_rng(1).standard_normal(values.shape)
     expected = U @ ((values < edge) * (U.T @ x @ U)) @ U.T
     error = gs.apply_filter(table, L, x.ravel()) - expected.ravel()

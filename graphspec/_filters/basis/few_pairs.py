@@ -5,6 +5,7 @@ An ideal low-pass is such a response. With the constant c, g(M) = c·I + V (g(Λ
 
 import dataclasses
 import functools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,8 @@ from ..._spectrum.request import Request
 from ..certificate import matrix_tol
 from ..job import RISK, FilterJob
 from ..series import FEWEST_POINTS, OVERSAMPLING
-from ..slack import SLACKS, is_defined_on, with_stated_ends
+from ..slack import SLACKS, span_of_definition
 from ..survey import CLOSER, Survey
-from ..tails import has_tail
 from .form import Beyond, Projection
 from .hidden import eigen_seconds, through_eigenpairs
 from .sensitivity import require_suited
@@ -41,7 +41,6 @@ class _Range(NamedTuple):
     low: float
     high: float
     constants: Array
-    centres: Floats  # where each band's magnitude is largest
     dropped: Floats  # the most by which each differs from its constant outside
 
 
@@ -55,13 +54,34 @@ def estimate(job: FilterJob) -> float:
 
 
 def build(job: FilterJob, budget: float) -> Stages[Projection]:
-    L = job.L
+    """What lies outside the range is dropped, so it must be small beside the result.
+
+    The first range goes by max|g|. If no eigenvalue comes near that peak, as in a truncated
+    pseudo-inverse, a wider range goes by the heights that the eigenvalues do reach.
+    """
     # The constant is read at an end of the span, and loose bounds may pass the end of a table.
-    if not is_defined_on(job.bank, job.span, L):
-        job = dataclasses.replace(job, span=with_stated_ends(L.enclosure(SLACKS[1]), L))
+    job = dataclasses.replace(job, span=span_of_definition(job.bank, job.span, job.L))
+    form = yield from _projection(job, heights=math.inf)
+    heights = _heights_reached(job, form)
+    is_enough = form.certificate.dropped <= matrix_tol(job.L, job.tol) * heights
+    if job.L.comm.agree("the response", lambda: bool(is_enough.all())):
+        return form
+    del form  # with its vectors
+    try:
+        return (yield from _projection(job, heights))
+    except Unsuited as reason:
+        raise Refusal(
+            "no eigenvalue lies at the response's peak, so its tail is most of the result, and "
+            f"then {reason}. Widen the peak, or cut the tail shorter"
+        ) from None
+
+
+def _projection(job: FilterJob, heights: Floats | float) -> Stages[Projection]:
+    """Each band's error is a share of max|g|, or of its height if that is less."""
+    L = job.L
     most_pairs = L.matrix.policy.few_pairs * L.coordinates.width
     share = matrix_tol(L, job.tol) / 10
-    ranges = _ranges(job, share, closely=False)
+    ranges = _ranges(job, share, heights, closely=False)
     for steps in CENSUS_STEPS:
         yield _least_seconds(job, steps)
         census = Census(L, steps)
@@ -71,7 +91,7 @@ def build(job: FilterJob, budget: float) -> Stages[Projection]:
     looking = RISK * _survey_seconds(job, OVERSAMPLING * CLOSER)
     margin = _margin(job, chosen, census, count, most_pairs)
     yield looking + eigen_seconds(job, _request(chosen, margin), count)
-    count, chosen = _fewest(_ranges(job, share, closely=True), census, most_pairs)
+    count, chosen = _fewest(_ranges(job, share, heights, closely=True), census, most_pairs)
     margin = _margin(job, chosen, census, count, most_pairs)
     request = _request(chosen, margin)
     closeness = float(np.clip(share * margin / (job.span.high - job.span.low), *CLOSENESS))
@@ -80,29 +100,17 @@ def build(job: FilterJob, budget: float) -> Stages[Projection]:
     form = yield from through_eigenpairs(
         job, request, closeness, beyond, most_pairs, expected_pairs
     )
-    if L.comm.agree("the response", lambda: _drops_a_tail(job, chosen, form)):
-        raise Refusal(
-            "no eigenvalue lies at the response's peak, so its long tail is most of the result, "
-            "and that takes all the eigenvectors. Widen the peak, or use gs.solve for "
-            "(L + shift)⁻¹ with a shift of 0 or more"
-        )
     form.certificate = form.certificate._replace(dropped=chosen.dropped)
     return form
 
 
-def _drops_a_tail(job: FilterJob, wanted: _Range, form: Projection) -> bool:
-    """Whether a band falls like a power beyond the range, and the pairs do not dwarf that."""
-    ends = job.span.low, job.span.high
-    edges = [edge for edge in (wanted.low, wanted.high) if job.span.low < edge < job.span.high]
+def _heights_reached(job: FilterJob, form: Projection) -> Floats:
+    """Each band's largest magnitude at the eigenvalues found, or its constant's."""
     magnitudes = abs(form.table)
     for band in job.poles_near_zero:  # a signal may well have no part in the null space
         magnitudes[band, np.flatnonzero(form.eigenvalues == 0)] = 0
-    allowed = matrix_tol(job.L, job.tol) * magnitudes.max(axis=1)
-    return any(
-        band in job.poles_near_zero or has_tail(job.bank[band], wanted.centres[band], edge, ends)
-        for band in np.flatnonzero(wanted.dropped > allowed).tolist()
-        for edge in edges
-    )
+    heights: Floats = magnitudes.max(axis=1)
+    return heights
 
 
 def _fewest(ranges: list[_Range], census: Census, most_pairs: float) -> tuple[float, _Range]:
@@ -114,7 +122,7 @@ def _fewest(ranges: list[_Range], census: Census, most_pairs: float) -> tuple[fl
     return min(census.about(chosen.low, chosen.high), most_pairs), chosen
 
 
-def _ranges(job: FilterJob, share: float, closely: bool) -> list[_Range]:
+def _ranges(job: FilterJob, share: float, heights: Floats | float, closely: bool) -> list[_Range]:
     """The bank may be constant above a range, below one, or on both sides of one."""
     comm = job.L.comm
     survey = comm.together(
@@ -122,16 +130,15 @@ def _ranges(job: FilterJob, share: float, closely: bool) -> list[_Range]:
     )
     span, lam, values = survey.span, survey.eigenvalues, survey.values
     # Only sizes on the spectrum count. Between it and its bounds a response may be huge, or NaN.
-    flat = share * survey.scales
+    flat = share * np.minimum(survey.scales, heights)
     first, last = survey.moving(flat[:, None] / 2) or (1, 0)
     low, high = float(lam[max(0, first - 1)]), float(lam[last])
     at_bottom, at_top = values[:, 0], values[:, -1]
-    centres = lam[np.nan_to_num(abs(values)).argmax(axis=1)]
 
     def between(side: str, low: float, high: float, constants: Array) -> _Range:
         is_outside = (lam < low) | (lam > high)
         differences = abs(values[:, is_outside] - constants[:, None])
-        return _Range(side, low, high, constants, centres, differences.max(axis=1, initial=0))
+        return _Range(side, low, high, constants, differences.max(axis=1, initial=0))
 
     with np.errstate(invalid="ignore"):
         ranges = [
