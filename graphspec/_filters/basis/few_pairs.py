@@ -31,6 +31,8 @@ CENSUS_STEPS = 20, MOST_STEPS  # a few are enough to show that a range is far to
 # A vector leaks past the basis by its residual over the distance, so the basis goes further.
 MARGINS = 0.1, 1e-2, 1e-3, 1e-4  # of the range's width
 SPARE_PAIRS = 100  # that a margin may add, beside doubling them
+# Pairs at an end of the spectrum are far easier to find, so an interior range counts so many more.
+INTERIOR_PAIRS = 30
 CLOSENESS = 1e-13, 1e-8  # the range of the residuals to aim at
 
 
@@ -85,13 +87,13 @@ def _projection(job: FilterJob, heights: Floats | float) -> Stages[Projection]:
     for steps in CENSUS_STEPS:
         yield _least_seconds(job, steps)
         census = Census(L, steps)
-        count, chosen = _fewest(ranges, census, most_pairs)
+        count, chosen = _cheapest(ranges, census, most_pairs)
 
     # A narrow feature elsewhere would be lost, so the range is confirmed on far more samples.
     looking = RISK * _survey_seconds(job, OVERSAMPLING * CLOSER)
     margin = _margin(job, chosen, census, count, most_pairs)
     yield looking + eigen_seconds(job, _request(chosen, margin), count)
-    count, chosen = _fewest(_ranges(job, share, heights, closely=True), census, most_pairs)
+    count, chosen = _cheapest(_ranges(job, share, heights, closely=True), census, most_pairs)
     margin = _margin(job, chosen, census, count, most_pairs)
     request = _request(chosen, margin)
     closeness = float(np.clip(share * margin / (job.span.high - job.span.low), *CLOSENESS))
@@ -113,12 +115,16 @@ def _heights_reached(job: FilterJob, form: Projection) -> Floats:
     return heights
 
 
-def _fewest(ranges: list[_Range], census: Census, most_pairs: float) -> tuple[float, _Range]:
-    """The range with the fewest eigenvalues, and about how many those are."""
+def _cheapest(ranges: list[_Range], census: Census, most_pairs: float) -> tuple[float, _Range]:
+    """About how many eigenvalues the cheapest range holds, and that range."""
     possible = [each for each in ranges if census.at_least(each.low, each.high) <= most_pairs]
     if not possible:
         raise Unsuited(f"the response varies over more than {most_pairs:,.0f} eigenvalues")
-    chosen = min(possible, key=lambda each: census.about(each.low, each.high))
+
+    def burden(each: _Range) -> float:
+        return census.about(each.low, each.high) + (INTERIOR_PAIRS if each.side == "near" else 0)
+
+    chosen = min(possible, key=burden)
     return min(census.about(chosen.low, chosen.high), most_pairs), chosen
 
 
