@@ -126,6 +126,13 @@ def test_fragments_do_not_change_the_accuracy_of_a_diagonal(stray):
     np.testing.assert_allclose(found[: own.start], 1 / stray.shape[0])
 
 
+@pytest.mark.parametrize("g", [R.tikhonov(0.1), R.tikhonov(2), R.power(-1, 1.0)], ids=repr)
+@pytest.mark.parametrize("side", [40, 50, SIDE])
+def test_variances_on_a_small_graph_are_not_left_to_probes(g, side):
+    graph = Product(sp.csr_array(gs.graphs.path(side)))
+    np.testing.assert_allclose(gs.diagonal(g, graph.L).estimate, graph.diagonal(g), rtol=1e-6)
+
+
 def preferential(n, edges):
     nx = pytest.importorskip("networkx")
     return nx.to_scipy_sparse_array(nx.barabasi_albert_graph(n, edges, seed=1), dtype=float)

@@ -33,6 +33,7 @@ TRACE_MARGIN, DIAGONAL_MARGIN = 4.0, 1.25  # standard errors that fit within `to
 # An exact result may take so many times as long as probing. A log-determinant is mostly wanted for
 # the small differences between likelihoods, and variances are wanted one by one.
 WORTH, WORTH_OF_VARIANCES, WORTH_OF_A_DETERMINANT = 3, 30, 100
+PATIENCE_FOR_VARIANCES = 1.0  # seconds: a small graph's are exact, however quick probing is there
 FINEST_GOAL = 1e-16
 FRAGMENT = 0.1  # of the largest component: smaller ones meet `tol` apart from the rest
 
@@ -113,9 +114,9 @@ def trace(response: Responses, L: Operator, *, tol: float = 0.01, rng: Rng = 0) 
 def diagonal(response: Responses, L: Operator, *, tol: float = 0.05, rng: Rng = 0) -> Estimate:
     """The diagonal of g(L): a heat kernel signature, a centrality or a field's variances.
 
-    That of an inverse, such as ``responses.power(-1, shift)``, is exact wherever a sparse factor is
-    affordable. So are those of its first four powers, to fewer digits, and other powers may be
-    fitted by a few poles. Otherwise random probes estimate it.
+    That of an inverse, such as ``responses.power(-1, shift)``, is right to about six digits or
+    more wherever a sparse factor is affordable. So are those of its first four powers, to at least
+    four digits, and other powers may be fitted by a few poles. Otherwise random probes estimate it.
 
     With a mass M it is the diagonal of g(M⁻¹S). Divide by ``L.mass`` for that of the kernel.
     `tol` holds before that division, so ask for less if the masses differ much.
@@ -208,8 +209,8 @@ def _estimate(L: Operator, response: Responses, tol: float, rng: Rng, is_trace: 
     goal = positive("tol", tol, 1) / (TRACE_MARGIN if is_trace else DIAGONAL_MARGIN)
     plain = require_local(L).seen_through(PLAIN)
     are_variances = not is_trace and all(closed_form(g, L) for g in bank)
-    worth = WORTH_OF_VARIANCES if are_variances else WORTH
-    job = SumJob(plain, bank, max(goal, FINEST_GOAL), is_trace, rng, worth)
+    worth, patience = (WORTH_OF_VARIANCES, PATIENCE_FOR_VARIANCES) if are_variances else (WORTH, 0)
+    job = SumJob(plain, bank, max(goal, FINEST_GOAL), is_trace, rng, worth, patience)
     return _run(job, METHODS, L.coordinates.width, is_bank)
 
 

@@ -42,6 +42,7 @@ class SumJob:
     is_trace: bool
     rng: Rng
     worth: float  # an exact result may take so many times as long as an estimate
+    patience: float = 0.0  # and so many seconds more
 
     @functools.cached_property
     def domain(self) -> Domain:

@@ -41,11 +41,12 @@ PRODUCTS, PASSES = 30, 60  # the least that probing takes, on all its columns
 def estimate(job: SumJob) -> float:
     is_small = job.L.matrix.n <= FEW_NODES  # so that plain probes are seldom enough
     costs = job.costs(LEAST_COLUMNS if is_small else PROBES_AT_ONCE)
-    return job.worth * (PRODUCTS * costs.product(PRODUCTS) + costs.passes(PASSES))
+    seconds = PRODUCTS * costs.product(PRODUCTS) + costs.passes(PASSES)
+    return job.patience + job.worth * seconds
 
 
 def build(job: SumJob, budget: float) -> Stages[Sums]:
-    return (yield from as_part(_probed(job), 0.0, job.worth))
+    return (yield from as_part(_probed(job), job.patience / job.worth, job.worth))
 
 
 def _probed(job: SumJob) -> Stages[Sums]:
