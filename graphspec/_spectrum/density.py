@@ -114,11 +114,12 @@ def spectral_density(
     # At the Chebyshev points cos θ, the density is (g₀μ₀ + 2 Σₖ gₖμₖ cos kθ) / (π sin θ).
     angles = np.pi * (np.arange(2 * degree, 0, -1) - 0.5) / (2 * degree)
     samples = dct(moments * _jackson(degree), type=3, n=2 * degree)[:, ::-1]
-    samples /= np.pi * np.sin(angles) * L.shape[0] * (high - low) / 2
+    samples /= np.pi * np.sin(angles) * L.shape[0]
+    density = samples.mean(axis=0).clip(0)
+    error = samples.std(axis=0, ddof=1) / math.sqrt(probes)
+    half_width = (high - low) / 2  # which comes last, since its square may overflow
     points = low + (high - low) * np.cos(angles / 2) ** 2
-    return Density(
-        points, samples.mean(axis=0).clip(0), samples.std(axis=0, ddof=1) / math.sqrt(probes)
-    )
+    return Density(points, density / half_width, error / half_width)
 
 
 @on_its_device

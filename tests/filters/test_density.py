@@ -57,6 +57,13 @@ def test_a_laplacians_zeros_are_counted_exactly():
     assert_allclose(gs.count_eigenvalues(L, 1e-12, 1e-9), [0, 0], atol=1e-3)
 
 
+@pytest.mark.parametrize("unit", [1e-200, 1e200])
+def test_the_error_of_a_density_scales_with_the_weights(unit):
+    A = gs.graphs.path(300)
+    usual, scaled = (gs.spectral_density(gs.laplacian(c * A)) for c in (1, unit))
+    np.testing.assert_allclose(unit * scaled.standard_error, usual.standard_error, rtol=1e-3)
+
+
 def test_density_at_a_high_degree_takes_little_memory():
     tracemalloc.start()
     points, density, _ = gs.spectral_density(gs.laplacian(ring(100)), degree=8000, probes=2)
