@@ -33,6 +33,7 @@ MARGINS = 0.1, 1e-2, 1e-3, 1e-4  # of the range's width
 SPARE_PAIRS = 100  # that a margin may add, beside doubling them
 # Pairs at an end of the spectrum are far easier to find, so an interior range counts so many more.
 INTERIOR_PAIRS = 30
+STRIDE = 1e-7  # with it, ten ranges reach the end of any tail that underflows
 CLOSENESS = 1e-13, 1e-8  # the range of the residuals to aim at
 
 
@@ -64,18 +65,23 @@ def build(job: FilterJob, budget: float) -> Stages[Projection]:
     # The constant is read at an end of the span, and loose bounds may pass the end of a table.
     job = dataclasses.replace(job, span=span_of_definition(job.bank, job.span, job.L))
     form = yield from _projection(job, heights=math.inf)
-    heights = _heights_reached(job, form)
-    is_enough = form.certificate.dropped <= matrix_tol(job.L, job.tol) * heights
-    if job.L.comm.agree("the response", lambda: bool(is_enough.all())):
-        return form
-    del form  # with its vectors
-    try:
-        return (yield from _projection(job, heights))
-    except Unsuited as reason:
-        raise Refusal(
-            "no eigenvalue lies at the response's peak, so its tail is most of the result, and "
-            f"then {reason}. Widen the peak, or cut the tail shorter"
-        ) from None
+    tol, stride = matrix_tol(job.L, job.tol), 1.0
+    while True:
+        reached, dropped = _heights_reached(job, form), form.certificate.dropped
+        is_too_narrow = (dropped > tol * reached).any()
+        if not job.L.comm.agree("the response", functools.partial(bool, is_too_narrow)):
+            return form
+        # A band that has met no eigenvalue yet goes down its tail, in ever longer strides.
+        heights = np.maximum(reached, stride * dropped)
+        stride *= STRIDE
+        del form  # with its vectors
+        try:
+            form = yield from _projection(job, heights)
+        except Unsuited as reason:
+            raise Refusal(
+                "no eigenvalue lies at the response's peak, so its tail is most of the result, "
+                f"and then {reason}. Use a peak that is wide enough to reach an eigenvalue"
+            ) from None
 
 
 def _projection(job: FilterJob, heights: Floats | float) -> Stages[Projection]:
