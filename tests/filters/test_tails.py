@@ -133,6 +133,14 @@ def test_variances_on_a_small_graph_are_not_left_to_probes(g, side):
     np.testing.assert_allclose(gs.diagonal(g, graph.L).estimate, graph.diagonal(g), rtol=1e-6)
 
 
+def test_variances_keep_their_digits_beside_a_far_larger_peak():
+    upper = np.triu(np.random.default_rng(0).random((1500, 1500)) < 0.01, 1)
+    A, g = 1.0 * (upper + upper.T), R.tikhonov(5e6)
+    values, U = np.linalg.eigh(np.diag(A.sum(axis=1)) - A)
+    values[0] = 0
+    np.testing.assert_allclose(gs.diagonal(g, gs.laplacian(A)).estimate, U**2 @ g(values), 1e-6)
+
+
 def preferential(n, edges):
     nx = pytest.importorskip("networkx")
     return nx.to_scipy_sparse_array(nx.barabasi_albert_graph(n, edges, seed=1), dtype=float)
@@ -214,6 +222,17 @@ def test_a_truncated_pole_costs_no_accuracy(name, allowed, monkeypatch):
     x = np.outer(np.linspace(-1, 1, SIDE), np.linspace(0, 1, SIDE)).ravel()
     H = gs.prepare_filter(g, graph.L)
     error = np.linalg.norm(H @ x - graph.apply(g, x))
+    assert error < 1e-6 * graph.response(g).max() * np.linalg.norm(x)
+
+
+@pytest.mark.parametrize("rate", [10, 30])
+def test_a_tail_is_followed_only_as_far_as_the_next_eigenvalues(rate, monkeypatch):
+    monkeypatch.setattr(methods, "METHODS", [few_pairs])
+    upper = np.triu(np.random.default_rng(0).random((SIDE, SIDE)) < 0.15, 1)
+    graph = Product(sp.csr_array(1.0 * (upper + upper.T)))
+    g = between(1e-10, np.inf, lambda lam: np.exp(-rate * lam) / lam)
+    x = np.random.default_rng(1).standard_normal(SIDE**2)
+    error = np.linalg.norm(gs.prepare_filter(g, graph.L) @ x - graph.apply(g, x))
     assert error < 1e-6 * graph.response(g).max() * np.linalg.norm(x)
 
 

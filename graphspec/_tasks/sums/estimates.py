@@ -33,7 +33,6 @@ TRACE_MARGIN, DIAGONAL_MARGIN = 4.0, 1.25  # standard errors that fit within `to
 # An exact result may take so many times as long as probing. A log-determinant is mostly wanted for
 # the small differences between likelihoods, and variances are wanted one by one.
 WORTH, WORTH_OF_VARIANCES, WORTH_OF_A_DETERMINANT = 3, 30, 100
-PATIENCE_FOR_VARIANCES = 1.0  # seconds: a small graph's are exact, however quick probing is there
 FINEST_GOAL = 1e-16
 FRAGMENT = 0.1  # of the largest component: smaller ones meet `tol` apart from the rest
 
@@ -209,8 +208,8 @@ def _estimate(L: Operator, response: Responses, tol: float, rng: Rng, is_trace: 
     goal = positive("tol", tol, 1) / (TRACE_MARGIN if is_trace else DIAGONAL_MARGIN)
     plain = require_local(L).seen_through(PLAIN)
     are_variances = not is_trace and all(closed_form(g, L) for g in bank)
-    worth, patience = (WORTH_OF_VARIANCES, PATIENCE_FOR_VARIANCES) if are_variances else (WORTH, 0)
-    job = SumJob(plain, bank, max(goal, FINEST_GOAL), is_trace, rng, worth, patience)
+    worth = WORTH_OF_VARIANCES if are_variances else WORTH
+    job = SumJob(plain, bank, max(goal, FINEST_GOAL), is_trace, rng, worth, are_variances)
     return _run(job, METHODS, L.coordinates.width, is_bank)
 
 

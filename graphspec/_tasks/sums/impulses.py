@@ -15,6 +15,7 @@ from .plain_probes import filter_for
 from .probing import FEW_NODES, FILTER_SHARE, NUMBERS_AT_ONCE, PRODUCTS, filters_error
 
 NAME = "impulses"
+GOAL_OF_VARIANCES = 1e-6
 
 
 def estimate(job: SumJob) -> float:
@@ -29,7 +30,8 @@ def build(job: SumJob, budget: float) -> Stages[Sums]:
             H = prepare_filter(job.bank, job.L, tol=FINEST_TOL, method="exact")
     if H is None:
         # A filter's error has the same sign at many eigenvalues, so it adds up over the nodes.
-        tol = float(np.clip(FILTER_SHARE * job.goal / n, 1e-11, 1e-6))
+        goal = min(job.goal, GOAL_OF_VARIANCES) if job.are_variances else job.goal
+        tol = float(np.clip(FILTER_SHARE * goal / n, 1e-11, 1e-6))
         H, probe_seconds = yield from filter_for(job, tol, n)
         yield n * probe_seconds
 

@@ -41,12 +41,16 @@ PRODUCTS, PASSES = 30, 60  # the least that probing takes, on all its columns
 def estimate(job: SumJob) -> float:
     is_small = job.L.matrix.n <= FEW_NODES  # so that plain probes are seldom enough
     costs = job.costs(LEAST_COLUMNS if is_small else PROBES_AT_ONCE)
-    seconds = PRODUCTS * costs.product(PRODUCTS) + costs.passes(PASSES)
-    return job.patience + job.worth * seconds
+    return job.worth * (_delay(job) + PRODUCTS * costs.product(PRODUCTS) + costs.passes(PASSES))
 
 
 def build(job: SumJob, budget: float) -> Stages[Sums]:
-    return (yield from as_part(_probed(job), job.patience / job.worth, job.worth))
+    return (yield from as_part(_probed(job), _delay(job), job.worth))
+
+
+def _delay(job: SumJob) -> float:
+    """Variances are never probed if another method takes under a second, as on a small graph."""
+    return 1 / job.worth if job.are_variances else 0.0
 
 
 def _probed(job: SumJob) -> Stages[Sums]:
