@@ -14,7 +14,7 @@ from graphspec._filters import methods
 from graphspec._filters.basis import few_pairs
 from graphspec._filters.derivatives.slopes import Slopes
 from graphspec._filters.tails import pole_near_zero
-from graphspec._tasks.sums import impulses
+from graphspec._tasks.sums import estimates, impulses
 
 SIDE = 60
 
@@ -133,7 +133,14 @@ def test_variances_on_a_small_graph_are_not_left_to_probes(g, side):
     np.testing.assert_allclose(gs.diagonal(g, graph.L).estimate, graph.diagonal(g), rtol=1e-6)
 
 
-def test_variances_keep_their_digits_beside_a_far_larger_peak():
+def test_variances_keep_their_digits_in_a_bank():
+    graph, g = Product(sp.csr_array(gs.graphs.path(SIDE))), R.tikhonov(0.1)
+    found = gs.diagonal([g, R.heat(0.1)], graph.L).estimate[0]
+    np.testing.assert_allclose(found, graph.diagonal(g), rtol=1e-6)
+
+
+def test_variances_keep_their_digits_beside_a_far_larger_peak(monkeypatch):
+    monkeypatch.setattr(estimates, "METHODS", [impulses])
     upper = np.triu(np.random.default_rng(0).random((1500, 1500)) < 0.01, 1)
     A, g = 1.0 * (upper + upper.T), R.tikhonov(5e6)
     values, U = np.linalg.eigh(np.diag(A.sum(axis=1)) - A)

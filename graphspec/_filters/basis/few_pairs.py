@@ -33,7 +33,7 @@ MARGINS = 0.1, 1e-2, 1e-3, 1e-4  # of the range's width
 SPARE_PAIRS = 100  # that a margin may add, beside doubling them
 # Pairs at an end of the spectrum are far easier to find, so an interior range counts so many more.
 INTERIOR_PAIRS = 30
-STRIDE = 1e-7  # with it, ten ranges reach the end of any tail that underflows
+DESCENT = 1e-7  # with it, ten ranges reach the end of any tail that underflows
 CLOSENESS = 1e-13, 1e-8  # the range of the residuals to aim at
 
 
@@ -65,15 +65,16 @@ def build(job: FilterJob, budget: float) -> Stages[Projection]:
     # The constant is read at an end of the span, and loose bounds may pass the end of a table.
     job = dataclasses.replace(job, span=span_of_definition(job.bank, job.span, job.L))
     form = yield from _projection(job, heights=math.inf)
-    tol, stride = matrix_tol(job.L, job.tol), 1.0
+    tol, descent = matrix_tol(job.L, job.tol), 1.0
     while True:
         reached, dropped = _heights_reached(job, form), form.certificate.dropped
         is_too_narrow = (dropped > tol * reached).any()
         if not job.L.comm.agree("the response", functools.partial(bool, is_too_narrow)):
             return form
-        # A band that has met no eigenvalue yet goes down its tail, in ever longer strides.
-        heights = np.maximum(reached, stride * dropped)
-        stride *= STRIDE
+        # A band that has met no eigenvalue yet goes ever faster down its tail. The next range drops
+        # under tol / 10 of these heights, so at the latest the loop ends when the tail underflows.
+        heights = np.maximum(reached, descent * dropped)
+        descent *= DESCENT
         del form  # with its vectors
         try:
             form = yield from _projection(job, heights)

@@ -114,8 +114,8 @@ def diagonal(response: Responses, L: Operator, *, tol: float = 0.05, rng: Rng = 
     """The diagonal of g(L): a heat kernel signature, a centrality or a field's variances.
 
     That of an inverse, such as ``responses.power(-1, shift)``, is right to about six digits or
-    more wherever a sparse factor is affordable. So are those of its first four powers, to at least
-    four digits, and other powers may be fitted by a few poles. Otherwise random probes estimate it.
+    more wherever a sparse factor is affordable. So are those of its first four powers, to fewer
+    digits, and other powers may be fitted by a few poles. Otherwise random probes estimate it.
 
     With a mass M it is the diagonal of g(M⁻¹S). Divide by ``L.mass`` for that of the kernel.
     `tol` holds before that division, so ask for less if the masses differ much.
@@ -207,7 +207,7 @@ def _estimate(L: Operator, response: Responses, tol: float, rng: Rng, is_trace: 
     bank, is_bank = as_bank(response)
     goal = positive("tol", tol, 1) / (TRACE_MARGIN if is_trace else DIAGONAL_MARGIN)
     plain = require_local(L).seen_through(PLAIN)
-    are_variances = not is_trace and all(closed_form(g, L) for g in bank)
+    are_variances = not is_trace and any(closed_form(g, L) for g in bank)
     worth = WORTH_OF_VARIANCES if are_variances else WORTH
     job = SumJob(plain, bank, max(goal, FINEST_GOAL), is_trace, rng, worth, are_variances)
     return _run(job, METHODS, L.coordinates.width, is_bank)

@@ -36,6 +36,7 @@ TOO_MANY = "it needs about as many probes as there are nodes"
 NUMBERS_AT_ONCE = 1 << 23
 FILTER_SHARE = 1 / 30  # of the error allowed
 PRODUCTS, PASSES = 30, 60  # the least that probing takes, on all its columns
+PATIENCE = 1.0  # seconds: variances are never probed if another method takes less
 
 
 def estimate(job: SumJob) -> float:
@@ -49,8 +50,8 @@ def build(job: SumJob, budget: float) -> Stages[Sums]:
 
 
 def _delay(job: SumJob) -> float:
-    """Variances are never probed if another method takes under a second, as on a small graph."""
-    return 1 / job.worth if job.are_variances else 0.0
+    """Seconds to add to an estimate, before it is multiplied by the job's `worth`."""
+    return PATIENCE / job.worth if job.are_variances else 0.0
 
 
 def _probed(job: SumJob) -> Stages[Sums]:
