@@ -38,6 +38,10 @@ def interrupted(call, within, times=1):
             shots = 0
     except KeyboardInterrupt:
         shots = 0
+    except RuntimeError as error:  # Python 3.11 wraps whatever is raised in a `__set_name__`
+        shots = 0
+        if not ("__set_name__" in str(error) and isinstance(error.__cause__, KeyboardInterrupt)):
+            raise
     signal.setitimer(signal.ITIMER_REAL, 0)
 
 signal.signal(signal.SIGALRM, interrupt)
