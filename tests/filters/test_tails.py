@@ -134,9 +134,13 @@ def test_variances_on_a_small_graph_are_not_left_to_probes(g, side):
 
 
 def test_variances_keep_their_digits_in_a_bank():
-    graph, g = Product(sp.csr_array(gs.graphs.path(SIDE))), R.tikhonov(0.1)
-    found = gs.diagonal([g, R.heat(0.1)], graph.L).estimate[0]
-    np.testing.assert_allclose(found, graph.diagonal(g), rtol=1e-6)
+    graph = Product(sp.csr_array(gs.graphs.path(150)))
+    bank = [R.heat(1), R.tikhonov(1), R.lowpass(7, 4), R.power(-1, 0.5)]
+    found = gs.diagonal(bank, graph.L)
+    assert found.method == "probing"  # which is enough for the other bands
+    for g, estimate, tol in zip(bank, found.estimate, [0.05, 1e-10, 0.05, 1e-10]):
+        expected = graph.diagonal(g)
+        assert np.linalg.norm(estimate - expected) < tol * np.linalg.norm(expected)
 
 
 def test_variances_keep_their_digits_beside_a_far_larger_peak(monkeypatch):

@@ -207,9 +207,7 @@ def _estimate(L: Operator, response: Responses, tol: float, rng: Rng, is_trace: 
     bank, is_bank = as_bank(response)
     goal = positive("tol", tol, 1) / (TRACE_MARGIN if is_trace else DIAGONAL_MARGIN)
     plain = require_local(L).seen_through(PLAIN)
-    are_variances = not is_trace and any(closed_form(g, L) for g in bank)
-    worth = WORTH_OF_VARIANCES if are_variances else WORTH
-    job = SumJob(plain, bank, max(goal, FINEST_GOAL), is_trace, rng, worth, are_variances)
+    job = SumJob(plain, bank, max(goal, FINEST_GOAL), is_trace, rng, WORTH)
     return _run(job, METHODS, L.coordinates.width, is_bank)
 
 
@@ -249,12 +247,39 @@ def _of_the_surface(job: SumJob, methods: Sequence[Method[SumJob, Sums]]) -> tup
     return whole._replace(values=whole.values - extra, errors=errors), plan
 
 
+def _with_variances_apart(
+    job: SumJob, methods: Sequence[Method[SumJob, Sums]]
+) -> tuple[Sums, Plan]:
+    """The diagonals of inverses are wanted to many digits, and a bank's other bands are not."""
+    is_inverse = np.array([bool(closed_form(g, job.L)) for g in job.bank])
+    if job.is_trace or not is_inverse.any():
+        return _of_the_surface(job, methods)
+    inverses, others = np.flatnonzero(is_inverse), np.flatnonzero(~is_inverse)
+    variances_job = dataclasses.replace(
+        job,
+        bank=[job.bank[k] for k in inverses.tolist()],
+        worth=WORTH_OF_VARIANCES,
+        are_variances=True,
+    )
+    variances, its_plan = _of_the_surface(variances_job, methods)
+    if is_inverse.all():
+        return variances, its_plan
+
+    others_job = dataclasses.replace(job, bank=[job.bank[k] for k in others.tolist()])
+    rest, plan = _of_the_surface(others_job, methods)
+    places = np.concatenate([inverses, others]).argsort()
+    values = np.vstack([variances.values, rest.values])[places]
+    errors = np.vstack([variances.errors, rest.errors])[places]
+    plan = dataclasses.replace(plan, parts=(*plan.parts, its_plan))
+    return rest._replace(values=values, errors=errors), plan
+
+
 def _run(
     job: SumJob, methods: Sequence[Method[SumJob, Sums]], width: int, is_bank: bool
 ) -> Estimate:
     """A complex operator's real matrix has each eigenvalue and each node `width` times."""
     require_steady_at_zero(job.L, job.bank)
-    sums, plan = _of_the_surface(job, methods)
+    sums, plan = _with_variances_apart(job, methods)
     if not all(np.isfinite(part).all() for part in sums[:2]):
         raise ValueError("the result would overflow float64; scale the response down")
     if job.is_trace:

@@ -42,7 +42,7 @@ class SumJob:
     is_trace: bool
     rng: Rng
     worth: float  # an exact result may take so many times as long as an estimate
-    are_variances: bool = False  # in some band: each is wanted to many digits, whatever the goal
+    are_variances: bool = False  # of which each is wanted to many digits, whatever the goal
 
     @functools.cached_property
     def domain(self) -> Domain:
