@@ -31,7 +31,7 @@ CENSUS_STEPS = 20, MOST_STEPS  # a few are enough to show that a range is far to
 # A vector leaks past the basis by its residual over the distance, so the basis goes further.
 MARGINS = 0.1, 1e-2, 1e-3, 1e-4  # of the range's width
 SPARE_PAIRS = 100  # that a margin may add, beside doubling them
-# Pairs at an end of the spectrum are far easier to find, so an interior range counts so many more.
+# The lowest pairs are far easier to find, so a range that starts just above them counts as larger.
 INTERIOR_PAIRS = 30
 DESCENT = 1e-7  # with it, ten ranges reach the end of any tail that underflows
 CLOSENESS = 1e-13, 1e-8  # the range of the residuals to aim at
@@ -127,9 +127,12 @@ def _cheapest(ranges: list[_Range], census: Census, most_pairs: float) -> tuple[
     possible = [each for each in ranges if census.at_least(each.low, each.high) <= most_pairs]
     if not possible:
         raise Unsuited(f"the response varies over more than {most_pairs:,.0f} eigenvalues")
+    bottom = min(each.low for each in possible)
 
     def burden(each: _Range) -> float:
-        return census.about(each.low, each.high) + (INTERIOR_PAIRS if each.side == "near" else 0)
+        # The census may be blind to a crowd just above the bottom, so only a short step is taken.
+        is_almost_lowest = each.side == "near" and each.low - bottom < (each.high - each.low) / 10
+        return census.about(each.low, each.high) + (INTERIOR_PAIRS if is_almost_lowest else 0)
 
     chosen = min(possible, key=burden)
     return min(census.about(chosen.low, chosen.high), most_pairs), chosen
