@@ -251,8 +251,10 @@ def _with_variances_apart(
     job: SumJob, methods: Sequence[Method[SumJob, Sums]]
 ) -> tuple[Sums, Plan]:
     """The diagonals of inverses are wanted to many digits, and a bank's other bands are not."""
+    if job.is_trace:
+        return _of_the_surface(job, methods)
     is_inverse = np.array([bool(closed_form(g, job.L)) for g in job.bank])
-    if job.is_trace or not is_inverse.any():
+    if not is_inverse.any():
         return _of_the_surface(job, methods)
     inverses, others = np.flatnonzero(is_inverse), np.flatnonzero(~is_inverse)
     variances_job = dataclasses.replace(
