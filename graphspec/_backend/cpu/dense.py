@@ -14,7 +14,7 @@ from ..arrays import Array
 from ..machine import LINE
 from .intrinsics import add_product, number_at, prefetch, store, zeros
 from .jit import compile_kernel, once
-from .panels import panels
+from .panels import TILE_VECTORS, panels
 
 ROWS = 64  # at once, so that they stay in the first cache
 
@@ -42,7 +42,7 @@ def times(stack: Array, matrix: Array, out: Array, add: bool) -> None:
 
 
 def _run(kernel: Any, stack: Array, tall: Array, small: Array, add: bool) -> None:
-    for lanes, vectors, first, last in panels(tall.shape[1], 8, most=3):
+    for lanes, vectors, first, last in panels(tall.shape[1], 8, most=TILE_VECTORS):
         kernel(lanes, vectors)(
             stack.ctypes.data, *stack.shape, *stack.strides[:2], tall.ctypes.data + first,
             tall.strides[0], small.ctypes.data + first, 8 * small.shape[1], last, add,

@@ -11,8 +11,6 @@ from ..._backend.arrays import Csr
 from .layout import Structure
 from .tree import Schedule, Tree
 
-PADDING = 1 / 64  # of its rows: a column takes so many zeros to join the group of its parent
-
 
 def nested_dissection(off: Csr) -> Tree:
     index = pymetis.zero_copy_dtype()
@@ -21,10 +19,5 @@ def nested_dissection(off: Csr) -> Tree:
 
     n = len(order)
     columns = Structure(off, Schedule(order, np.ones(n, np.int64), [[0, n]]))
-    heights, parents = columns.heights, columns.parents
-    zeros = heights[1:] + 1 - heights[:-1]
-    joins_next = (parents[:-1] == np.arange(1, n)) & (zeros <= PADDING * heights[:-1])
-    lasts = np.flatnonzero(np.append(~joins_next, True))
-    sizes = np.diff(lasts, prepend=-1)
-    group_of = np.repeat(np.arange(len(sizes) + 1, dtype=np.uint32), np.append(sizes, 1))
-    return Tree(order, sizes, heights[lasts] + sizes - 1, group_of[parents[lasts]])
+    parents = np.where(columns.parents < 0, n, columns.parents).astype(np.uint32)
+    return Tree(order, columns.widths, columns.heights, parents)

@@ -30,7 +30,8 @@ from ..._backend.cpu.intrinsics import (
 )
 from ..._backend.cpu.jit import inlined, kernel, vector
 from ..._backend.pool import aligned
-from .layout import GRAPH_TYPES, LAYOUT_TYPES, NARROW, WIDTH, Structure
+from .amalgamation import amalgamated
+from .layout import GRAPH_TYPES, LAYOUT_TYPES, NARROW, PART, PART_VECTORS, WIDTH, Structure
 from .substitution import Factor, Sweeps
 from .tree import Tree, schedule
 
@@ -44,7 +45,7 @@ class Elimination:
     """What the factors of all the matrices with one pattern share."""
 
     def __init__(self, off: Csr, tree: Tree) -> None:
-        self.structure = Structure(off, schedule(tree))
+        self.structure = Structure(off, schedule(amalgamated(tree)))
         self.size = FactorSize(self.structure.entries, self.structure.work)
         self._sweeps: Sweeps | None = None
 
@@ -58,7 +59,7 @@ class Elimination:
         structure, cuts = self.structure, self.structure.runs
         (layout, sources), order = structure.listed(), structure.order
         values = np.zeros(layout.offsets[-1] + WIDTH)
-        pivots = np.empty(len(order))
+        pivots, inverses = np.empty(len(order)), np.empty(len(order))
         given = own[order], np.empty(0) if level is None else level[order]
         runs = np.repeat(np.arange(len(cuts) - 1, dtype=np.uint32), np.diff(cuts))
         counters = np.zeros(len(cuts), np.int64)  # whether each run is done, and then the next one
@@ -68,8 +69,8 @@ class Elimination:
             state, slots = np.array([-1, 0, -1]), np.empty(len(order), np.uint32)
             scratch = aligned(8 * WIDTH * (WIDTH + 1)).view(np.float64)
             while not abandoned and not _factorise(
-                *structure.graph, data, -1 / unit, *layout, *sources, values, pivots, *given,
-                cuts, runs, counters, state, slots, scratch,
+                *structure.graph, data, -1 / unit, *layout, *sources, values, pivots, inverses,
+                *given, cuts, runs, counters, state, slots, scratch,
             ):  # fmt: skip
                 threads.give_way()
                 if not threads.number():
@@ -84,13 +85,13 @@ class Elimination:
 
 @kernel(
     *GRAPH_TYPES, vector(float64), float64, *LAYOUT_TYPES, vector(int64), vector(int64),
-    float64[::1], float64[::1], float64[::1], vector(float64),
+    float64[::1], float64[::1], float64[::1], float64[::1], vector(float64),
     vector(int64), vector(uint32), int64[::1], int64[::1], uint32[::1], float64[::1],
 )  # fmt: skip
 def _factorise(
     indptr: Any, indices: Any, order: Any, position: Any, data: Any, gain: float,
     firsts: Any, starts: Any, offsets: Any, rows: Any, source_starts: Any, sources: Any,
-    values: Any, pivots: Any, own: Any, level: Any,
+    values: Any, pivots: Any, inverses: Any, own: Any, level: Any,
     cuts: Any, runs: Any, counters: Any, state: Any, slots: Any, scratch: Any,
 ) -> bool:  # fmt: skip
     """Each panel gathers the edges that the earlier ones gave it. True if no run is left."""
@@ -126,25 +127,17 @@ def _factorise(
             there = offsets[uint64(source)] + skipped * depth
             _gather(
                 first, width, here, firsts[uint64(source)], depth, there, top, bottom,
-                rows, slots, values, pivots, own, len(level) > 0, scratch,
+                rows, slots, values, inverses, own, len(level) > 0, scratch,
             )  # fmt: skip
             work += (bottom - top) * depth * WIDTH
             cursor += 1
         if cursor == source_starts[panel + 1]:
             _finish(
-                first,
-                width,
-                start,
-                stop - start,
-                here,
-                rows,
-                values,
-                pivots,
-                own,
-                level,
-                scratch,
-                slots,
-            )
+                first, width, start, stop - start, here, rows,
+                values, pivots, own, level, scratch, slots,
+            )  # fmt: skip
+            for k in range(first, first + width):
+                inverses[uint64(k)] = 1 / pivots[uint64(k)]
             panel, cursor = panel + 1, -1
     state[RUN], state[PANEL], state[CURSOR] = run, panel, cursor
     return False
@@ -153,55 +146,59 @@ def _factorise(
 @inlined
 def _gather(
     first: int, width: int, here: int, its_first: int, depth: int, there: int, top: int,
-    bottom: int, rows: Any, slots: Any, values: Any, pivots: Any, own: Any, by_sums: bool,
+    bottom: int, rows: Any, slots: Any, values: Any, inverses: Any, own: Any, by_sums: bool,
     scratch: Any,
 ) -> None:  # fmt: skip
     """Add what one source gives to a panel. Its rows from `top` to `bottom` start at `there`."""
-    if width >= NARROW:
-        for q in range(depth * WIDTH):
-            scratch[uint64(q)] = 0
+    for k in range(depth if width >= NARROW else 0):
+        store(zeros(8, 8, 2), int64(scratch.ctypes.data) + 8 * WIDTH * k, 64)
     for j in range(bottom - top):
         column = rows[uint64(top + j)] - first
         if column >= width:
             break
+        given = 0.0
         for k in range(depth):
-            share = values[uint64(there + j * depth + k)] / pivots[uint64(its_first + k)]
-            if by_sums:
-                own[uint64(first + column)] += share * own[uint64(its_first + k)]
-            if width >= NARROW:
-                scratch[uint64(k * WIDTH + column)] = share
-                continue
+            share = values[uint64(there + j * depth + k)] * inverses[uint64(its_first + k)]
+            given += share * own[uint64(its_first + k)]
+            scratch[uint64(k * WIDTH + column)] = share
+        if by_sums:
+            own[uint64(first + column)] += given
+        for k in range(depth if width < NARROW else 0):
+            share = scratch[uint64(k * WIDTH + column)]
             for i in range(j, bottom - top):
                 target = uint64(here + slots[rows[uint64(top + i)]] + column)
                 values[target] += share * values[uint64(there + i * depth + k)]
     if width >= NARROW:
-        _add_rows(values, here, there, depth, top, bottom, rows, slots, scratch)
+        _add_rows(values, here, width, there, depth, top, bottom, rows, slots, scratch)
 
 
 @inlined
 def _add_rows(
-    values: Any, here: int, there: int, depth: int, top: int, bottom: int,
+    values: Any, here: int, width: int, there: int, depth: int, top: int, bottom: int,
     rows: Any, slots: Any, table: Any,
 ) -> None:  # fmt: skip
     """Add each row times the table. Its spare columns are zero, so running over does no harm.
 
-    Four rows go at a time, so that each load of the table serves four sums.
+    Four rows go at a time, so that each load of the table serves four sums. The last columns go
+    first, since a panel may add to its own rows, by a table that is an upper triangle.
     """
     for i in range(top, bottom, 4):
         a, last = there + (i - top) * depth, bottom - 1 - i
         b, c, d = a + min(1, last) * depth, a + min(2, last) * depth, a + min(3, last) * depth
-        one = two = three = four = zeros(8, 8, 2)
-        for k in range(depth):
-            line = int64(table.ctypes.data) + 8 * WIDTH * k
-            prefetch(int64(values.ctypes.data) + 8 * (a + 4 * k) + PREFETCHED)
-            one = add_product(one, values[uint64(a + k)], line, 64)
-            two = add_product(two, values[uint64(b + k)], line, 64)
-            three = add_product(three, values[uint64(c + k)], line, 64)
-            four = add_product(four, values[uint64(d + k)], line, 64)
-        for j, row in enumerate((one, two, three, four)):
-            if j <= last:
-                at = int64(values.ctypes.data) + 8 * (here + slots[rows[uint64(i + j)]])
-                store(add_product(row, 1, at, 64), at, 64)
+        for column in range((width - 1) // PART * PART, -1, -PART):
+            one = two = three = four = zeros(8, 8, PART_VECTORS)
+            for k in range(depth):
+                line = int64(table.ctypes.data) + 8 * (WIDTH * k + column)
+                prefetch(int64(values.ctypes.data) + 8 * (a + 4 * k) + PREFETCHED)
+                one = add_product(one, values[uint64(a + k)], line, 64)
+                two = add_product(two, values[uint64(b + k)], line, 64)
+                three = add_product(three, values[uint64(c + k)], line, 64)
+                four = add_product(four, values[uint64(d + k)], line, 64)
+            for j, row in enumerate((one, two, three, four)):
+                if j <= last:
+                    place = here + slots[rows[uint64(i + j)]] + column
+                    at = int64(values.ctypes.data) + 8 * place
+                    store(add_product(row, 1, at, 64), at, 64)
 
 
 @inlined
@@ -245,4 +242,5 @@ def _finish(
             for m in range(j + 1, width):
                 scratch[uint64(k * WIDTH + m)] += share * scratch[uint64(j * WIDTH + m)]
     there = here + near * width
-    _add_rows(values, here, there, width, start + near, start + height, rows, slots, scratch)
+    top, bottom = start + near, start + height
+    _add_rows(values, here, width, there, width, top, bottom, rows, slots, scratch)

@@ -12,9 +12,12 @@ from ..._backend.arrays import Array, Csr
 from ..._backend.cpu.intrinsics import AHEAD, prefetch
 from ..._backend.cpu.jit import kernel, vector
 from ..._backend.cpu.ordering import invert
+from ..._backend.cpu.panels import TILE_VECTORS
 from .tree import Schedule
 
-WIDTH = 16  # the most columns in a panel: two cache lines of float64, which stay in registers
+WIDTH = 16  # the most columns in a panel: two cache lines of float64
+PART_VECTORS = min(2, TILE_VECTORS)  # of such a row, that are summed at once
+PART = 8 * PART_VECTORS  # columns
 NARROW = 4  # a panel with fewer columns is not worth vector instructions
 SHORTEST_RUN = 100_000  # multiplications: less is not worth a wait for another thread
 

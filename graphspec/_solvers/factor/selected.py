@@ -19,14 +19,15 @@ from numba import float64, int64, uint32, uint64
 
 from ..._backend import threads
 from ..._backend.arrays import Array, Floats
-from ..._backend.cpu.intrinsics import add_product, store, zeros
+from ..._backend.cpu.intrinsics import add_product, load, prefetch, store, zeros
 from ..._backend.cpu.jit import inlined, kernel, vector
 from ..._backend.pool import aligned
-from .layout import LAYOUT_TYPES, WIDTH, for_tasks
+from .layout import LAYOUT_TYPES, PART, PART_VECTORS, WIDTH, for_tasks
 from .substitution import Factor
 
 WORK_AT_ONCE = 5e8  # multiplications: short enough to answer Ctrl-C
 ROW = 8 * WIDTH  # bytes in a row of U or Y
+ROWS_AT_ONCE = 32  # of Z, U and Y, so that they stay in the first cache
 
 
 class SelectedInverse:
@@ -124,29 +125,33 @@ def _multiply(
     places: Any, start: int, width: int, height: int,
 ) -> None:  # fmt: skip
     """Y ← Z·U on the rows from `width` on. Each column of that part of Z lies in a later panel."""
-    shares, sums, owner = int64(U.ctypes.data), int64(Y.ctypes.data), -1
-    j = width
-    while j < height:
-        column = rows[uint64(start + j)]
-        if owners[column] != owner:
-            owner = int64(owners[column])
-            first, begin, stop = firsts[owner], starts[owner], starts[owner + 1]
-            q = begin + column - first
-            for i in range(j, height):
-                q = _find(rows, q, stop, rows[uint64(start + i)])
-                places[uint64(i)] = (
-                    offsets[owner] + (q - begin) * (firsts[owner + 1] - first) - first
-                )
-                q += 1
-        # Four columns of one panel share their cache lines, and one pass over U and Y.
-        if j + 4 <= height and owners[rows[uint64(start + j + 3)]] == owner:
-            for k in range(j, j + 4):
-                _add_column(Z, places, rows[uint64(start + k)], shares, sums, k, j + 4)
-            _add_four_columns(Z, places, rows[start + j : start + j + 4], shares, sums, j, height)
-            j += 4
-        else:
-            _add_column(Z, places, column, shares, sums, j, height)
-            j += 1
+    shares, sums = int64(U.ctypes.data), int64(Y.ctypes.data)
+    left = width
+    while left < height:
+        # The columns from `left` to `right` lie in one panel, and so share their places in Z.
+        owner = int64(owners[rows[uint64(start + left)]])
+        first, after = firsts[owner], firsts[owner + 1]
+        begin, stop = starts[owner], starts[owner + 1]
+        q, right = begin + rows[uint64(start + left)] - first, left
+        for i in range(left, height):
+            q = _find(rows, q, stop, rows[uint64(start + i)])
+            places[uint64(i)] = offsets[owner] + (q - begin) * (after - first) - first
+            right += rows[uint64(start + i)] < after
+            q += 1
+
+        fours = left + (right - left) // 4 * 4
+        for j in range(left, right):
+            bottom = right if j < fours else height
+            _add_column(Z, places, rows[uint64(start + j)], shares, sums, j, bottom)
+        for top in range(right, height if fours > left else 0, ROWS_AT_ONCE):
+            bottom = min(height, top + ROWS_AT_ONCE)
+            for j in range(left, fours, 4):
+                columns = rows[start + j : start + j + 4]
+                for part in range(0, 8 * width, 8 * PART):
+                    _add_four_columns(
+                        Z, places, columns, shares + part, sums + part, j, top, bottom
+                    )
+        left = right
 
 
 @inlined
@@ -154,40 +159,37 @@ def _add_column(
     Z: Any, places: Any, column: int, shares: int, sums: int, j: int, stop: int
 ) -> None:
     """Yⱼ += Zᵢⱼ Uᵢ and, off the diagonal, Yᵢ += Zᵢⱼ Uⱼ, for j ≤ i < stop."""
-    own_shares, own_sums = shares + ROW * j, sums + ROW * j
-    total = add_product(_row_at(own_sums), Z[uint64(places[uint64(j)] + column)], own_shares, 64)
+    own_shares, own_sums, like = shares + ROW * j, sums + ROW * j, zeros(8, 8, 2)
+    total = add_product(load(like, own_sums), Z[uint64(places[uint64(j)] + column)], own_shares, 64)
     for i in range(j + 1, stop):
         z, at = Z[uint64(places[uint64(i)] + column)], sums + ROW * i
         total = add_product(total, z, shares + ROW * i, 64)
-        store(add_product(_row_at(at), z, own_shares, 64), at, 64)
+        store(add_product(load(like, at), z, own_shares, 64), at, 64)
     store(total, own_sums, 64)
 
 
 @inlined
 def _add_four_columns(
-    Z: Any, places: Any, columns: Any, shares: int, sums: int, j: int, stop: int
+    Z: Any, places: Any, columns: Any, shares: int, sums: int, j: int, top: int, bottom: int
 ) -> None:
-    """The same for the columns from j to j + 3, on the rows below all of them."""
-    own_shares, own_sums = shares + ROW * j, sums + ROW * j
-    one, two = _row_at(own_sums), _row_at(own_sums + ROW)
-    three, four = _row_at(own_sums + 2 * ROW), _row_at(own_sums + 3 * ROW)
-    for i in range(j + 4, stop):
+    """The same for the columns from j to j + 3, on rows below them all, and on a part of each."""
+    own_shares, own_sums, like = shares + ROW * j, sums + ROW * j, zeros(8, 8, PART_VECTORS)
+    one, two = load(like, own_sums), load(like, own_sums + ROW)
+    three, four = load(like, own_sums + 2 * ROW), load(like, own_sums + 3 * ROW)
+    first, second, third, fourth = columns[0], columns[1], columns[2], columns[3]
+    for i in range(top, bottom):
         place, theirs, at = places[uint64(i)], shares + ROW * i, sums + ROW * i
-        a, b = Z[uint64(place + columns[0])], Z[uint64(place + columns[1])]
-        c, d = Z[uint64(place + columns[2])], Z[uint64(place + columns[3])]
+        prefetch(int64(Z.ctypes.data) + 8 * (place + first) + ROW * ROWS_AT_ONCE)
+        a, b = Z[uint64(place + first)], Z[uint64(place + second)]
+        c, d = Z[uint64(place + third)], Z[uint64(place + fourth)]
         one, two = add_product(one, a, theirs, 64), add_product(two, b, theirs, 64)
         three, four = add_product(three, c, theirs, 64), add_product(four, d, theirs, 64)
-        row = add_product(_row_at(at), a, own_shares, 64)
+        row = add_product(load(like, at), a, own_shares, 64)
         row = add_product(row, b, own_shares + ROW, 64)
         row = add_product(row, c, own_shares + 2 * ROW, 64)
         store(add_product(row, d, own_shares + 3 * ROW, 64), at, 64)
     for k, total in enumerate((one, two, three, four)):
         store(total, own_sums + k * ROW, 64)
-
-
-@inlined
-def _row_at(address: int) -> Any:
-    return add_product(zeros(8, 8, 2), 1, address, 64)
 
 
 @inlined

@@ -23,7 +23,7 @@ from ..._backend.cpu.intrinsics import (
 )
 from ..._backend.cpu.jit import compile_kernel, once, vector
 from ..._backend.cpu.panels import panels
-from .layout import LAYOUT_TYPES, WIDTH, Layout, Rounds, Structure, for_tasks
+from .layout import LAYOUT_TYPES, PART_VECTORS, WIDTH, Layout, Rounds, Structure, for_tasks
 
 FORWARDS, BACKWARDS = range(2)
 
@@ -82,14 +82,12 @@ class Factor:
     def solve(self, right: Array, out: Array, gain: float = 1.0) -> None:
         """out ← gain·(P − W)⁻ᵀ P (P − W)⁻¹ right, on row-major float64 blocks. They may be one."""
         columns = right.shape[1]
-        parts = panels(columns, 8, most=2 if len(self.sweeps.rounds[0]) > 2 or columns > 16 else 1)
-        if right is out and columns % parts[0].lanes:  # the last part overlaps the one before
-            right = right.copy()
+        # If the tree has no tasks for the threads, they take a few columns each.
+        has_tasks = len(self.sweeps.rounds[0]) > 2 or columns > 16
+        parts = panels(columns, 8, most=PART_VECTORS if has_tasks else 1)
 
         def solve_part(index: int, _: int) -> None:
             lanes, vectors, first, last = parts[index]
-            if vectors == 1:  # a lone vector that would run over starts earlier
-                first += last
             blocks = right.ctypes.data + first, out.ctypes.data + first, 8 * columns, last
             self._sweep(_substitution(lanes, vectors), lanes * vectors, blocks, gain)
 
