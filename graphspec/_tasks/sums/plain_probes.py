@@ -29,10 +29,15 @@ NUMBERS_AT_ONCE = 1 << 23
 def filter_for(job: SumJob, tol: float, columns: int) -> Stages[tuple[Filter, float]]:
     """A filter for about so many columns, and the seconds that each takes."""
     form, plan = yield from job.filter_job(tol, columns).race()
+    H = Filter(form, plan, True, job.L)
+    return H, column_seconds(job, H, columns)
+
+
+def column_seconds(job: SumJob, H: Filter, columns: int) -> float:
+    """For a filter that was planned for so many columns."""
     # A plan's estimate counts the preparation too, and is 0 for a short polynomial.
-    costs = job.costs(columns)
-    seconds = max(form.degree * costs.product(form.degree) + costs.passes(6), plan.seconds)
-    return Filter(form, plan, True, job.L), seconds / columns
+    costs, degree = job.costs(columns), H._form.degree
+    return max(degree * costs.product(degree) + costs.passes(6), H.plan.seconds) / columns
 
 
 def by_plain_probes(
@@ -48,21 +53,22 @@ def by_plain_probes(
             H, seconds = yield from filter_for(job, tol, PROBES_AT_ONCE)
         except Refusal:  # the caller will ask for another, and report why that fails
             break
-        found, mean, is_too_coarse = yield from _probed(job, H, seconds, rng, most)
-        if not is_too_coarse:
+        found, mean, coarseness = yield from _probed(job, H, seconds, rng, most)
+        if not coarseness:
             return found, mean
-        tol = min(tol / 2, FILTER_SHARE * job.goal * max(mean, 1 / job.L.matrix.n))
+        tol = min(tol / 2 / coarseness, FILTER_SHARE * job.goal * max(mean, 1 / job.L.matrix.n))
     return None, mean
 
 
 def _probed(
     job: SumJob, H: Filter, probe_seconds: float, rng: np.random.Generator, most: int
-) -> Stages[tuple[Sums | None, float, bool]]:
+) -> Stages[tuple[Sums | None, float, float]]:
+    """The third result is how many times too large the filter's error is, or 0 if it is not."""
     n, xp, bands = job.L.matrix.n, job.L.backend.xp, len(job.bank)
     certificate = H._form.certificate
     peaks = certificate.ceilings[:, None]
     if not ((peaks > 0) & (peaks < np.inf)).all():
-        return None, 0.0, False
+        return None, 0.0, 0.0
     # All that follows is in units of each band's peak, so that squares neither overflow nor vanish.
     units = xp.asarray(peaks[..., None])
     entries = n if job.is_trace else 1  # in each number of the result
@@ -95,13 +101,14 @@ def _probed(
         if not (scatter <= most * job.goal**2 * size).all():
             break
         if not (2 * biases <= job.goal**2 * size).all():
-            return None, mean, True
+            squared = 2 * biases / (job.goal**2 * size).clip(1e-300)
+            return None, mean, math.sqrt(squared.max())
         needed = math.ceil((scatter / (job.goal**2 * size - biases).clip(1e-300)).max())
         if needed <= count:
             with np.errstate(over="ignore"):  # the caller checks
                 errors = peaks * np.sqrt(variances / count + bias**2)
-                return Sums(peaks * means, errors, f"{count} probes"), mean, False
-    return None, mean, False
+                return Sums(peaks * means, errors, f"{count} probes"), mean, 0.0
+    return None, mean, 0.0
 
 
 def random_signs(xp: Any, rng: np.random.Generator, rows: int, columns: int) -> Array:

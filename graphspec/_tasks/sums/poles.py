@@ -35,12 +35,15 @@ def closed_form(g: Response, L: Operator) -> Poles | None:
         return None
     if g.p == -1:
         return Poles(np.array([g.shift]), np.ones(1))
-    if g.p not in range(-HIGHEST_ORDER, 0) or not (g.shift > 0 and L.facts.is_positive):
+    if g.p not in range(-HIGHEST_ORDER, 0):
+        return None
+    distance = g.shift + (0.0 if L.facts.is_positive else L.outline().low)  # to the spectrum
+    if not distance > 0:
         return None
     # With the poles a little apart, 1 / Πⱼ (λ + σⱼ) has partial fractions.
     order = round(-g.p)
     offsets = INVERSES_ERROR ** (1 / (order + 1)) * (np.arange(order) - (order - 1) / 2)
-    shifts = g.shift * (1 + offsets)
+    shifts = g.shift + distance * offsets
     gaps = shifts - shifts[:, None] + np.eye(order)
     with np.errstate(all="ignore"):  # the result is checked
         return Poles(shifts, 1 / gaps.prod(axis=1), relative=float(offsets @ offsets))

@@ -25,13 +25,14 @@ from ..._progress import Progress
 from ..._solvers.null_space import NullSpace, Projector
 from ...responses import Power
 from .job import PROBES_AT_ONCE, SumJob, Sums
-from .plain_probes import by_plain_probes, filter_for, random_signs
+from .plain_probes import by_plain_probes, column_seconds, filter_for, random_signs
 
 NAME = "probing"
 FIRST_PROBES = 48  # enough to trust their own variance
 RANK = 32  # of the directions that are taken exactly
 LEAST_COLUMNS = 2 * RANK + FIRST_PROBES
 FEW_NODES = 4 * LEAST_COLUMNS
+MOST_PROBES = 0.8  # for each node: with more, impulses are better
 TOO_MANY = "it needs about as many probes as there are nodes"
 NUMBERS_AT_ONCE = 1 << 23
 FILTER_SHARE = 1 / 30  # of the error allowed
@@ -108,6 +109,7 @@ class _Prober:
         rng: np.random.Generator,
         bar: Progress,
     ) -> None:
+        self._job = job
         self._L = job.L
         self._bank = job.bank
         self._goal = job.goal
@@ -130,36 +132,38 @@ class _Prober:
         self._probe_seconds = probe_seconds
 
     def run(self) -> Stages[Sums]:
-        """By plain probes if they are few, or else by the root's."""
-        yield LEAST_COLUMNS * self._probe_seconds
+        """By plain probes if they are few, or else by the root's if those are quicker."""
+        H, seconds = self._H, self._probe_seconds
+        yield LEAST_COLUMNS * seconds
         basis = self._largest_directions()
-        by_root = 2 / self._goal**2  # probes that the root needs at most
-        root = self._root(by_root)
-        if root and not self._is_root(root, basis):
-            root = None
-        most = 1.5 * by_root if root else math.inf
-        found, needed = yield from self._probe(self._H, basis, False, most)
-        if not found and root and by_root < needed:
-            found, _ = yield from self._probe(root, basis, True, math.inf)
+        by_root = math.ceil(2 / self._goal**2)  # probes that the root needs at most
+        most = 1.5 * by_root if self._may_have_root(by_root) else math.inf
+        found, needed = yield from self._probe(H, seconds, basis, most)
+        if not found and most < math.inf:
+            root = self._root(by_root, budget=min(needed, self._n) * seconds)
+            if root and self._is_root(root, basis):
+                H, seconds = root, column_seconds(self._job, root, by_root)
+            if H is root or needed <= MOST_PROBES * self._n:
+                found, _ = yield from self._probe(H, seconds, basis, math.inf)
         if not found:
             raise Unsuited(TOO_MANY)
         return found._replace(errors=np.hypot(found.errors, self._bias))
 
-    def _root(self, probes: float) -> Filter | None:
+    def _may_have_root(self, probes: int) -> bool:
+        """Whether g is positive, and so many probes of its root could serve."""
+        if self._is_trace or self._H.dtype.kind != "f" or probes >= self._n:
+            return False
+        return not (self._values < -2 * self._tol * self._peaks).any()
+
+    def _root(self, probes: int, budget: float) -> Filter | None:
         """√g(L). Its rows' squares sum to the diagonal, and nothing cancels in estimating those.
 
-        It is None if g is not positive, or if the exact result would be quicker.
+        It is None if so many probes of it would take longer than the budget.
         """
-        H = self._H
-        if self._is_trace or H.dtype.kind != "f" or probes >= self._n:
-            return None
-        if (self._values < -2 * self._tol * self._peaks).any():
-            return None
-        exactly = self._n * self._probe_seconds
         roots = [functools.partial(_square_root, g) for g in self._bank]
         with suppress(ValueError):
-            tol, columns = min(1e3 * self._tol, 1e-3), math.ceil(probes)
-            form, plan = prepare(roots, self._L, tol, columns=columns, budget=exactly)
+            tol = min(1e3 * self._tol, 1e-3)
+            form, plan = prepare(roots, self._L, tol, columns=probes, budget=budget)
             return Filter(form, plan, True, self._L)
         return None
 
@@ -218,12 +222,13 @@ class _Prober:
         return self._L.backend.times(block, weights) if is_kept.any() else block[:, :0], sizes
 
     def _probe(
-        self, H: Filter, basis: Array, is_root: bool, most: float
+        self, H: Filter, probe_seconds: float, basis: Array, most: float
     ) -> Stages[tuple[Sums | None, float]]:
         """The estimate, and the probes that it needs.
 
         It is None once it foresees more probes than `most`, or than the exact result takes.
         """
+        is_root = H is not self._H
 
         @np.errstate(over="ignore")
         def terms(left: Array, right: Array) -> Array:
@@ -242,9 +247,9 @@ class _Prober:
             if mean.count >= FIRST_PROBES:
                 allowed = np.maximum(self._goal * np.linalg.norm(estimate, axis=1), 1e-100)
                 needed = mean.count * float((np.linalg.norm(errors, axis=1) / allowed).max()) ** 2
-                if needed > max(mean.count, min(most, 0.8 * self._n)):
+                if needed > max(mean.count, min(most, MOST_PROBES * self._n)):
                     return None, needed
-                yield max(0.0, needed - mean.count) * self._probe_seconds
+                yield max(0.0, needed - mean.count) * probe_seconds
             self._bar.show(mean.count / max(needed, 1))
         errors = np.hypot(errors, FILTER_SHARE * self._goal * abs(estimate))
         with np.errstate(over="ignore"):  # the caller checks
