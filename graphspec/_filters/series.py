@@ -18,7 +18,7 @@ FEWEST_FOR_BUILT_IN = 1 << 9  # our own formulas have no such peak, but at a kno
 # At 8 points to a degree, a polynomial between the points exceeds its samples by at most 2%.
 OVERSAMPLING, BETWEEN_POINTS = 8, 1.02
 _TOWARDS_END = 0.5 ** np.arange(2, 100, 2)
-TERMS_AT_ONCE = 4096
+MOST_TABULATED = 512  # terms
 _EIGHTH_DIFFERENCE = np.array([1, -8, 28, -56, 70, -56, 28, -8, 1]) / 256  # so that none overflows
 NEAR_ENOUGH = 0.01  # of a degree: finding a lower one would cost more than it saves
 MOST_CORNERS = 256  # kinks, at each of which the error is measured
@@ -87,7 +87,7 @@ class Samples:
         terms = len(coefficients)
         if terms > self._extra_terms.shape[1]:
             angles = self._angles(self.points[self.size + 1 :])
-            if terms > TERMS_AT_ONCE:
+            if terms > MOST_TABULATED:
                 return _summed(coefficients, angles)
             self._extra_terms = np.cos(angles[:, None] * np.arange(terms))
         return self._extra_terms[:, :terms] @ coefficients
@@ -165,12 +165,13 @@ class Samples:
 
 
 def _summed(coefficients: Array, angles: Floats) -> Array:
-    """Σ cₖ cos kθ."""
-    k, series = np.arange(len(coefficients)), np.zeros(len(angles), coefficients.dtype)
-    for start in range(0, len(k), TERMS_AT_ONCE):
-        part = slice(start, start + TERMS_AT_ONCE)
-        series += np.cos(angles[:, None] * k[part]) @ coefficients[part]
-    return series
+    """Σ cₖ cos kθ. With k = a + b, the addition formula needs the cosines of few angles."""
+    side = math.isqrt(len(coefficients)) + 1
+    square = np.pad(coefficients, (0, side**2 - len(coefficients))).reshape(side, side)
+    fine = angles[:, None] * np.arange(side)
+    coarse = angles[:, None] * (side * np.arange(side))
+    cosines, sines = (np.einsum("ab,ib->ia", square, wave(fine)) for wave in (np.cos, np.sin))
+    return (np.cos(coarse) * cosines - np.sin(coarse) * sines).sum(axis=1)
 
 
 def _largest_miss(series: Array, values: Array) -> float:

@@ -23,6 +23,8 @@ from .sensitivity import multipliers, require_conditioned, require_suited
 
 NAME = "by components"
 SMALLEST_ROWS = 4  # no graph's components are quicker to diagonalise than those of this size
+# If what is left is much like the whole job, its race mostly repeats the work of the whole's.
+HANDICAP_IF_ALIKE = 4 * SPLIT_HANDICAP
 
 
 def estimate(job: FilterJob) -> float:
@@ -52,7 +54,8 @@ def build(job: FilterJob, budget: float) -> Stages[Form]:
     yield SPLIT_HANDICAP * (seconds + RISK * job.costs.ordering())  # to copy the matrix
     rows = np.flatnonzero(~is_dense[components.labels])
     others = job.with_operator(components.operator_on(rows))
-    rest, plan = yield from as_part(others.race(), seconds, SPLIT_HANDICAP)
+    handicap = HANDICAP_IF_ALIKE if _is_alike(others, job) else SPLIT_HANDICAP
+    rest, plan = yield from as_part(others.race(), seconds, handicap)
     bands = list(range(len(job.bank)))
     small = _blockwise(job, components, is_dense, tol)
     pieces = [
@@ -60,6 +63,16 @@ def build(job: FilterJob, budget: float) -> Stages[Form]:
         Piece(rest, plan, bands, job.L.backend.xp.asarray(rows)),
     ]
     return Combined(job.L, len(bands), pieces)
+
+
+def _is_alike(rest: FilterJob, whole: FilterJob) -> bool:
+    """Whether the rest has most of the entries, of the spectrum's width and of the masses' span."""
+
+    def sizes(job: FilterJob) -> Array:
+        width = job.span.inner_high - job.span.inner_low
+        return np.array([job.L.matrix.entries, width, job.L.coordinates.amplification])
+
+    return bool((sizes(rest) > sizes(whole) / 2).all())
 
 
 def _is_dense(job: FilterJob, components: Components, amplifications: Array) -> Array:

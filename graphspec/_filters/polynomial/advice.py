@@ -2,6 +2,7 @@
 
 import math
 
+from ..._planning import finish
 from ..._solvers.differences import EPS
 from ...responses import Power
 from ..job import USUAL_MAX_DEGREE, Unfit
@@ -94,7 +95,7 @@ def _amplified(target: Target, miss: Amplified) -> Unfit:
         ways.insert(0, f"max_degree={fit.powers.shape[1]}")
     else:
         for tol in 1e-6, 1e-3:
-            if tol > target.tol and isinstance(fit_for(target._replace(tol=tol)), Fit):
+            if tol > target.tol and isinstance(finish(fit_for(target._replace(tol=tol))), Fit):
                 ways.insert(0, f"tol={tol:g}")
                 break
     decades = 2 * math.log10(target.L.coordinates.amplification)

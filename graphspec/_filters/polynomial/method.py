@@ -1,5 +1,6 @@
 """A method for filters: a Chebyshev series. It takes one sparse product for each degree."""
 
+import functools
 import math
 
 from ..._operators.core import USUAL_SLACK
@@ -48,7 +49,7 @@ def build(job: FilterJob, budget: float) -> Stages[Series]:
     while True:
         most = _affordable_degree(job, budget)
         target = Target(job.L, job.knotted_bank, job.tol, job.degree, most, loosely)
-        fit = fit_for(target)
+        fit = yield from fit_for(target, functools.partial(_measured_seconds, job))
         if isinstance(fit, Fit):
             break
         if most == job.max_degree:
@@ -91,10 +92,18 @@ def _seconds_as_seen(job: FilterJob, points: int, width: float | None = None) ->
     degree *= math.sqrt(min(1, width / ((span.high - span.low) or 1)))
     if degree > 2 * job.max_degree:  # a rough degree can be too high, but not by more
         return LAST_RESORT
-    measuring = 0.0
-    if matrix_tol(job.L, job.tol) < FINEST < job.tol:  # against a series of three times the degree
-        measuring = 2 * degree * job.costs.with_columns(MEASURED_COLUMNS).product(degree)
-    return looking + _fitting_seconds(job, degree) + measuring + _seconds(job, degree)
+    is_measured = matrix_tol(job.L, job.tol) < FINEST < job.tol
+    applying = (_measured_seconds if is_measured else _seconds)(job, degree)
+    return looking + _fitting_seconds(job, degree) + applying
+
+
+def _measured_seconds(job: FilterJob, degree: float) -> float:
+    """Of one application, after a measurement against a series of three times the degree."""
+    if degree <= job.easy_degree:
+        return PREFERRED
+    costs = job.costs.with_columns(MEASURED_COLUMNS)
+    step = costs.product(degree) + costs.mixing(len(job.bank))
+    return 2 * degree * step + _seconds(job, degree)
 
 
 def _seconds(job: FilterJob, degree: float) -> float:

@@ -5,12 +5,14 @@ Where no series is close enough for the worst case, one is fitted with a smaller
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
 from ..._backend import Array
+from ..._planning import Stages
 from ..certificate import measured
 from ..degrees import FINEST
 from ..series import Interval, Samples, exact_at_zero
@@ -31,8 +33,13 @@ class Amplified(NamedTuple):
     symmetric: Fit
 
 
-def fit_for(target: Target) -> Fit | OutOfReach | InSlack | Amplified:
-    """A fit that keeps the promise in the user's own coordinates, or why there is none."""
+def fit_for(
+    target: Target, measuring_seconds: Callable[[int], float] = lambda degree: 0.0
+) -> Stages[Fit | OutOfReach | InSlack | Amplified]:
+    """A fit that keeps the promise in the user's own coordinates, or why there is none.
+
+    Measuring a series takes far longer than applying it, so each measurement is a stage.
+    """
     amplification = target.L.coordinates.amplification
     if amplification == 1 or target.degree is not None:
         return fit_bank(target, amplification)
@@ -41,7 +48,8 @@ def fit_for(target: Target) -> Fit | OutOfReach | InSlack | Amplified:
     plain = fit_bank(target, 1.0)
     if not isinstance(plain, Fit):
         return plain
-    return _by_measuring(target, plain) or fit_powers(target, plain) or Amplified(plain)
+    fit = yield from _by_measuring(target, plain, measuring_seconds)
+    return fit or fit_powers(target, plain) or Amplified(plain)
 
 
 def _with_margin(target: Target, margin: float) -> Fit | None:
@@ -51,7 +59,9 @@ def _with_margin(target: Target, margin: float) -> Fit | None:
     return fit if isinstance(fit, Fit) else None
 
 
-def _by_measuring(target: Target, plain: Fit) -> Fit | None:
+def _by_measuring(
+    target: Target, plain: Fit, seconds: Callable[[int], float]
+) -> Stages[Fit | None]:
     tol = target.tol
     closer = _with_margin(target, ONE_DIGIT)
     size = plain.coefficients.size
@@ -70,6 +80,7 @@ def _by_measuring(target: Target, plain: Fit) -> Fit | None:
         degree = fit.coefficients.shape[1] - 1
         if has_kink and 0 < degree <= target.max_degree // 2:
             fit = fit._replace(coefficients=_tapered(target, fit.interval, degree))
+        yield seconds(fit.coefficients.shape[1] - 1)
         errors = _measured_errors(target, fit)
         if errors.max() <= tol:
             return fit._replace(own_errors=errors)
