@@ -17,6 +17,8 @@ Projection = Callable[[Array], object]
 LOG_SPREAD = math.log(1e8)
 # Rounding reintroduces directions that were projected out. They may grow by this much.
 LOG_HIDDEN = math.log(1e18)
+# An eigenvalue may lie as low as the spectrum's bound, unseen. Its square must not overflow.
+LOG_UNSEEN = math.log(1e100)
 # Small matrices are updated and not measured, until their rounding may have grown by this much.
 MOST_DRIFT = 1e6
 
@@ -36,11 +38,11 @@ class Polynomial:
         room = self._top - wanted
         return min(max(last, wanted + room * min(0.5, 4 / degree**2)), self._top - 1e-3 * room)
 
-    def safe_degree(self, active: float, locked: float, cut: float) -> float:
+    def safe_degree(self, active: float, locked: float, cut: float, has_null: bool) -> float:
         """The highest degree that is safe for the lowest active and locked eigenvalues."""
         return min(
             LOG_SPREAD / max(self.rate(min(active, locked), cut), 1e-30),
-            LOG_HIDDEN / max(self.rate(self._low, cut), 1e-30),
+            (LOG_HIDDEN if has_null else LOG_UNSEEN) / max(self.rate(self._low, cut), 1e-30),
         )
 
     def apply(self, newer: Array, older: Array, cut: float, degree: int) -> tuple[Array, Array]:

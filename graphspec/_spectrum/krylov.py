@@ -8,11 +8,12 @@ import numpy as np
 
 from .._backend import HOST, Array, Engine, Floats, largest_magnitude, tall
 from .._solvers.differences import EPS
-from .ritz import small_eigh, whitening
+from .ritz import UNTHREADED_EIGH, small_eigh, whitening
 
 NARROW, WIDE = 4, 8  # columns of a block: for a few pairs, and otherwise a whole cache line
 CHECK_COST = 3  # of an entry of the projected matrix, beside a step's for each entry of a block
 LEAST_GROWTH = 0.1  # of the basis, between two checks that cost more than a step
+LEAST_LOG_GAIN = 10  # of a whole run. A pair needs about twice this.
 WIDEST = 64  # for a value that is repeated many times
 SPREAD = 1e5  # a value this many times farther away than the nearest has lost too many digits
 # A solve's rounding moves every value of the inverse by up to this, times √n and the largest of
@@ -28,6 +29,7 @@ class Found(NamedTuple):
     vectors: Array
     beyond: float  # about the distance of the next value, with its sign
     reach: float  # the farthest that this run could resolve
+    is_crowded: bool  # whether the next values lie so close together that they need a nearer shift
 
 
 def block_lanczos(
@@ -40,13 +42,15 @@ def block_lanczos(
     wanted: int,
     repeats: int,
     both_sides: bool,
+    may_move: bool,
     reach: float,
     tol: float,
 ) -> Found:
     """The largest eigenpairs of an inverse A, in the span of X, AX, A²X, … for a random block X.
 
     `basis` holds that span's orthonormal blocks Q, and `projected` the upper part of QᵀAQ. `room`
-    holds the rows and the deflated directions. A block has room for so many `repeats`.
+    holds the rows and the deflated directions. A block has room for so many `repeats`. If the
+    shift `may_move`, the run ends as soon as it meets a crowd.
     """
     n, deflated = room
     width, most = _sizes(n, n - deflated, wanted, repeats)
@@ -72,9 +76,13 @@ def block_lanczos(
         if size >= min(most, next_check):
             ritz = _ritz(projected[:size, :size], engine.inner(block, block), both_sides)
             count, has_next, limit = _converged(ritz, scale, both_sides, reach, tol)
-            if count >= wanted or not has_next:
+            sizes = abs(ritz.inverses) if both_sides else ritz.inverses
+            is_crowded = may_move and _is_crowded(sizes[count:], width, most // width)
+            if count >= wanted or not has_next or is_crowded:
                 break
-            if CHECK_COST * size**2 > n * width:  # then wait for a vector for each missing pair
+            # A check is dear if it is large, or if it leaves BLAS's threads spinning beside ours.
+            if CHECK_COST * size**2 > n * width or size > UNTHREADED_EIGH:
+                # Then wait for a vector for each missing pair.
                 next_check = size + max(wanted - count, LEAST_GROWTH * size)
 
     # The residual block gives each vector one more step of inverse iteration, at no cost.
@@ -83,7 +91,8 @@ def block_lanczos(
     vectors = HOST.times(basis[: steps + 1], np.vstack([rotation, rotation[-width:] / inverses]))
     beyond = 1 / ritz.inverses[count] / scale if has_next else math.inf
     rounding = SOLVE_ROUNDING * math.sqrt(n) * np.abs(ritz.inverses).max() / np.abs(inverses)
-    return Found(scale * inverses, ritz.misses[:count] + rounding, vectors, beyond, limit)
+    misses = ritz.misses[:count] + rounding
+    return Found(scale * inverses, misses, vectors, beyond, limit, is_crowded)
 
 
 def _sizes(n: int, free: int, wanted: int, repeats: int) -> tuple[int, int]:
@@ -95,6 +104,17 @@ def _sizes(n: int, free: int, wanted: int, repeats: int) -> tuple[int, int]:
         # A factor in the cache gains little from wide blocks, and narrow ones need fewer vectors.
         width = NARROW // 2 if wanted <= 2 * WIDE else NARROW
     return (free, free) if free < most + width else (width, most)
+
+
+def _is_crowded(inverses: Floats, width: int, steps: int) -> bool:
+    """Whether the first of these values is too near to the others to converge in so many steps.
+
+    With a relative gap γ to the first value beyond the block, a step gains about exp(2√γ).
+    """
+    beyond = max(width, WIDE)
+    if len(inverses) <= beyond or inverses[beyond] <= 0:
+        return False
+    return 2 * steps * math.sqrt(inverses[0] / inverses[beyond] - 1) < LEAST_LOG_GAIN
 
 
 class _Ritz(NamedTuple):

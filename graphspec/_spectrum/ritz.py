@@ -6,11 +6,13 @@ from scipy.linalg import lapack
 from .._backend import Floats
 from .._errors import ConvergenceError
 
+UNTHREADED_EIGH = 64  # rows
+
 
 def small_eigh(matrix: Floats) -> tuple[Floats, Floats]:
     """It reads the lower triangle. SciPy's `eigh` takes longer to check a tiny matrix than this."""
     # The usual driver wakes BLAS's threads even for a tiny matrix, and they then spin beside ours.
-    driver = lapack.dsyev if len(matrix) <= 64 else lapack.dsyevd
+    driver = lapack.dsyev if len(matrix) <= UNTHREADED_EIGH else lapack.dsyevd
     values, vectors, failed = driver(np.asarray_chkfinite(matrix), lower=True)
     if failed:
         raise ConvergenceError("LAPACK could not diagonalise a small matrix")

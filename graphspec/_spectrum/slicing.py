@@ -13,6 +13,7 @@ from .spectrum_walk import SLICE, SpectrumWalk
 NAME = "shift and invert"
 # On a graph of small diameter even the lowest eigenvalues crowd, and Lanczos needs more vectors.
 CROWDED = 2.5
+SHIFTS_TO_A_CROWD = 2  # and the shift must come near to them
 
 
 def estimate(job: EigenJob) -> float:
@@ -71,9 +72,10 @@ def _use(job: EigenJob, count: float) -> Use:
     slices = math.ceil(count / SLICE)
     vectors = 2.5 * min(count, SLICE) + 30  # in a run's Krylov basis
     orders = job.domain.orders
+    factors = 1 + slices if job.request.near is None else 1 + 2 * slices
     if job.request.near is None and not (orders.is_small or orders.is_flat):
         vectors *= CROWDED
+        factors += SHIFTS_TO_A_CROWD
     steps = slices * vectors / BLOCK_COLUMNS
     orthogonalising = steps * (costs.projection(vectors) + costs.passes(25))
-    factors = 1 + slices if job.request.near is None else 1 + 2 * slices
     return Use(costs, factors, steps, orthogonalising + ITERATION_CALLS * costs.rates.call)

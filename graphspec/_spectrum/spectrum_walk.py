@@ -21,6 +21,7 @@ from .request import ROUNDING, ROUNDING_RESIDUAL, Pairs
 
 SLICE = 64  # pairs: orthogonalising more in one run would cost more than another factor
 MOST_STALLS = 40  # runs that find nothing, or none of what is missing
+FREE_MOVES = 3  # after so many stalls, a nearer shift is not helping, and runs go to their end
 POOR = 0.25  # of the pairs wanted: a run that finds fewer was too far from them
 APPROACH = (
     0.99  # of the way to the next value. To pass it does no harm, since the count shows that.
@@ -82,8 +83,7 @@ class SpectrumWalk:
     def run(self) -> Iterator[int]:
         """Find the pairs asked for and one more. Before each run it yields how many are to come."""
         request = self._request
-        # A cutoff is often a round number, and so an eigenvalue or a diagonal entry.
-        asked = 1 + (request.k or self._count(request.last_key + 6e-8 * abs(request.last_key))[0])
+        asked = 1 + (request.k or self._count(self._past_cutoff))
         self._require_room(asked)
         if request.near is None:
             goal, shift = asked, self._lowest_shift()
@@ -99,19 +99,20 @@ class SpectrumWalk:
             self._job.bar.show(known / total, f"{known:,} pairs")
             yield total - known
 
-            found = self._search(aim)
+            found = self._search(aim, may_move=stalls < FREE_MOVES)
             stalls = 0 if len(found.inverses) and not missing else stalls + 1
             wanted = _evenly(goal - len(self._values))
             edge, is_last = self._edge(_place(aim.shift), found, stalls)
             if request.near is not None and not is_last:
-                is_poor = len(found.inverses) < POOR * aim.wanted
+                is_poor = found.is_crowded or len(found.inverses) < POOR * aim.wanted
                 shift = self._shift_towards(aim.shift, found) if is_poor else aim.shift
                 # Past the goal, one value keeps coming. Each run then seeks as many copies again.
                 repeats = min(SLICE, max(0, len(self._values) - goal))
                 aim = _Aim(shift, max(wanted, repeats), both_sides=True, repeats=repeats)
                 continue
 
-            count, at_edge = self._count(edge)
+            at_edge = None if is_last else self._factor(edge)
+            count = self._count(edge)
             were_missing = missing
             missing = count - int(np.count_nonzero(request.key(self._values) < edge))
             if 0 <= missing < were_missing:
@@ -137,7 +138,7 @@ class SpectrumWalk:
         target = place + APPROACH * self._unit * found.beyond
         low, high, missing = shortfalls[0]
         gained = int(np.count_nonzero((low <= new_values) & (new_values < high)))
-        if gained >= min(POOR * last.wanted, BLOCK_COLUMNS):
+        if gained >= min(POOR * last.wanted, BLOCK_COLUMNS) and not found.is_crowded:
             # A run finds only as many copies of a value as its block has columns.
             wanted = min(missing, most)
             return _Aim(last.shift, wanted, both_sides=True, repeats=wanted)
@@ -182,15 +183,20 @@ class SpectrumWalk:
         self._counts[place] = shift.negatives
         return shift
 
-    def _count(self, edge: float) -> tuple[int, IndefiniteSolver | None]:
-        """How many eigenvalues have a key under the edge; and the factor there, without `near`."""
+    def _count(self, edge: float) -> int:
+        """How many eigenvalues have a key under the edge."""
         near = self._request.near
         if near is None:
-            shift = self._factor(edge)
-            return shift.negatives, shift
-        if edge <= 0:
-            return 0, None
-        return self._factor(near + edge).negatives - self._factor(near - edge).negatives, None
+            return self._count_under(edge)
+        return self._count_under(near + edge) - self._count_under(near - edge) if edge > 0 else 0
+
+    def _count_under(self, place: float) -> int:
+        return self._counts[place] if place in self._counts else self._factor(place).negatives
+
+    @property
+    def _past_cutoff(self) -> float:
+        """A cutoff is often a round number, and so an eigenvalue or a diagonal entry."""
+        return self._request.last_key + 6e-8 * abs(self._request.last_key)
 
     def _lowest_shift(self) -> IndefiniteSolver:
         """At the bottom of the spectrum. Its bound may be loose, so 0 is tried first."""
@@ -242,13 +248,26 @@ class SpectrumWalk:
         share = self._rng.uniform(0.4, 0.6)  # of a gap. The very middle may be an eigenvalue.
         size = request.size(keys, errors)
         if size < len(keys):
+            if not stalls and self._is_settled_by_first_count(keys, errors, size):
+                return self._past_cutoff, True
             return self._last_edge(keys, errors, size, min(place, keys[0], 0.0), share), True
         beyond = place + self._unit * min(abs(found.beyond), found.reach)
         if not len(found.inverses):  # the search was too far away
             return place + (beyond - place) * APPROACH**stalls, False
+        before_crowd = place + (beyond - place) * APPROACH
+        if found.is_crowded and (keys + errors).max() < before_crowd:
+            return before_crowd, False
         ahead = np.append(place, keys[keys > place][-4:])[-4:]
         gaps = np.append(np.diff(ahead), (beyond - ahead[-1]) / 2)
         return float(ahead[gaps.argmax()] + share * gaps.max()), False
+
+    def _is_settled_by_first_count(self, keys: Array, errors: Array, size: int) -> bool:
+        """Whether the count just past a cutoff is clear of it, and of every value, by any error."""
+        if self._request.cutoff is None:
+            return False
+        lower = keys[:size].max(initial=self._request.last_key)
+        margin = 2 * errors.max()
+        return bool(lower + margin < self._past_cutoff < keys[size] - margin)
 
     def _last_edge(
         self, keys: Array, errors: Array, size: int, bottom: float, share: float
@@ -266,7 +285,7 @@ class SpectrumWalk:
 
     # One run of Lanczos.
 
-    def _search(self, aim: _Aim) -> Found:
+    def _search(self, aim: _Aim, may_move: bool) -> Found:
         """Lock the pairs that one run finds."""
         engine, backend = self._engine, self._L.backend
         shift, wanted, both_sides, repeats = aim
@@ -299,6 +318,7 @@ class SpectrumWalk:
             wanted=wanted,
             repeats=repeats,
             both_sides=both_sides,
+            may_move=may_move,
             reach=1e18 * distances[distances > 0].min(initial=1),
             tol=self._job.tol / min(self._L.coordinates.amplification, MOST_TIGHTENING),
         )

@@ -28,9 +28,12 @@ MOST_PASSES = 400
 FIRST_DEGREE, MOST_DEGREE = 16, 4096  # of a pass. It doubles while the passes gain little.
 MOST_PRECONDITIONED = 64  # steps, after which its small matrices are computed afresh
 PRODUCTS_IN_A_STEP = 4  # what a preconditioned step costs
+PASSES_IN_A_STEP = 2  # and its dense work, on a basis that is three times as wide
+USUAL_STEPS = 40
 SPARSIFYING = 300  # products, after which an approximate factor is worth making
 PRODUCTS_TO_GIVE_UP = 6000
 SCATTERED = 1.5  # it is mostly chosen on graphs with no local order, where products take longer
+GAP_MARGIN = 1.5  # on the degree that a gap foretells, since the gap narrows as the values fall
 BLOCKS_IN_MEMORY = 5
 # Values are held to a finer tolerance than residuals. Otherwise a cluster that is narrower than
 # the tolerance would count as converged while still mixed.
@@ -93,7 +96,9 @@ class _Pace:
         # They are held against their best, since the two accelerators can undo each other in turn.
         has_progressed = grown or self.excess < self.least_excess / 2
         self.least_excess = self.excess if grown else min(self.least_excess, self.excess)
-        stalled = not has_progressed and ritz.fallen[wanted - 1] < 0.1 * gap + 1e-6 * tol
+        is_still = ritz.fallen[wanted - 1] < 0.1 * gap + 1e-6 * tol
+        is_filling = ritz.fallen[-1] > gap + tol  # new columns take some passes to come down
+        stalled = is_still and not (has_progressed or is_filling)
         self.stalls = self.stalls + 1 if stalled else 0
 
 
@@ -143,10 +148,15 @@ class SubspaceIteration:
         """The pairs asked for and one more."""
         if self._request.cutoff is not None:
             self._require_room_under(self._request.cutoff)
-        width, pace, last_values = self._first_width, _Pace(), None
-        spent, forecast = 0.0, Forecast(most_share=3)
+        width, last_values = self._first_width, None
+        # A wide block's dense work is dear, so its passes start longer.
+        worth = int(2 * pass_seconds(self._job.costs(width)) / self._polynomial_seconds(1, width))
+        pace = _Pace(most_degree=max(FIRST_DEGREE, worth))
+        spent, forecast, by_the_gap = 0.0, Forecast(most_share=3), math.inf
+        if self._preconditioned:  # whose first pass is long
+            yield USUAL_STEPS * self._step_seconds(self._job.costs(width))
         for _ in range(MOST_PASSES):
-            yield max(forecast.work_to_come(), spent / 2)
+            yield max(min(forecast.work_to_come(), by_the_gap), spent / 2)
             costs = self._job.costs(width)
             spent += pass_seconds(costs)
             has_grown = width > self._block.shape[1]
@@ -172,13 +182,35 @@ class SubspaceIteration:
             is_ready = (ritz.residuals <= 0.1 * self._tol) & (ritz.excesses <= 1)
             done = int(np.argmin(np.append(is_ready[: wanted - 1], False))) // 8 * 8
             self._lock(ritz, done)
-            spent += self._improve(_Ritz(*(part[done:] for part in ritz)), wanted - done, pace)
+            seconds = self._improve(_Ritz(*(part[done:] for part in ritz)), wanted - done, pace)
+            spent += seconds
+            # A crowd that the block has not yet met can narrow the gap again and again.
+            by_the_gap = max(self._seconds_by_the_gap(ritz, wanted, pace) - seconds, spent)
             if self.products >= PRODUCTS_TO_GIVE_UP:
                 self._require_progress()
             width = self._block.shape[1]
             if pace.stalls >= 2 and width < max(512, 4 * self._first_width):
                 width, pace.stalls = 2 * width, 0
         raise self._out_of_passes(pace.excess)
+
+    def _seconds_by_the_gap(self, ritz: _Ritz, wanted: int, pace: _Pace) -> float:
+        """To finish by polynomials. Their gain is slow to start, so the pace alone misleads."""
+        if self._preconditioned:
+            return math.inf
+        rate = self._polynomial.rate(ritz.values[wanted - 1], ritz.values[-1])
+        degree = GAP_MARGIN * math.log(pace.excess) / max(rate, 1e-30)
+        width = self._block.shape[1]
+        return self._polynomial_seconds(degree, width) + 2 * pass_seconds(self._job.costs(width))
+
+    def _polynomial_seconds(self, degree: float, width: int) -> float:
+        costs = self._job.costs(width)
+        return degree * SCATTERED * costs.product(self._L.matrix.policy.usual_steps)
+
+    def _step_seconds(self, costs: Costs) -> float:
+        """Of one preconditioned step."""
+        factor = self._preconditioned and self._preconditioned.factor
+        substitution = costs.substitution(factor.entries) if factor else 0.0
+        return 2 * costs.product() + substitution + PASSES_IN_A_STEP * pass_seconds(costs)
 
     def _out_of_passes(self, excess: float) -> ConvergenceError:
         ways = "Ask for a larger tol"
@@ -195,8 +227,7 @@ class SubspaceIteration:
             raise ConvergenceError(
                 f"the heaviest edges make the spectrum {self._radius / typical:.0e} times as wide "
                 "as a typical node's degree, so no polynomial can tell its lowest values apart. "
-                "Narrow the range of the weights by capping the heaviest edges, or use the "
-                "normalized Laplacian"
+                "Narrow the range of the weights by capping the heaviest edges"
             )
 
     def _measure(self, before: Floats | None, relative: bool) -> _Ritz:
@@ -332,12 +363,10 @@ class SubspaceIteration:
                 self._block, ritz.values, self._low, goals, most_steps, self._project
             )
             self.products += PRODUCTS_IN_A_STEP * steps
-            factor = self._preconditioned.factor
-            substitution = costs.substitution(factor.entries) if factor else 0.0
-            return steps * (2 * costs.product() + substitution + pass_seconds(costs))
+            return steps * self._step_seconds(costs)
         degree = self._filter(ritz, wanted, pace)
         self.products += degree
-        return degree * SCATTERED * costs.product(self._L.matrix.policy.usual_steps)
+        return self._polynomial_seconds(degree, costs.columns)
 
     def _filter(self, ritz: _Ritz, wanted: int, pace: _Pace) -> int:
         """By a Chebyshev polynomial that damps all beyond the block. It gives the degree."""
@@ -350,7 +379,7 @@ class SubspaceIteration:
             lowest = low + 1e-10 * self._radius
         enough = math.log(8 * pace.excess) / max(polynomial.rate(target, cut), 1e-30) + 1
         locked = self._locked_values[self._nulls :].min(initial=math.inf)
-        safe = polynomial.safe_degree(lowest, locked, cut)
+        safe = polynomial.safe_degree(lowest, locked, cut, self._nulls > 0)
         degree = max(1, int(min(pace.most_degree, enough, safe)))
         self._block, self._spare = polynomial.apply(self._block, self._spare, cut, degree)
         return degree

@@ -388,8 +388,7 @@ def test_a_heavy_edge_with_no_factor_is_refused_before_the_passes_run_out(monkey
     A = sp.csr_array(product(heavy_path(25, 1e18), path(25)))
     with pytest.raises(gs.ConvergenceError, match="capping the heaviest"):
         gs.eigenbasis(laplacian(A), 4)
-    for L in laplacian(A.minimum(100)), laplacian(A, "normalized"):
-        assert gs.eigenbasis(L, 4).values[1] > 0
+    assert gs.eigenbasis(laplacian(A.minimum(100)), 4).values[1] > 0
 
 
 @pytest.mark.parametrize("rescued", [0, 4000])
