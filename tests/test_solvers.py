@@ -16,10 +16,13 @@ from graphspec._backend.costs import Costs
 from graphspec._planning import finish
 from graphspec._solvers.cg import OVERSTATEMENT
 from graphspec._solvers.factor import approximate, banded, exact, superlu
+from graphspec._solvers.factor.amalgamation import amalgamated
 from graphspec._solvers.factor.elimination import Elimination
+from graphspec._solvers.factor.layout import NARROW, Structure
 from graphspec._solvers.factor.minimum_degree import minimum_degree
 from graphspec._solvers.factor.orders import Orders, Use
 from graphspec._solvers.factor.rounding import Cancellation
+from graphspec._solvers.factor.tree import schedule
 from graphspec._solvers.facts import Facts
 from graphspec._solvers.goals import Goal
 from graphspec._solvers.indefinite import FACTORINGS, IndefiniteSolver
@@ -28,7 +31,7 @@ from graphspec._solvers.solver import Solver, job_for
 from graphspec._solvers.systems import Breakdown, Domain, System
 
 from . import devices
-from .oracles import noise, path
+from .oracles import noise, path, product
 
 
 @pytest.mark.parametrize("blocks", [2, 3, 5])
@@ -232,6 +235,19 @@ def test_a_factor_of_many_tasks_has_the_same_bits_on_any_number_of_threads(A):
     finally:
         gs.set_num_threads(None)
     assert results[:2] == results[2:]
+
+
+def test_thin_groups_join_into_wide_panels_for_few_more_entries():
+    L = gs.laplacian(sp.csr_array(product(data.power_law(400), path(10))))
+    tree = minimum_degree(L.matrix.off, 1e8, np.inf)
+    before, after = (Structure(L.matrix.off, schedule(each)) for each in (tree, amalgamated(tree)))
+    assert np.array_equal(np.sort(after.order), np.arange(4000))
+    assert after.entries < 1.05 * before.entries
+
+    def thin_rows(structure):
+        return structure.heights[(structure.widths < NARROW) & (structure.heights > 200)].sum()
+
+    assert thin_rows(after) < thin_rows(before) / 2
 
 
 def test_nested_dissection_is_taken_where_it_repays_its_time():

@@ -13,7 +13,7 @@ from .spectrum_walk import SLICE, SpectrumWalk
 NAME = "shift and invert"
 # On a graph of small diameter even the lowest eigenvalues crowd, and Lanczos needs more vectors.
 CROWDED = 2.5
-SHIFTS_TO_A_CROWD = 2  # and the shift must come near to them
+SHIFTS_TO_A_CROWD = 2  # the factors that it takes to bring the shift near to such values
 
 
 def estimate(job: EigenJob) -> float:

@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import graphspec as gs
 from benchmarks import data
-from graphspec._backend import Step, threads
-from graphspec._backend.cpu import panels, rows, schedule, slices
+from graphspec._backend import Step, tall, threads
+from graphspec._backend.cpu import dense, panels, rows, schedule, slices
 from graphspec._backend.cpu.engine import CompiledEngine
 from graphspec._backend.engine import PIECE
 from graphspec._backend.host import HostBackend, ScipyEngine
@@ -179,6 +179,27 @@ def test_variants_are_bounded():
         (size, *p[:2]) for size in (4, 8) for w in range(1, 2000) for p in panels.panels(w, size)
     }
     assert len(shapes) == 20
+
+
+@pytest.mark.parametrize("most", [1, 2, 3, 4])
+def test_panels_cover_a_row_once_and_stay_within_it(most):
+    for width in range(1, 100):
+        covered = []
+        for lanes, vectors, first, last in panels.panels(width, 8, most):
+            assert vectors > 1 or last == 0  # a kernel ignores `last` for a lone vector
+            covered += range(first // 8, (first + last) // 8 + lanes)
+        assert covered == [*range(width)]
+
+
+@pytest.mark.parametrize("tile", [1, 3])
+def test_tall_products_of_every_width_with_any_cpus_tile(tile, monkeypatch):
+    monkeypatch.setattr(dense, "TILE_VECTORS", tile)
+    u = noise(tall.TALL + 3, 5)
+    for width in range(1, 35):
+        v, matrix = noise(len(u), width), noise(5, width)
+        assert_allclose(tall.inner(u, v), u.T @ v, atol=1e-9)
+        tall.times(u, matrix, out := v.copy(), add=True)
+        assert_allclose(out, v + u @ matrix, atol=1e-12)
 
 
 def test_output_is_not_read_when_its_weight_is_zero():

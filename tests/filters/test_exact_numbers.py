@@ -153,6 +153,17 @@ def test_variances_of_every_kind_of_operator(seed):
     assert_allclose(found.estimate[nodes], expected.real, rtol=1e-6)
 
 
+@pytest.mark.parametrize(("p", "rtol"), [(-2, 1e-6), (-3, 1e-4)])  # as the manual says
+@pytest.mark.parametrize(("diagonal", "shift"), [(4, 1e-8), (4, 0), (0, 4), (0, 3.98), (1, 3.1)])
+def test_powers_keep_their_digits_however_loose_the_spectrums_bound_is(p, rtol, diagonal, shift):
+    M = diagonal * sp.eye_array(900) - data.grid(30)
+    found = gs.diagonal(R.power(p, shift), gs.operator(M, device=FACTORING))
+    expected = np.linalg.matrix_power(M.toarray() + shift * np.eye(900), p).diagonal()
+    assert found.method == "selected inversion"
+    assert_allclose(found.estimate, expected, rtol=rtol)
+    assert (abs(found.estimate - expected) <= found.standard_error).all()
+
+
 def test_variances_keep_their_digits_across_a_weak_edge():
     """With a tiny shift σ, all the variance is that of the two halves' means."""
     side, weak, shift = 60, 1e-40, 1e-41

@@ -499,6 +499,23 @@ def test_one_eigenspace_at_the_value_of_the_diagonal():
     assert basis.plan.method == "shift and invert"
 
 
+@pytest.mark.parametrize("request_", [{"k": 12}, {"cutoff": 1 + 2e-5}, {"k": 12, "near": 0.5}])
+def test_a_crowd_far_from_the_shift_is_found_whole(request_):
+    n = 3000
+    values = 3 - 2 * np.cos(np.pi * np.arange(n) / n)  # of the path, with the identity added
+    basis = gs.eigenbasis(gs.operator(gs.laplacian(path(n)).tocsr() + sp.eye_array(n)), **request_)
+    count = request_.get("k") or np.count_nonzero(values <= request_["cutoff"])
+    assert_allclose(basis.values, values[:count], rtol=1e-12)
+
+
+def test_the_count_at_a_cutoff_is_not_made_again():
+    waves = 2 - 2 * np.cos(np.pi * np.arange(80) / 80)
+    values = np.sort(np.add.outer(waves, waves).ravel())
+    basis = gs.eigenbasis(gs.laplacian(data.grid(80)), cutoff=0.03)
+    assert_allclose(basis.values, values[values <= 0.03], atol=1e-13)
+    assert basis.plan.detail == "2 factors"
+
+
 def test_the_numbers_of_pairs_that_an_error_advises_cut_nothing():
     L = gs.laplacian(gs.graphs.grid(48, 48, periodic=True))
     for k in 14, 15, 22:

@@ -34,7 +34,10 @@ class Panel(NamedTuple):
 
 @functools.lru_cache
 def panels(columns: int, itemsize: int, most: int = MOST_VECTORS) -> list[Panel]:
-    """Cover a row. There are 11 shapes of panel in float32 and 9 in float64, for all widths."""
+    """Cover a row. There are 11 shapes of panel in float32 and 9 in float64, for all widths.
+
+    A panel has up to `most` vectors, but the last always has two if they overlap.
+    """
     power_of_two = 1 << (columns.bit_length() - 1)  # the largest that the row can fill
     lanes = min(LINE // itemsize, power_of_two)
     vectors = -(-columns // lanes)

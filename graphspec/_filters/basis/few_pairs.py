@@ -33,6 +33,7 @@ MARGINS = 0.1, 1e-2, 1e-3, 1e-4  # of the range's width
 SPARE_PAIRS = 100  # that a margin may add, beside doubling them
 # The lowest pairs are far easier to find, so a range that starts just above them counts as larger.
 INTERIOR_PAIRS = 30
+NEAR_BOTTOM = 0.1  # of its width. A longer stretch may hold a crowd that the census cannot see.
 DESCENT = 1e-7  # with it, ten ranges reach the end of any tail that underflows
 CLOSENESS = 1e-13, 1e-8  # the range of the residuals to aim at
 
@@ -130,8 +131,8 @@ def _cheapest(ranges: list[_Range], census: Census, most_pairs: float) -> tuple[
     bottom = min(each.low for each in possible)
 
     def burden(each: _Range) -> float:
-        # The census may be blind to a crowd just above the bottom, so only a short step is taken.
-        is_almost_lowest = each.side == "near" and each.low - bottom < (each.high - each.low) / 10
+        is_near_bottom = each.low - bottom < NEAR_BOTTOM * (each.high - each.low)
+        is_almost_lowest = each.side == "near" and is_near_bottom
         return census.about(each.low, each.high) + (INTERIOR_PAIRS if is_almost_lowest else 0)
 
     chosen = min(possible, key=burden)

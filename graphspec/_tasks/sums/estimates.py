@@ -19,7 +19,7 @@ from ..._spectrum.pieces import Components
 from ..._types import DeviceArray, Rng
 from . import dense, impulses, inversion, pivots, probing
 from .job import SumJob, Sums
-from .poles import closed_form
+from .poles import order_of
 
 METHODS: list[Method[SumJob, Sums]] = [
     dense,  # "eigenvalues": graphs whose components are all small
@@ -123,8 +123,8 @@ def diagonal(response: Responses, L: Operator, *, tol: float = 0.05, rng: Rng = 
     Parameters
     ----------
     response : callable or list of callables
-        g(λ). A list gives a diagonal for each. A response that is never negative needs at most
-        about 3 / tol² probes, and any other may need far more.
+        g(λ). A list gives a diagonal for each. A response that is never negative can do with
+        about 3 / tol² probes of its square root, and any other may need far more.
     L : Operator, shape (n, n)
         The operator whose eigenvalues the response takes.
     tol : float
@@ -253,7 +253,7 @@ def _with_variances_apart(
     """The diagonals of inverses are wanted to many digits, and a bank's other bands are not."""
     if job.is_trace:
         return _of_the_surface(job, methods)
-    is_inverse = np.array([bool(closed_form(g, job.L)) for g in job.bank])
+    is_inverse = np.array([order_of(g, job.L) > 0 for g in job.bank])
     if not is_inverse.any():
         return _of_the_surface(job, methods)
     inverses, others = np.flatnonzero(is_inverse), np.flatnonzero(~is_inverse)

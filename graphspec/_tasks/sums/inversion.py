@@ -15,29 +15,32 @@ from ..._solvers.factor import exact
 from ..._solvers.factor.orders import Use
 from ..._solvers.systems import Breakdown, Domain, System
 from .job import SumJob, Sums, rounding_by_repeats
-from .poles import Poles, closed_form, fitted
+from .poles import Poles, closed_form, fitted, order_of
 
 NAME = "selected inversion"
 FIT_SHARE = 1 / 10  # of the goal
 
 
 def estimate(job: SumJob) -> float:
-    forms = [closed_form(g, job.L) for g in job.bank]
-    poles = sum(len(form.shifts) if form else USUAL_SHIFTS for form in forms)
-    fitting = RISK * forms.count(None) * job.costs().sampling(SUM_SAMPLES)
+    orders = [order_of(g, job.L) for g in job.bank]
+    poles = sum(order or USUAL_SHIFTS for order in orders)
+    fitting = RISK * orders.count(0) * job.costs().sampling(SUM_SAMPLES)
     return fitting + exact.seconds(job.domain, _use(job, poles))
 
 
 def build(job: SumJob, budget: float) -> Stages[Sums]:
     L = job.L
-    bands = [closed_form(g, L) or fitted(g, L, FIT_SHARE * job.goal) for g in job.bank]
-    shifts = np.unique(np.concatenate([band.shifts for band in bands])).tolist()
-    if L.facts.null_vector is not None and min(shifts, default=0) < 0 <= L.outline().low:
-        raise Unsuited("the shift is negative")
-    use = _use(job, len(shifts))
+    orders = [order_of(g, L) for g in job.bank]
+    tol = FIT_SHARE * job.goal
+    fits = {k: fitted(g, L, tol) for k, g in enumerate(job.bank) if not orders[k]}
+    use = _use(job, sum(orders) + sum(len(fit.shifts) for fit in fits.values()))
     budget = yield exact.seconds(job.domain, use)
     yield from exact.search(job.domain, use, budget)
 
+    bands = [fits.get(k) or closed_form(g, job.domain) for k, g in enumerate(job.bank)]
+    shifts = np.unique(np.concatenate([band.shifts for band in bands])).tolist()
+    if job.domain.null.size and min(shifts, default=0) < 0:
+        raise Unsuited("the shift is negative")
     sums = _summed(job, bands, shifts)
     if job.is_trace:
         sums = Sums(*(part.sum(axis=1, keepdims=True) for part in sums[:2]))

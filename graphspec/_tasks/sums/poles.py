@@ -11,6 +11,8 @@ from ..._filters.sampling import Response
 from ..._filters.spikes import Knots
 from ..._filters.survey import Survey
 from ..._operators.core import Operator
+from ..._solvers.solver import EXACT_METHODS, Solver, job_for
+from ..._solvers.systems import Domain, System
 from ...responses import Power, _resolvent_shift
 
 HIGHEST_ORDER = 4  # of a repeated pole: beyond it, differences leave too few digits
@@ -27,26 +29,39 @@ class Poles(NamedTuple):
     absolute: float = 0.0
 
 
-def closed_form(g: Response, L: Operator) -> Poles | None:
-    """For a resolvent, and for its first few powers."""
+def order_of(g: Response, L: Operator) -> int:
+    """Of the one pole of a resolvent, or of its first few powers. It is 0 for other responses."""
+    if _resolvent_shift(g):
+        return 1
+    if not isinstance(g, Power) or g.p not in range(-HIGHEST_ORDER, 0):
+        return 0
+    is_on_null_space = g.shift <= 0 and L.facts.null_vector is not None
+    return 0 if g.p < -1 and is_on_null_space else round(-g.p)
+
+
+def closed_form(g: Response, domain: Domain) -> Poles:
+    """For a response that has an order."""
     if shift := _resolvent_shift(g):
         return Poles(np.array([shift]), np.array([shift]))
-    if not isinstance(g, Power):
-        return None
+    assert isinstance(g, Power)
     if g.p == -1:
         return Poles(np.array([g.shift]), np.ones(1))
-    if g.p not in range(-HIGHEST_ORDER, 0):
-        return None
-    distance = g.shift + (0.0 if L.facts.is_positive else L.outline().low)  # to the spectrum
-    if not distance > 0:
-        return None
     # With the poles a little apart, 1 / Πⱼ (λ + σⱼ) has partial fractions.
     order = round(-g.p)
     offsets = INVERSES_ERROR ** (1 / (order + 1)) * (np.arange(order) - (order - 1) / 2)
-    shifts = g.shift + distance * offsets
+    shifts = g.shift + _distance_to_spectrum(g.shift, domain) * offsets
     gaps = shifts - shifts[:, None] + np.eye(order)
     with np.errstate(all="ignore"):  # the result is checked
         return Poles(shifts, 1 / gaps.prod(axis=1), relative=float(offsets @ offsets))
+
+
+def _distance_to_spectrum(shift: float, domain: Domain) -> float:
+    """A close floor under λ_min + shift. With a loose one, the fractions cancel needlessly."""
+    if domain.null.size:
+        return shift
+    system = System(domain, shift)
+    gap = Solver(job_for(system, 2), EXACT_METHODS).gap(closely=True)
+    return system.unit * gap.floor
 
 
 def fitted(g: Response, L: Operator, tol: float) -> Poles:
