@@ -176,9 +176,10 @@ def _checked_basis(
     else:
         _fix_signs(L, vectors)
     if worst := excess_residual(L, residuals, tol):
+        relative = worst / L.enclosure().radius
         raise ConvergenceError(
-            f"rounding leaves a residual of {worst:.1e}, which is above tol={tol:g}; ask for "
-            f"tol={10 * worst / L.enclosure().radius:.0e}"
+            f"rounding leaves a residual of {relative:.1e} of the spectral radius, which is above "
+            f"tol={tol:g}; ask for tol={10 * relative:.0e}"
         )
 
     span, left_out = None, []

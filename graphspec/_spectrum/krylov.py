@@ -14,11 +14,15 @@ NARROW, WIDE = 4, 8  # columns of a block: for a few pairs, and otherwise a whol
 CHECK_COST = 3  # of an entry of the projected matrix, beside a step's for each entry of a block
 LEAST_GROWTH = 0.1  # of the basis, between two checks that cost more than a step
 LEAST_LOG_GAIN = 10  # of a whole run. A pair needs about twice this.
+# A factor has no pivoting, so very near to a repeated value its rounding can exceed a fine `tol`.
+# The shift moves to a crowd only from a distance of over this / tol.
+NEAREST_MOVE = 1e-16
 WIDEST = 64  # for a value that is repeated many times
 SPREAD = 1e5  # a value this many times farther away than the nearest has lost too many digits
 # A solve's rounding moves every value of the inverse by up to this, times √n and the largest of
 # them. The most that has been measured is a quarter of it, on a long normalized path.
 SOLVE_ROUNDING = 16 * EPS
+FINEST_TOL = 1e-13  # that a result is ever held to
 
 
 class Found(NamedTuple):
@@ -59,6 +63,7 @@ def block_lanczos(
     block = rng.random((n, width)) - 0.5
     deflate(block)
     scale = 0.0  # A is divided by this, so that squares do not overflow
+    rounding = SOLVE_ROUNDING * math.sqrt(n)
     next_check = 1.5 * wanted + 2 * width  # with fewer vectors, too few would have converged
     for steps in range(1, most // width + 1):
         size = steps * width
@@ -75,9 +80,10 @@ def block_lanczos(
             projected[first * width : size, size - width : size] += shares
         if size >= min(most, next_check):
             ritz = _ritz(projected[:size, :size], engine.inner(block, block), both_sides)
-            count, has_next, limit = _converged(ritz, scale, both_sides, reach, tol)
+            count, has_next, limit = _converged(ritz, scale, both_sides, reach, tol, rounding)
             sizes = abs(ritz.inverses) if both_sides else ritz.inverses
-            is_crowded = may_move and _is_crowded(sizes[count:], width, most // width)
+            is_far = has_next and tol > NEAREST_MOVE * scale * sizes[count]
+            is_crowded = may_move and is_far and _is_crowded(sizes[count:], width, most // width)
             if count >= wanted or not has_next or is_crowded:
                 break
             # A check is dear if it is large, or if it leaves BLAS's threads spinning beside ours.
@@ -90,8 +96,7 @@ def block_lanczos(
     inverses, rotation = ritz.inverses[:count], ritz.rotation[:, :count]
     vectors = HOST.times(basis[: steps + 1], np.vstack([rotation, rotation[-width:] / inverses]))
     beyond = 1 / ritz.inverses[count] / scale if has_next else math.inf
-    rounding = SOLVE_ROUNDING * math.sqrt(n) * np.abs(ritz.inverses).max() / np.abs(inverses)
-    misses = ritz.misses[:count] + rounding
+    misses = ritz.misses[:count] + rounding * np.abs(ritz.inverses).max() / np.abs(inverses)
     return Found(scale * inverses, misses, vectors, beyond, limit, is_crowded)
 
 
@@ -134,11 +139,14 @@ def _ritz(projected: Floats, residual_gram: Floats, both_sides: bool) -> _Ritz:
 
 
 def _converged(
-    ritz: _Ritz, scale: float, both_sides: bool, reach: float, tol: float
+    ritz: _Ritz, scale: float, both_sides: bool, reach: float, tol: float, rounding: float
 ) -> tuple[int, bool, float]:
     """How many of the first pairs are done, whether the next is within reach, and that reach."""
     sizes = np.abs(ritz.inverses) + 1e-300
-    reach = min(reach, SPREAD / sizes.max() / scale)
+    nearest = 1 / sizes.max() / scale
+    # Rounding leaves a pair at the distance d a residual of up to rounding · d² / nearest.
+    within_tol = math.sqrt(max(tol, FINEST_TOL) / rounding * nearest)
+    reach = min(reach, SPREAD * nearest, max(within_tol, 2 * nearest))
     # A relative residual of the inverse gives the matrix one that grows with the distance.
     allowed = np.minimum(min(10 * tol, 1e-7), 1e-4 * tol * sizes * scale)
     allowed = np.maximum(allowed, 30 * EPS * sizes.max() / sizes)

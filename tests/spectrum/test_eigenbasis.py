@@ -508,6 +508,17 @@ def test_a_crowd_far_from_the_shift_is_found_whole(request_):
     assert_allclose(basis.values, values[:count], rtol=1e-12)
 
 
+@pytest.mark.parametrize("near", [15, 20, 24.2])
+def test_a_shift_that_has_moved_onto_a_repeated_value_spoils_no_farther_pair(near):
+    parts = data.power_law(150), 10 * star(22)
+    L = gs.laplacian(sp.csr_array(product(*parts)))
+    spectra = (np.linalg.eigvalsh(gs.laplacian(part).tocsr().toarray()) for part in parts)
+    values = np.add.outer(*spectra).ravel()
+    basis = gs.eigenbasis(L, 70, near=near, tol=1e-12)
+    assert_allclose(np.sort(abs(basis.values - near)), np.sort(abs(values - near))[:70], atol=1e-10)
+    assert basis.residuals.max() <= 1.01e-12 * values.max()
+
+
 def test_the_count_at_a_cutoff_is_not_made_again():
     waves = 2 - 2 * np.cos(np.pi * np.arange(80) / 80)
     values = np.sort(np.add.outer(waves, waves).ravel())

@@ -99,7 +99,7 @@ def _seconds_as_seen(job: FilterJob, points: int, width: float | None = None) ->
 
 def _measured_seconds(job: FilterJob, degree: float) -> float:
     """Of one application, after a measurement against a series of three times the degree."""
-    if degree <= job.easy_degree:
+    if degree <= job.easy_degree:  # which is always taken
         return PREFERRED
     costs = job.costs.with_columns(MEASURED_COLUMNS)
     step = costs.product(degree) + costs.mixing(len(job.bank))
