@@ -164,6 +164,18 @@ def test_powers_keep_their_digits_however_loose_the_spectrums_bound_is(p, rtol, 
     assert (abs(found.estimate - expected) <= found.standard_error).all()
 
 
+@pytest.mark.parametrize("device", [FACTORING, "cpu"], ids=["inverted", "impulses"])
+def test_the_standard_error_covers_a_power_beside_its_pole(device):
+    angles = np.pi * np.arange(1, 31) / 31
+    waves, squares = 2 - 2 * np.cos(angles), np.sin(np.outer(np.arange(1, 31), angles)) ** 2 / 15.5
+    g = R.power(-4, 1e-4 - 2 * waves[0])
+    expected = (squares @ g(np.add.outer(waves, waves)) @ squares.T).ravel()
+    found = gs.diagonal(g, gs.operator(4 * sp.eye_array(900) - data.grid(30), device=device))
+    assert found.method == ("impulses" if device == "cpu" else "selected inversion")
+    assert (abs(found.estimate - expected) <= found.standard_error).all()
+    assert np.linalg.norm(found.standard_error) < 0.01 * np.linalg.norm(expected)
+
+
 def test_variances_keep_their_digits_across_a_weak_edge():
     """With a tiny shift σ, all the variance is that of the two halves' means."""
     side, weak, shift = 60, 1e-40, 1e-41

@@ -12,9 +12,9 @@ from numba import int64
 from .. import threads
 from ..arrays import Array
 from ..machine import LINE
-from .intrinsics import add_product, number_at, prefetch, store, zeros
+from .intrinsics import TILE_VECTORS, add_product, number_at, prefetch, store, zeros
 from .jit import compile_kernel, once
-from .panels import TILE_VECTORS, panels
+from .panels import panels
 
 ROWS = 64  # at once, so that they stay in the first cache
 

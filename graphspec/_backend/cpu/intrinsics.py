@@ -6,14 +6,27 @@ cover any width from 33 to 48, without masks or padding. LLVM maps them to the C
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 AHEAD = 16  # how many scattered reads to keep on their way from memory with `prefetch`
+
+
+def _has_avx512() -> bool:
+    """This takes LLVM's lock, so it belongs in a module that is loaded out of Ctrl-C's reach."""
+    with suppress(RuntimeError):  # LLVM cannot tell on some systems
+        return bool(binding.get_host_cpu_features().get("avx512f"))
+    return False
+
+
+# Dense kernels sum four rows at a time, each of up to so many vectors. The registers of AVX-512
+# hold 32 cache lines, and those of AVX2 and ARM hold 8. Sums that do not fit run at half the speed.
+TILE_VECTORS = 3 if _has_avx512() else 1
 
 
 class Row(types.Type):  # type: ignore[misc]

@@ -1,26 +1,12 @@
 """Covering a row of any width with a few shapes of vector registers."""
 
 import functools
-from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
-
-from llvmlite.binding import get_host_cpu_features
 
 from ..machine import LINE
 
 MOST_VECTORS = 4  # to a row. The widest vector is a cache line.
-
-
-def _has_avx512() -> bool:
-    with suppress(RuntimeError):  # LLVM cannot tell on some systems
-        return bool(get_host_cpu_features().get("avx512f"))
-    return False
-
-
-# Dense kernels sum four rows at a time, each of up to so many vectors. The registers of AVX-512
-# hold 32 cache lines, and those of AVX2 and ARM hold 8. Sums that do not fit run at half the speed.
-TILE_VECTORS = 3 if _has_avx512() else 1
 
 
 class Panel(NamedTuple):

@@ -9,10 +9,9 @@ from numba import int32, int64, uint32, uint64
 
 from ..._backend import threads
 from ..._backend.arrays import Array, Csr
-from ..._backend.cpu.intrinsics import AHEAD, prefetch
+from ..._backend.cpu.intrinsics import AHEAD, TILE_VECTORS, prefetch
 from ..._backend.cpu.jit import kernel, vector
 from ..._backend.cpu.ordering import invert
-from ..._backend.cpu.panels import TILE_VECTORS
 from .tree import Schedule
 
 WIDTH = 16  # the most columns in a panel: two cache lines of float64

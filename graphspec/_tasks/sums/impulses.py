@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ..._backend import Array
+from ..._backend import Array, Floats
 from ..._filters import Filter, prepare_filter
 from ..._filters.basis.form import Projection
 from ..._filters.basis.sensitivity import FINEST_TOL
@@ -37,19 +37,28 @@ def build(job: SumJob, budget: float) -> Stages[Sums]:
 
     # Eigenvectors give the entries directly, in 1/n of the time that the impulses would take.
     form = H._form
-    entries = form.diagonal() if isinstance(form, Projection) else _filtered(H, n, len(job.bank))
-    with np.errstate(over="ignore"):  # the caller checks
-        sums = entries.sum(axis=1, keepdims=True) if job.is_trace else entries
-    return Sums(sums, filters_error(job, H) * np.ones(sums.shape))
+    if isinstance(form, Projection):
+        entries, lengths = form.diagonal(), np.zeros((len(job.bank), n))
+    else:
+        entries, lengths = _filtered(H, n, len(job.bank))
+    # A power's error is relative to each image, which beside a pole is far above its known values.
+    errors = H.error_bound * lengths
+    if job.is_trace:
+        with np.errstate(over="ignore"):  # the caller checks
+            entries, errors = (part.sum(axis=1, keepdims=True) for part in (entries, errors))
+    return Sums(entries, np.maximum(filters_error(job, H), errors))
 
 
-def _filtered(H: Filter, n: int, bands: int) -> Array:
-    entries = np.zeros((bands, n), H.dtype)
+def _filtered(H: Filter, n: int, bands: int) -> tuple[Array, Floats]:
+    """The diagonal, and the length of each impulse's image."""
+    entries, lengths = np.zeros((bands, n), H.dtype), np.zeros((bands, n))
     width = max(4, NUMBERS_AT_ONCE // 16 // (n * bands))
     with Progress("filtering impulses") as bar:
         for start in range(0, n, width):
             nodes = np.arange(start, min(n, start + width))
             image = H @ np.eye(n, len(nodes), -start)
             entries[:, nodes] = image[:, nodes, nodes - start]
+            units = abs(image).max(axis=1).clip(1e-300)  # so that no square overflows
+            lengths[:, nodes] = units * np.linalg.norm(image / units[:, None], axis=1)
             bar.show(start / n)
-    return entries
+    return entries, lengths

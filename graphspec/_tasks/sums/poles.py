@@ -11,12 +11,15 @@ from ..._filters.sampling import Response
 from ..._filters.spikes import Knots
 from ..._filters.survey import Survey
 from ..._operators.core import Operator
+from ..._solvers.differences import EPS
 from ..._solvers.solver import EXACT_METHODS, Solver, job_for
 from ..._solvers.systems import Domain, System
 from ...responses import Power, _resolvent_shift
+from .job import ROUNDING_MARGIN
 
 HIGHEST_ORDER = 4  # of a repeated pole: beyond it, differences leave too few digits
 INVERSES_ERROR = 1e-13  # a usual one, which sets how near to each other such poles are put
+WORST_INVERSES_ERROR = 1e-7
 
 
 class Poles(NamedTuple):
@@ -48,18 +51,22 @@ def closed_form(g: Response, domain: Domain) -> Poles:
         return Poles(np.array([g.shift]), np.ones(1))
     # With the poles a little apart, 1 / Πⱼ (λ + σⱼ) has partial fractions.
     order = round(-g.p)
-    offsets = INVERSES_ERROR ** (1 / (order + 1)) * (np.arange(order) - (order - 1) / 2)
-    shifts = g.shift + _distance_to_spectrum(g.shift, domain) * offsets
+    system = System(domain, g.shift)
+    distance, error = _distance_to_spectrum(system), INVERSES_ERROR
+    if not system.ground.is_dominant:  # pivots that are differences round with the condition
+        rounding = ROUNDING_MARGIN * EPS * system.unit / distance
+        error = float(np.clip(rounding, error, WORST_INVERSES_ERROR))
+    offsets = error ** (1 / (order + 1)) * (np.arange(order) - (order - 1) / 2)
+    shifts = g.shift + distance * offsets
     gaps = shifts - shifts[:, None] + np.eye(order)
     with np.errstate(all="ignore"):  # the result is checked
         return Poles(shifts, 1 / gaps.prod(axis=1), relative=float(offsets @ offsets))
 
 
-def _distance_to_spectrum(shift: float, domain: Domain) -> float:
+def _distance_to_spectrum(system: System) -> float:
     """A close floor under λ_min + shift. With a loose one, the fractions cancel needlessly."""
-    if domain.null.size:
-        return shift
-    system = System(domain, shift)
+    if system.domain.null.size:
+        return system.shift
     gap = Solver(job_for(system, 2), EXACT_METHODS).gap(closely=True)
     return system.unit * gap.floor
 
