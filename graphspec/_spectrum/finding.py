@@ -21,7 +21,7 @@ from .job import EigenJob, smallest_row
 from .light_rows import repair
 from .methods import METHODS
 from .pairing import single_vectors
-from .request import TINY, Pairs, Request, Selection, select
+from .request import FINEST_TOL, TINY, Pairs, Request, Selection, select
 from .residuals import COLUMNS_AT_ONCE, excess_residual, residuals_of
 
 # Symmetric graphs have ties for a vector's largest entry, which rounding must not decide. So the
@@ -96,7 +96,10 @@ def eigenbasis(
     """
     request, tol = L.comm.agree(
         "the request",
-        lambda: (_read_request(L, k, which, near, cutoff, whole), real("tol", tol, 1e-13, 1e-2)),
+        lambda: (
+            _read_request(L, k, which, near, cutoff, whole),
+            real("tol", tol, FINEST_TOL, 1e-2),
+        ),
     )
     request = request.simplified(L)
     with Progress("eigenbasis", progress) as bar:

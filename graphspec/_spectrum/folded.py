@@ -15,9 +15,9 @@ from .._operators.build import operator
 from .._operators.coordinates import PLAIN
 from .._planning import Stages, Unsuited
 from .job import EigenJob, Solution
-from .request import ROUNDING, Pairs, Request
+from .request import FINEST_TOL, ROUNDING, Pairs, Request
 from .ritz import small_eigh
-from .subspace_iteration import FINEST, SubspaceIteration, width_for
+from .subspace_iteration import SubspaceIteration, width_for
 
 NAME = "folded spectrum"
 DEGREE_PER_SHARE = 10  # to part a share of the spectrum from the rest takes this over that share
@@ -48,7 +48,9 @@ def build(job: EigenJob, budget: float) -> Stages[Solution]:
     square = operator(moved @ moved, (0, None), symmetrize="mean", device=L.backend)  # type: ignore[arg-type]
 
     request = Request(k and k + 1, cutoff and (cutoff / unit) ** 2, whole=True)
-    iteration = SubspaceIteration(dataclasses.replace(job, L=square, request=request, tol=FINEST))
+    iteration = SubspaceIteration(
+        dataclasses.replace(job, L=square, request=request, tol=FINEST_TOL)
+    )
     pairs = yield from iteration.run()
 
     vectors = xp.ascontiguousarray(pairs.vectors[:, :-1])

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._backend import HOST, Array, Engine, Floats, largest_magnitude, tall
 from .._solvers.differences import EPS
+from .request import FINEST_TOL
 from .ritz import UNTHREADED_EIGH, small_eigh, whitening
 
 NARROW, WIDE = 4, 8  # columns of a block: for a few pairs, and otherwise a whole cache line
@@ -22,7 +23,6 @@ SPREAD = 1e5  # a value this many times farther away than the nearest has lost t
 # A solve's rounding moves every value of the inverse by up to this, times √n and the largest of
 # them. The most that has been measured is a quarter of it, on a long normalized path.
 SOLVE_ROUNDING = 16 * EPS
-FINEST_TOL = 1e-13  # that a result is ever held to
 
 
 class Found(NamedTuple):

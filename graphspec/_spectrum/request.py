@@ -14,6 +14,7 @@ from .._solvers.differences import EPS
 
 ROUNDING = 2e-14  # of the radius: how far rounding moves an eigenvalue
 ROUNDING_RESIDUAL = 1e-11  # of the radius: the most that it leaves of a residual, after a factor
+FINEST_TOL = 1e-13  # of the radius: the least residual that can be asked for
 TINY = float(np.finfo(np.float64).tiny)
 
 

@@ -20,7 +20,7 @@ from .._solvers.goals import Factor
 from .accelerators import Polynomial, Preconditioned
 from .census import Census
 from .job import EigenJob
-from .request import ROUNDING, Pairs
+from .request import FINEST_TOL, ROUNDING, Pairs
 from .ritz import small_eigh, value_errors, whitening
 from .sharpening import is_blurred, sharpen
 
@@ -37,7 +37,7 @@ GAP_MARGIN = 1.5  # on the degree that a gap foretells, since the gap narrows as
 BLOCKS_IN_MEMORY = 5
 # Values are held to a finer tolerance than residuals. Otherwise a cluster that is narrower than
 # the tolerance would count as converged while still mixed.
-VALUE_SHARE, FINEST = 1e-5, 1e-13
+VALUE_SHARE = 1e-5
 # They must also be right relative to themselves, until rounding stops the residuals from falling.
 RELATIVE_SHARE, COARSEST_RELATIVE, LEAST_RESIDUAL, PATIENCE = 10, 1e-4, 2e-14, 8
 MOST_TIGHTENING = 1e3  # for coordinates that magnify residuals
@@ -120,10 +120,10 @@ class SubspaceIteration:
 
         enclosure = L.enclosure()
         self._low, self._radius = enclosure.low, enclosure.radius
-        tightened = max(FINEST, tol / min(L.coordinates.amplification, MOST_TIGHTENING))
+        tightened = max(FINEST_TOL, tol / min(L.coordinates.amplification, MOST_TIGHTENING))
         self._tol = tightened * self._radius
         self._relative_tol = min(RELATIVE_SHARE * max(tol, 1e-10), COARSEST_RELATIVE)
-        self._value_tol = max(VALUE_SHARE * tol, FINEST) * self._radius
+        self._value_tol = max(VALUE_SHARE * tol, FINEST_TOL) * self._radius
 
         top = enclosure.high + 0.01 * (enclosure.high - enclosure.low)
         self._polynomial = Polynomial(self._engine, enclosure.low, top)

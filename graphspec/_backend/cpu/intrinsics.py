@@ -25,7 +25,7 @@ def _has_avx512() -> bool:
 
 
 # Dense kernels sum four rows at a time, each of up to so many vectors. The registers of AVX-512
-# hold 32 cache lines, and those of AVX2 and ARM hold 8. Sums that do not fit run at half the speed.
+# hold 32 cache lines, and those of AVX2 and ARM hold 8. Sums that do not fit spill to memory.
 TILE_VECTORS = 3 if _has_avx512() else 1
 
 
