@@ -1,6 +1,5 @@
 """Blocks are used again, but never while anything can see them, and never without bound."""
 
-import gc
 import pickle
 import sys
 import tracemalloc
@@ -28,10 +27,15 @@ def remembered():
     return [weakref.ref(raw) for raw in pool.shared().recent.values()]
 
 
+@pytest.fixture(autouse=True)
+def own_pool(monkeypatch):
+    """An operator that another test has kept would hold the shared pool, and its blocks."""
+    monkeypatch.setattr(pool, "_shared", lambda: None)
+
+
 @pytest.fixture
 def traced():
     """Gives the bytes in use now and at the peak, since the test began."""
-    gc.collect()  # blocks of earlier tests' operators would be lent again
     tracemalloc.start()
     yield tracemalloc.get_traced_memory
     tracemalloc.stop()
