@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import splu
+from scipy.spatial import Delaunay
 
 import graphspec as gs
 from benchmarks import data
@@ -23,6 +24,7 @@ from ..oracles import dense_laplacian, graphs, path, ring, run_python
 
 # It takes small graphs to our own factor.
 FACTORING = HostBackend(Policy(small_graph=0, plain_nodes=0, long_job=0, short_job=0))
+DIGITS = {-2: 1e-6, -3: 1e-4, -4: 1e-3}  # of the diagonals of these powers, as the manual says
 
 
 def grid_spectrum(side):
@@ -162,6 +164,33 @@ def test_powers_keep_their_digits_however_loose_the_spectrums_bound_is(p, rtol, 
     assert found.method == "selected inversion"
     assert_allclose(found.estimate, expected, rtol=rtol)
     assert (abs(found.estimate - expected) <= found.standard_error).all()
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_powers_of_a_matrix_whose_rows_sum_to_zero_whatever_its_least_eigenvalue(seed):
+    """A few edges repel. If they are strong, 0 is an eigenvalue but not the least."""
+    rng = np.random.default_rng(seed)
+    upper = sp.triu(data.grid(26).astype(float), format="csr")
+    upper.data[rng.integers(upper.nnz, size=3)] = -0.1 if seed % 2 else -3
+    A = upper + upper.T
+    M = sp.diags_array(A.sum(axis=1)) - A
+    values, vectors = np.linalg.eigh(M.toarray())
+    g = R.power(-2 - seed % 3, 10 ** rng.uniform(-3, 1) - values[0])
+    expected = vectors**2 @ g(values)
+    found = gs.diagonal(g, gs.operator(M, device=FACTORING))
+    assert found.method == "selected inversion"
+    assert (abs(found.estimate - expected) <= found.standard_error).all()
+    assert abs(found.estimate - expected).max() <= DIGITS[g.p] * expected.max()
+
+
+@pytest.mark.parametrize("p", DIGITS)
+def test_powers_keep_their_digits_on_a_mesh_with_slivers(p):
+    points = np.random.default_rng(0).random((600, 2))
+    L = gs.mesh_laplacian(points, Delaunay(points).simplices, device=FACTORING)
+    root = np.sqrt(L.mass)
+    values, vectors = np.linalg.eigh(L.stiffness.toarray() / np.outer(root, root))
+    expected = vectors**2 @ (values + 1) ** p
+    assert_allclose(gs.diagonal(R.power(p, 1), L).estimate, expected, rtol=DIGITS[p] / 10)
 
 
 @pytest.mark.parametrize("device", [FACTORING, "cpu"], ids=["inverted", "impulses"])

@@ -1,5 +1,6 @@
 """A response as c + Σⱼ rⱼ / (λ + σⱼ), whose diagonal is a sum of those of inverses."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -52,10 +53,8 @@ def closed_form(g: Response, domain: Domain) -> Poles:
     # With the poles a little apart, 1 / Πⱼ (λ + σⱼ) has partial fractions.
     order = round(-g.p)
     system = System(domain, g.shift)
-    distance, error = _distance_to_spectrum(system), INVERSES_ERROR
-    if not system.ground.is_dominant:  # pivots that are differences round with the condition
-        rounding = ROUNDING_MARGIN * EPS * system.unit / distance
-        error = float(np.clip(rounding, error, WORST_INVERSES_ERROR))
+    distance = _distance_to_spectrum(system)
+    error = _inverses_error(system, distance)
     offsets = error ** (1 / (order + 1)) * (np.arange(order) - (order - 1) / 2)
     shifts = g.shift + distance * offsets
     gaps = shifts - shifts[:, None] + np.eye(order)
@@ -65,10 +64,22 @@ def closed_form(g: Response, domain: Domain) -> Poles:
 
 def _distance_to_spectrum(system: System) -> float:
     """A close floor under λ_min + shift. With a loose one, the fractions cancel needlessly."""
-    if system.domain.null.size:
+    domain = system.domain
+    if domain.facts.is_laplacian:
         return system.shift
+    # Rows that sum to 0 give the eigenvalue 0, which a solver leaves out. It need not be the least.
+    to_zero = system.shift if domain.null.size else math.inf
     gap = Solver(job_for(system, 2), EXACT_METHODS).gap(closely=True)
-    return system.unit * gap.floor
+    return min(to_zero, system.unit * gap.floor)
+
+
+def _inverses_error(system: System, distance: float) -> float:
+    """About how much of an inverse is rounding. It only spaces the poles, and bounds nothing."""
+    ground, domain = system.ground, system.domain
+    if ground.is_dominant or (domain.facts.is_laplacian and ground.scaling is not None):
+        return INVERSES_ERROR  # the pivots are sums, which keep the least eigenvalue whole
+    rounding = ROUNDING_MARGIN * EPS * (domain.mean_diagonal + abs(system.shift)) / distance
+    return float(np.clip(rounding, INVERSES_ERROR, WORST_INVERSES_ERROR))
 
 
 def fitted(g: Response, L: Operator, tol: float) -> Poles:
