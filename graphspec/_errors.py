@@ -60,7 +60,7 @@ def positive(name: str, value: object, high: float = math.inf) -> float:
 
 
 def integer(name: str, value: object, low: int = 0, high: float = math.inf) -> int:
-    """`value` as an int in [low, high]."""
+    """`value` as an int in [low, high]. Use the result: NumPy's own integers wrap round."""
     if not isinstance(value, (int, numbers.Integral)) or isinstance(value, bool):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     real(name, value, low, high)

@@ -81,10 +81,10 @@ def state_job(
     is_sparse: bool = False,
 ) -> FilterJob:
     """The checked request, with what every method needs to know of the spectrum."""
-    bank, tol = require_operator(L).comm.agree(
+    bank, tol, degree, max_degree = require_operator(L).comm.agree(
         "the filter",
         lambda: _checked(response, tol, method, degree, max_degree),
-        lambda found: (len(found[0]), callable(response), found[1], method, degree, max_degree),
+        lambda found: (len(found[0]), callable(response), method, *found[1:]),
     )
     require_steady_at_zero(L, bank)
     if degree is not None:
@@ -121,17 +121,18 @@ def state_job(
 
 def _checked(
     response: Responses, tol: float, method: str, degree: int | None, max_degree: int | None
-) -> tuple[list[Response], float]:
+) -> tuple[list[Response], float, int | None, int | None]:
     one_of("method", method, ("auto", *NAMED))
     if max_degree is not None:
-        integer("max_degree", max_degree, 0, DEGREE_LIMIT)
+        max_degree = integer("max_degree", max_degree, 0, DEGREE_LIMIT)
     if degree is not None:
         if method not in ("auto", "chebyshev"):
             raise ValueError(f"method={method!r} uses no polynomial; leave out degree=")
         most = NAMED_MAX_DEGREE if max_degree is None else max_degree
-        if integer("degree", degree) > most:
+        degree = integer("degree", degree)
+        if degree > most:
             raise ValueError(f"degree={degree:,} is above max_degree={most:,}; raise that too")
-    return as_bank(response)[0], positive("tol", tol, 1)
+    return as_bank(response)[0], positive("tol", tol, 1), degree, max_degree
 
 
 def _require_defined_at_zero(bank: list[Response], high: float) -> None:

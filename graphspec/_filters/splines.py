@@ -108,6 +108,6 @@ def spline_start(n_weights: int, domain: Interval, scale: float | None, start: A
     if start is None:
         return weights
     spline = Spline(weights, domain, scale)
-    points = spline._eigenvalues(np.linspace(0, 1, 20 * n_weights))
+    points = spline._eigenvalues(np.linspace(0, 1, 20 * len(weights)))
     weights[:] = np.linalg.lstsq(spline.basis(points), sample(start, points))[0]
     return weights

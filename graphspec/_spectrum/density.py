@@ -167,17 +167,9 @@ def count_eigenvalues(
     500.0
     """
 
-    def checked() -> list[float]:
-        ends = [
-            end if end in (-math.inf, math.inf) else real("each end", end) for end in (high, low)
-        ]
-        if low > high:
-            raise ValueError(f"low must not exceed high, but they are {low:g} and {high:g}")
-        integer("degree", 8 if degree is None else degree, 8, MOST_DEGREE)
-        integer("probes", probes, 2)
-        return ends
-
-    ends = L.comm.agree("the interval", checked)
+    low, high, degree, probes = L.comm.agree(
+        "the interval, degree or probes", lambda: _read_count(low, high, degree, probes)
+    )
     bottom, top = L.bounds
     if low <= bottom and top <= high:
         return Count(float(L.shape[0]), 0.0)
@@ -194,6 +186,7 @@ def count_eigenvalues(
             return Count(_exact_count(L, components, low, high), 0.0)
 
     # In the angle θ, where cos θ is λ mapped to [−1, 1], the high end comes first.
+    ends = high, low
     start, stop = np.arccos(np.clip((2 * np.array(ends) - top - bottom) / (top - bottom), -1, 1))
     blurred_ends = [
         angle for angle, end in zip((start, stop), ends) if bottom < end < top or start == stop
@@ -215,6 +208,19 @@ def count_eigenvalues(
     if stop - start < np.pi / degree:  # narrower than the kernel: it may hold all that is there
         on_the_ends = sharp
     return Count(zeros + max(0.0, float(counts.mean())), math.hypot(noise, bias, on_the_ends / 2))
+
+
+def _read_count(
+    low: float, high: float, degree: int | None, probes: int
+) -> tuple[float, float, int | None, int]:
+    low, high = (
+        float(end) if end in (-math.inf, math.inf) else real("each end", end) for end in (low, high)
+    )
+    if low > high:
+        raise ValueError(f"low must not exceed high, but they are {low:g} and {high:g}")
+    if degree is not None:
+        degree = integer("degree", degree, 8, MOST_DEGREE)
+    return low, high, degree, integer("probes", probes, 2)
 
 
 def _exact_count(L: Operator, components: Components, low: float, high: float) -> float:

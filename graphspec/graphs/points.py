@@ -79,10 +79,10 @@ def knn(
            [0.   , 0.018, 0.   ]])
     """
     one_of("metric", metric, ("euclidean", "cosine"))
-    _check_weighting(sigma, alpha, symmetrize)
+    sigma, alpha = _read_weighting(sigma, alpha, symmetrize)
     points, unit = _read_points(points)
-    n = len(points)
-    if integer("k", k, 1) >= n:
+    n, k = len(points), integer("k", k, 1)
+    if k >= n:
         raise ValueError(f"k={k} needs more than {k} points, and there are {n}")
     if metric == "cosine":
         points = _directions(points)
@@ -131,7 +131,7 @@ def from_neighbours(
     >>> bool(abs(A - gs.graphs.knn(points, 5)).max() < 1e-12)
     True
     """
-    _check_weighting(sigma, alpha, symmetrize)
+    sigma, alpha = _read_weighting(sigma, alpha, symmetrize)
     indices, lengths = np.asarray(to_host(indices)), np.asarray(to_host(distances))
     if indices.dtype.kind not in "iu" or lengths.dtype.kind not in "iuf":
         raise TypeError("indices must be integers and distances real numbers, in that order")
@@ -234,13 +234,15 @@ def _directions(points: Floats) -> Floats:
     return directions
 
 
-def _check_weighting(sigma: float | str | None, alpha: float, symmetrize: str) -> None:
+def _read_weighting(
+    sigma: float | str | None, alpha: float, symmetrize: str
+) -> tuple[float | str | None, float]:
     one_of("symmetrize", symmetrize, ("max", "mean"))
-    real("alpha", alpha, 0, 1)
     if isinstance(sigma, str):
         one_of("sigma, if it is not a number,", sigma, ("adaptive",))
     elif sigma is not None:
-        positive("sigma", sigma)
+        sigma = positive("sigma", sigma)
+    return sigma, real("alpha", alpha, 0, 1)
 
 
 def _joined(A: sp.csr_array, alpha: float, symmetrize: str) -> sp.csr_array:

@@ -56,7 +56,8 @@ def ring(n: int) -> sp.csr_array:
     >>> gs.graphs.ring(5).sum(axis=1)
     array([2., 2., 2., 2., 2.])
     """
-    return path(integer("n", n, 3)) + sp.eye_array(n, k=n - 1) + sp.eye_array(n, k=1 - n)
+    n = integer("n", n, 3)
+    return path(n) + sp.eye_array(n, k=n - 1) + sp.eye_array(n, k=1 - n)
 
 
 def grid(*sides: int, periodic: bool = False) -> sp.csr_array:

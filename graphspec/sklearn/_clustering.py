@@ -102,7 +102,7 @@ class SpectralClustering(Embedder, cluster.SpectralClustering):  # type: ignore[
         """
         self._validate_params()
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, ensure_min_samples=2)
-        vectors = self._embed(X, self.n_neighbors, self.n_components or self.n_clusters)
+        vectors = self._embed(X, int(self.n_neighbors), int(self.n_components or self.n_clusters))
         if self.assign_labels == "kmeans":
             self._rule = self._k_means(vectors)
         else:
@@ -142,8 +142,9 @@ class SpectralClustering(Embedder, cluster.SpectralClustering):  # type: ignore[
     def _k_means(self, vectors: Floats) -> Any:
         """With many points, the starts compete on a sample, and only the best sees them all."""
         rng = check_random_state(self.random_state)
-        size = SAMPLE * max(10, self.n_clusters)
-        model = cluster.KMeans(self.n_clusters, n_init=self.n_init, random_state=rng)
+        clusters = int(self.n_clusters)
+        size = SAMPLE * max(10, clusters)
+        model = cluster.KMeans(clusters, n_init=self.n_init, random_state=rng)
         if len(vectors) <= FEW_POINTS:
             with THREAD_POOLS.limit(limits=1, user_api="openmp"):
                 return model.fit(vectors)
@@ -159,7 +160,7 @@ class SpectralClustering(Embedder, cluster.SpectralClustering):  # type: ignore[
     def _kernel(self, X: Any, Y: Any) -> Array:
         options = dict(self.kernel_params or {})
         if not callable(self.affinity):
-            options.update(gamma=self.gamma, degree=self.degree, coef0=self.coef0)
+            options.update(gamma=float(self.gamma), degree=self.degree, coef0=self.coef0)
         return pairwise_kernels(X, Y, self.affinity, filter_params=True, **options)
 
 

@@ -217,9 +217,9 @@ class SpectralEmbedding(Embedder, base.TransformerMixin, manifold.SpectralEmbedd
         """
         self._validate_params()
         points = validate_data(self, X, accept_sparse="csr", dtype=np.float64, ensure_min_samples=2)
-        self.n_neighbors_ = self.n_neighbors or max(points.shape[0] // 10, 2)
-        self.gamma_ = 1 / points.shape[1] if self.gamma is None else self.gamma
-        embedding = self._embed(points, self.n_neighbors_, self.n_components + 1)[:, 1:]
+        self.n_neighbors_ = int(self.n_neighbors or max(points.shape[0] // 10, 2))
+        self.gamma_ = 1 / points.shape[1] if self.gamma is None else float(self.gamma)
+        embedding = self._embed(points, self.n_neighbors_, int(self.n_components) + 1)[:, 1:]
         self.embedding_ = _in_precision_of(X, embedding)
         return self
 

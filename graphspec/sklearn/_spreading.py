@@ -11,6 +11,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.sparse.csgraph import dijkstra
 from sklearn import semi_supervised
 from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -142,7 +143,7 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
         self.X_, labels = validate_data(self, X, y, accept_sparse=["csr", "csc"])
         check_classification_targets(labels)
         if self.kernel == "rbf":
-            A, spread = _rbf_kernel(self.X_, self.gamma), _spread_densely
+            A, spread = _rbf_kernel(self.X_, float(self.gamma)), _spread_densely
         else:
             A, spread = sp.csr_array(without_loops(self._get_kernel(self.X_))), _spread_by_filter
         if self.kernel != "rbf" and abs(A - A.T).max() > 1e-6 * A.max():
@@ -157,11 +158,13 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
         if not len(self.classes_):
             raise ValueError("y has no label; give at least one sample a label other than -1")
         given = (labels[:, None] == self.classes_).astype(float)
-        self.label_distributions_ = _shares(A, spread(A, given, self.alpha))
+        self.label_distributions_ = _shares(A, spread(A, given, float(self.alpha)))
         self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
         return self
 
     def _get_kernel(self, X: Any, y: Any = None) -> Any:
+        if self.kernel == "rbf":  # scikit-learn negates gamma, which wraps an unsigned one round
+            return rbf_kernel(X, y, gamma=float(self.gamma))
         if self.kernel != "precomputed":
             return super()._get_kernel(X, y)
         return X if y is None else y.T
