@@ -35,6 +35,11 @@ def estimator(name, *arguments, **options):
     return getattr(sklearn, name)(*arguments, **options)
 
 
+def spread(**options):
+    labels = np.where(np.arange(300) % 7, -1, POINTS[:, 0] > 0)
+    return estimator("LabelSpreading", **options).fit(POINTS, labels).predict_proba(POINTS + 0.1)
+
+
 def output_of(layer):
     layer = pickle.loads(pickle.dumps(layer))  # which builds it again from its arguments
     return layer.forward(noise(600, 120))[0]
@@ -115,11 +120,8 @@ CALLS = {
     "SpectralClustering": lambda i, f: estimator(
         "SpectralClustering", i(20), gamma=i(2), random_state=0
     ).fit_predict(POINTS),
-    "LabelSpreading": lambda i, f: (
-        estimator("LabelSpreading", gamma=i(2), alpha=f(0.3))
-        .fit(POINTS, np.where(np.arange(300) % 7, -1, POINTS[:, 0] > 0))
-        .predict_proba(POINTS + 0.1)
-    ),
+    "LabelSpreading": lambda i, f: spread(gamma=i(2), alpha=f(0.3)),
+    "LabelSpreading by neighbours": lambda i, f: spread(kernel="knn", n_neighbors=i(127)),
 }
 
 

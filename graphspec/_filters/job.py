@@ -93,8 +93,8 @@ class FilterJob:
 
         # Otherwise 0 does not count in max|g| anyway.
         facts = self.L.facts
-        starts_at_zero = facts.null_vector is not None or facts.stated_ends[0] == 0
-        return self.L.comm.agree("the response", found) if starts_at_zero else {}
+        may_reach_zero = facts.null_vector is not None or facts.stated_ends[0] == 0
+        return self.L.comm.agree("the response", found) if may_reach_zero else {}
 
     @property
     def pole(self) -> float:

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import dijkstra
 from sklearn import semi_supervised
 from sklearn.metrics import euclidean_distances, pairwise_distances_argmin
 from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
@@ -163,11 +164,16 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
         return self
 
     def _get_kernel(self, X: Any, y: Any = None) -> Any:
-        if self.kernel == "rbf":  # scikit-learn negates gamma, which wraps an unsigned one round
+        """As scikit-learn's, whose arithmetic overflows if a parameter is a narrow integer."""
+        if self.kernel == "precomputed":
+            return X if y is None else y.T
+        if self.kernel == "rbf":
             return rbf_kernel(X, y, gamma=float(self.gamma))
-        if self.kernel != "precomputed":
-            return super()._get_kernel(X, y)
-        return X if y is None else y.T
+        if self.kernel == "knn" and y is None:
+            search = NearestNeighbors(n_neighbors=int(self.n_neighbors), n_jobs=self.n_jobs)
+            self.nn_fit = search.fit(X)  # where scikit-learn looks for it, to place new points
+            return search.kneighbors_graph(X)
+        return super()._get_kernel(X, y)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -82,9 +82,9 @@ class Factor:
     def solve(self, right: Array, out: Array, gain: float = 1.0) -> None:
         """out ← gain·(P − W)⁻ᵀ P (P − W)⁻¹ right, on row-major float64 blocks. They may be one."""
         columns = right.shape[1]
-        # If the tree has no tasks for the threads, they take a few columns each.
-        has_tasks = len(self.sweeps.rounds[0]) > 2 or columns > 16
-        parts = panels(columns, 8, most=PART_VECTORS if has_tasks else 1)
+        # If neither the tree nor wide parts give the threads work, they take a few columns each.
+        has_work = len(self.sweeps.rounds[0]) > 2 or columns > 16
+        parts = panels(columns, 8, most=PART_VECTORS if has_work else 1)
 
         def solve_part(index: int, _: int) -> None:
             lanes, vectors, first, last = parts[index]
