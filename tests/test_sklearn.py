@@ -181,6 +181,18 @@ def test_a_full_kernel_that_is_disconnected_or_invalid_is_still_named():
         ours.SpectralClustering(2, affinity="precomputed").fit(A)
 
 
+def test_labels_go_beyond_the_reach_of_an_iteration_on_a_directed_graph():
+    points, truth = datasets.make_moons(2000, noise=0.05, random_state=0)
+    y = np.where(np.arange(2000) < 6, truth, -1)
+    theirs = semi_supervised.LabelSpreading("knn").fit(points, y).label_distributions_
+    is_reached = theirs.any(axis=1)
+    assert is_reached.mean() < 0.5
+    model = ours.LabelSpreading("knn").fit(points, y)
+    assert_allclose(model.label_distributions_[is_reached], theirs[is_reached], atol=1e-12)
+    assert_array_equal(model.transduction_, truth)
+    assert_array_equal(model.predict(points + 0.01), truth)
+
+
 def test_clustering_refuses_affinities_near_the_limits_of_float64():
     with pytest.raises(ValueError, match="limits of float64"):
         ours.SpectralClustering(2, affinity="precomputed").fit(np.full((100, 100), 1e-310))

@@ -41,7 +41,8 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
 
     It replaces ``sklearn.semi_supervised.LabelSpreading``. It solves for the limit of that
     iteration, so labels reach every connected point. A graph that is not symmetric, such as that of
-    ``kernel="knn"``, is left to scikit-learn's own iteration.
+    ``kernel="knn"``, takes scikit-learn's own iteration. A point that this does not reach gets the
+    classes of the nearest one that it does.
 
     Parameters
     ----------
@@ -136,9 +137,6 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
         return shares
 
     def _fit(self, X: Any, y: Any) -> Self:
-        if self.kernel == "knn":
-            super().fit(X, y)
-            return self
         kernel = "rbf" if self.kernel == "precomputed" else self.kernel
         semi_supervised.LabelSpreading(**self.get_params() | {"kernel": kernel})._validate_params()
         self.X_, labels = validate_data(self, X, y, accept_sparse=["csr", "csc"])
@@ -147,19 +145,17 @@ class LabelSpreading(semi_supervised.LabelSpreading):  # type: ignore[misc]
             A, spread = _rbf_kernel(self.X_, float(self.gamma)), _spread_densely
         else:
             A, spread = sp.csr_array(without_loops(self._get_kernel(self.X_))), _spread_by_filter
-        if self.kernel != "rbf" and abs(A - A.T).max() > 1e-6 * A.max():
-            theirs = semi_supervised.LabelSpreading(**self.get_params() | {"kernel": lambda *_: A})
-            fitted = vars(theirs.fit(X, y))
-            for name, value in fitted.items():
-                if name.endswith("_"):  # as scikit-learn marks what was learned
-                    setattr(self, name, value)
-            return self
         self.classes_ = np.unique(labels[labels != -1])
-        self.n_iter_ = 1
         if not len(self.classes_):
             raise ValueError("y has no label; give at least one sample a label other than -1")
-        given = (labels[:, None] == self.classes_).astype(float)
-        self.label_distributions_ = _shares(A, spread(A, given, float(self.alpha)))
+        if self.kernel != "rbf" and abs(A - A.T).max() > 1e-6 * A.max():
+            theirs = semi_supervised.LabelSpreading(**self.get_params() | {"kernel": lambda *_: A})
+            self.n_iter_ = theirs.fit(self.X_, labels).n_iter_
+            self.label_distributions_ = _shares(A + A.T, theirs.label_distributions_)
+        else:
+            given = (labels[:, None] == self.classes_).astype(float)
+            self.n_iter_ = 1
+            self.label_distributions_ = _shares(A, spread(A, given, float(self.alpha)))
         self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
         return self
 
@@ -276,7 +272,7 @@ def _shares(A: Any, arrivals: Floats) -> Floats:
     reached, pending = np.flatnonzero(is_reached), np.flatnonzero(~is_reached)
     if not len(pending):
         return shares
-    # What is left is beyond the range of float64, so the nearest point that was reached decides.
+    # What is left is beyond float64's range or an iteration's reach, so the nearest point decides.
     edges = sp.coo_array(A[pending])
     graph = sp.csr_array((edges.data, (pending.astype(np.int32)[edges.row], edges.col)), A.shape)
     _, _, origins = dijkstra(
